@@ -1,0 +1,107 @@
+"""What a problem solves for: fields, and unknown parameters."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .errors import ProblemError, require_count, require_positive
+from .names import check_name
+
+Bounds = tuple[float | None, float | None]
+
+
+@dataclasses.dataclass(frozen=True)
+class Field:
+    """A function to solve for.
+
+    of: the coordinates that it depends on; all of them if left out.
+    shape: () for a scalar, (2,) for a vector in the plane, and so on.
+    bounds: (lower, upper), either of which may be None; the field stays strictly between them.
+    scale: how much the field varies, in place of the automatic choice.
+    guess: a value or a function to start from, which picks a branch or a mode.
+    """
+
+    name: str
+    _: dataclasses.KW_ONLY
+    of: Sequence[str] | None = None
+    shape: tuple[int, ...] = ()
+    bounds: Bounds | None = None
+    scale: float | None = None
+    guess: Any = None
+
+    def __post_init__(self) -> None:
+        check_name("field", self.name)
+        label = f"Field {self.name!r}"
+        shape = tuple(self.shape) if isinstance(self.shape, Sequence) else (self.shape,)
+        for length in shape:
+            require_count(f"{label}: each entry of shape", length)
+        object.__setattr__(self, "shape", shape)
+        object.__setattr__(self, "bounds", _checked_bounds(label, self.bounds))
+        if self.of is not None:
+            object.__setattr__(self, "of", (self.of,) if isinstance(self.of, str) else (*self.of,))
+            if not self.of:
+                raise ProblemError(f"{label} depends on no coordinate. Make it an Unknown.")
+        if self.scale is not None:
+            require_positive(f"{label}: scale", self.scale)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def labels(self) -> list[str]:
+        """A name for each component."""
+        indices = np.ndindex(self.shape)
+        return [self.name + (f"[{', '.join(map(str, i))}]" if i else "") for i in indices]
+
+
+class Unknown:
+    """A parameter to infer, starting from `guess`, a number or an array.
+
+    bounds: (lower, upper), either of which may be None; the value stays strictly between them.
+    """
+
+    def __init__(self, guess: Any, bounds: Bounds | None = None) -> None:
+        self.guess = numbers("The guess of an Unknown", guess)
+        self.bounds = _checked_bounds("Unknown", bounds)
+        lower, upper = self.bounds or (None, None)
+        if (lower is not None and (self.guess <= lower).any()) or (
+            upper is not None and (self.guess >= upper).any()
+        ):
+            raise ProblemError(
+                f"Unknown: the guess {guess} is not strictly inside the bounds {bounds}. Move it."
+            )
+
+    def __repr__(self) -> str:
+        return f"Unknown({self.guess}{f', bounds={self.bounds}' if self.bounds else ''})"
+
+
+def numbers(label: str, value: Any) -> np.ndarray:
+    """A finite, real array."""
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        array = np.asarray(None)
+    if array.dtype.kind not in "biuf" and not isinstance(value, int):
+        raise ProblemError(f"{label} must be a real number or an array of them, not {value!r}.")
+    array = array.astype(float)
+    if not np.isfinite(array).all():
+        raise ProblemError(f"{label} is NaN or infinite. Give it a finite value.")
+    return array
+
+
+def _checked_bounds(label: str, bounds: Any) -> Bounds | None:
+    if bounds is None:
+        return None
+    try:
+        lower, upper = (None if b is None or math.isinf(b) else float(b) for b in bounds)
+    except (TypeError, ValueError):
+        raise ProblemError(
+            f"{label}: bounds must be (lower, upper), each a number or None, not {bounds!r}."
+        ) from None
+    if lower is not None and upper is not None and not lower < upper:
+        raise ProblemError(f"{label}: the bounds {bounds} are empty. Put the lower one first.")
+    return None if lower is None and upper is None else (lower, upper)

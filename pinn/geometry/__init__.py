@@ -1,0 +1,6 @@
+"""Domains, and the regions of them on which terms hold."""
+
+from .domains import Box, Domain, Time
+from .regions import Patches, Pool, Region
+
+__all__ = ["Box", "Domain", "Patches", "Pool", "Region", "Time"]

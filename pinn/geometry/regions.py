@@ -1,0 +1,120 @@
+"""Sets of points that can be sampled directly and integrated over.
+
+A region turns uniform random numbers into points, with NumPy on the host or with JAX on the
+device. Each point carries a *tag*: the outward normal on a boundary, the observed values in data.
+"""
+
+import abc
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+GAUSS_ORDER = 8
+PANELS = {1: 512, 2: 64, 3: 12}  # per axis, by the dimension of a patch
+SCATTERED_NODES = 2**17
+
+
+def low_discrepancy(count: int, dimension: int) -> np.ndarray:
+    """Evenly spread points of the unit cube: Roberts' additive recurrence."""
+    root = 2.0
+    for _ in range(60):
+        root = (1 + root) ** (1 / (dimension + 1))
+    return (0.5 + np.outer(np.arange(1, count + 1), root ** -np.arange(1.0, dimension + 1))) % 1
+
+
+class Region(abc.ABC):
+    @property
+    @abc.abstractmethod
+    def count(self) -> int | None:
+        """The number of points, if the region is a finite set to be used whole."""
+
+    @abc.abstractmethod
+    def place(self, pick: Any, uniform: Any) -> tuple[Any, Any]:
+        """Points and tags for numbers in [0, 1): `pick` chooses a piece, `uniform` a spot in it."""
+
+    def spread(self, count: int, dimension: int) -> tuple[np.ndarray, np.ndarray]:
+        """A fixed, even sample."""
+        return self.place((np.arange(count) + 0.5) / count, low_discrepancy(count, dimension))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Patches(Region):
+    """Axis-aligned boxes, one per row, each flat along the axes where its bounds agree."""
+
+    lower: np.ndarray
+    upper: np.ndarray
+    normals: np.ndarray
+
+    @property
+    def count(self) -> int | None:
+        return len(self.lower) if np.array_equal(self.lower, self.upper) else None
+
+    def place(self, pick: Any, uniform: Any) -> tuple[Any, Any]:
+        xp = uniform.__array_namespace__()
+        lower, size, normals = (
+            xp.asarray(array, dtype=uniform.dtype)
+            for array in (self.lower, self.upper - self.lower, self.normals)
+        )
+        # The faces of a box are equally large once it is scaled to a cube.
+        patch = xp.minimum((pick * len(lower)).astype("int32"), len(lower) - 1)
+        return lower[patch] + uniform * size[patch], normals[patch]
+
+    def subset(self, keep: Any) -> "Patches":
+        return Patches(self.lower[keep], self.upper[keep], self.normals[keep])
+
+    def section(self, fixed: Mapping[int, float]) -> "Patches":
+        """What is left when some axes take given values."""
+        lower, upper = self.lower.copy(), self.upper.copy()
+        keep = np.ones(len(lower), bool)
+        for axis, value in fixed.items():
+            keep &= self.normals[:, axis] == 0
+            lower[:, axis] = upper[:, axis] = value
+        return Patches(lower, upper, self.normals).subset(keep)
+
+    def quadrature(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Nodes, normals and weights: composite Gauss–Legendre, scattered past 3 dimensions."""
+        rules = []
+        for lower, upper, normal in zip(self.lower, self.upper, self.normals, strict=True):
+            free = upper > lower
+            nodes, weights = _unit_rule(int(free.sum()))
+            points = np.tile(lower, (len(nodes), 1))
+            points[:, free] += nodes * (upper - lower)[free]
+            normals = np.broadcast_to(normal, (len(nodes), len(normal)))
+            rules.append((points, normals, weights * np.prod((upper - lower)[free])))
+        points, normals, weights = map(np.concatenate, zip(*rules, strict=True))
+        return points, normals, weights
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Pool(Region):
+    """Listed points: observations, used `whole`, or a dense stand-in for an irregular part."""
+
+    points: np.ndarray
+    tags: np.ndarray
+    whole: bool = False
+
+    @property
+    def count(self) -> int | None:
+        return len(self.points) if self.whole else None
+
+    def place(self, pick: Any, uniform: Any) -> tuple[Any, Any]:
+        xp = uniform.__array_namespace__()
+        points, tags = (xp.asarray(a, dtype=uniform.dtype) for a in (self.points, self.tags))
+        index = xp.minimum((pick * len(points)).astype("int32"), len(points) - 1)
+        return points[index], tags[index]
+
+
+def _unit_rule(dimension: int) -> tuple[np.ndarray, np.ndarray]:
+    if dimension == 0:
+        return np.zeros((1, 0)), np.ones(1)
+    if dimension not in PANELS:
+        nodes = low_discrepancy(SCATTERED_NODES, dimension)
+        return nodes, np.full(len(nodes), 1 / len(nodes))
+    panels = PANELS[dimension]
+    nodes, weights = np.polynomial.legendre.leggauss(GAUSS_ORDER)
+    nodes = ((np.arange(panels)[:, None] + (nodes + 1) / 2) / panels).ravel()
+    weights = np.tile(weights / (2 * panels), panels)
+    index = np.indices((len(nodes),) * dimension).reshape(dimension, -1).T
+    return nodes[index], weights[index].prod(axis=1)

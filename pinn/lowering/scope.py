@@ -1,0 +1,152 @@
+"""Tracing users' functions, with their arguments matched by name."""
+
+import contextlib
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from ..errors import ProblemError, choices
+from ..notation import jaxprs
+from ..notation.expression import Expression, Parameter, Read, Tag
+from ..notation.graph import Graph, NeedsUnrolling
+from ..notation.operators import Frame
+from ..problem import Problem
+
+Names = Mapping[str, Any]
+TAG = "<tag>"  # the key of a point's tag among the names, which no argument can match
+
+
+class Scope:
+    """The names that exist at a point, and a graph of the expressions made from them."""
+
+    def __init__(self, problem: Problem, on_boundary: bool = False, tag_size: int = 0) -> None:
+        domain = problem.domain
+        dimension = len(domain.axes)
+        self._domain = domain
+        self._frame = Frame(dimension, domain.space, on_boundary)
+        self.graph = graph = Graph(dimension, domain.space, problem.axes)
+        self._leaves = {TAG: graph.leaf(Tag(), (tag_size or dimension,))}
+        self._leaves |= {f.name: graph.leaf(Read(f.name, ()), f.shape) for f in problem.fields}
+        for name, value in problem.values.items():
+            self._leaves[name] = graph.leaf(Parameter(name, 0), value.shape)
+
+    def add(self, function: Callable[[Names], Any]) -> int:
+        """Trace a function of the names, and return the node of its one result."""
+        inputs = [*self.graph.point, *self._leaves.values()]
+        nodes = [self.graph.nodes[i] for i in inputs]
+        types = [jax.ShapeDtypeStruct(node.shape, node.dtype) for node in nodes]
+
+        def traced(*values: Any) -> Any:
+            names = dict(zip(self._leaves, values[self._frame.dimension :], strict=True))
+            for name, index in self._domain.coordinates.items():
+                names[name] = jnp.stack([values[i] for i in index]) if index.ndim else values[index]
+            if self._frame.on_boundary:
+                names["normal"] = jnp.stack([names[TAG][axis] for axis in self._frame.space])
+            return function(names)
+
+        with jaxprs.frame(self._frame):
+            try:
+                return self.graph.insert(jaxprs.trace(traced, *types), inputs)[0]
+            except NeedsUnrolling:
+                with jax.disable_jit():  # makes JAX unroll loops of a known length
+                    program = jaxprs.trace(traced, *types)
+                return self.graph.insert(program, inputs)[0]
+
+    def expression(self, *outputs: int) -> Expression:
+        return Expression.of(self.graph.nodes, outputs)
+
+
+def arguments(function: Callable[..., Any], names: Names) -> tuple[list[Any], dict[str, Any]]:
+    """What to call a user's function with."""
+    known = {name: value for name, value in names.items() if name != TAG}
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:
+        raise ProblemError(f"{function!r} has no named arguments. Wrap it in a lambda.") from None
+    positional, keywords = [], {}
+    for p in parameters:
+        if p.kind is p.VAR_KEYWORD:
+            taken = {other.name for other in parameters}
+            keywords |= {name: value for name, value in known.items() if name not in taken}
+        elif p.kind is p.VAR_POSITIONAL:
+            continue
+        elif p.name not in known and p.default is p.empty:
+            if p.name == "normal":
+                raise ProblemError("only a boundary has a 'normal'. Use it in Boundary(where, fn).")
+            raise ProblemError(
+                f"the argument {p.name!r} names no coordinate, field or parameter. "
+                f"{choices(p.name, known)} Or add it to parameters=, or give it a default."
+            )
+        elif p.kind is p.POSITIONAL_ONLY:
+            positional.append(known.get(p.name, p.default))
+        elif p.name in known:
+            keywords[p.name] = known[p.name]
+    return positional, keywords
+
+
+def call(function: Any, names: Names) -> Any:
+    """A user's function applied to the names; anything else stands for itself."""
+    if not callable(function):
+        return function
+    positional, keywords = arguments(function, names)
+    result = function(*positional, **keywords)
+    if result is None:
+        raise ProblemError("the function returns nothing. Add a return statement.")
+    return result
+
+
+def value_of(function: Any, names: Names, shape: tuple[int, ...], label: str) -> jax.Array:
+    """A number or function that stands for something of a known shape."""
+    value = jnp.asarray(call(function, names))
+    if value.shape != shape and value.size != 1:
+        raise ProblemError(
+            f"the value of {label} has shape {value.shape}, but {label} has shape {shape}. Give "
+            "its value at one point, as a number or as a function of the coordinates."
+        )
+    return value if value.shape == shape else jnp.broadcast_to(value.reshape(()), shape)
+
+
+def flat_residual(result: Any) -> jax.Array:
+    """A scalar, an array or a nested list of them as one real vector."""
+    parts = []
+    for leaf in jax.tree.leaves(result):
+        part = jnp.ravel(jnp.asarray(leaf))
+        if part.dtype == bool:
+            raise ProblemError("it returns a comparison. Return left - right, not left == right.")
+        parts += [part.real, part.imag] if jnp.iscomplexobj(part) else [part.astype(float)]
+    if not sum(part.size for part in parts):
+        raise ProblemError("it returns no residual. Return at least one value.")
+    return jnp.concatenate(parts)
+
+
+@contextlib.contextmanager
+def blame(label: str) -> Iterator[None]:
+    """Turn whatever goes wrong in a user's function into an error that names the term."""
+    errors = jax.errors
+    try:
+        yield
+    except ProblemError as error:
+        raise ProblemError(f"{label}: {error}") from error.__cause__
+    except errors.TracerBoolConversionError as error:
+        raise ProblemError(
+            f"{label}: it uses if, and, or, min or max on a traced value, which has no value yet. "
+            "Use jnp.where(condition, a, b), & and |, jnp.minimum and jnp.maximum."
+        ) from error
+    except (errors.TracerArrayConversionError, errors.ConcretizationTypeError) as error:
+        raise ProblemError(
+            f"{label}: it calls NumPy, SciPy or math on a traced value, which they cannot "
+            "differentiate. Use jax.numpy instead: jnp.sin for np.sin or math.sin."
+        ) from error
+    except errors.TracerIntegerConversionError as error:
+        raise ProblemError(
+            f"{label}: it uses a traced value as a count or an index. Keep whole numbers out of "
+            "parameters=, and use them as ordinary Python variables."
+        ) from error
+    except Exception as error:
+        raise ProblemError(
+            f"{label}: it raised {type(error).__name__}: {error}\nFunctions receive the values at "
+            "one point, as JAX arrays; see the traceback above for the line to change."
+        ) from error

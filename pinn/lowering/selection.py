@@ -1,0 +1,82 @@
+"""What a `where` selects of the boundary."""
+
+from collections.abc import Iterable
+
+import jax
+import numpy as np
+
+from ..errors import ProblemError
+from ..geometry import Pool, Region
+from ..precision import precision
+from ..problem import Problem
+from ..terms import Where
+from .scope import call
+
+TRIALS = 2**14  # points per face on which a predicate is tried
+
+
+class Selection:
+    """Whole `faces`, cut down by a predicate if there is one."""
+
+    def __init__(self, problem: Problem, where: Where, periodic: Iterable[int] = ()) -> None:
+        self._problem = problem
+        self.predicate = where if callable(where) else None
+        if where is None or callable(where):
+            self.faces = problem.domain.boundary(skip=periodic)
+        elif isinstance(where, str | list | tuple) and len(where):
+            self.faces = problem.domain.boundary([where] if isinstance(where, str) else where)
+        else:
+            raise ProblemError(
+                f"where must be a part's name, a list of names or a predicate, not {where!r}. "
+                "Give values by keyword, as in Dirichlet('x_min', u=0.0)."
+            )
+        if not len(self.faces.lower):
+            raise ProblemError(
+                "the domain has no boundary in space, or all of it is periodic. Use Initial or "
+                "Final for the ends of time, and Point for a chosen place."
+            )
+
+    def holds(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
+        """Whether each point of the boundary is selected."""
+        on_faces = (normals @ self.faces.normals.T > 0.5).any(axis=1)
+        if self.predicate is None:
+            return on_faces
+        domain = self._problem.domain
+        fixed = {n: v for n, v in self._problem.values.items() if n not in self._problem.unknowns}
+
+        def decide(point: np.ndarray, normal: np.ndarray) -> jax.Array:
+            names = {name: point[index] for name, index in domain.coordinates.items()}
+            return call(self.predicate, fixed | names | {"normal": normal[np.array(domain.space)]})
+
+        with precision("float64"):
+            try:
+                chosen = np.asarray(jax.jit(jax.vmap(decide))(points, normals))
+            except (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError):
+                # Nothing is differentiated here, so plain Python and NumPy will do.
+                chosen = np.array([decide(p, n) for p, n in zip(points, normals, strict=True)])
+        if chosen.dtype != bool or chosen.shape != on_faces.shape:
+            raise ProblemError(
+                "the predicate must return one True or False, as lambda x: x < 0.5 does. Give "
+                "values by keyword, as in Dirichlet(u=lambda x: x)."
+            )
+        return on_faces & chosen
+
+    def region(self) -> Region:
+        """The selection, sampled directly."""
+        if self.predicate is None:
+            return self.faces
+        count = len(self.faces.lower)
+        trials = self.faces.count or count * TRIALS
+        points, normals = self.faces.spread(trials, self.faces.lower.shape[1])
+        chosen = self.holds(points, normals)
+        if not chosen.any():
+            raise ProblemError(
+                f"the predicate selects none of {trials} points tried on the boundary "
+                f"({self._problem.domain}). Check its numbers and compare with jnp.isclose, or "
+                f"name a part: {', '.join(list(self._problem.domain.parts)[:8])}. For a single "
+                "point or an inner line use Point, and for the start of time Initial."
+            )
+        share = chosen.reshape(count, -1).mean(axis=1)
+        if np.isin(share, (0, 1)).all():
+            return self.faces.subset(share == 1)
+        return Pool(points[chosen], normals[chosen])

@@ -1,0 +1,142 @@
+"""The networks and unknowns of a problem, as a function in the problem's own units."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .fields import Bounds
+from .jets import fused_jet, general_jet
+from .jets.taylor import concatenate, elementwise, linear
+from .nn.fusion import fused_form
+from .nn.wrappers import Physical
+from .notation.expression import Order
+from .trainable import PartlyFixed
+
+
+class Units(PartlyFixed):
+    """Takes a number of order one to a quantity: 0 goes to `offset`, with slope `scale`."""
+
+    offset: jax.Array
+    scale: jax.Array
+    bounds: Bounds | None = eqx.field(static=True, default=None)
+    fixed_fields = ("offset", "scale")
+
+    def __call__(self, z: Any) -> Any:
+        if self.bounds is None:
+            return z * self.scale + self.offset
+        lower, upper = self.bounds
+        if lower is None or upper is None:
+            bound = upper if lower is None else lower
+            gap = self.offset - bound
+            return elementwise(jnp.exp, z * (self.scale / gap)) * gap + bound
+        below, above = self.offset - lower, upper - self.offset
+        odds = z * (self.scale / below + self.scale / above) + jnp.log(below / above)
+        return elementwise(jax.nn.sigmoid, odds) * (upper - lower) + lower
+
+
+class Inferred(eqx.Module):
+    """An unknown parameter."""
+
+    position: jax.Array
+    units: Units
+
+    @property
+    def value(self) -> jax.Array:
+        return self.units(self.position)
+
+
+class Branch(eqx.Module):
+    """One network, with what it sees of the point and the fields that it gives."""
+
+    network: Any
+    inputs: Units  # of the whole point
+    outputs: tuple[Units, ...]  # one per field, flat
+    fields: tuple[str, ...] = eqx.field(static=True)
+    plain_axes: tuple[int, ...] = eqx.field(static=True)
+    periodic_axes: tuple[int, ...] = eqx.field(static=True)
+    scalar_input: bool = eqx.field(static=True, default=False)
+
+    @property
+    def in_size(self) -> int:
+        return len(self.plain_axes) + 2 * len(self.periodic_axes)
+
+    def __call__(self, point: jax.Array) -> jax.Array:
+        def network(x: jax.Array) -> jax.Array:
+            y = self.network(x[0] if self.scalar_input else x)
+            return jnp.ravel(jnp.asarray(y)).astype(point.dtype)
+
+        return self._through(network, point)
+
+    def jet(self, point: jax.Array, orders: Sequence[Order], space: Sequence[int]) -> list[Any]:
+        if (network := fused_form(self.network)) is None:
+            return general_jet(self, point, orders, space)
+        return fused_jet(lambda x: self._through(network, x), point, orders, space)
+
+    def _through(self, network: Callable[[Any], Any], x: Any) -> Any:
+        if isinstance(self.network, Physical):
+            return network(_take(x, self.plain_axes, self.inputs.offset.size))
+        x = (x - self.inputs.offset) * (1 / self.inputs.scale)
+        features = _take(x, self.plain_axes, self.inputs.offset.size)
+        if self.periodic_axes:
+            angles = _take(x, self.periodic_axes, self.inputs.offset.size) * np.pi
+            waves = [elementwise(jnp.cos, angles), elementwise(jnp.sin, angles)]
+            features = concatenate([features, *waves] if self.plain_axes else waves)
+        y = network(features)
+        if all(units.bounds is None for units in self.outputs):
+            return jax.tree.map(lambda *parts: jnp.concatenate(parts), *self.outputs)(y)
+        ends = np.cumsum([0, *(units.offset.size for units in self.outputs)]).tolist()
+        spans = zip(self.outputs, ends, ends[1:], strict=False)
+        return concatenate([units(_take(y, range(a, b), ends[-1])) for units, a, b in spans])
+
+
+class Model(eqx.Module):
+    """From a point, ordered as `problem.inputs`, to the fields, ordered as `problem.outputs`."""
+
+    branches: tuple[Branch, ...]
+    unknowns: dict[str, Inferred]
+    columns: tuple[int, ...] = eqx.field(static=True)  # of each output, among the branches'
+    space: tuple[int, ...] = eqx.field(static=True)
+
+    @property
+    def networks(self) -> dict[str, Any]:
+        """The network of each field."""
+        return {field: branch.network for branch in self.branches for field in branch.fields}
+
+    @property
+    def parameters(self) -> dict[str, jax.Array]:
+        """The value of each unknown."""
+        return {name: unknown.value for name, unknown in self.unknowns.items()}
+
+    @property
+    def engine(self) -> str:
+        used = {"general" if fused_form(b.network) is None else "fused" for b in self.branches}
+        return " and ".join(sorted(used))
+
+    def __call__(self, point: Any) -> jax.Array:
+        like = self.branches[0].inputs.offset
+        point = jnp.atleast_1d(jnp.asarray(point, like.dtype))
+        if point.shape != like.shape:
+            raise ValueError(
+                f"The network takes one point of shape {like.shape}, not {point.shape}. "
+                "Use jax.vmap for many."
+            )
+        return self._gather([branch(point) for branch in self.branches])
+
+    def jet(self, point: jax.Array, orders: Sequence[Order]) -> list[jax.Array]:
+        """The given derivatives of all the outputs."""
+        jets = [branch.jet(point, orders, self.space) for branch in self.branches]
+        return [self._gather(pieces) for pieces in zip(*jets, strict=True)]
+
+    def _gather(self, pieces: Sequence[jax.Array]) -> jax.Array:
+        return _take(jnp.concatenate(pieces), self.columns, len(self.columns))
+
+
+def _take(x: Any, indices: Sequence[int], size: int) -> Any:
+    if tuple(indices) == tuple(range(size)):
+        return x
+    # Slices, since the transpose of a gather is a scatter, which is slow.
+    return linear(lambda part: jnp.concatenate([part[:0], *(part[i : i + 1] for i in indices)]), x)

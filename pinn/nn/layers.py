@@ -1,0 +1,69 @@
+"""The library's modules. Each takes an array or a `Taylor`, so all run on the fused engine."""
+
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+
+from ..jets.taylor import concatenate, elementwise, linear
+from ..trainable import PartlyFixed
+
+
+class Dense(eqx.Module):
+    weight: jax.Array
+    bias: jax.Array | None
+
+    def __call__(self, x: Any) -> Any:
+        # With the vector on the left, `vmap` keeps the batch axis first and transposes nothing.
+        y = linear(lambda part: part @ self.weight.T, x)
+        return y if self.bias is None else y + self.bias
+
+
+class Waves(PartlyFixed):
+    """Sines and cosines of fixed frequencies."""
+
+    frequencies: jax.Array
+    fixed_fields = ("frequencies",)
+
+    def __call__(self, x: Any) -> Any:
+        phase = Dense(jax.lax.stop_gradient(self.frequencies), None)(x)
+        return concatenate([elementwise(jnp.cos, phase), elementwise(jnp.sin, phase)])
+
+
+class Perceptron(eqx.Module):
+    layers: tuple[Dense, ...]
+    activations: tuple[Callable[[Any], Any], ...] = eqx.field(static=True)
+    waves: Waves | None = None
+
+    def __call__(self, x: Any) -> Any:
+        x = x if self.waves is None else self.waves(x)
+        for layer, activation in zip(self.layers[:-1], self.activations, strict=True):
+            x = elementwise(activation, layer(x))
+        return self.layers[-1](x)
+
+
+class GatedBlock(eqx.Module):
+    layers: tuple[Dense, Dense, Dense]
+    share: jax.Array  # of the block in its output; zero at first, so the network starts shallow
+
+    def __call__(self, x: Any, open_: Any, shut: Any) -> Any:
+        y = x
+        for layer in self.layers[:2]:
+            y = shut + elementwise(jnp.tanh, layer(y)) * (open_ - shut)
+        return x + (elementwise(jnp.tanh, self.layers[2](y)) - x) * self.share
+
+
+class GatedNetwork(eqx.Module):
+    waves: Waves
+    gates: tuple[Dense, Dense]
+    blocks: tuple[GatedBlock, ...]
+    output: Dense
+
+    def __call__(self, x: Any) -> Any:
+        x = self.waves(x)
+        gates = [elementwise(jnp.tanh, gate(x)) for gate in self.gates]
+        for block in self.blocks:
+            x = block(x, *gates)
+        return self.output(x)

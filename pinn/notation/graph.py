@@ -1,0 +1,259 @@
+"""Symbolic differentiation of traced programs.
+
+A trace is copied into a graph in which equal nodes are shared. Each `d` is carried out on the
+spot, by pushing JAX's own derivative rules through the nodes down to the fields, so that none
+survives. All walks are iterative, and each derivative of a node is built once.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..errors import ProblemError
+from .expression import LAPLACIAN, Constant, Coordinate, Node, Read, Tag, ancestors, evaluate
+from .jaxprs import Operation, Program, trace
+
+CALLS = {"jit", "pjit", "closed_call", "core_call", "remat2", "checkpoint"}
+MOVES = {
+    *("slice", "squeeze", "reshape", "broadcast_in_dim", "concatenate", "stack", "unstack"),
+    *("split", "transpose", "rev", "copy", "convert_element_type", "dynamic_slice", "gather"),
+}
+LINEAR = MOVES | {"add", "add_any", "sub", "neg", "reduce_sum"}
+
+
+class NeedsUnrolling(ProblemError):
+    """The notation was used inside a loop."""
+
+
+class Graph:
+    def __init__(
+        self, dimension: int, space: Sequence[int], field_axes: Mapping[str, Sequence[int]]
+    ) -> None:
+        self.nodes: list[Node] = []
+        self.differentiated: list[tuple[int, int]] = []  # (node, axis) of every `d` written
+        self._space, self._field_axes = tuple(space), field_axes
+        self._numbers: dict[Node, int] = {}
+        self._derivatives: dict[tuple[int, int], int | None] = {}  # None is zero
+        self.dtype = jax.dtypes.canonicalize_dtype(float)
+        self.point = tuple(self.leaf(Coordinate(axis), ()) for axis in range(dimension))
+
+    def leaf(self, source: Any, shape: tuple[int, ...], dtype: Any = None) -> int:
+        inputs = self.point if isinstance(source, Read) else ()
+        return self._add(Node(source, inputs, shape, self.dtype if dtype is None else dtype))
+
+    def insert(self, program: Program, inputs: Sequence[int]) -> list[int]:
+        """Copy a program in, applied to nodes, and return the nodes of its outputs."""
+        known = dict(zip(program.inputs, inputs, strict=True))
+        known |= {variable: self._constant(value) for variable, value in program.constants.items()}
+        for operation, variables, outputs in program.steps:
+            arguments = tuple(known[variable] for variable in variables)
+            if operation.name in CALLS:
+                results = self.insert(operation.bodies[0], arguments)
+            elif operation.uses_notation:
+                results = self._resolve(operation, arguments)
+            else:
+                results = [
+                    self._add(Node(operation, arguments, out.shape, out.dtype, i))
+                    for i, out in enumerate(outputs)
+                ]
+            known.update(zip(outputs, results, strict=True))
+        return [known[variable] for variable in program.outputs]
+
+    def _add(self, node: Node) -> int:
+        if node not in self._numbers:
+            self._numbers[node] = len(self.nodes)
+            self.nodes.append(node)
+        return self._numbers[node]
+
+    def _constant(self, value: Any) -> int:
+        array = np.asarray(value)
+        array = array.astype(jax.dtypes.canonicalize_dtype(array.dtype))
+        return self.leaf(Constant(array.tobytes()), array.shape, array.dtype)
+
+    def _apply(self, function: Callable[..., Any], *inputs: int) -> list[int]:
+        types = (jax.ShapeDtypeStruct(self.nodes[i].shape, self.nodes[i].dtype) for i in inputs)
+        return self.insert(trace(function, *types), inputs)
+
+    def _sum(self, parts: Sequence[int | None]) -> int | None:
+        present = [part for part in parts if part is not None]
+        if len(present) < 2:
+            return present[0] if present else None
+        return self._apply(lambda *xs: functools.reduce(operator.add, xs), *present)[0]
+
+    def _or_zero(self, node: int | None, like: int) -> int:
+        if node is None:
+            return self._constant(np.zeros(self.nodes[like].shape, self.nodes[like].dtype))
+        return node
+
+    def _resolve(self, operation: Operation, inputs: tuple[int, ...]) -> list[int]:
+        """Carry out one of the notation's operations, or open a sub-program that holds one."""
+        match operation.name:
+            case "pinn_partial":
+                return [self._written(inputs[0], operation.params["axis"])]
+            case "pinn_d":
+                return [self._along(*inputs)]
+            case "pinn_laplacian":
+                self.differentiated += [(inputs[0], axis) for axis in self._space]
+                return [self._or_zero(self._laplacian(inputs[0]), inputs[0])]
+            case "pinn_at":
+                return [self._at(inputs[0], operation.params["axes"], inputs[1:])]
+            case "pinn_normal":
+                tag = self.leaf(Tag(), (len(self.point),))
+                return self._apply(lambda tag: jnp.stack([tag[i] for i in self._space]), tag)
+            case "cond":
+                branches = [self.insert(body, inputs[1:]) for body in operation.bodies]
+                cases = zip(*branches, strict=True)
+                return [self._apply(jax.lax.select_n, inputs[0], *case)[0] for case in cases]
+            case "custom_jvp_call" | "custom_vjp_call":
+                return self.insert(operation.bodies[0], inputs)
+        raise NeedsUnrolling(
+            f"a derivative is taken inside a {operation.name!r} operation, whose number of steps "
+            "is not known in advance. Take the derivative outside and pass its value in."
+        )
+
+    def _written(self, node: int, axis: int) -> int:
+        self.differentiated.append((node, axis))
+        return self._or_zero(self._derivative(node, axis), node)
+
+    def _along(self, node: int, coordinate: int) -> int:
+        axes = self._axes_of(coordinate)
+        if axes is None:
+            raise ProblemError(
+                "d(expression, c) needs c to be a coordinate itself, such as x or x[0], not a "
+                "field, a parameter or an expression like 2 * x. To differentiate a formula with "
+                "respect to a value, use jax.grad: jax.grad(lambda u: u**2)(u)."
+            )
+        distinct = np.unique(axes)
+        parts = [self._written(node, int(axis)) for axis in distinct]
+        if len(parts) == 1:
+            return parts[0]
+        which = np.searchsorted(distinct, axes).astype("int32")
+        return self._apply(lambda *cases: jax.lax.select_n(which, *cases), *parts)[0]
+
+    def _axes_of(self, target: int) -> np.ndarray | None:
+        """The axis that each entry of a node is a plain copy of, if it is nothing but copies."""
+        varying: set[int] = set()
+        for i in ancestors(self.nodes, [target]):
+            source, inputs, _, dtype, _ = self.nodes[i]
+            if isinstance(source, Operation) and varying.intersection(inputs):
+                if source.name not in MOVES or dtype != self.dtype:
+                    return None
+                varying.add(i)
+            elif isinstance(source, Coordinate):
+                varying.add(i)
+            elif not isinstance(source, Operation | Constant):
+                return None
+
+        # Two sets of labels tell a copied coordinate from a constant that looks like a label.
+        def labelled(shift: int) -> np.ndarray:
+            def label(node: Node) -> np.ndarray:
+                assert isinstance(node.source, Coordinate)
+                return np.asarray(node.source.axis + shift, self.dtype)
+
+            with jax.ensure_compile_time_eval():
+                return np.asarray(evaluate(self.nodes, [target], label)[0])
+
+        labels = labelled(0)
+        return labels.astype(int) if np.array_equal(labels + 1, labelled(1)) else None
+
+    def _at(self, target: int, axes: Sequence[int], values: Sequence[int]) -> int:
+        moved = {}
+        for axis, value in zip(axes, values, strict=True):
+            if any(isinstance(self.nodes[i].source, Read) for i in ancestors(self.nodes, [value])):
+                raise ProblemError(
+                    "a field is read at a point that itself depends on a field. Build the point "
+                    "from coordinates and parameters alone."
+                )
+            copied = self._axes_of(value)
+            moved[self.point[axis]] = value if copied is None else self.point[int(copied)]
+        for i in ancestors(self.nodes, [target]):
+            if i not in moved:
+                node = self.nodes[i]
+                moved[i] = self._add(node._replace(inputs=tuple(moved[j] for j in node.inputs)))
+        return moved[target]
+
+    def _derivative(self, target: int, axis: int) -> int | None:
+        known = self._derivatives
+        for i in ancestors(self.nodes, [target], stop=lambda i: (i, axis) in known):
+            node = self.nodes[i]
+            tangents = [known[j, axis] for j in node.inputs]
+            if node.source == Coordinate(axis):
+                known[i, axis] = self._constant(np.ones((), self.dtype))
+            elif isinstance(node.source, Read):
+                known[i, axis] = self._chain(node, tangents)
+            else:
+                known[i, axis] = self._push(node, tangents)
+        return known[target, axis]
+
+    def _push(self, node: Node, tangents: Sequence[int | None]) -> int | None:
+        """The tangent of an operation's result, by JAX's own rule."""
+        moving = {k: tangent for k, tangent in enumerate(tangents) if tangent is not None}
+        if not moving or not jnp.issubdtype(node.dtype, jnp.inexact):
+            return None
+        operation, count = node.source, len(node.inputs)
+        assert isinstance(operation, Operation)
+        if operation.name == "stop_gradient":  # it hides from training, not from the equation
+            return self._add(node._replace(inputs=(moving[0],)))
+
+        def tangent(*values: Any) -> Any:
+            def result(*varied: Any) -> Any:
+                inputs = dict(enumerate(values[:count])) | dict(zip(moving, varied, strict=True))
+                return operation(*inputs.values())[node.result]
+
+            return jax.jvp(result, tuple(values[k] for k in moving), values[count:])[1]
+
+        return self._apply(tangent, *node.inputs, *moving.values())[0]
+
+    def _chain(self, node: Node, tangents: Sequence[int | None]) -> int | None:
+        """The tangent of a field's derivative, from the tangents of its site."""
+        assert isinstance(node.source, Read)
+        field, order = node.source.field, node.source.order
+        axes = self._field_axes[field]
+        orders = [(a, a) for a in self._space if a in axes] if order == LAPLACIAN else [order]
+        one = self._constant(np.ones((), self.dtype))
+        parts = []
+        for axis in axes:
+            if (tangent := tangents[axis]) is not None:
+                for base in orders:
+                    part = self._add(node._replace(source=Read(field, tuple(sorted((*base, axis))))))
+                    parts += [part] if tangent == one else self._apply(operator.mul, part, tangent)
+        return self._sum(parts)
+
+    def _laplacian(self, target: int) -> int | None:
+        """Passes through linear operations, so that a field's Laplacian stays one jet entry."""
+        varying: set[int] = {self.point[axis] for axis in self._space}
+        for i in ancestors(self.nodes, [target]):
+            if varying.intersection(self.nodes[i].inputs):
+                varying.add(i)
+
+        def is_linear(i: int) -> bool:
+            source, inputs, *_ = self.nodes[i]
+            moving = [k for k, j in enumerate(inputs) if j in varying]
+            name = source.name if isinstance(source, Operation) else ""
+            scaled = len(moving) == 1 and (name == "mul" or name == "div" and moving == [0])
+            return scaled or name in LINEAR
+
+        def directly(i: int) -> int | None:
+            source, inputs, *_ = node = self.nodes[i]
+            if isinstance(source, Read) and not source.order and inputs == self.point:
+                return self._add(node._replace(source=Read(source.field, LAPLACIAN)))
+            firsts = {axis: self._derivative(i, axis) for axis in self._space}
+            present = [(first, axis) for axis, first in firsts.items() if first is not None]
+            self.differentiated += present
+            return self._sum([self._derivative(first, axis) for first, axis in present])
+
+        found: dict[int, int | None] = {}
+
+        def of(i: int) -> int | None:
+            if i not in found:
+                found[i] = directly(i) if i in varying else None
+            return found[i]
+
+        for i in ancestors(self.nodes, [target], stop=lambda i: not is_linear(i)):
+            found[i] = self._push(self.nodes[i], [of(j) for j in self.nodes[i].inputs])
+        return of(target)

@@ -1,0 +1,168 @@
+"""Every use of JAX's semi-public internals: the notation's primitives, and reading traces."""
+
+import dataclasses
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend import core
+from jax.interpreters import ad, batching
+
+from ..errors import ProblemError
+
+# The coordinates of the problem being traced. JAX keys its caches by this too, so a jitted
+# helper is traced afresh for a problem of another dimension.
+frame: Any = jax.make_user_context(None)
+
+
+def _primitive(name: str) -> core.Primitive:
+    def refuse(*_: Any, **__: Any) -> Any:
+        raise ProblemError(
+            "jax.grad, jax.jacfwd and jax.jvp cannot differentiate through d, grad and the like. "
+            "Nest d instead, apply them to pinn.function(expression), or take the derivative "
+            "first and pass it in as an argument."
+        )
+
+    def batch(inputs: Sequence[Any], axes: Sequence[Any], **params: Any) -> tuple[Any, Any]:
+        return primitive.bind(*inputs, **params), axes[0]
+
+    primitive = core.Primitive(f"pinn_{name}")
+    primitive.def_abstract_eval(lambda expression, *_, **__: expression)
+    ad.primitive_jvps[primitive] = refuse
+    batching.primitive_batchers[primitive] = batch
+    return primitive
+
+
+partial_p = _primitive("partial")  # along the static `axis`
+laplacian_p = _primitive("laplacian")
+d_p = _primitive("d")  # each entry along the matching entry of a traced coordinate
+at_p = _primitive("at")  # with the static `axes` moved to traced values
+normal_p = _primitive("normal")  # the normal, in the shape of the placeholder that it is given
+
+
+def _batch_d(inputs: Sequence[Any], axes: Sequence[Any]) -> tuple[Any, int]:
+    size = _batch_size(inputs, axes)
+    leading = (batching.bdim_at_front(x, a, size) for x, a in zip(inputs, axes, strict=True))
+    return d_p.bind(*leading), 0
+
+
+def _batch_at(inputs: Sequence[Any], batched: Sequence[Any], **params: Any) -> tuple[Any, Any]:
+    if all(axis is None for axis in batched[1:]):
+        return at_p.bind(*inputs, **params), batched[0]
+
+    def entry(i: int) -> Iterator[Any]:
+        for x, axis in zip(inputs, batched, strict=True):
+            yield x if axis is None else jax.lax.index_in_dim(x, i, axis, keepdims=False)
+
+    entries = range(_batch_size(inputs, batched))
+    return jnp.stack([at_p.bind(*entry(i), **params) for i in entries]), 0
+
+
+def _batch_size(inputs: Sequence[Any], axes: Sequence[Any]) -> int:
+    return next(x.shape[a] for x, a in zip(inputs, axes, strict=True) if a is not None)
+
+
+def _at_jvp(inputs: Any, tangents: Any, *, axes: tuple[int, ...]) -> tuple[Any, Any]:
+    expression, *values = inputs
+    if not isinstance(tangents[0], ad.Zero):
+        ad.primitive_jvps[d_p]()
+    along = [
+        tangent * at_p.bind(partial_p.bind(expression, axis=axis), *values, axes=axes)
+        for axis, tangent in zip(axes, tangents[1:], strict=True)
+        if not isinstance(tangent, ad.Zero)
+    ]
+    return at_p.bind(*inputs, axes=axes), sum(along[1:], along[0])
+
+
+batching.primitive_batchers[d_p] = _batch_d
+batching.primitive_batchers[at_p] = _batch_at
+ad.primitive_jvps[at_p] = _at_jvp
+
+
+class Operation:
+    """A JAX primitive with its static parameters. Equal operations compute the same thing."""
+
+    def __init__(self, primitive: core.Primitive, params: dict[str, Any]) -> None:
+        self.primitive, self.params, self.name = primitive, params, primitive.name
+        self._key = (primitive, tuple((k, _hashable(v)) for k, v in sorted(params.items())))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Operation) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __call__(self, *inputs: Any) -> list[Any]:
+        result = self.primitive.bind(*inputs, **self.primitive.get_bind_params(self.params))
+        return list(result) if self.primitive.multiple_results else [result]
+
+    @property
+    def bodies(self) -> list["Program"]:
+        """The sub-programs of a `jit`, `cond`, `scan` and so on."""
+        values = [v for p in self.params.values() for v in (p if isinstance(p, tuple) else [p])]
+        return [_read(v) for v in values if isinstance(v, core.ClosedJaxpr | core.Jaxpr)]
+
+    @property
+    def uses_notation(self) -> bool:
+        inner = (step.operation for body in self.bodies for step in body.steps)
+        return self.name.startswith("pinn_") or any(each.uses_notation for each in inner)
+
+
+class Variable(NamedTuple):
+    key: Hashable
+    shape: tuple[int, ...]
+    dtype: Any
+
+
+class Step(NamedTuple):
+    operation: Operation
+    inputs: list[Variable]
+    outputs: list[Variable]
+
+
+@dataclasses.dataclass(frozen=True)
+class Program:
+    """A traced function, in the same form on every version of JAX."""
+
+    inputs: list[Variable]
+    constants: dict[Variable, Any]
+    steps: list[Step]
+    outputs: list[Variable]
+
+
+def trace(function: Callable[..., Any], *arguments: Any) -> Program:
+    # A fresh wrapper, since JAX would reuse a trace made when the globals had other values.
+    return _read(jax.make_jaxpr(lambda *inputs: function(*inputs))(*arguments))
+
+
+def _read(closed: Any) -> Program:
+    jaxpr = getattr(closed, "jaxpr", closed)
+    constants = {}
+
+    def variable(atom: Any) -> Variable:
+        shape, dtype = getattr(atom.aval, "shape", ()), getattr(atom.aval, "dtype", None)
+        if not isinstance(atom, core.Literal):
+            return Variable(atom, shape, dtype)
+        literal = Variable(object(), shape, dtype)
+        constants[literal] = np.asarray(atom.val, dtype)
+        return literal
+
+    def variables(atoms: Any) -> list[Variable]:
+        return [variable(atom) for atom in atoms]
+
+    constants.update(zip(variables(jaxpr.constvars), getattr(closed, "consts", ()), strict=False))
+    steps = [
+        Step(Operation(e.primitive, e.params), variables(e.invars), variables(e.outvars))
+        for e in jaxpr.eqns
+    ]
+    return Program(variables(jaxpr.invars), constants, steps, variables(jaxpr.outvars))
+
+
+def _hashable(value: Any) -> Hashable:
+    try:
+        hash(value)
+    except TypeError:
+        return id(value)  # safe, because the operation keeps the value alive
+    return value

@@ -1,0 +1,138 @@
+"""The differential operators that users write."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from ..errors import ProblemError
+from . import jaxprs
+
+
+class Frame(NamedTuple):
+    """What the operators need to know of the domain."""
+
+    dimension: int
+    space: tuple[int, ...]
+    on_boundary: bool
+
+
+def d(expression: Any, *coordinates: Any) -> jax.Array:
+    """The total derivative of any expression: `d(u, x)`, `d(k * d(u, x), x)`, `d(u, x, x, t)`."""
+    _frame("d")
+    if not coordinates:
+        raise ProblemError("d needs a coordinate to differentiate along, as in d(u, x).")
+    result = _array(expression)
+    for coordinate in coordinates:
+        if isinstance(coordinate, str):
+            raise ProblemError(
+                f"d takes the coordinate itself, not its name. Write d(u, {coordinate}), with "
+                f"{coordinate} among the function's arguments."
+            )
+        if jnp.ndim(coordinate):
+            raise ProblemError("d takes one scalar coordinate. Use d(u, x[0]), or grad(u).")
+        result = jaxprs.d_p.bind(result, jnp.broadcast_to(coordinate, result.shape))
+    return result
+
+
+def grad(expression: Any) -> jax.Array:
+    """The gradient in space, along a new last axis: `grad(u)[i, j]` is ∂uᵢ/∂xⱼ."""
+    return jnp.stack([_partial(expression, axis) for axis in _space("grad")], axis=-1)
+
+
+def div(expression: Any) -> jax.Array:
+    """The divergence in space, which contracts the last axis."""
+    space, value = _space("div"), _array(expression)
+    if value.shape[-1:] != (len(space),):
+        raise ProblemError(
+            f"div needs a last axis of length {len(space)}, one entry per space coordinate, but "
+            f"got shape {value.shape}. Pass a vector such as grad(u) or [u, v]."
+        )
+    parts = [_partial(value[..., i], axis) for i, axis in enumerate(space)]
+    return sum(parts[1:], parts[0])
+
+
+def curl(expression: Any) -> jax.Array:
+    """The curl of a vector, which in 2D is a scalar; of a 2D scalar ψ, (∂ψ/∂y, −∂ψ/∂x)."""
+    size, g = len(_space("curl")), grad(expression)
+    if g.shape == (2,):
+        return jnp.stack([g[1], -g[0]])
+    if g.shape == (2, 2):
+        return g[1, 0] - g[0, 1]
+    if g.shape == (3, 3):
+        return jnp.stack([g[2, 1] - g[1, 2], g[0, 2] - g[2, 0], g[1, 0] - g[0, 1]])
+    raise ProblemError(
+        f"curl got shape {g.shape[:-1]} in {size} space dimension(s). Pass a vector with one "
+        "entry per coordinate, in 2 or 3 dimensions."
+    )
+
+
+def laplacian(expression: Any) -> jax.Array:
+    """The Laplacian in space, entry by entry."""
+    _space("laplacian")
+    return jaxprs.laplacian_p.bind(_array(expression))
+
+
+def hessian(expression: Any) -> jax.Array:
+    """The second derivatives in space, along two new last axes."""
+    _space("hessian")
+    return grad(grad(expression))
+
+
+def dn(expression: Any) -> jax.Array:
+    """The derivative along the outward normal."""
+    frame = _frame("dn")
+    if not frame.on_boundary:
+        raise ProblemError("dn needs a normal, which only a boundary has. Use d or grad here.")
+    return grad(expression) @ jaxprs.normal_p.bind(jnp.zeros(len(frame.space)))
+
+
+def function(expression: Any) -> Callable[[Any], jax.Array]:
+    """An expression as a function of the point vector, for `jax.grad`, `jax.hessian` and so on.
+
+    The vector lists the coordinates in the order of `problem.inputs`.
+    """
+    size, value = _frame("function").dimension, _array(expression)
+
+    def at_point(point: Any) -> jax.Array:
+        vector = jnp.atleast_1d(_array(point))
+        if vector.shape != (size,):
+            raise ProblemError(
+                f"function(u) takes the whole point, of shape ({size},), but got {vector.shape}. "
+                "Pass jnp.array([...]) with every coordinate, in the order of problem.inputs."
+            )
+        return moved(value, dict(enumerate(vector)))
+
+    return at_point
+
+
+def moved(expression: Any, values: dict[int, Any]) -> jax.Array:
+    """An expression at the point whose given axes take other values."""
+    positions = (_array(value) for value in values.values())
+    return jaxprs.at_p.bind(_array(expression), *positions, axes=tuple(values))
+
+
+def _partial(expression: Any, axis: int) -> jax.Array:
+    return jaxprs.partial_p.bind(_array(expression), axis=axis)
+
+
+def _array(expression: Any) -> jax.Array:
+    value = jnp.asarray(expression)
+    return value if jnp.issubdtype(value.dtype, jnp.inexact) else value.astype(float)
+
+
+def _frame(operator: str) -> Frame:
+    if jaxprs.frame.value is None:
+        raise ProblemError(
+            f"{operator} only works inside a function that pinn calls. Use it in an equation, a "
+            "condition, or solution.evaluate(lambda u, x: ...)."
+        )
+    return jaxprs.frame.value
+
+
+def _space(operator: str) -> tuple[int, ...]:
+    space = _frame(operator).space
+    if not space:
+        raise ProblemError(f"{operator} acts in space, and this domain has none. Use d(u, t).")
+    return space

@@ -1,0 +1,133 @@
+"""The weighted residuals of a model on a block of points, and their Jacobian."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .lowering import Group, Layout
+from .model import Model
+from .notation.expression import Expression
+from .precision import cast
+from .probe import Probe, Response
+from .scaling import Scales
+from .trainable import Skeleton
+
+WEAKEST = 1e-2  # of a row's usual size: the most that a point is weighted up for being weak
+
+
+class Points(NamedTuple):
+    """A group's share of a sample. In a batch, each array has a leading axis of blocks."""
+
+    points: Any
+    tags: Any
+    weights: Any  # their squares sum to one over the batch
+
+
+Block = tuple[Points, ...]
+
+
+class Profile(NamedTuple):
+    """For a group whose coefficients vary much in space: what measures a row's local size."""
+
+    jet: Any
+    units: Any  # of each jet entry, times each row's weight
+
+
+@functools.partial(
+    jax.tree_util.register_dataclass,
+    data_fields=["parameters", "weights", "profiles"],
+    meta_fields=["layout", "expressions"],
+)
+@dataclasses.dataclass(frozen=True)
+class Objective:
+    """Each row is divided by how much it changes when the jets change by their typical size."""
+
+    layout: Layout
+    expressions: tuple[Expression, ...]
+    parameters: dict[str, Any]
+    weights: tuple[Any, ...]  # by group and row
+    profiles: tuple[Profile | None, ...]
+
+    @classmethod
+    def of(cls, groups: Sequence[Group], probe: Probe, scales: Scales, dtype: str) -> "Objective":
+        """`groups` match the probe's first ones, but are lowered in `dtype`."""
+        jets = probe.jets(scales.offset, scales.scale)
+        steady = [np.broadcast_to(jet.mean(axis=0) / 2 + jet[0] / 2, jet.shape) for jet in jets]
+        typical, local = probe(jets, scales.parameters), probe(steady, scales.parameters)
+        weights, profiles = [], []
+        for g, group in enumerate(groups):
+            units = probe.units(group, scales.scale)
+            terms = probe.problem.terms
+            chosen = np.sqrt([terms[name].weight if name in terms else 1 for name in group.rows])
+            weights.append(chosen / _usual(_sizes(typical[g], units, scales)))
+            sizes = _sizes(local[g], units, scales)
+            varies = group.kind != "data" and (sizes > 3 * sizes.min(axis=0)).any()
+            per_row = units / _usual(sizes)[:, None, None, None]
+            profiles.append(Profile(steady[g][0], per_row) if varies else None)
+        expressions = tuple(group.expression for group in groups)
+        layout = Layout.of(probe.problem)
+        return cast(cls(layout, expressions, scales.parameters, (*weights,), (*profiles,)), dtype)
+
+    def at(self, g: int, model: Model, point: jax.Array, tag: jax.Array) -> jax.Array:
+        """The scaled rows of a group at one point."""
+        expression, parameters = self.expressions[g], self.parameters | model.parameters
+        sites = expression.locate(point, tag, parameters)
+        jet = [model.jet(site, expression.orders) for site in sites]
+        rows = self.layout.rows(expression, point, tag, parameters, jet) * self.weights[g]
+        if (profile := self.profiles[g]) is None:
+            return rows
+        residual = functools.partial(self.layout.rows, expression, point, tag, self.parameters)
+        size = jnp.sqrt(((jax.jacfwd(residual)(profile.jet) * profile.units) ** 2).sum((1, 2, 3)))
+        return rows / jnp.where(jnp.isfinite(size), jnp.maximum(size, WEAKEST), 1)
+
+    def residuals(self, model: Model, block: Block) -> list[jax.Array]:
+        """[point, row] for each group. The loss is the sum of their squares over a batch."""
+        return [
+            jax.vmap(functools.partial(self.at, g, model))(points, tags) * weights[:, None]
+            for g, (points, tags, weights) in enumerate(block)
+        ]
+
+    def squares(self, model: Model, block: Block) -> jax.Array:
+        """A block's part of the loss, by row."""
+        return jnp.concatenate([(r**2).sum(axis=0) for r in self.residuals(model, block)])
+
+
+@jax.jit
+def block_residuals(objective: Objective, skeleton: Skeleton, vector: Any, block: Block) -> Any:
+    residuals = objective.residuals(skeleton.rebuild(vector), block)
+    return jnp.concatenate([residual.ravel() for residual in residuals])
+
+
+@jax.jit
+def block_jacobian(objective: Objective, skeleton: Skeleton, vector: Any, block: Block) -> Any:
+    """Of `block_residuals`. A row involves one point, so reverse mode under `vmap` is cheap."""
+
+    def rows(g: int, point: jax.Array, tag: jax.Array, weight: jax.Array) -> jax.Array:
+        def residual(arrays: list[jax.Array]) -> jax.Array:
+            return objective.at(g, skeleton.join(arrays), point, tag) * weight
+
+        slopes = jax.jacrev(residual)(skeleton.split(vector))
+        return jnp.concatenate([slope.reshape(len(slope), -1) for slope in slopes], axis=1)
+
+    pieces = [jax.vmap(functools.partial(rows, g))(*points) for g, points in enumerate(block)]
+    return jnp.concatenate([piece.reshape(-1, vector.size) for piece in pieces])
+
+
+def _sizes(response: Response, units: np.ndarray, scales: Scales) -> np.ndarray:
+    """[point, row]: the change for a typical change of the jet, or else of the unknowns."""
+    with np.errstate(all="ignore"):
+        shape = (*response.residual.shape, -1)
+        sizes = np.hypot.reduce((response.by_jet * units).reshape(shape), axis=2, initial=0.0)
+        for name, slope in response.by_unknown.items():
+            alone = np.abs(slope * scales.unknowns[name]).reshape(shape).sum(axis=2)
+            sizes = np.where((sizes > 0).any(axis=0), sizes, alone)
+    return np.where(np.isfinite(sizes), sizes, 0)
+
+
+def _usual(sizes: np.ndarray) -> np.ndarray:
+    return np.array([np.median(row[row > 0]) if row.any() else 1.0 for row in sizes.T])

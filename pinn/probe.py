@@ -1,0 +1,90 @@
+"""The residuals as functions of made-up jets, which show a problem's structure with no network."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from .lowering import Group, Layout
+from .notation.expression import LAPLACIAN, Expression
+from .precision import precision
+from .problem import Problem
+
+POINTS = 512
+QUICK_COMPILE = {"xla_backend_optimization_level": 0}  # for programs that run only briefly
+
+
+class Response(NamedTuple):
+    """Of one group, at each of its points."""
+
+    residual: np.ndarray  # [point, row]
+    by_jet: np.ndarray  # [point, row, site, order, output]
+    by_unknown: dict[str, np.ndarray]  # [point, row, ...]
+
+
+class Probe:
+    """Always in float64. A jet is an array [point, site, order, output] in physical units."""
+
+    def __init__(self, problem: Problem, groups: Sequence[Group]) -> None:
+        self.problem, self.groups = problem, tuple(groups)
+        self.samples = [group.region.spread(POINTS, len(problem.inputs)) for group in groups]
+        self._layout = Layout.of(problem)
+        random = np.random.default_rng(0)
+        self.patterns = [random.uniform(-1, 1, (POINTS, *self.shape(group))) for group in groups]
+
+    def shape(self, group: Group) -> tuple[int, int, int]:
+        expression = group.expression
+        return len(expression.sites), len(expression.orders), len(self.problem.outputs)
+
+    def units(self, group: Group, scale: np.ndarray) -> np.ndarray:
+        """[order, output]: each derivative of fields that vary by `scale` over the domain."""
+        domain = self.problem.domain
+        rate = 2 / (domain.upper - domain.lower)
+        sizes = [
+            np.linalg.norm(rate[list(domain.space)] ** 2) if o == LAPLACIAN else rate[list(o)].prod()
+            for o in group.expression.orders
+        ]
+        return np.outer(sizes, scale)
+
+    def jets(self, offset: np.ndarray, scale: np.ndarray) -> list[np.ndarray]:
+        """Random jets of fields that vary by `scale` around `offset`, which may vary by point."""
+        jets = []
+        for group, pattern in zip(self.groups, self.patterns, strict=True):
+            jet = pattern * self.units(group, scale)
+            if () in group.expression.orders:
+                jet[:, :, group.expression.orders.index(())] += offset[..., None, :]
+            jets.append(jet)
+        return jets
+
+    def __call__(self, jets: Sequence[np.ndarray], parameters: Mapping[str, Any]) -> list[Response]:
+        expressions = tuple(group.expression for group in self.groups)
+        unknowns = tuple(self.problem.unknowns)
+        with precision("float64"):
+            results = _respond(self._layout, expressions, unknowns, self.samples, jets, parameters)
+        return [Response(*result) for result in jax.tree.map(np.asarray, results)]
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2), compiler_options=QUICK_COMPILE)
+def _respond(
+    layout: Layout,
+    expressions: Sequence[Expression],
+    unknowns: Sequence[str],
+    samples: Any,
+    jets: Any,
+    parameters: dict[str, Any],
+) -> list[Any]:
+    def respond(expression: Expression, point: Any, tag: Any, jet: Any) -> Any:
+        def residual(jet: Any, varied: dict[str, Any]) -> Any:
+            rows = layout.rows(expression, point, tag, parameters | varied, jet)
+            return rows, rows
+
+        varied = {name: parameters[name] for name in unknowns}
+        slopes, rows = jax.jacfwd(residual, (0, 1), has_aux=True)(jet, varied)
+        return rows, *slopes
+
+    return [
+        jax.vmap(functools.partial(respond, expression))(*sample, jet)
+        for expression, sample, jet in zip(expressions, samples, jets, strict=True)
+    ]

@@ -1,0 +1,154 @@
+"""A problem: a domain, fields, equations, conditions and parameters."""
+
+import collections
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .errors import ProblemError, choices
+from .fields import Field, Unknown, numbers
+from .geometry import Domain
+from .names import check_name
+from .terms import Equation, Periodic, Term
+
+HISTORY_COLUMNS = ("step", "time", "loss", "error_estimate")  # so no term may take these names
+
+
+class Problem:
+    """A differential problem, in its own units.
+
+    domain: a `Box`, a `Time`, or their product.
+    fields: names, or `Field`s.
+    equations: functions of one point, or `Equation`s, whose results should vanish inside.
+    conditions: `Dirichlet`, `Neumann`, `Boundary`, `Initial`, `Final`, `Periodic`, `Point`, `Data`.
+    parameters: numbers, arrays or `Unknown`s by name, for any function to take as arguments.
+    """
+
+    def __init__(
+        self,
+        domain: Domain,
+        fields: Sequence[str | Field] | str | Field,
+        equations: Sequence[Callable[..., Any] | Equation] | Callable[..., Any] | Equation,
+        conditions: Sequence[Term] | Term = (),
+        parameters: Mapping[str, Any] | None = None,
+    ) -> None:
+        if not isinstance(domain, Domain):
+            raise ProblemError(f"The domain must be a Box, a Time or a product, not {domain!r}.")
+        self.domain = domain
+        self.fields = tuple(f if isinstance(f, Field) else Field(f) for f in _listed(fields))
+        self.equations = tuple(map(_equation, _listed(equations)))
+        self.conditions = tuple(map(_condition, _listed(conditions)))
+        self.parameters = {
+            name: value if isinstance(value, Unknown) else numbers(f"Parameter {name!r}", value)
+            for name, value in (parameters or {}).items()
+        }
+        if not self.fields or not self.equations:
+            raise ProblemError("A problem needs at least one field and one equation.")
+        self._check_names()
+        self.terms = _by_name([*self.equations, *self.conditions])
+        # For each field, the axes that it depends on and those along which it is periodic.
+        self.axes = {field.name: self._axes(field) for field in self.fields}
+        self.periodic: dict[str, set[int]] = {field.name: set() for field in self.fields}
+        for name, term in self.terms.items():
+            if isinstance(term, Periodic):
+                for field, axis in self.repeats(name):
+                    self.periodic[field].add(axis)
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """What each entry of a network's input is."""
+        return self.domain.labels
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """What each entry of a network's output is."""
+        return tuple(label for field in self.fields for label in field.labels)
+
+    @property
+    def columns(self) -> dict[str, np.ndarray]:
+        """Indexing the outputs by an entry gives that field, in its shape."""
+        ends = np.cumsum([field.size for field in self.fields])
+        return {
+            field.name: np.arange(end - field.size, end).reshape(field.shape)
+            for field, end in zip(self.fields, ends, strict=True)
+        }
+
+    @property
+    def unknowns(self) -> dict[str, Unknown]:
+        return {name: v for name, v in self.parameters.items() if isinstance(v, Unknown)}
+
+    @property
+    def values(self) -> dict[str, np.ndarray]:
+        """The parameters, with each unknown at its guess."""
+        return {n: v.guess if isinstance(v, Unknown) else v for n, v in self.parameters.items()}
+
+    def repeats(self, name: str) -> list[tuple[str, int]]:
+        """The (field, axis) pairs that a `Periodic` term speaks of."""
+        term = self.terms[name]
+        assert isinstance(term, Periodic)
+        try:
+            axes = self.domain.index(term.coordinate).ravel().tolist()
+        except ProblemError as error:
+            raise ProblemError(f"{name}: {error}") from None
+        fields = list(self.axes) if term.fields is None else term.fields
+        for field in fields:
+            if field not in self.axes:
+                raise ProblemError(f"{name}: {field!r} is not a field. {choices(field, self.axes)}")
+        return [(field, axis) for field in fields for axis in axes if axis in self.axes[field]]
+
+    def __repr__(self) -> str:
+        rows = {
+            "domain": repr(self.domain),
+            "fields": ", ".join(self.outputs),
+            "terms": "; ".join(self.terms),
+            "parameters": ", ".join(f"{name} = {v}" for name, v in self.parameters.items()),
+        }
+        return "\n".join(["Problem", *(f"  {k:<11}{v}" for k, v in rows.items() if v)])
+
+    def _check_names(self) -> None:
+        for name in self.parameters:
+            check_name("parameter", name)
+        names = [*self.domain.coordinates, *(f.name for f in self.fields), *self.parameters]
+        for name, count in collections.Counter(names).items():
+            if count > 1:
+                raise ProblemError(
+                    f"{name!r} names more than one coordinate, field or parameter. Rename one."
+                )
+
+    def _axes(self, field: Field) -> tuple[int, ...]:
+        names = self.domain.coordinates if field.of is None else field.of
+        try:
+            return tuple(sorted({int(i) for name in names for i in self.domain.index(name).flat}))
+        except ProblemError as error:
+            raise ProblemError(f"Field {field.name!r}: {error}") from None
+
+
+def _listed(items: Any) -> list[Any]:
+    return list(items) if isinstance(items, list | tuple) else [items]
+
+
+def _equation(item: Any) -> Equation:
+    if isinstance(item, Term) and not isinstance(item, Equation):
+        raise ProblemError(f"{item} is listed among the equations. Move it to conditions=.")
+    return item if isinstance(item, Equation) else Equation(item)
+
+
+def _condition(item: Any) -> Term:
+    if not isinstance(item, Term) or isinstance(item, Equation):
+        raise ProblemError(
+            f"{item!r} is not a condition. Wrap a function in Boundary(where, fn) or "
+            "Point(at, fn), or move it to equations=."
+        )
+    return item
+
+
+def _by_name(terms: Sequence[Term]) -> dict[str, Term]:
+    named: dict[str, Term] = {}
+    for term in terms:
+        name, copy = repr(term), 1
+        while name in named or name in HISTORY_COLUMNS:
+            copy += 1
+            name = f"{term!r} ({copy})"
+        named[name] = term
+    return named

@@ -1,0 +1,161 @@
+"""The typical value and variation of every field and unknown, found before any training.
+
+A field's given values (boundary, initial, observed, guessed) say most. Where they are constant or
+absent, its scale is the variation at which it balances whatever drives a term that it enters.
+"""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+
+from .probe import POINTS, Probe
+
+NEGLIGIBLE = 1e-9  # given values this small beside the forcing are rounding, as sin(π) is
+
+
+@dataclasses.dataclass(frozen=True)
+class Scales:
+    offset: np.ndarray  # by output
+    scale: np.ndarray
+    parameters: dict[str, np.ndarray]  # the values that these scales were found for
+    unknowns: dict[str, np.ndarray]
+
+
+def find_scales(probe: Probe) -> Scales:
+    problem = probe.problem
+    with np.errstate(all="ignore"):  # made-up jets may overflow, or leave a logarithm's domain
+        enters = _structure(probe)
+        offset, scale = _given(probe, enters)
+        fixed = np.concatenate([[field.scale or 0.0] * field.size for field in problem.fields])
+        scale = _balanced(probe, enters, offset, np.where(fixed > 0, fixed, scale), fixed > 0)
+        unknowns = {name: _unknown_scale(probe, name, offset, scale) for name in problem.unknowns}
+    return Scales(offset, scale, problem.values, unknowns)
+
+
+def _structure(probe: Probe) -> list[np.ndarray]:
+    """For each group, [row, order, output]: whether the row may depend on that derivative."""
+    size = len(probe.problem.outputs)
+    trials = [
+        probe(probe.jets(np.full(size, offset), np.full(size, scale)), probe.problem.values)
+        for offset, scale in ((0.0, 1.0), (2e-6, 1e-6), (2e6, 1e6))
+    ]
+    return [
+        np.any([(np.nan_to_num(response.by_jet) != 0).any(axis=(0, 2)) for response in group], 0)
+        for group in zip(*trials, strict=True)
+    ]
+
+
+def _given(probe: Probe, enters: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The mean of each output's given values, and how far they reach from it."""
+    size = len(probe.problem.outputs)
+    direct: list[list[np.ndarray]] = [[] for _ in range(size)]
+    ambient: list[list[np.ndarray]] = [[] for _ in range(size)]  # as in a Robin condition
+    for g, group in enumerate(probe.groups):
+        orders = group.expression.orders
+        if group.kind in ("interior", "periodic") or () not in orders:
+            continue
+        for row, used in enumerate(enters[g]):
+            outputs = np.flatnonzero(used.any(axis=0))
+            if len(outputs) == 1 and used[orders.index(()), outputs[0]]:
+                values = _constant_roots(probe, g, row, outputs[0])
+                (direct if used.sum() == 1 else ambient)[outputs[0]].append(values)
+    offset, reach = np.zeros(size), np.zeros(size)
+    for output in range(size):
+        values = np.concatenate([[], *(direct[output] or ambient[output])])
+        if len(values):
+            offset[output] = values.mean() if np.ptp(values) else values[0]
+            reach[output] = np.abs(values - offset[output]).max()
+    return offset, np.where(reach > 1e-13 * np.abs(offset), reach, 0)
+
+
+def _constant_roots(probe: Probe, g: int, row: int, output: int) -> np.ndarray:
+    """At each point, the constant field that satisfies a row, by Newton's method."""
+    size = len(probe.problem.outputs)
+    value = probe.groups[g].expression.orders.index(())
+    roots, done = np.ones(POINTS), np.zeros(POINTS, bool)
+    for _ in range(200):
+        jets = probe.jets(np.outer(roots, np.arange(size) == output), np.zeros(size))
+        response = probe(jets, probe.problem.values)[g]
+        step = response.residual[:, row] / response.by_jet[:, row, :, value, output].sum(axis=1)
+        roots = roots - step
+        done = np.abs(step) <= 1e-12 * np.abs(roots)
+        if (done | ~np.isfinite(roots)).all():
+            break
+    return roots[done & np.isfinite(roots)]
+
+
+def _balanced(
+    probe: Probe, enters: list[np.ndarray], offset: np.ndarray, given: np.ndarray, fixed: np.ndarray
+) -> np.ndarray:
+    values = probe.problem.values
+    still = [r.residual for r in probe(probe.jets(offset, 0 * given), values)]
+
+    def answers(output: int, others: np.ndarray, kinds: tuple[str, ...]) -> list[float]:
+        """For each row that the output enters, the variation that offsets the rest of the row."""
+        others = np.where(np.arange(len(others)) == output, 0, others)
+        base = probe(probe.jets(offset, others), values) if others.any() else None
+        found = []
+        for g, group in enumerate(probe.groups):
+            if group.kind not in kinds:
+                continue
+            start = still[g] if base is None else base[g].residual
+            for row in np.flatnonzero(enters[g][:, :, output].any(axis=1)):
+
+                def change(size: float, g: int = g, row: int = row, start: np.ndarray = start) -> float:
+                    jets = probe.jets(offset, np.where(np.arange(len(others)) == output, size, others))
+                    return _rms(probe(jets, values)[g].residual[:, row] - start[:, row])
+
+                found.append(_solve_increasing(change, _rms(start[:, row])))
+        return [answer for answer in found if np.isfinite(answer)]
+
+    scale, nothing = given.copy(), 0 * given
+    for output in np.flatnonzero(~fixed):
+        forced = answers(output, nothing, ("interior",))
+        # It must matter in at least one of its equations, so the least answer is enough.
+        least = min((answer for answer in forced if answer > 0), default=0.0)
+        if scale[output] < NEGLIGIBLE * least:
+            scale[output] = 0
+        fluxes = answers(output, nothing, ("boundary", "section", "data"))
+        scale[output] = max(scale[output], *fluxes, min(forced, default=0.0), 0.0)
+    while (missing := np.flatnonzero(scale == 0)).size:
+        kinds = ("interior", "boundary", "section")
+        driven = [[a for a in answers(output, scale, kinds) if a > 0] for output in missing]
+        if not any(driven):
+            scale[missing[0]] = abs(offset[missing[0]]) or 1.0  # nothing drives it
+        else:
+            scale[missing] = [min(found, default=0.0) for found in driven]
+    return scale
+
+
+def _unknown_scale(probe: Probe, name: str, offset: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """The distance to a bound or to zero; from a guess of zero, the change that matters."""
+    unknown = probe.problem.unknowns[name]
+    gaps = [np.abs(unknown.guess - bound) for bound in unknown.bounds or () if bound is not None]
+    if gaps:
+        return np.min(gaps, axis=0)
+    effects = []
+    responses = probe(probe.jets(offset, scale), probe.problem.values)
+    for group, response in zip(probe.groups, responses, strict=True):
+        sizes = np.sqrt(((response.by_jet * probe.units(group, scale)) ** 2).sum(axis=(2, 3, 4)))
+        slopes = np.abs(response.by_unknown[name]).reshape(*sizes.shape, -1) / sizes[..., None]
+        effects.append(np.where(np.isfinite(slopes), slopes, 0).mean(axis=0).max(axis=0))
+    effect = np.max(effects, axis=0).reshape(unknown.guess.shape)
+    return np.where(unknown.guess != 0, np.abs(unknown.guess), np.where(effect > 0, 1 / effect, 1))
+
+
+def _rms(values: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(values**2)))
+
+
+def _solve_increasing(function: Callable[[float], float], target: float) -> float:
+    """Where an increasing function, which counts as large when NaN, reaches the target."""
+    if not target > 0 or np.isinf(target):
+        return 0.0 if target == 0 else np.inf
+    low, high = -60.0, 60.0
+    if function(10**high) < target:
+        return np.inf
+    for _ in range(34):
+        middle = (low + high) / 2
+        low, high = (middle, high) if function(10**middle) < target else (low, middle)
+    return 10**high

@@ -1,0 +1,183 @@
+"""Equations and conditions, as users state them.
+
+Every term takes `name=`, for messages and the history, and `weight=`, which multiplies the
+automatic weight of its mean square in the loss.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from .errors import ProblemError, require_positive
+
+Residual = Callable[..., Any]
+Where = str | Sequence[str] | Callable[..., Any] | None
+
+
+class Term:
+    """Something that should vanish on a region."""
+
+    def __init__(self, name: str | None, weight: float) -> None:
+        kind = type(self).__name__
+        if not isinstance(name, str | None):
+            raise ProblemError(f"{kind}: name must be a string, not {name!r}.")
+        self.name = name
+        self.weight = require_positive(f"{kind}: weight", weight)
+
+    def __repr__(self) -> str:
+        return self.name or self.describe()
+
+    def describe(self) -> str:
+        return type(self).__name__
+
+
+class Equation(Term):
+    """`fn` = 0 inside the domain. It is never evaluated on the boundary itself."""
+
+    def __init__(self, fn: Residual, *, name: str | None = None, weight: float = 1.0) -> None:
+        super().__init__(name, weight)
+        self.fn = _function("An equation", fn)
+
+    def describe(self) -> str:
+        name = getattr(getattr(self.fn, "func", self.fn), "__name__", "<lambda>")
+        return "equation" if name == "<lambda>" else name
+
+
+class Prescribed(Term):
+    """Values given to fields by keyword."""
+
+    def __init__(self, values: dict[str, Any], name: str | None, weight: float) -> None:
+        super().__init__(name, weight)
+        if not values:
+            kind = type(self).__name__
+            raise ProblemError(f"{kind} gives no field a value. Add one, as in {kind}(u=0.0).")
+        self.values = values
+
+    def describe(self) -> str:
+        return f"{type(self).__name__}({', '.join(self.values)})"
+
+
+class PrescribedOnBoundary(Prescribed):
+    def __init__(
+        self, /, where: Where = None, *, name: str | None = None, weight: float = 1.0, **values: Any
+    ) -> None:
+        super().__init__(values, name, weight)
+        self.where = where
+
+    def describe(self) -> str:
+        return super().describe() + _on(self.where)
+
+
+class Dirichlet(PrescribedOnBoundary):
+    """`Dirichlet(where, u=g)`: u = g on a part of the boundary, or on all of it."""
+
+
+class Neumann(PrescribedOnBoundary):
+    """`Neumann(where, u=g)`: the derivative of u along the outward normal is g."""
+
+
+class PrescribedAtTime(Prescribed):
+    def __init__(self, /, *, name: str | None = None, weight: float = 1.0, **values: Any) -> None:
+        super().__init__(values, name, weight)
+
+
+class Initial(PrescribedAtTime):
+    """`Initial(u=g, u_t=h)`: fields and their time derivatives at the start."""
+
+
+class Final(PrescribedAtTime):
+    """`Final(u=g)`: fields and their time derivatives at the end."""
+
+
+class Boundary(Term):
+    """`Boundary(where, fn)`: fn = 0 there. `Boundary(fn)` holds on the whole boundary."""
+
+    def __init__(
+        self,
+        where: Where = None,
+        fn: Residual | None = None,
+        *,
+        name: str | None = None,
+        weight: float = 1.0,
+    ) -> None:
+        super().__init__(name, weight)
+        if fn is None and callable(where):
+            where, fn = None, where
+        self.where, self.fn = where, _function("The residual of Boundary(where, fn)", fn)
+
+    def describe(self) -> str:
+        return "Boundary" + _on(self.where)
+
+
+class Point(Term):
+    """`Point({"x": 0.0}, fn)`: fn = 0 at a point, or on the slice that those coordinates fix."""
+
+    def __init__(
+        self, at: Mapping[str, Any], fn: Residual, *, name: str | None = None, weight: float = 1.0
+    ) -> None:
+        super().__init__(name, weight)
+        if not isinstance(at, Mapping) or not at:
+            raise ProblemError("Point takes coordinates by name, as in Point({'x': 0.0}, fn).")
+        self.at, self.fn = dict(at), _function("The residual of Point(at, fn)", fn)
+
+    def describe(self) -> str:
+        return f"Point({', '.join(f'{name}={value}' for name, value in self.at.items())})"
+
+
+class Periodic(Term):
+    """`Periodic("x")`: all fields, or the listed ones, repeat along a coordinate."""
+
+    def __init__(
+        self,
+        coordinate: str,
+        fields: str | Sequence[str] | None = None,
+        *,
+        name: str | None = None,
+        weight: float = 1.0,
+    ) -> None:
+        super().__init__(name, weight)
+        if not isinstance(coordinate, str):
+            raise ProblemError("Periodic takes one coordinate's name. Write one Periodic for each.")
+        self.coordinate = coordinate
+        self.fields = [fields] if isinstance(fields, str) else fields
+
+    def describe(self) -> str:
+        return f"Periodic({self.coordinate})"
+
+
+class Data(Term):
+    """Observations: `Data(x=xs, u=us)` of fields, or `Data(fn, x=xs, values=ys)` of an expression.
+
+    Every coordinate is given, as a column or as one number for all rows. NaN is a missing value.
+    """
+
+    def __init__(
+        self,
+        /,
+        fn: Residual | None = None,
+        *,
+        values: Any = None,
+        name: str | None = None,
+        weight: float = 1.0,
+        **columns: Any,
+    ) -> None:
+        super().__init__(name, weight)
+        if (fn is None) != (values is None):
+            raise ProblemError("Data takes an expression together with its values=, or neither.")
+        self.fn = None if fn is None else _function("The expression of Data(fn, ...)", fn)
+        self.values, self.columns = values, columns
+
+
+def _function(label: str, fn: Any) -> Residual:
+    if not callable(fn):
+        raise ProblemError(
+            f"{label} must be a function, such as lambda u, x: d(u, x) - u, not {fn!r}."
+        )
+    return fn
+
+
+def _on(where: Where) -> str:
+    if where is None:
+        return ""
+    if callable(where):
+        return " where " + getattr(where, "__name__", "<lambda>").replace("<lambda>", "selected")
+    return " on " + (", ".join(map(str, where)) if isinstance(where, list | tuple) else str(where))
