@@ -50,7 +50,10 @@ class OnHost(LeastSquares):
         # Transposed views are in Fortran order, which BLAS takes without a copy.
         self._pieces = [np.concatenate(pieces).T] if self.wide else [p.T for p in pieces]
         syrk, self._gemv = blas.get_blas_funcs(("syrk", "gemv"), pieces[:1])
-        self._potrf, self._trsv = lapack.get_lapack_funcs("potrf", pieces[:1]), blas.get_blas_funcs("trsv", pieces[:1])
+        self._potrf, self._trsv = (
+            lapack.get_lapack_funcs("potrf", pieces[:1]),
+            blas.get_blas_funcs("trsv", pieces[:1]),
+        )
         self._gram = syrk(1.0, self._pieces[0], trans=self.wide, lower=True)
         for piece in self._pieces[1:]:
             self._gram = syrk(1.0, piece, beta=1.0, c=self._gram, lower=True, overwrite_c=True)

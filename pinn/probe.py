@@ -43,7 +43,9 @@ class Probe:
         domain = self.problem.domain
         rate = 2 / (domain.upper - domain.lower)
         sizes = [
-            np.linalg.norm(rate[list(domain.space)] ** 2) if o == LAPLACIAN else rate[list(o)].prod()
+            np.linalg.norm(rate[list(domain.space)] ** 2)
+            if o == LAPLACIAN
+            else rate[list(o)].prod()
             for o in group.expression.orders
         ]
         return np.outer(sizes, scale)

@@ -103,11 +103,15 @@ class Plan:
 
     @property
     def rows(self) -> int:
-        return self.blocks * sum(n * len(g.rows) for n, g in zip(self.counts, self.groups, strict=True))
+        return self.blocks * sum(
+            n * len(g.rows) for n, g in zip(self.counts, self.groups, strict=True)
+        )
 
     def resized(self, blocks: int) -> "Plan":
         """More points, in blocks of the same shape."""
-        totals = (g.region.count or n * blocks for g, n in zip(self.groups, self.counts, strict=True))
+        totals = (
+            g.region.count or n * blocks for g, n in zip(self.groups, self.counts, strict=True)
+        )
         return dataclasses.replace(self, blocks=blocks, totals=tuple(totals))
 
     def draw(self, uniforms: Uniforms) -> Batch:
@@ -127,7 +131,9 @@ class Plan:
         else:
             pick = (xp.asarray(index, dtype=dtype) + shift[0, -1]) / total
         if self.sampler.even:
-            unit = (xp.asarray(low_discrepancy(total, dimension)[index], dtype=dtype) + shift[:, :-1]) % 1
+            unit = (
+                xp.asarray(low_discrepancy(total, dimension)[index], dtype=dtype) + shift[:, :-1]
+            ) % 1
         else:
             unit = shift[:, :-1] if slots == total else shift[index, :-1]
         if self.sampler.adaptive:

@@ -102,8 +102,12 @@ def _balanced(
             start = still[g] if base is None else base[g].residual
             for row in np.flatnonzero(enters[g][:, :, output].any(axis=1)):
 
-                def change(size: float, g: int = g, row: int = row, start: np.ndarray = start) -> float:
-                    jets = probe.jets(offset, np.where(np.arange(len(others)) == output, size, others))
+                def change(
+                    size: float, g: int = g, row: int = row, start: np.ndarray = start
+                ) -> float:
+                    jets = probe.jets(
+                        offset, np.where(np.arange(len(others)) == output, size, others)
+                    )
                     return _rms(probe(jets, values)[g].residual[:, row] - start[:, row])
 
                 found.append(_solve_increasing(change, _rms(start[:, row])))

@@ -144,7 +144,8 @@ class _Builder:
     def finish(self) -> Group:
         expression = self.scope.expression(*self.outputs.values())
         operands = tuple(
-            (name, self.scope.expression(node), axis) for (node, axis), name in self.operands.items()
+            (name, self.scope.expression(node), axis)
+            for (node, axis), name in self.operands.items()
         )
         names = tuple(self.outputs)
         return Group(self.kind, names, expression, self.region, self.selection, operands)

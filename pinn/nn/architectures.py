@@ -67,6 +67,17 @@ class MLP(Architecture):
 
 
 @dataclasses.dataclass(frozen=True)
+class Automatic(Architecture):
+    """The solver's own choice: a layer of sines for waves, then tanh layers for fronts."""
+
+    frequency: float = 2.0
+
+    def build(self, in_size: int, out_size: int, random: np.random.Generator) -> Perceptron:
+        layers = MLP(self.width, self.depth, self.frequency).build(in_size, out_size, random).layers
+        return Perceptron(layers, (jnp.sin, *[jnp.tanh] * (self.depth - 1)))
+
+
+@dataclasses.dataclass(frozen=True)
 class Siren(Architecture):
     """A perceptron with sine activations (Sitzmann et al., 2020)."""
 

@@ -220,7 +220,9 @@ class Graph:
         for axis in axes:
             if (tangent := tangents[axis]) is not None:
                 for base in orders:
-                    part = self._add(node._replace(source=Read(field, tuple(sorted((*base, axis))))))
+                    part = self._add(
+                        node._replace(source=Read(field, tuple(sorted((*base, axis)))))
+                    )
                     parts += [part] if tangent == one else self._apply(operator.mul, part, tangent)
         return self._sum(parts)
 

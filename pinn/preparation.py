@@ -1,0 +1,57 @@
+"""Everything that happens before training: lowering, scaling, building the model, checking."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from .assembly import Blueprint, assemble, blueprints
+from .errors import ProblemError
+from .lowering import System, lower
+from .model import Model
+from .nn.architectures import Architecture, Automatic
+from .objective import Objective
+from .precision import precision
+from .probe import Probe
+from .problem import Problem
+from .scaling import Scales, find_scales
+
+
+@dataclasses.dataclass(frozen=True)
+class Setup:
+    """A problem made ready. The probe is in float64, and the system in the solve's `dtype`."""
+
+    problem: Problem
+    dtype: str
+    blueprints: list[Blueprint]
+    system: System
+    probe: Probe
+    scales: Scales
+
+    @classmethod
+    def of(cls, problem: Problem, plans: list[Blueprint], dtype: str) -> "Setup":
+        built_in = [field for plan in plans if plan.periodic_axes for field in plan.fields]
+        with precision("float64"):
+            system = lower(problem, built_in)
+        probe = Probe(problem, system.groups + system.guesses)
+        if dtype != "float64":
+            with precision(dtype):
+                system = lower(problem, built_in)
+        return cls(problem, dtype, plans, system, probe, find_scales(probe))
+
+    def objective(self) -> Objective:
+        return Objective.of(self.system.groups, self.probe, self.scales, self.dtype)
+
+    def model(self, random: np.random.Generator, default: Architecture | None = None) -> Model:
+        """Freshly initialised, with the `default` architecture where the user chose none."""
+        with precision(self.dtype):
+            architecture = default or Automatic()
+            return assemble(
+                self.problem, self.blueprints, architecture, self.scales, random, self.dtype
+            )
+
+
+def set_up(problem: Problem, network: Any, dtype: str) -> Setup:
+    if not isinstance(problem, Problem):
+        raise ProblemError(f"The first argument must be a pinn.Problem, not {problem!r}.")
+    return Setup.of(problem, blueprints(problem, network), dtype)
