@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from . import evaluation
 from .model import Model
 from .problem import Problem
+from .terms import Where
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -47,3 +49,37 @@ class Solution:
         """Every parameter by name, with the unknowns at their inferred values."""
         values = self.problem.values | self.network.parameters
         return {name: np.array(v) if np.ndim(v) else float(v) for name, v in values.items()}
+
+    def __call__(self, /, **coordinates: Any) -> dict[str, np.ndarray]:
+        """The fields by name, as in `solution(x=xs, t=0.5)["u"]`.
+
+        The coordinates broadcast. The components of a vector coordinate or field come last. If a
+        coordinate is left out, so are the fields that depend on it. Points wrap around a periodic
+        axis, and are otherwise refused outside the domain.
+        """
+        return evaluation.fields_at(self.problem, self.network, coordinates)
+
+    def evaluate(self, fn: Callable[..., Any], /, **coordinates: Any) -> Any:
+        """Any expression at points, as in `evaluate(lambda u, x: d(u, x), x=xs, t=0.5)`.
+
+        `fn` is written as an equation is, and can use `normal` and `dn` where the points lie on
+        a face. The result has the points' shape and then the expression's: a list is stacked, and
+        a dict gives a dict. Coordinates that it does not depend on can be left out.
+        """
+        return evaluation.evaluate(self.problem, self.network, fn, coordinates)
+
+    def integrate(self, fn: Callable[..., Any], /, where: Where = None, **coordinates: Any) -> Any:
+        """The integral of an expression over every coordinate that is not given, time included.
+
+        `integrate(lambda u: u, t=ts)` is the total of u at each time, and
+        `integrate(lambda u: dn(u), "x_max")` the flux through a side, summed over time.
+
+        where: a boundary part, a list of them or a predicate, as in a condition; then `fn` can
+            use `normal` and `dn`. In one dimension a part is a point, of measure one. Left out,
+            the integral is over the interior.
+        coordinates: values to hold fixed. They broadcast, and give one integral each.
+
+        The rule is composite Gauss–Legendre in up to three dimensions, and quasi-random in more.
+        A jump, such as the edge of a predicate, is located only to the spacing of the nodes.
+        """
+        return evaluation.integrate(self.problem, self.network, fn, where, coordinates)
