@@ -1,0 +1,164 @@
+"""How far a gradient can travel through a trace, read from its operations and not its numbers.
+
+Each value carries a *flow*: for every source that it depends on, the best path from there.
+Whatever is in doubt counts as open.
+"""
+
+import enum
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+
+from .errors import ProblemError
+from .notation.expression import Expression, Node
+from .notation.graph import CALLS
+from .notation.jaxprs import Operation, Program, Variable
+
+POINT = "<point>"  # the source that is differentiated forwards; all others are in reverse
+
+FLAT = {"round", "floor", "ceil", "sign", "stop_gradient", "bitcast_convert_type"}
+FLAT_CALLS = {"floor_divide", "trunc", "argsort", "searchsorted", "digitize"}  # of jax.numpy
+CALLBACKS = {"pure_callback", "io_callback"}
+COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge", "is_finite"}
+
+
+class State(enum.IntEnum):
+    """Where paths meet, the highest holds."""
+
+    CUT = 0  # the gradient is zero
+    OPEN = 1
+    BROKEN = 2  # JAX cannot take the gradient
+
+
+class Path(NamedTuple):
+    state: State
+    cause: str = ""
+
+
+OPEN = Path(State.OPEN)
+Flow = dict[Hashable, Path]
+
+
+def join(flows: Iterable[Flow]) -> Flow:
+    joined: Flow = {}
+    for flow in flows:
+        for source, path in flow.items():
+            joined[source] = max(path, joined.get(source, path))
+    return joined
+
+
+def through_program(program: Program, inputs: Sequence[Flow]) -> list[Flow]:
+    known = dict(zip(program.inputs, inputs, strict=True))
+    for operation, variables, outputs in program.steps:
+        flows = [known.get(variable, {}) for variable in variables]
+        if any(flows):
+            known.update(zip(outputs, _step(operation, flows, variables, outputs), strict=True))
+    return [known.get(variable, {}) for variable in program.outputs]
+
+
+def through_expression(expression: Expression, source_of: Callable[[Node], Hashable]) -> Flow:
+    """The flow into all the outputs. `source_of` names a leaf, or gives None to ignore it."""
+    flows: list[Flow] = []
+    for node in expression.nodes:
+        inputs = [flows[i] for i in node.inputs]
+        if not isinstance(node.source, Operation):
+            source = source_of(node)
+            flows.append(join([*inputs, {} if source is None else {source: OPEN}]))
+        elif any(inputs):
+            operands = [expression.nodes[i] for i in node.inputs]
+            inner = _inside(node.source, inputs, operands)
+            flows.append(inner[node.result] if inner else _plain(node.source, inputs, node.dtype))
+        else:
+            flows.append({})
+    return join(flows[i] for i in expression.outputs)
+
+
+def _step(
+    operation: Operation, flows: list[Flow], inputs: list[Variable], outputs: list[Variable]
+) -> list[Flow]:
+    inner = _inside(operation, flows, inputs)
+    return inner or [_plain(operation, flows, output.dtype) for output in outputs]
+
+
+def _plain(operation: Operation, flows: list[Flow], dtype: Any) -> Flow:
+    """A result that depends on every operand. A custom rule is trusted, and never opened."""
+    flow, name = join(flows), operation.name
+    if name in CALLBACKS and any(path.state != State.CUT for path in flow.values()):
+        raise ProblemError(
+            f"it calls {name} on a value that must be differentiated, and a callback has no "
+            "derivative. Write that part in jax.numpy, or give it one with jax.custom_jvp."
+        )
+    if name in CALLS and operation.params.get("name") in FLAT_CALLS:
+        return _cut(flow, operation.params["name"])
+    if dtype is not None and not jnp.issubdtype(dtype, jnp.inexact):
+        if name == "convert_element_type":
+            name = "a cast to bool" if dtype == jnp.bool_ else "an integer cast"
+        return _cut(flow, "a comparison" if name in COMPARISONS else name)
+    if name in FLAT and not (name == "sign" and jnp.issubdtype(dtype, jnp.complexfloating)):
+        return _cut(flow, name)
+    if name == "custom_vjp_call":
+        return _break(flow, "custom_vjp", [POINT])
+    return flow
+
+
+def _inside(operation: Operation, flows: list[Flow], inputs: Sequence[Any]) -> list[Flow] | None:
+    """The results of an operation whose sub-programs can be followed."""
+    if operation.name in CALLS and operation.params.get("name") not in FLAT_CALLS:
+        return through_program(operation.bodies[0], flows)
+    if operation.name == "cond":
+        branches = [through_program(body, flows[1:]) for body in operation.bodies]
+        return [join([flows[0], *cases]) for cases in zip(*branches, strict=True)]
+    if operation.name == "scan":
+        return _scan(operation.bodies[0], flows, inputs)
+    if operation.name == "while":
+        return _while(operation.bodies, flows)
+    return None
+
+
+def _scan(body: Program, flows: list[Flow], inputs: Sequence[Any]) -> list[Flow]:
+    """The operands are constants, carries, then the sequences, which lose an axis inside."""
+    end = sum(outer.shape == inner.shape for outer, inner in zip(inputs, body.inputs, strict=True))
+
+    def can_carry(count: int) -> bool:
+        pairs = zip(body.inputs[end - count : end], body.outputs, strict=False)
+        return all((a.shape, a.dtype) == (b.shape, b.dtype) for a, b in pairs)
+
+    # JAX's versions count the carries in different ways, so allow each count that the types do.
+    counts = filter(can_carry, range(min(end, len(body.outputs)) + 1))
+    results = [_repeat(body, flows, range(end - count, end)) for count in counts]
+    return [join(cases) for cases in zip(*results, strict=True)]
+
+
+def _while(bodies: list[Program], flows: list[Flow]) -> list[Flow]:
+    """The operands are the test's constants, the body's, then the carries."""
+    body = max(bodies, key=lambda each: [v.dtype for v in each.outputs] != [jnp.dtype(bool)])
+    own, count = flows[len(flows) - len(body.inputs) :], len(body.outputs)
+    results = _repeat(body, own, range(len(own) - count, len(own)))
+    test = _cut(join(flows), "a comparison")
+    return [
+        _break(flow := join([start, result, test]), "while_loop", flow.keys() - {POINT})
+        for start, result in zip(own[len(own) - count :], results, strict=True)
+    ]
+
+
+def _repeat(body: Program, inputs: list[Flow], carries: range) -> list[Flow]:
+    """Feed the first results back into the carries until nothing changes."""
+    inputs = list(inputs)
+    while True:
+        results, before = through_program(body, inputs), list(inputs)
+        for i, result in zip(carries, results, strict=False):
+            inputs[i] = join([inputs[i], result])
+        if inputs == before:
+            return results
+
+
+def _cut(flow: Flow, cause: str) -> Flow:
+    cut = Path(State.CUT, cause)
+    return {source: path if path.state == State.CUT else cut for source, path in flow.items()}
+
+
+def _break(flow: Flow, cause: str, sources: Iterable[Hashable]) -> Flow:
+    return flow | {
+        source: Path(State.BROKEN, cause) for source in sources if flow.get(source) == OPEN
+    }
