@@ -1,0 +1,82 @@
+"""What the terms depend on.
+
+The nodes of an expression tell what it may depend on, and the probe what it surely does.
+"""
+
+import copy
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from ..lowering import Group
+from ..lowering.system import order_along
+from ..notation.expression import Coordinate, Expression, Node, Order, Read, ancestors
+from ..preparation import Setup
+from ..probe import Probe, Response
+from ..problem import Problem
+
+ABSENT = -1  # the order of an output that a row does not depend on
+
+
+def nodes_by_term(group: Group) -> dict[str, list[Node]]:
+    nodes, outputs = group.expression.nodes, group.expression.outputs
+    return {
+        name: [nodes[i] for i in ancestors(nodes, [output])]
+        for name, output in zip(group.names, outputs, strict=True)
+    }
+
+
+def reads(nodes: Iterable[Node]) -> list[Read]:
+    return [node.source for node in nodes if isinstance(node.source, Read)]
+
+
+def is_local(expression: Expression) -> bool:
+    """Whether fields are read only at the point itself."""
+    return all(
+        expression.nodes[i].source == Coordinate(axis)
+        for site in expression.sites
+        for axis, i in enumerate(site)
+    )
+
+
+def degrees(problem: Problem, orders: Sequence[Order], axis: int) -> np.ndarray:
+    return np.array([order_along(order, axis, problem.domain.space) for order in orders], int)
+
+
+def probe_at(probe: Probe, samples: dict[int, tuple[np.ndarray, np.ndarray]]) -> Probe:
+    """With other points and tags for some groups. Their number is kept, so nothing compiles."""
+    moved = copy.copy(probe)
+    moved.samples = [samples.get(g, sample) for g, sample in enumerate(probe.samples)]
+    return moved
+
+
+def varied_parameters(setup: Setup, step: float) -> dict[str, np.ndarray]:
+    """With the unknowns off their guesses, since a guess of zero can hide a whole term."""
+    values = setup.problem.values
+    moved = {n: np.asarray(values[n] + step * size) for n, size in setup.scales.unknowns.items()}
+    return values | moved
+
+
+def trials(setup: Setup, probe: Probe) -> list[tuple[Response, ...]]:
+    """For each group, its responses to fields of many sizes, of either sign."""
+    offset, scale = setup.scales.offset, setup.scales.scale
+    one = np.ones_like(scale)
+    fields = [(offset, scale), (offset + scale / 2, scale / 100), (offset - scale / 2, scale / 100)]
+    fields += [(size * one, size * one / 2) for size in (1e-6, 0.5, 1e6)]
+    responses = [probe(probe.jets(*field), setup.problem.values) for field in fields]
+    responses.append(probe(probe.jets(offset, scale), varied_parameters(setup, 0.3)))
+    return list(zip(*responses, strict=True))
+
+
+def matching(orders: np.ndarray) -> np.ndarray | None:
+    """Each output's order when it has an equation of its own, at the greatest total order.
+
+    That total is the number of conditions that a system takes (Pryce, 2001). `orders` is
+    [row, output]. None if some output is left without an equation.
+    """
+    from scipy.optimize import linear_sum_assignment  # slow to import, and seldom needed
+
+    cost = np.where(orders == ABSENT, orders.clip(0).sum() + 1, -orders)
+    outputs, rows = linear_sum_assignment(cost.T)
+    matched = orders[rows, outputs]
+    return matched if (matched != ABSENT).sum() == orders.shape[1] else None
