@@ -32,17 +32,22 @@ def fields_at(problem: Problem, model: Model, given: Mapping[str, Any]) -> dict[
         fields = [field for field, axes in problem.axes.items() if set(axes) <= known]
         if not fields:
             _require(problem.domain, given, min(problem.axes.values(), key=len))
-        points, shape = gather(problem, given, fields)
-    (values,) = _in_chunks(_outputs, model, points)
+        points, shape = _gather(problem, given, fields)
+    values = outputs_at(model, points)
     columns = {field: problem.columns[field] for field in fields}
     return {f: values[:, c.ravel()].reshape(shape + c.shape) for f, c in columns.items()}
+
+
+def outputs_at(model: Model, points: np.ndarray) -> np.ndarray:
+    """From [n, input] to [n, output], unchecked."""
+    return _in_chunks(_outputs, model, points)[0]
 
 
 def evaluate(problem: Problem, model: Model, fn: Any, given: Mapping[str, Any]) -> Any:
     with blame("evaluate"):
         quantity = Quantity.of(problem, model, fn)
         _require(problem.domain, given, quantity.axes)
-        points, shape = gather(problem, given, quantity.fields)
+        points, shape = _gather(problem, given, quantity.fields)
         normals = _normals(problem.domain, points) if quantity.needs_normal else points
     return quantity.arrange(quantity(points, normals), shape)
 
@@ -59,7 +64,7 @@ def integrate(
                 "only a boundary has a normal. Name the part, as in integrate(fn, 'x_min')."
             )
         selection = None if where is None else Selection(problem, where, _periodic(problem))
-        places, shape = gather(problem, given, quantity.fields)
+        places, shape = _gather(problem, given, quantity.fields)
         fixed = sorted(_axes(domain, given))
         whole = selection.faces if selection else domain.interior()
         region = whole.section({axis: domain.lower[axis] for axis in fixed})
@@ -149,7 +154,7 @@ class Quantity:
         return arrays[0] if self.keys is None else dict(zip(self.keys, arrays, strict=True))
 
 
-def gather(
+def _gather(
     problem: Problem, given: Mapping[str, Any], fields: Collection[str]
 ) -> tuple[np.ndarray, tuple[int, ...]]:
     """Points [n, input] in the domain, and their shape. Other coordinates take their middle."""

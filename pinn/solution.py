@@ -1,8 +1,10 @@
 """What `solve` returns."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any
+import os
+import textwrap
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,6 +12,9 @@ from . import evaluation
 from .model import Model
 from .problem import Problem
 from .terms import Where
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -83,3 +88,65 @@ class Solution:
         A jump, such as the edge of a predicate, is located only to the spacing of the nodes.
         """
         return evaluation.integrate(self.problem, self.network, fn, where, coordinates)
+
+    def plot(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        /,
+        *,
+        fields: str | Sequence[str] | None = None,
+        **coordinates: Any,
+    ) -> "Figure":
+        """Draw the fields and their estimated errors, as curves, maps or snapshots.
+
+        path: a file to save the picture to. Left out, the figure belongs to pyplot, so a notebook
+            or `plt.show()` shows it.
+        fields: the fields or components to draw, such as "p" or ["u", "phi[0]"].
+        coordinates: values to cut the domain at, as in `plot(t=0.5)`. Where more than two axes of
+            space remain, the later ones are cut through their middle.
+        """
+        from .plots import plot_fields
+
+        if fields is not None and "fields" in self.problem.domain.coordinates:
+            coordinates, fields = coordinates | {"fields": fields}, None
+        return plot_fields(self, path, [fields] if isinstance(fields, str) else fields, coordinates)
+
+    def plot_history(self, path: str | os.PathLike[str] | None = None, /) -> "Figure":
+        """Draw the loss, each term's share of it, and the error estimate, against the step."""
+        from .plots import plot_history
+
+        return plot_history(self, path)
+
+    def __repr__(self) -> str:
+        inferred = {name: self.parameters[name] for name in self.problem.unknowns}
+        rows = {
+            "estimated error": ", ".join(f"{n} {e:.1e}" for n, e in self.error_estimates.items()),
+            "undetermined": "; ".join(f"{n}: {what}" for n, what in self.undetermined.items()),
+            "inferred": ", ".join(f"{n} = {_brief(value)}" for n, value in inferred.items()),
+            "cost": _cost(self.stats),
+        }
+        lines = [f"Solution: {self.status}"]
+        lines += [_wrap("  ", line) for line in self.message.splitlines()]
+        lines += [_wrap(f"  {title:<17}", text) for title, text in rows.items() if text]
+        return "\n".join(lines)
+
+
+def _wrap(start: str, text: str) -> str:
+    indent = " " * len(start)
+    return textwrap.fill(
+        text, 100, initial_indent=start, subsequent_indent=indent, break_on_hyphens=False
+    )
+
+
+def _brief(value: Any) -> str:
+    return np.array2string(np.asarray(value), formatter={"all": "{:.6g}".format}, threshold=8)
+
+
+def _cost(stats: dict[str, Any]) -> str:
+    forms = {
+        "steps": "{:,} steps",
+        "time": "{:.1f} s",
+        "compile_time": "{:.1f} s of it compiling",
+        "weights": "{:,} weights",
+    }
+    return ", ".join(form.format(stats[key]) for key, form in forms.items() if key in stats)

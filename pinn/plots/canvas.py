@@ -1,0 +1,87 @@
+"""Figures that behave in scripts, in notebooks and without a screen."""
+
+import io
+import math
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import matplotlib
+from matplotlib import pyplot
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.ticker import ScalarFormatter
+
+from ..errors import ProblemError
+
+if TYPE_CHECKING:
+    from ..solution import Solution
+
+Path = str | os.PathLike[str] | None
+DPI = 150
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # users' names are not TeX
+
+
+class Picture(Figure):
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, bytes]:
+        # As a cell's result it is being shown now, so pyplot must not show it again afterwards.
+        if "inline" in matplotlib.get_backend():
+            pyplot.close(self)
+        self.savefig(png := io.BytesIO(), format="png")
+        return {"image/png": png.getvalue()}
+
+
+def new_figure(path: Path, width: float, height: float) -> Figure:
+    """One that is bound for a file stays out of pyplot, which would keep it for ever."""
+    layout = ConstrainedLayoutEngine(w_pad=0.12, h_pad=0.06)
+    if path is not None:
+        return Picture(figsize=(width, height), layout=layout)
+    return pyplot.figure(figsize=(width, height), layout=layout, FigureClass=Picture)
+
+
+def finish(figure: Figure, path: Path, solution: "Solution", notes: Sequence[str] = ()) -> Figure:
+    estimate = solution.error_estimate
+    measured = not math.isnan(estimate)
+    verdict = f"estimated relative error {estimate:.1e}" if measured else "no error estimate"
+    figure.suptitle("\n".join([f"{solution.status}: {verdict}", *notes]), **PLAIN)
+    if path is not None:
+        figure.savefig(path, dpi=DPI)
+    return figure
+
+
+def check_path(path: str | os.PathLike[str]) -> None:
+    """Refuse a file that a picture could not be saved to, and leave it as it was."""
+    try:
+        Figure(figsize=(1, 1)).savefig(io.BytesIO(), format=os.path.splitext(path)[1][1:])
+    except (ValueError, RuntimeError):
+        raise ProblemError(
+            f"cannot save a picture in the format of {path}. End its name in .png, .pdf or .svg."
+        ) from None
+    existed = os.path.lexists(path)
+    try:
+        open(path, "ab").close()
+    except OSError as error:
+        raise ProblemError(f"cannot write {path}: {error.strerror}. Choose another file.") from None
+    if not existed:
+        os.remove(path)
+
+
+def label(axes: Axes, x: str, y: str, title: str = "") -> None:
+    axes.set_xlabel(x, **PLAIN)
+    axes.set_ylabel(y, **PLAIN)
+    axes.set_title(title, fontsize="medium", **PLAIN)
+
+
+def legend(axes: Axes, names: Sequence[str], **options: Any) -> None:
+    # Named afterwards, since Matplotlib drops a label that starts with an underscore.
+    box = axes.legend(axes.lines, ["line"] * len(names), fontsize="small", **options)
+    for text, name in zip(box.get_texts(), names, strict=True):
+        text.set(text=name, **PLAIN)
+
+
+def full_digits() -> ScalarFormatter:
+    """Ticks that read 101325.5, and not 0.5 with +1.01325e5 in a corner."""
+    formatter = ScalarFormatter(useOffset=False, useMathText=True)
+    formatter.set_powerlimits((-4, 6))
+    return formatter

@@ -1,0 +1,149 @@
+import dataclasses
+import subprocess
+import sys
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from matplotlib import pyplot
+from numpy.testing import assert_allclose
+
+from pinn import Box, Field, ProblemError, Time
+from tests.test_solution import exact
+
+
+@pytest.fixture(autouse=True)
+def headless():
+    pyplot.switch_backend("agg")
+    yield
+    pyplot.close("all")
+
+
+def with_errors(solution):
+    return dataclasses.replace(solution, _error_map=lambda p: -1e-6 * p[:, :1] * np.ones(9))
+
+
+def titles(figure):
+    return [axes.get_title() for axes in figure.axes]
+
+
+@pytest.fixture(scope="module")
+def room():
+    domain = Box(x=(0, 2), y=(0, 1), z=(0, 4)) * Time(t=(0, 1))
+    return exact(domain, "u", lambda x, y, z, t: x + 10 * y + z * t)
+
+
+def test_a_curve_shows_the_field_in_full_digits_beside_its_error():
+    figure = with_errors(exact(Box(s=(0, 1)), "u", lambda s: 101325 + s)).plot()
+    figure.draw_without_rendering()
+    field, error = figure.axes
+    s, u = field.lines[0].get_data()
+    assert_allclose(u - 101325, s, atol=1e-9)
+    assert_allclose(error.lines[0].get_ydata(), 1e-6 * s)
+    assert (field.get_xlabel(), field.get_ylabel()) == ("s", "u")
+    assert any("101325.4" in tick.get_text() for tick in field.get_yticklabels())
+    assert figure.get_suptitle() == "converged: estimated relative error 2.0e-06"
+
+
+@pytest.mark.parametrize(("length", "aspect"), [(2, 1), (20, "auto")])
+def test_maps_keep_their_shape_unless_elongated(length, aspect):
+    domain = Box(x=(0, length), y=(0, 1))
+    figure = exact(domain, ["u", "v"], lambda x, y: [x - 1e-2, y - 0.25]).plot()
+    u, v = (axes.images[0] for axes in figure.axes)
+    assert figure.axes[0].get_aspect() == aspect
+    assert u.origin == "lower" and u.get_extent() == [0, length, 0, 1]
+    assert_allclose(u.get_array()[0, [0, -1]], [0, length], atol=0.05)
+    assert_allclose(v.get_array()[[0, -1], 0], [-0.25, 0.75], atol=0.01)
+    assert (u.cmap.name, v.cmap.name, v.norm(0.0)) == ("viridis", "RdBu_r", 0.5)
+    assert v.colorbar.ax.get_ylabel() == "v"
+
+
+def test_space_and_time_get_a_map_and_profiles_and_a_source_its_own_curve():
+    formulas = {"u": lambda t, x: x * t, "q": lambda x: x}
+    solution = exact(Time(_t=(0, 2)) * Box(x=(0, 1)), ["u", Field("q", of="x")], formulas)
+    field, profiles, error, source, _ = with_errors(solution).plot().axes
+    assert (field.get_xlabel(), field.get_ylabel()) == ("x", "_t")
+    assert profiles.get_legend().get_texts()[-1].get_text() == "_t = 2"
+    x, u = profiles.lines[-1].get_data()
+    assert_allclose(u, 2 * x)
+    assert_allclose(error.images[0].get_clim(), [0, 2e-6], rtol=0.01)
+    assert len(source.lines) == 1 and not source.images
+
+
+def test_more_dimensions_get_snapshots_of_a_slice(room):
+    figure = with_errors(room).plot()
+    assert titles(figure) == [
+        *(f"u at t = {t}" for t in (0, 0.5, 1)),
+        "estimated error in u at t = 1",
+    ]
+    assert "slice at z = 2" in figure.get_suptitle()
+    first, _, last = (axes.images[0] for axes in figure.axes[:3])
+    assert_allclose(last.get_array() - first.get_array(), 2)
+    assert first.get_clim() == last.get_clim()
+
+
+def test_given_coordinates_cut_the_domain(room):
+    figure = room.plot(x=1, y=0, t=0.5)
+    z, u = figure.axes[0].lines[0].get_data()
+    assert_allclose(u, 1 + z / 2)
+    assert "x = 1, y = 0, t = 0.5" in figure.get_suptitle()
+
+
+def test_components_are_capped_and_can_be_chosen():
+    solution = exact(Time(t=(0, 1)), Field("u", shape=(9,)), lambda t: t * jnp.arange(9))
+    assert "6 of 9 components" in solution.plot().get_suptitle()
+    (axes,) = solution.plot(fields="u[8]").axes
+    assert axes.lines[0].get_ydata()[-1] == 8
+
+
+def test_a_coordinate_may_be_called_fields_or_path():
+    solution = exact(Box(x=(0, 1), fields=(0, 1), path=(0, 1)), "u", lambda x, a, b: a + 2 * b)
+    assert_allclose(solution.plot(fields=1, path=1).axes[0].lines[0].get_ydata(), 3)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"fields": ["w"]}, "'w' is not a field"),
+        ({"s": 0}, "'s' is not a coordinate"),
+        ({"t": 3}, "t = 3 is outside"),
+        ({"x": 0, "y": 0, "z": 0, "t": 0}, "nothing to draw"),
+    ],
+)
+def test_bad_options_are_named_and_leave_no_figure(room, options, message):
+    with pytest.raises(ProblemError, match=message):
+        room.plot(**options)
+    assert not pyplot.get_fignums()
+
+
+def test_constant_and_undefined_fields_are_saved_without_pyplot(tmp_path):
+    solution = exact(Box(x=(0, 1), y=(0, 1)), ["u", "v"], lambda x, y: [0 * x, jnp.log(x - 2)])
+    figure = dataclasses.replace(solution, error_estimates={}).plot(tmp_path / "u.png")
+    assert (tmp_path / "u.png").read_bytes().startswith(b"\x89PNG")
+    assert "no error estimate" in figure.get_suptitle()
+    assert not pyplot.get_fignums()
+
+
+def test_a_figure_shown_as_a_notebook_result_is_not_shown_again(room, monkeypatch):
+    figure = room.plot(x=0, y=0, z=0)
+    assert pyplot.get_fignums() == [figure.number]
+    monkeypatch.setattr("matplotlib.get_backend", lambda: "inline")
+    assert figure._repr_mimebundle_()["image/png"].startswith(b"\x89PNG")
+    assert not pyplot.get_fignums()
+
+
+def test_the_history_shows_terms_by_their_plain_names(room, tmp_path):
+    name, loss = r"_cost in $\bad{$", np.array([1, 0.1, 0.01])
+    columns = {"step": np.arange(3), "time": loss, "loss": loss, name: loss / 2, "met": 0 * loss}
+    history = columns | {"error_estimate": np.array([np.nan, 0.3, np.nan])}
+    figure = dataclasses.replace(room, history=history).plot_history(tmp_path / "history.svg")
+    losses, estimates = figure.axes
+    assert [text.get_text() for text in losses.get_legend().get_texts()] == ["total", name, "met"]
+    assert_allclose(losses.lines[1].get_ydata(), loss / 2)
+    assert estimates.lines[0].get_xydata().tolist() == [[1, 0.3]]
+    assert len(room.plot_history(tmp_path / "empty.png").axes) == 1
+
+
+def test_matplotlib_is_imported_only_to_plot():
+    code = "import sys, pinn.solution; sys.exit('matplotlib' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
