@@ -1,17 +1,28 @@
 """Checks before training. Each would sooner miss a mistake than refuse a valid problem."""
 
+import numpy as np
+
 from ..model import Model
 from ..preparation import Setup
+from .coefficients import check_coefficients
+from .corners import check_corners
+from .excess import check_excess
 from .finite import check_finite, first_bad_point
+from .shortage import check_shortage
 from .smoothness import check_smoothness
 from .usage import check_usage
 
 __all__ = ["check_finite", "check_model", "check_problem", "check_smoothness", "first_bad_point"]
 
 
+@np.errstate(all="ignore")  # made-up fields may overflow, or leave a logarithm's domain
 def check_problem(setup: Setup) -> None:
     """Refuse, or warn of, the mistakes that show without a network."""
     check_usage(setup)
+    check_excess(setup)
+    check_shortage(setup)
+    check_coefficients(setup)
+    check_corners(setup)
 
 
 def check_model(setup: Setup, model: Model) -> None:

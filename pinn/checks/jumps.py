@@ -20,11 +20,13 @@ SAMPLES = 128  # along a line at first
 PARTS = 16  # then across each suspect cell, so that the function always sees as many points
 MARGIN = 1e-4  # of a line, left out at each end: a jump on the boundary is not crossed
 
+Measure = Callable[[np.ndarray, np.ndarray], np.ndarray]  # points, their lines → [point, column]
+
 
 class Jump(NamedTuple):
     point: np.ndarray
     column: int  # the one that jumps most
-    change: np.ndarray  # of every column, in units of its size
+    change: np.ndarray  # of every column
 
 
 def can_jump(program: Program, names: Collection[str]) -> bool:
@@ -64,8 +66,15 @@ def lines(domain: Domain, axes: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
     return domain.lower + starts * length, domain.lower + ends * length
 
 
+def magnitudes(function: Measure, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """[point, column], at even steps along the lines; zero where not finite."""
+    points = np.linspace(starts, ends, SAMPLES, axis=1).reshape(-1, starts.shape[1])
+    values = function(points, np.repeat(np.arange(len(starts)), SAMPLES))
+    return np.where(np.isfinite(values), np.abs(values), 0)
+
+
 def find_jumps(
-    function: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    function: Measure,
     starts: np.ndarray,
     ends: np.ndarray,
     threshold: Any,
@@ -73,8 +82,7 @@ def find_jumps(
 ) -> list[Jump]:
     """Jumps of more than `threshold`, by column, the largest first.
 
-    `function` takes points and the line of each, and gives [point, column]. A steep slope is no
-    jump: its change spreads over the parts of a cell, once the cell is small enough.
+    A steep slope is no jump: its change spreads over the parts of a cell that is small enough.
     """
 
     def changes(line: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -94,23 +102,26 @@ def find_jumps(
     moving = starts != ends
     reach = np.maximum(np.abs(starts), np.abs(ends))[moving] / np.abs(ends - starts)[moving]
     finest = 8 * np.finfo(dtype).eps * reach.max()
+    history = []  # the change over the chosen part, in each round
     while True:
         width /= PARTS - 1
         change = changes(line, low[:, None] + width * np.arange(PARTS))
         if not (np.abs(change) > threshold).any():
             return []
-        change -= np.median(change, axis=1, keepdims=True)
-        score = (np.abs(change) / threshold).max(axis=2)
+        score = (np.abs(change - np.median(change, axis=1, keepdims=True)) / threshold).max(axis=2)
         part = score.argmax(axis=1)
+        history.append(np.abs(change[each, part]))
         low = low + width * part
         if width / (PARTS - 1) < finest:
             break
 
+    # A jump stands alone, unlike a pole, and does not shrink with its cell, unlike rounding.
+    earlier = (history[-3:][0] / threshold).max(axis=1)
     second, first = np.sort(score, axis=1)[:, -2:].T
     points = starts[line] + low[:, None] * (ends - starts)[line]
-    change = np.abs(change[each, part])
+    change = history[-1]
     return [
         Jump(points[i], int((change[i] / threshold).argmax()), change[i])
         for i in np.argsort(-first)
-        if first[i] > max(1, 10 * second[i])
+        if first[i] > max(1, 10 * second[i], earlier[i] / 2)
     ]

@@ -18,13 +18,14 @@ from ..notation.jaxprs import trace
 from ..precision import precision
 from ..preparation import Setup
 from ..probe import QUICK_COMPILE
-from .jumps import KINKS, Jump, can_jump, find_jumps, lines
+from .jumps import KINKS, Jump, can_jump, find_jumps, lines, magnitudes
 from .structure import nodes_by_term, reads
 
 LINES = 16
 KINK = 1e-3  # of a derivative's size: the least jump that counts
 
 
+@np.errstate(all="ignore")
 def check_smoothness(setup: Setup, model: Model, threshold: float = 1e-4) -> str | None:
     """Refuse a network with a kink, where a term would need a derivative that does not exist.
 
@@ -54,10 +55,7 @@ def check_smoothness(setup: Setup, model: Model, threshold: float = 1e-4) -> str
         def search(least: np.ndarray) -> list[Jump]:
             return find_jumps(measure, starts, ends, least.ravel(), setup.dtype)
 
-        line = np.repeat(np.arange(LINES), 128)
-        spots = np.resize(np.linspace(0, 1, 128), len(line))[:, None]
-        sample = measure(starts[line] + spots * (ends - starts)[line], line)
-        typical = np.median(np.abs(np.nan_to_num(sample)), axis=0).reshape(count, size)
+        typical = np.quantile(magnitudes(measure, starts, ends), 0.9, axis=0).reshape(count, size)
         eps = np.finfo(setup.dtype).eps
         rounding = np.sqrt(eps) + 16 * eps * typical[0]
         is_value = np.arange(count)[:, None] == 0

@@ -39,8 +39,18 @@ def is_local(expression: Expression) -> bool:
     )
 
 
-def degrees(problem: Problem, orders: Sequence[Order], axis: int) -> np.ndarray:
-    return np.array([order_along(order, axis, problem.domain.space) for order in orders], int)
+def by_degree(
+    problem: Problem, orders: Sequence[Order], slopes: np.ndarray, axis: int
+) -> np.ndarray:
+    """From [..., order, output] to [..., degree, output]: sums by the degree along one axis."""
+    degrees = np.array([order_along(order, axis, problem.domain.space) for order in orders], int)
+    return (degrees == np.arange(degrees.max(initial=0) + 1)[:, None]) @ slopes
+
+
+def rank(rows: np.ndarray) -> np.ndarray:
+    """Of [..., row, column], whatever the size of each row."""
+    size = np.abs(rows).max(axis=-1, keepdims=True)
+    return np.linalg.matrix_rank(rows / np.where(size > 0, size, 1), tol=1e-9)
 
 
 def probe_at(probe: Probe, samples: dict[int, tuple[np.ndarray, np.ndarray]]) -> Probe:

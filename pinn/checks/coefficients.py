@@ -1,0 +1,105 @@
+"""A derivative taken across a jump. Its delta is lost, so a wrong answer has no residual."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..errors import ProblemError
+from ..geometry import Patches
+from ..lowering import Layout
+from ..lowering.scope import flat_residual
+from ..notation.expression import Expression
+from ..precision import precision
+from ..preparation import Setup
+from ..probe import QUICK_COMPILE
+from .jumps import STEPS, find_jumps, lines, magnitudes, nodes_can_jump
+from .sides import conditions, opposite_points
+from .structure import reads
+
+LINES = 48  # for each operand
+MOST_OPERANDS = 12  # with many axes, more would only be the same again
+JUMP = 1e-4  # of the operand's size
+
+
+def check_coefficients(setup: Setup) -> None:
+    written = dict.fromkeys(setup.probe.groups[0].differentiated)
+    suspects = [each for each in written if nodes_can_jump(each[1], STEPS)][:MOST_OPERANDS]
+    if not suspects:
+        return
+    domain, reached = setup.problem.domain, _reached(setup)
+    for term, operand, axis in suspects:
+        for point in _jumps(setup, operand, axis, *reached):
+            if not _is_joined(setup, operand, axis, point[axis]):
+                label = domain.labels[axis]
+                raise ProblemError(
+                    f"{term}: it takes a derivative along {label} of an expression that jumps at "
+                    f"{domain.describe(point)}. The derivative misses the jump, so a wrong answer "
+                    "would have no residual. Use the flux form: add a field q for what is "
+                    f"differentiated, as in q - k * d(u, {label}) and d(q, {label}). Or smooth the "
+                    "jump with jnp.tanh."
+                )
+
+
+def _jumps(
+    setup: Setup, operand: Expression, axis: int, low: np.ndarray, high: np.ndarray
+) -> list[np.ndarray]:
+    """Where an operand jumps, for made-up fields that rise from `low` to `high`."""
+    problem, scales = setup.problem, setup.scales
+    starts, ends = lines(problem.domain, [axis] * LINES)
+    group = dataclasses.replace(setup.probe.groups[0], expression=operand)
+    # The same at every site, since two sites may be one place.
+    pattern = np.random.default_rng(0).uniform(-1, 1, (LINES, 1, *setup.probe.shape(group)[1:]))
+    jets = np.repeat(pattern * setup.probe.units(group, scales.scale), len(operand.sites), axis=1)
+
+    def measure(points: np.ndarray, line: np.ndarray) -> np.ndarray:
+        jet = jets[line]
+        if () in operand.orders:
+            share = (points - starts[line])[:, axis] / (ends - starts)[line, axis]
+            jet[:, :, operand.orders.index(())] = (low + share[:, None] * (high - low))[:, None]
+        with precision("float64"):
+            return np.asarray(_values(Layout.of(problem), operand, points, problem.values, jet))
+
+    size = np.quantile(magnitudes(measure, starts, ends), 0.99, axis=0)
+    least = np.where(size > 0, JUMP * size, np.finfo(float).tiny ** 0.5)
+    return [jump.point for jump in find_jumps(measure, starts, ends, least)]
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1), compiler_options=QUICK_COMPILE)
+def _values(layout: Layout, operand: Expression, points: Any, parameters: Any, jets: Any) -> Any:
+    def one(point: jax.Array, jet: jax.Array) -> jax.Array:
+        return flat_residual(layout.apply(operand, point, jnp.zeros_like(point), parameters, jet))
+
+    return jax.vmap(one)(points, jets)
+
+
+def _reached(setup: Setup) -> tuple[np.ndarray, np.ndarray]:
+    """For each output, a range of values that the solution surely passes through."""
+    given: list[list[float]] = [[] for _ in setup.problem.outputs]
+    for condition in conditions(setup, *opposite_points(setup.problem.domain)):
+        for (order, output), values in condition.values.items():
+            given[output] += [] if order else values[np.isfinite(values)].tolist()
+    # Where the given values are all one, any constant will do that does not blank the operand.
+    spare = setup.scales.offset + setup.scales.scale / 3
+    ranges = [
+        (min(values), max(values)) if values and np.ptp(values) > 1e-6 * scale else (other, other)
+        for values, other, scale in zip(given, spare, setup.scales.scale, strict=True)
+    ]
+    low, high = np.transpose(ranges)
+    return low, high
+
+
+def _is_joined(setup: Setup, operand: Expression, axis: int, place: float) -> bool:
+    """Whether the operand switches from one field to another where a `Point` ties them."""
+    domain = setup.problem.domain
+    slack = 1e-6 * (domain.upper - domain.lower)[axis]
+    switches = sum(setup.problem.columns[f].size for f in {r.field for r in reads(operand.nodes)})
+    return switches > 1 and any(
+        isinstance(region := group.region, Patches)
+        and group.kind == "section"
+        and np.allclose([region.lower[0, axis], region.upper[0, axis]], place, 0, slack)
+        for group in setup.system.groups
+    )

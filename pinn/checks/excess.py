@@ -1,0 +1,117 @@
+"""Conditions that contradict each other, or are more than the equations can take."""
+
+import numpy as np
+
+from ..errors import ProblemError
+from ..lowering.system import order_along
+from ..preparation import Setup
+from .sides import Condition, conditions, opposite_points, rivals
+from .structure import ABSENT, by_degree, matching, nodes_by_term, rank, reads
+
+AGREEMENT = 1e-4  # of a quantity's typical size
+OVERLAP = 2  # points; a single one may lie in the slack that a predicate leaves for rounding
+WHERE = "A condition with no `where` holds on the whole boundary."
+
+
+def check_excess(setup: Setup) -> None:
+    problem, domain = setup.problem, setup.problem.domain
+    points, normals = opposite_points(domain)
+    found = conditions(setup, points, normals)
+    _check_agreement(setup, found, points, normals)
+    # An unknown, or a field of fewer coordinates, is rightly found from extra conditions.
+    if problem.unknowns or any(len(own) < len(domain.axes) for own in problem.axes.values()):
+        return
+    boundary = [condition for condition in found if condition.kind == "boundary"]
+    if len(boundary) > 1:
+        _check_counts(setup, boundary, points, normals)
+
+
+def _check_agreement(
+    setup: Setup, found: list[Condition], points: np.ndarray, normals: np.ndarray
+) -> None:
+    problem, domain = setup.problem, setup.problem.domain
+    for a, b, (order, output) in rivals(found):
+        first, second = a.values[order, output], b.values[order, output]
+        rate = 2 / (domain.upper - domain.lower)[list(order)]
+        typical = setup.scales.scale[output] * rate.prod()
+        gap = np.nan_to_num(np.abs(first - second) / (typical + 1e-2 * np.abs(first)))
+        if (gap > AGREEMENT).sum() >= OVERLAP:
+            i = gap.argmax()
+            name = problem.outputs[output]
+            what = f"the same derivative of {name}" if order else name
+            fix = f"{WHERE} Give each its own part." if "boundary" in (a.kind, b.kind) else ""
+            raise ProblemError(
+                f"{a.term} and {b.term} both prescribe {what} {_place(setup, normals[i])}, with "
+                f"different values: {_shown(first[i], typical)} and {_shown(second[i], typical)} "
+                f"at {domain.describe(points[i])}. {fix or 'Remove one of them.'}"
+            )
+
+
+def _check_counts(
+    setup: Setup, found: list[Condition], points: np.ndarray, normals: np.ndarray
+) -> None:
+    problem, domain = setup.problem, setup.problem.domain
+    covered = np.any([condition.slopes.any(axis=(1, 2)) for condition in found], axis=0)
+    walled = [a for a in domain.space if not any(a in own for own in problem.periodic.values())]
+    for axis in domain.space:
+        here = np.flatnonzero(normals[:, axis])
+        # Counting by degree makes u = 0 and its derivative along the side one condition.
+        parts = [by_degree(problem, c.orders, c.slopes[here], axis) for c in found]
+        slopes = np.zeros(
+            (len(here), len(parts), max(p.shape[1] for p in parts), len(problem.outputs))
+        )
+        for row, part in enumerate(parts):
+            slopes[:, row, : part.shape[1]] = part
+        enters = slopes.any(axis=2)
+        alone = enters & (enters.sum(axis=2, keepdims=True) == 1)
+        for output in np.flatnonzero((alone.sum(axis=1) > 1).any(axis=0)):
+            orders = _greatest_orders(setup, axis)
+            order = max(orders[:, output].max(), 0)
+            count = rank(slopes[..., output] * alone[:, :, output, None])
+            crowded = (count > max(1, (order + 1) // 2)) & (_both_ends(count) > order)
+            if crowded.sum() < OVERLAP or (matched := matching(orders)) is None:
+                continue
+            crowded &= _both_ends(rank(slopes.reshape(*slopes.shape[:2], -1))) > matched.sum()
+            # Two conditions on some sides may stand in for none on another: a Cauchy problem.
+            bare = ~covered & normals[:, [a for a in walled if a != axis]].any(axis=1)
+            if crowded.sum() >= OVERLAP and bare.sum() < OVERLAP:
+                i, name = crowded.argmax(), problem.outputs[output]
+                terms = dict.fromkeys(
+                    found[row].term for row in np.flatnonzero(alone[i, :, output])
+                )
+                raise ProblemError(
+                    f"{' and '.join(terms)}: {name} has too many conditions "
+                    f"{_place(setup, normals[here[i]])}. At {domain.describe(points[here[i]])} it "
+                    f"has {count[i]}, which makes {_both_ends(count)[i]} with the opposite side, "
+                    f"but its order in {domain.labels[axis]} is {order}. {WHERE} Give each its "
+                    "own part, or remove one. To fix a free constant, use Point."
+                )
+
+
+def _both_ends(count: np.ndarray) -> np.ndarray:
+    return count + np.roll(count, len(count) // 2)
+
+
+def _greatest_orders(setup: Setup, axis: int) -> np.ndarray:
+    """[row, output]: no equation is of a higher order along the axis."""
+    problem, group = setup.problem, setup.system.groups[0]
+    columns, by_term = problem.columns, {}
+    for name, nodes in nodes_by_term(group).items():
+        by_term[name] = orders = np.full(len(problem.outputs), ABSENT)
+        for read in reads(nodes):
+            outputs = columns[read.field]
+            orders[outputs] = orders[outputs].clip(
+                order_along(read.order, axis, problem.domain.space)
+            )
+    return np.array([by_term[name] for name in group.rows])
+
+
+def _place(setup: Setup, normal: np.ndarray) -> str:
+    axis = int(np.flatnonzero(normal)[0])
+    side = (axis, int(normal[axis]))
+    names = [name for name, sides in setup.problem.domain.parts.items() if sides == [side]]
+    return f"on {names[0]}" if names else f"at the {'start' if side[1] < 0 else 'end'}"
+
+
+def _shown(value: float, typical: float) -> str:
+    return f"{value if abs(value) > 1e-9 * typical else 0:.6g}"

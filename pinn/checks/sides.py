@@ -1,0 +1,113 @@
+"""What the conditions say at pairs of points on the sides of the domain, the ends of time too."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ..geometry import Domain, Patches
+from ..geometry.regions import low_discrepancy
+from ..lowering import Group
+from ..notation.expression import Order
+from ..preparation import Setup
+from ..probe import POINTS
+from .jumps import KINKS, nodes_can_jump
+from .structure import is_local, probe_at, varied_parameters
+
+PAIRS = POINTS // 2  # point i is paired with point i + PAIRS
+Side = tuple[int, int]  # an axis, and the sign of the outward normal
+
+
+@dataclasses.dataclass(frozen=True)
+class Condition:
+    """One row of a term. It says nothing at the points where the term does not hold."""
+
+    term: str
+    kind: str
+    orders: tuple[Order, ...]
+    slopes: np.ndarray  # [point, order, output], for typical changes of the jet
+    # For each derivative of an output that the row alone fixes, its value by point, or else NaN.
+    values: dict[tuple[Order, int], np.ndarray]
+
+
+def on_sides(domain: Domain, sides: Sequence[Side]) -> tuple[np.ndarray, np.ndarray]:
+    """Points of the unit cube, with their normals. Those of a pair agree along the other axes."""
+    unit = np.tile(low_discrepancy(PAIRS, len(domain.axes)), (2, 1))
+    axes, signs = np.transpose(sides)
+    normals = np.eye(len(domain.axes))[axes] * signs[:, None]
+    return np.where(normals == 0, unit, normals > 0), normals
+
+
+def opposite_points(domain: Domain) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs that face each other across the domain, with their normals."""
+    axes = np.resize(time_first(domain), PAIRS)
+    unit, normals = on_sides(domain, [(axis, sign) for sign in (-1, 1) for axis in axes])
+    return placed(domain, unit), normals
+
+
+def time_first(domain: Domain) -> list[int]:
+    """The axes, in the order that matters if there are too many to try them all."""
+    return sorted(range(len(domain.axes)), key=lambda axis: axis != domain.time)
+
+
+def placed(domain: Domain, unit: np.ndarray) -> np.ndarray:
+    return domain.lower * (1 - unit) + domain.upper * unit
+
+
+def conditions(
+    setup: Setup, points: np.ndarray, normals: np.ndarray, selected_at: np.ndarray | None = None
+) -> list[Condition]:
+    """Predicates are tried at `selected_at`, if that is given, in place of the points."""
+    groups = {
+        g: group
+        for g, group in enumerate(setup.system.groups)
+        if group.kind in ("boundary", "section")
+        and group.expression.orders
+        and is_local(group.expression)
+    }
+    probe = probe_at(setup.probe, dict.fromkeys(groups, (points, normals)))
+    offset, scale = setup.scales.offset, setup.scales.scale
+    jets = probe.jets(offset, scale), probe.jets(offset, -scale / 2)
+    responses = probe(jets[0], setup.problem.values), probe(jets[1], varied_parameters(setup, 0.3))
+    found = []
+    for g, group in groups.items():
+        holds = _holds(group, points if selected_at is None else selected_at, normals)
+        orders, units = group.expression.orders, probe.units(group, scale)
+        for row, term in enumerate(group.rows):
+            slopes = np.array([r[g].by_jet[:, row, 0] for r in responses])
+            residuals = np.array([r[g].residual[:, row] for r in responses])
+            usable = holds & np.isfinite(slopes).all(axis=(0, 2, 3))
+            slopes = np.where(usable[:, None, None], slopes, 0)
+            linear = np.allclose(slopes[0], slopes[1], rtol=1e-9, atol=0)
+            if not linear and nodes_can_jump(group.expression, KINKS):
+                continue  # perhaps an inequality, which fixes nothing
+            alone = linear & (np.count_nonzero(slopes[0], axis=(1, 2)) == 1)
+            values = {}
+            for o, output in np.argwhere(slopes[0, alone].any(axis=0)).tolist():
+                entries = np.array([jet[g][:, 0, o, output] for jet in jets])
+                first, second = entries - residuals / slopes[:, :, o, output]
+                fixed = alone & (np.abs(first - second) < 1e-6 * units[o, output])
+                values[orders[o], output] = np.where(fixed, first, np.nan)
+            found.append(Condition(term, group.kind, orders, slopes[0] * units, values))
+    return found
+
+
+def rivals(
+    found: Sequence[Condition],
+) -> Iterator[tuple[Condition, Condition, tuple[Order, int]]]:
+    """Pairs of conditions, either way round and each with itself, that fix the same quantity."""
+    fixing: dict[tuple[Order, int], list[Condition]] = {}
+    for condition in found:
+        for quantity in condition.values:
+            fixing.setdefault(quantity, []).append(condition)
+    for quantity, some in fixing.items():
+        yield from ((a, b, quantity) for a, b in itertools.product(some, repeat=2))
+
+
+def _holds(group: Group, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    if group.selection is not None:
+        return group.selection.holds(points, normals)
+    assert isinstance(region := group.region, Patches)
+    fixed = region.lower[0] == region.upper[0]
+    return ((normals != 0) == fixed).all(axis=1) & (points == region.lower)[:, fixed].all(axis=1)
