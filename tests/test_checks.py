@@ -435,7 +435,7 @@ def test_a_jump_is_found_in_single_precision():
 def test_values_that_disagree_at_a_corner_warn_once(case):
     with pytest.warns(ProblemWarning, match="disagree at the corner") as caught:
         check(Problem(*case))
-    assert len(caught) == 1
+    assert [warning.filename for warning in caught] == [__file__]
 
 
 class Custom(eqx.Module):

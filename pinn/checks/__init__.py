@@ -15,14 +15,14 @@ from .usage import check_usage
 __all__ = ["check_finite", "check_model", "check_problem", "check_smoothness", "first_bad_point"]
 
 
-@np.errstate(all="ignore")  # made-up fields may overflow, or leave a logarithm's domain
 def check_problem(setup: Setup) -> None:
     """Refuse, or warn of, the mistakes that show without a network."""
-    check_usage(setup)
-    check_excess(setup)
-    check_shortage(setup)
-    check_coefficients(setup)
-    check_corners(setup)
+    with np.errstate(all="ignore"):  # made-up fields may overflow, or leave a logarithm's domain
+        check_usage(setup)
+        check_excess(setup)
+        check_shortage(setup)
+        check_coefficients(setup)
+        check_corners(setup)
 
 
 def check_model(setup: Setup, model: Model) -> None:
