@@ -71,10 +71,10 @@ def test_a_vector_coordinate_has_a_last_axis():
 
 
 def test_coordinates_may_share_the_names_of_arguments():
-    solution = exact(Box(self=(0, 1), fn=(0, 1)), "u", lambda a, b: a + 2 * b)
-    assert solution(self=0.5, fn=1)["u"] == 2.5
-    assert solution.evaluate(lambda u, fn: d(u, fn), self=0.5, fn=1) == 2
-    assert_allclose(solution.integrate(lambda u: u, fn=1), 2.5)
+    solution = exact(Box(self=(0, 1), coordinates=(0, 1)), "u", lambda a, b: a + 2 * b)
+    assert solution(self=0.5, coordinates=1)["u"] == 2.5
+    assert solution.evaluate(lambda u, self: 2 * d(u, self), self=0.5, coordinates=1) == 2
+    assert_allclose(solution.integrate(lambda u: u, coordinates=1), 2.5)
 
 
 def test_leaving_a_coordinate_out_leaves_what_does_not_need_it(rod):
