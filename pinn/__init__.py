@@ -4,16 +4,62 @@ import os
 
 import jax
 
-if "JAX_ENABLE_X64" not in os.environ:
-    jax.config.update("jax_enable_x64", True)  # so that users' own constants keep their digits
-
 from . import nn
+from .diagnosis import diagnose
 from .errors import ConvergenceWarning, ProblemError, ProblemWarning
 from .fields import Field, Unknown
 from .geometry import Box, Time
+from .low_road import loss
 from .nn.wrappers import freeze
 from .notation.operators import curl, d, div, dn, function, grad, hessian, laplacian
+from .optimizers import LBFGS, GaussNewton, Stage
 from .problem import Problem
 from .sampling import Adaptive, QuasiRandom, Uniform
+from .solution import Solution
+from .solver import solve
 from .terms import Boundary, Data, Dirichlet, Equation, Final, Initial, Neumann, Periodic, Point
 from .trainable import flatten
+
+if "JAX_ENABLE_X64" not in os.environ:
+    jax.config.update("jax_enable_x64", True)  # so that users' own constants keep their digits
+
+__all__ = [
+    "Adaptive",
+    "Boundary",
+    "Box",
+    "ConvergenceWarning",
+    "Data",
+    "Dirichlet",
+    "Equation",
+    "Field",
+    "Final",
+    "GaussNewton",
+    "Initial",
+    "LBFGS",
+    "Neumann",
+    "Periodic",
+    "Point",
+    "Problem",
+    "ProblemError",
+    "ProblemWarning",
+    "QuasiRandom",
+    "Solution",
+    "Stage",
+    "Time",
+    "Uniform",
+    "Unknown",
+    "curl",
+    "d",
+    "diagnose",
+    "div",
+    "dn",
+    "flatten",
+    "freeze",
+    "function",
+    "grad",
+    "hessian",
+    "laplacian",
+    "loss",
+    "nn",
+    "solve",
+]

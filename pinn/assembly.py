@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import equinox as eqx
 import jax
@@ -11,7 +11,7 @@ import numpy as np
 
 from .errors import ProblemError, choices
 from .model import Branch, Inferred, Model, Units
-from .nn.architectures import Architecture
+from .nn.architectures import Architecture, Automatic
 from .nn.wrappers import Physical, is_module
 from .precision import cast
 from .problem import Problem
@@ -61,6 +61,44 @@ def blueprints(problem: Problem, network: Any) -> list[Blueprint]:
     return plans
 
 
+def blueprints_of(problem: Problem, model: Model) -> list[Blueprint]:
+    """Those of an existing model, which must fit the problem."""
+
+    def refuse(cause: str) -> NoReturn:
+        raise ProblemError(f"The given model does not fit this problem: {cause}. Solve it afresh.")
+
+    if set(model.networks) != set(problem.axes):
+        refuse(f"its fields are {', '.join(model.networks)}, not {', '.join(problem.axes)}")
+    plans, domain = [], problem.domain
+    for branch in model.branches:
+        axes = tuple(sorted(branch.plain_axes + branch.periodic_axes))
+        if branch.inputs.offset.size != len(problem.inputs) or model.space != domain.space:
+            refuse(f"its coordinates are not {', '.join(problem.inputs)}")
+        periodic = list(branch.periodic_axes)
+        periods = 2 * np.asarray(branch.inputs.scale)[periodic]
+        for name, units in zip(branch.fields, branch.outputs, strict=True):
+            field = next(field for field in problem.fields if field.name == name)
+            if (axes, units.offset.size, units.bounds) != (
+                problem.axes[name],
+                field.size,
+                field.bounds,
+            ):
+                refuse(f"its {name} has other coordinates, another shape or other bounds")
+            same = np.allclose(periods, (domain.upper - domain.lower)[periodic], rtol=1e-6, atol=0)
+            if periodic and not (same and set(periodic) == problem.periodic[name]):
+                refuse(f"its {name} has another period built in")
+        source = None if Automatic.made(branch.network) else branch.network
+        plans.append(Blueprint(source, branch.fields, axes, branch.periodic_axes))
+    if _columns(problem, plans) != model.columns:
+        refuse("its fields are listed in another order")
+    return plans
+
+
+def _columns(problem: Problem, plans: Sequence[Blueprint]) -> tuple[int, ...]:
+    order = [int(c) for plan in plans for f in plan.fields for c in problem.columns[f].flat]
+    return tuple(np.argsort(order).tolist())
+
+
 def assemble(
     problem: Problem,
     plans: Sequence[Blueprint],
@@ -70,9 +108,8 @@ def assemble(
     dtype: str,
 ) -> Model:
     branches = [_branch(problem, plan, default, scales, random, dtype) for plan in plans]
-    order = [int(c) for plan in plans for f in plan.fields for c in problem.columns[f].flat]
     unknowns = {name: inferred(problem, name, scales) for name in problem.unknowns}
-    columns = tuple(np.argsort(order).tolist())
+    columns = _columns(problem, plans)
     return cast(Model(tuple(branches), unknowns, columns, problem.domain.space), dtype)
 
 

@@ -2,18 +2,31 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from .objective import Block, Objective, block_jacobian, block_residuals
-from .sampling import CANDIDATES, Batch, Plan, blocks_of, host_uniforms
+from .sampling import Plan, Sample, blocks_of, host_uniforms
 from .trainable import Skeleton
 
 
-def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+class Survey(NamedTuple):
+    """The residuals on fresh points, as [block, point, row] for each group."""
+
+    sample: Sample
+    residuals: list[np.ndarray]
+
+    @property
+    def squares(self) -> np.ndarray:
+        """The loss, by row."""
+        with np.errstate(over="ignore"):
+            return np.concatenate([np.square(r, dtype=float).sum((0, 1)) for r in self.residuals])
+
+    @property
+    def loss(self) -> float:
+        return float(self.squares.sum())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,38 +36,18 @@ class Evaluator:
     plan: Plan
 
     def residuals(self, vector: Any, blocks: Sequence[Block]) -> list[jax.Array]:
-        vector = jax.device_put(vector)
         return [block_residuals(self.objective, self.skeleton, vector, b) for b in blocks]
 
     def jacobians(self, vector: Any, blocks: Sequence[Block]) -> Iterator[jax.Array]:
-        vector = jax.device_put(vector)
         return (block_jacobian(self.objective, self.skeleton, vector, b) for b in blocks)
 
     def by_group(self, residuals: Any) -> list[np.ndarray]:
         """[block, point, row] for each group, from the residuals of whole blocks."""
-        shapes = [(n, len(g.rows)) for n, g in zip(self.plan.counts, self.plan.groups, strict=True)]
-        ends = np.cumsum([n * rows for n, rows in shapes])
+        shapes = list(zip(self.plan.counts, self.plan.widths, strict=True))
+        ends = np.cumsum([count * width for count, width in shapes])
         pieces = np.split(np.asarray(residuals).reshape(-1, ends[-1]), ends[:-1], axis=1)
         return [piece.reshape(-1, *shape) for piece, shape in zip(pieces, shapes, strict=True)]
 
-    def squares(self, residuals: Any) -> np.ndarray:
-        """The loss, by row."""
-        with np.errstate(over="ignore"):
-            return np.concatenate([(r**2).sum(axis=(0, 1)) for r in self.by_group(residuals)])
-
-    def survey(self, vector: Any, plan: Plan, random: np.random.Generator) -> tuple[Batch, Any]:
-        """Fresh points, and the residuals there by group."""
-        batch = plan.draw(host_uniforms(random, vector.dtype))
-        return batch, self.by_group(self.residuals(vector, blocks_of(batch)))
-
-    def draw(
-        self, vector: Any, plan: Plan, random: np.random.Generator, unbiased: bool = False
-    ) -> list[Block]:
-        """A batch on the device, as the plan's sampler would have it."""
-        uniforms = host_uniforms(random, vector.dtype)
-        if plan.sampler.adaptive:
-            surveyed = self.survey(vector, plan.resized(CANDIDATES * plan.blocks), random)
-            batch = plan.choose(*surveyed, uniforms, unbiased)
-        else:
-            batch = plan.draw(uniforms)
-        return jax.device_put(blocks_of(batch))
+    def survey(self, vector: Any, plan: Plan, random: np.random.Generator) -> Survey:
+        sample = plan.draw(host_uniforms(random, vector.dtype))
+        return Survey(sample, self.by_group(self.residuals(vector, blocks_of(sample.batch))))

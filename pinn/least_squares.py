@@ -32,6 +32,10 @@ class LeastSquares(abc.ABC):
         """Applies the inverse of the factored matrix."""
 
     @abc.abstractmethod
+    def root_inverse_times(self, vector: Any) -> Any:
+        """Takes white noise to noise whose covariance is that inverse."""
+
+    @abc.abstractmethod
     def join(self, blocks: Iterable[Any]) -> Any:
         """Blocks of residuals as one vector, where this solver works."""
 
@@ -74,8 +78,10 @@ class OnHost(LeastSquares):
         return sum(self._gemv(1.0, p, part) for p, part in zip(self._pieces, parts, strict=True))
 
     def inverse_times(self, vector: Any) -> np.ndarray:
-        half = self._trsv(self._factor, vector, lower=True)
-        return self._trsv(self._factor, half, lower=True, trans=1)
+        return self.root_inverse_times(self._trsv(self._factor, vector, lower=True))
+
+    def root_inverse_times(self, vector: Any) -> np.ndarray:
+        return self._trsv(self._factor, vector, lower=True, trans=1)
 
     def join(self, blocks: Iterable[Any]) -> np.ndarray:
         return np.concatenate([np.asarray(block, self._gram.dtype) for block in blocks])
@@ -101,12 +107,19 @@ class OnDevice(LeastSquares):
     def inverse_times(self, vector: Any) -> jax.Array:
         return jax.scipy.linalg.cho_solve((self._factor, True), vector)
 
+    def root_inverse_times(self, vector: Any) -> jax.Array:
+        return jax.scipy.linalg.solve_triangular(self._factor, vector, lower=True, trans=1)
+
     def join(self, blocks: Iterable[Any]) -> jax.Array:
         return jnp.concatenate(list(blocks), dtype=self._matrix.dtype)
 
 
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
 def least_squares(blocks: Iterable[Any], dtype: Any = None) -> LeastSquares:
-    return (OnHost if jax.default_backend() == "cpu" else OnDevice)(blocks, dtype)
+    return (OnHost if on_cpu() else OnDevice)(blocks, dtype)
 
 
 @functools.partial(jax.jit, static_argnums=1)

@@ -54,13 +54,15 @@ class Objective:
     profiles: tuple[Profile | None, ...]
 
     @classmethod
-    def of(cls, groups: Sequence[Group], probe: Probe, scales: Scales, dtype: str) -> "Objective":
-        """`groups` match the probe's first ones, but are lowered in `dtype`."""
+    def of(
+        cls, groups: Sequence[Group], probe: Probe, scales: Scales, dtype: str, first: int = 0
+    ) -> "Objective":
+        """`groups` match the probe's from the `first` on, but are lowered in `dtype`."""
         jets = probe.jets(scales.offset, scales.scale)
         steady = [np.broadcast_to(jet.mean(axis=0) / 2 + jet[0] / 2, jet.shape) for jet in jets]
         typical, local = probe(jets, scales.parameters), probe(steady, scales.parameters)
         weights, profiles = [], []
-        for g, group in enumerate(groups):
+        for g, group in enumerate(groups, first):
             units = probe.units(group, scales.scale)
             terms = probe.problem.terms
             chosen = np.sqrt([terms[name].weight if name in terms else 1 for name in group.rows])

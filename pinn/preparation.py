@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .assembly import Blueprint, assemble, blueprints
+from .assembly import Blueprint, assemble, blueprints, blueprints_of
 from .errors import ProblemError
 from .lowering import System, lower
 from .model import Model
@@ -52,6 +52,16 @@ class Setup:
 
 
 def set_up(problem: Problem, network: Any, dtype: str) -> Setup:
+    _require_problem(problem)
+    return Setup.of(problem, blueprints(problem, network), dtype)
+
+
+def set_up_for(problem: Problem, model: Model, dtype: str) -> Setup:
+    """For a model that exists already."""
+    _require_problem(problem)
+    return Setup.of(problem, blueprints_of(problem, model), dtype)
+
+
+def _require_problem(problem: Any) -> None:
     if not isinstance(problem, Problem):
         raise ProblemError(f"The first argument must be a pinn.Problem, not {problem!r}.")
-    return Setup.of(problem, blueprints(problem, network), dtype)

@@ -6,15 +6,17 @@ The same code draws with NumPy on the host and with JAX on the device.
 """
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import jax
 import numpy as np
 
-from .errors import require_count
-from .geometry import Patches
+from .density import Density
+from .errors import ProblemError, require_count
+from .geometry import Patches, Pool, Region
 from .geometry.regions import low_discrepancy
 from .lowering import Group
 from .objective import Block, Points
@@ -22,9 +24,26 @@ from .objective import Block, Points
 Batch = tuple[Points, ...]
 Uniforms = Callable[[int, tuple[int, ...]], Any]  # (group, shape) → numbers in [0, 1)
 
-GRADED_SHARE = 0.15
+GRADED_SHARE, NEAREST, FARTHEST = 0.1, 1e-4, 0.1
+EVEN_SHARE = 0.25  # of adaptive points, which ignore the evidence
+DEPTHS = (8, 5)  # of the density's tree, for the equations and for conditions
 MARGIN = 1e-6  # keeps the equations off the boundary itself
-CANDIDATES = 6  # for each point that adaptive sampling keeps
+
+# As arguments of compiled code, regions with other numbers in them compile nothing new.
+jax.tree_util.register_dataclass(Patches, ["lower", "upper", "normals"], [])
+jax.tree_util.register_dataclass(Pool, ["points", "tags"], ["whole"])
+
+
+class Sample(NamedTuple):
+    batch: Batch
+    units: Sequence[Any]  # by group, the numbers [point, 1 + axis] that its region turned to points
+
+
+class Evidence(NamedTuple):
+    """By group, where more points are needed."""
+
+    units: Sequence[Any]
+    masses: Sequence[Any]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,7 +82,7 @@ class QuasiRandom(Sampler):
 
 @dataclasses.dataclass(frozen=True)
 class Adaptive(Sampler):
-    """More points where the residual is large, and near the boundary.
+    """More points where the residual is large or the network is loosely pinned, and near faces.
 
     Counts left out are chosen, and raised as needed, by the solver. See `Sampler`.
     """
@@ -74,98 +93,123 @@ class Adaptive(Sampler):
     adaptive: ClassVar[bool] = True
 
 
+def check_sampler(sampler: Any) -> None:
+    if not isinstance(sampler, Sampler | None):
+        raise ProblemError(
+            f"{sampler!r} is not a sampler. Pass pinn.Adaptive(), pinn.Uniform(interior=1000) or "
+            "pinn.QuasiRandom(interior=1000)."
+        )
+
+
+@functools.partial(
+    jax.tree_util.register_dataclass,
+    data_fields=["regions", "densities"],
+    meta_fields=["sampler", "dimension", "widths", "active", "blocks", "counts", "totals"],
+)
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """The shape of a batch. `counts` are per block, and `totals` per batch, by group."""
+    """The shape of a batch. Each tuple has an entry per group, the equations' first."""
 
-    groups: tuple[Group, ...]
+    regions: tuple[Region, ...]
+    densities: tuple[Density | None, ...]  # None where every batch holds the whole region
     sampler: Sampler
+    dimension: int
+    widths: tuple[int, ...]  # rows per point
+    active: tuple[tuple[bool, ...], ...]
     blocks: int
-    counts: tuple[int, ...]
-    totals: tuple[int, ...]
+    counts: tuple[int, ...]  # points per block
+    totals: tuple[int, ...]  # points per batch
 
     @classmethod
-    def of(cls, groups: Sequence[Group], sampler: Sampler, rows: int, block_rows: int) -> "Plan":
+    def of(
+        cls, groups: Sequence[Group], sampler: Sampler, rows: int, block_rows: int, dtype: str
+    ) -> "Plan":
         """About `rows` equation rows in all, unless the sampler says, in blocks of `block_rows`."""
-        per_block = max(16, block_rows // len(groups[0].rows))
-        interior = sampler.interior or per_block * math.ceil(rows / len(groups[0].rows) / per_block)
+        regions = tuple(group.region for group in groups)
+        widths = tuple(len(group.rows) for group in groups)
+        per_block = max(16, block_rows // widths[0])
+        interior = sampler.interior or per_block * math.ceil(rows / widths[0] / per_block)
 
-        def total(group: Group) -> int:
-            if group is groups[0]:
-                return interior
-            faces = len(group.region.lower) if isinstance(group.region, Patches) else 1
+        def total(region: Region) -> int:
+            faces = len(region.lower) if isinstance(region, Patches) else 1
             share = min(max(faces, 2) / 16, 0.5)
-            return group.region.count or sampler.boundary or math.ceil(interior * share)
+            return region.count or sampler.boundary or math.ceil(interior * share)
 
-        totals = tuple(map(total, groups))
+        totals = (interior, *map(total, regions[1:]))
         blocks = math.ceil(max(totals) / per_block)
-        return cls((*groups,), sampler, blocks, tuple(-(-n // blocks) for n in totals), totals)
+        counts = tuple(math.ceil(n / blocks) for n in totals)
+        dimension = regions[0].spread(1, 1)[1].shape[1]
+        active = tuple(_active(region, dimension) for region in regions)
+        nothing = np.zeros((0, dimension + 1), dtype), np.zeros(0, dtype)
+        densities = tuple(
+            None if r.count else Density.fit(*nothing, np.array(active[g]), DEPTHS[g > 0], 1.0)
+            for g, r in enumerate(regions)
+        )
+        return cls(regions, densities, sampler, dimension, widths, active, blocks, counts, totals)
 
     @property
     def rows(self) -> int:
-        return self.blocks * sum(
-            n * len(g.rows) for n, g in zip(self.counts, self.groups, strict=True)
-        )
+        return self.blocks * int(np.dot(self.counts, self.widths))
+
+    @property
+    def equation_rows(self) -> int:
+        return self.totals[0] * self.widths[0]
 
     def resized(self, blocks: int) -> "Plan":
-        """More points, in blocks of the same shape."""
-        totals = (
-            g.region.count or n * blocks for g, n in zip(self.groups, self.counts, strict=True)
+        """Another number of points, in blocks of the same shape."""
+        finite = [density is None for density in self.densities]
+        sizes = list(zip(finite, self.counts, self.totals, strict=True))
+        blocks = max([blocks, *(math.ceil(total / n) for finite, n, total in sizes if finite)])
+        totals = tuple(total if finite else n * blocks for finite, n, total in sizes)
+        return dataclasses.replace(self, blocks=blocks, totals=totals)
+
+    def with_equation_rows(self, rows: float) -> "Plan":
+        return self.resized(math.ceil(rows / (self.counts[0] * self.widths[0])))
+
+    def adapted(self, *evidence: "Evidence") -> "Plan":
+        """Drawing more points where each piece of evidence, given an equal say, has its mass."""
+        densities = list(self.densities)
+        for g, density in enumerate(densities):
+            if density is not None:
+                xp = evidence[0].units[g].__array_namespace__()
+                units = xp.concatenate([piece.units[g] for piece in evidence])
+                mass = xp.concatenate([_shares(piece.masses[g].ravel()) for piece in evidence])
+                active = np.array(self.active[g])
+                densities[g] = Density.fit(units, mass, active, len(density.cuts), EVEN_SHARE)
+        return dataclasses.replace(self, densities=tuple(densities))
+
+    def draw(self, uniforms: Uniforms) -> Sample:
+        batch, units = zip(
+            *(self._draw(g, uniforms) for g in range(len(self.regions))), strict=True
         )
-        return dataclasses.replace(self, blocks=blocks, totals=tuple(totals))
+        return Sample(batch, units)
 
-    def draw(self, uniforms: Uniforms) -> Batch:
-        """Points with no regard to the residual."""
-        return tuple(self._draw(g, uniforms) for g in range(len(self.groups)))
-
-    def _draw(self, g: int, uniforms: Uniforms) -> Points:
-        region, total, slots = self.groups[g].region, self.totals[g], self.blocks * self.counts[g]
-        dimension = self.groups[0].region.spread(1, 1)[1].shape[1]
+    def _draw(self, g: int, uniforms: Uniforms) -> tuple[Points, Any]:
+        total, slots, density = self.totals[g], self.blocks * self.counts[g], self.densities[g]
+        shift = uniforms(g, (1 if self.sampler.even else total, self.dimension + 2))
+        xp, dtype = shift.__array_namespace__(), shift.dtype
+        steps, active = xp.asarray(np.arange(total), dtype=dtype), np.array(self.active[g])
+        weights = xp.ones(total, dtype=dtype)
+        if self.sampler.even:
+            lattice = np.zeros((total, len(active)))
+            lattice[:, active] = low_discrepancy(total, int(active.sum()))
+            unit = (xp.asarray(lattice, dtype=dtype) + shift[:, 1:]) % 1
+        else:
+            unit = shift[:, 1:]
+        if self.sampler.adaptive and density is not None:
+            unit, weights = _follow(density, active, unit, shift[0, 0])
+        else:
+            pick = (steps + (0.5 if density is None else shift[0, 0])) / total
+            unit = xp.concatenate([pick[:, None], unit[:, 1:]], axis=1)
         # Spare slots repeat points, which then share their weight.
         index = np.arange(slots) % total
-        weights = 1 / np.sqrt(total * np.bincount(index)[index])
-        shift = uniforms(g, (1 if self.sampler.even else slots, dimension + 1))
-        xp, dtype = shift.__array_namespace__(), shift.dtype
-        if region.count:
-            pick = xp.asarray((index + 0.5) / total, dtype=dtype)
-        else:
-            pick = (xp.asarray(index, dtype=dtype) + shift[0, -1]) / total
-        if self.sampler.even:
-            unit = (
-                xp.asarray(low_discrepancy(total, dimension)[index], dtype=dtype) + shift[:, :-1]
-            ) % 1
-        else:
-            unit = shift[:, :-1] if slots == total else shift[index, :-1]
-        if self.sampler.adaptive:
-            unit = xp.where(_graded_entries(total, dimension)[index], _towards_ends(unit), unit)
-        points, tags = region.place(pick, xp.clip(unit, MARGIN, 1 - MARGIN))
-        return _in_blocks(Points(points, tags, xp.asarray(weights, dtype=dtype)), self.blocks)
-
-    def choose(
-        self, candidates: Batch, residuals: Sequence[Any], uniforms: Uniforms, unbiased: bool
-    ) -> Batch:
-        """Keep candidates with odds ∝ |r| / mean |r| + 1 (Wu et al., 2023).
-
-        With `unbiased`, weights undo that preference (priority sampling, Duffield et al., 2007).
-        """
-        chosen = list(self.draw(uniforms))
-        for g, (group, residual) in enumerate(zip(self.groups, residuals, strict=True)):
-            if group.region.count:
-                continue
-            points, tags, weights = (a.reshape(-1, *a.shape[2:]) for a in candidates[g])
-            xp, total = points.__array_namespace__(), self.totals[g]
-            size = xp.sqrt((residual.reshape(len(points), -1) ** 2).sum(axis=1))
-            size = xp.where(xp.isfinite(size), size, 0)
-            odds = size / xp.where(size.any(), size.mean(), 1) + 1
-            priority = odds / (1 - uniforms(len(self.groups) + g, odds.shape))
-            ranking = xp.argsort(-priority)
-            keep = ranking[np.arange(self.blocks * self.counts[g]) % total]
-            share = chosen[g].weights.ravel()
-            if unbiased:
-                stands_for = xp.maximum(1, priority[ranking[total]] / odds[keep])
-                share = share * weights[keep] * xp.sqrt(total * stands_for)
-            chosen[g] = _in_blocks(Points(points[keep], tags[keep], share), self.blocks)
-        return tuple(chosen)
+        weights = (weights / weights.sum())[index] / xp.asarray(
+            np.bincount(index)[index], dtype=dtype
+        )
+        unit = unit[index] if slots > total else unit
+        points, tags = self.regions[g].place(unit[:, 0], xp.clip(unit[:, 1:], MARGIN, 1 - MARGIN))
+        arrays = (points, tags, xp.sqrt(weights))
+        return Points(*(a.reshape(self.blocks, -1, *a.shape[1:]) for a in arrays)), unit
 
 
 def host_uniforms(random: np.random.Generator, dtype: str) -> Uniforms:
@@ -183,18 +227,49 @@ def blocks_of(batch: Batch) -> list[Block]:
     ]
 
 
-def _in_blocks(points: Points, blocks: int) -> Points:
-    return Points(*(array.reshape(blocks, -1, *array.shape[1:]) for array in points))
+def residual_evidence(sample: Sample, residuals: Sequence[Any]) -> Evidence:
+    """Mass in proportion to |r| (Wu et al., 2023), from weighted residuals [..., point, row]."""
+    masses = [
+        (residual**2).sum(axis=-1) ** 0.5 * points.weights
+        for points, residual in zip(sample.batch, residuals, strict=True)
+    ]
+    return Evidence(sample.units, masses)
 
 
-def _graded_entries(count: int, dimension: int) -> np.ndarray:
-    random = np.random.default_rng(0)
-    axes = random.random((count, dimension)) < min(0.6, 1.5 / dimension)
-    axes[np.arange(count), random.integers(dimension, size=count)] |= ~axes.any(axis=1)
-    return axes & (random.random((count, 1)) < GRADED_SHARE)
+def _shares(mass: Any) -> Any:
+    xp = mass.__array_namespace__()
+    mass = xp.where(xp.isfinite(mass), mass, 0)
+    return mass / xp.where(mass.any(), mass.sum(), 1)
+
+
+def _follow(density: Density, active: np.ndarray, unit: Any, shift: Any) -> tuple[Any, Any]:
+    """Most points follow the density and a few are graded; the weights undo both preferences."""
+    xp, total = unit.__array_namespace__(), len(unit)
+    graded = int(GRADED_SHARE * total) if active[1:].any() else 0
+    steps = xp.asarray(np.arange(total - graded), dtype=unit.dtype)
+    followers = density.place((steps + shift) / (total - graded), unit[graded:])
+    # Each axis of a graded point is squeezed towards the ends with these odds.
+    odds = xp.asarray(
+        np.r_[0, active[1:] * min(0.7, 1.5 / max(active[1:].sum(), 1))], dtype=unit.dtype
+    )
+    part = unit[:graded]
+    squeezed = _towards_ends(part / xp.where(odds > 0, odds, 1) % 1)
+    unit = xp.concatenate([xp.where(part < odds, squeezed, (part - odds) / (1 - odds)), followers])
+    gap = xp.minimum(unit, 1 - unit)
+    inside = (gap >= NEAREST * 0.99) & (gap <= FARTHEST)
+    near = inside / (2 * math.log(FARTHEST / NEAREST) * xp.maximum(gap, NEAREST))
+    mixture = (total - graded) * density.at(unit) + graded * (1 - odds + odds * near).prod(axis=1)
+    return unit, 1 / mixture
 
 
 def _towards_ends(unit: Any) -> Any:
-    """Log-uniform distances of 1e-4 to 1e-1 from an end, where a network could hide a defect."""
-    distance = 10 ** (-4 + 3 * (2 * unit % 1))
+    """Log-uniform distances from an end, where a network could hide a defect."""
+    distance = NEAREST * (FARTHEST / NEAREST) ** (2 * unit % 1)
     return unit.__array_namespace__().where(unit < 0.5, distance, 1 - distance)
+
+
+def _active(region: Region, dimension: int) -> tuple[bool, ...]:
+    """Which of the random numbers, the pick first, move a region's points."""
+    if not isinstance(region, Patches):
+        return (True, *[False] * dimension)
+    return (len(region.lower) > 1, *(region.upper > region.lower).any(axis=0).tolist())

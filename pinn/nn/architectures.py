@@ -70,11 +70,18 @@ class MLP(Architecture):
 class Automatic(Architecture):
     """The solver's own choice: a layer of sines for waves, then tanh layers for fronts."""
 
+    width: int = 13
+    depth: int = 4
     frequency: float = 2.0
 
     def build(self, in_size: int, out_size: int, random: np.random.Generator) -> Perceptron:
         layers = MLP(self.width, self.depth, self.frequency).build(in_size, out_size, random).layers
         return Perceptron(layers, (jnp.sin, *[jnp.tanh] * (self.depth - 1)))
+
+    @staticmethod
+    def made(network: Any) -> bool:
+        """No public architecture mixes its activations."""
+        return type(network) is Perceptron and network.activations[:2] == (jnp.sin, jnp.tanh)
 
 
 @dataclasses.dataclass(frozen=True)

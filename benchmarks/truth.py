@@ -1,0 +1,54 @@
+"""The problems in problems/, and the true error of a solution against their references."""
+
+import importlib
+import pathlib
+import sys
+
+import numpy as np
+
+ROOT = pathlib.Path(__file__).parent.parent
+sys.path.insert(0, str(ROOT))
+NAMES = sorted(path.stem for path in (ROOT / "problems").glob("*.py"))
+GRID_POINTS = 100_000
+
+
+def load(name):
+    return importlib.import_module(f"problems.{name}")
+
+
+def grid(problem):
+    """Cell centres of a dense grid, by coordinate; random points past three dimensions."""
+    domain = problem.domain
+    size = len(problem.inputs)
+    if size > 3:
+        unit = np.random.default_rng(0).random((GRID_POINTS // 5, size))
+    else:
+        side = round(GRID_POINTS ** (1 / size))
+        unit = (np.indices((side,) * size).reshape(size, -1).T + 0.5) / side
+    points = domain.lower + unit * (domain.upper - domain.lower)
+    return {name: points[:, index] for name, index in domain.coordinates.items()}
+
+
+def errors(solution, coordinates, exact):
+    """By name: the RMS error, the RMS of the exact values, and their standard deviation."""
+    found = solution(**coordinates) | solution.parameters
+    rows = {}
+    for name, values in exact.items():
+        values, gap = np.asarray(values), found[name] - np.asarray(values)
+        if name in solution.parameters:
+            rows[name] = np.linalg.norm(gap), np.linalg.norm(values), np.linalg.norm(values)
+            continue
+        if name in solution.undetermined:
+            gap = gap - gap.mean(axis=0)
+        parts = (gap, values, values - values.mean(axis=0))
+        rows[name] = tuple(np.linalg.norm(part) / np.sqrt(len(gap)) for part in parts)
+    return rows
+
+
+def over_spread(solution, rows):
+    """The worst error as `tol` means it. A constant field has only the solver's own yardstick."""
+    spreads = solution.stats["spreads"]
+    return max(
+        error / (deviation if deviation > 1e-9 * spreads[name] else spreads[name])
+        for name, (error, _, deviation) in rows.items()
+    )

@@ -1,0 +1,56 @@
+"""`loss`: a model and a pure loss function, for a training loop of one's own."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from .batch_loss import batch_loss, device_batch
+from .checks import check_finite, check_model, check_problem
+from .diagnosis import check_gradients
+from .errors import require_count
+from .precision import dtype_name, precision
+from .preparation import set_up
+from .problem import Problem
+from .sampling import QuasiRandom, Sampler, check_sampler
+from .state import State, plan_for
+from .training.starts import fitted_to_guesses
+from .weights import Weights
+
+
+def loss(
+    problem: Problem,
+    network: Any = None,
+    sampler: Sampler | None = None,
+    dtype: Any = "float64",
+    *,
+    seed: int = 0,
+) -> tuple[Weights, Callable[[Weights, jax.Array], jax.Array]]:
+    """A starting model, and `loss(model, key)`: the scaled loss on points drawn from the key.
+
+    The model's leaves are exactly the arrays that train, so it goes straight into `jax.grad` and
+    Optax. `Solution.from_model(problem, model)` gives the fields and their error estimate.
+    """
+    dtype = dtype_name(dtype)
+    check_sampler(sampler)
+    require_count("seed", seed, least=0)
+    random = np.random.default_rng(seed)
+    with precision(dtype):
+        setup = set_up(problem, network, dtype)
+        model = setup.model(random)
+        check_problem(setup)
+        check_gradients(setup, model)
+        check_model(setup, model)
+        plan = plan_for(setup, sampler or QuasiRandom())
+        state = State.of(setup, fitted_to_guesses(setup, model, random), plan, random)
+        check_finite(setup, state.survey.sample.batch, state.survey.residuals)
+    objective = state.evaluator.objective
+
+    @jax.jit
+    def evaluate(model: Weights, key: jax.Array) -> jax.Array:
+        with precision(dtype):
+            whole = model.whole
+            return batch_loss(objective, whole, device_batch(objective, whole, plan, key))
+
+    return Weights.of(state.model), evaluate

@@ -1,0 +1,8 @@
+"""The optimisers, each run in rounds between which the solver looks at its progress."""
+
+from .base import Limit, Optimizer, Round, Trainer
+from .gauss_newton import GaussNewton
+from .gradient import LBFGS
+from .stage import Stage, stages_of
+
+__all__ = ["LBFGS", "GaussNewton", "Limit", "Optimizer", "Round", "Stage", "Trainer", "stages_of"]

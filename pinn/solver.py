@@ -1,0 +1,131 @@
+"""`solve`."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .checks import check_finite, check_model, check_problem
+from .diagnosis import check_gradients
+from .errors import ConvergenceWarning, ProblemError, require_count, require_positive, warn
+from .model import Model
+from .optimizers import stages_of
+from .precision import dtype_name, precision
+from .preparation import Setup, set_up
+from .problem import Problem
+from .sampling import Sampler
+from .solution import Solution
+from .state import State, plan_for
+from .training.log import Log
+from .training.loop import Training
+from .training.starts import continued, fitted_to_guesses
+from .verdict import FLOAT32_REACH, describe, judge, sizes
+
+
+def solve(
+    problem: Problem,
+    *,
+    tol: float | None = 1e-4,
+    max_time: float | None = 600.0,
+    max_steps: int | None = None,
+    network: Any = None,
+    optimizer: Any = None,
+    sampler: Sampler | None = None,
+    start: Solution | None = None,
+    seed: int = 0,
+    dtype: Any = "float64",
+    progress: bool = True,
+    callbacks: Sequence[Callable[[Solution], Any]] = (),
+) -> Solution:
+    """Solve a problem until its estimated error meets `tol`, and return the best state.
+
+    tol: for each field, the RMS error over its standard deviation; for each unknown, the relative
+        error. None runs to the budget and skips the estimate.
+    max_time, max_steps: the budget, in seconds (compilation included) and steps. None is no limit.
+    network: one of `pinn.nn`, an Equinox module, a factory `(in_size, out_size, key)`, or a dict
+        of these by field. Left out, the solver chooses one and widens it as needed.
+    optimizer: `GaussNewton()` (the default), `LBFGS()`, an Optax transformation, or `Stage`s.
+    sampler: `Adaptive()` (the default), `Uniform()` or `QuasiRandom()`.
+    start: an earlier solution to go on from, of this problem or of one with other parameters.
+    callbacks: each is called with the present `Solution` after every round, and stops the solve
+        by returning True.
+    """
+    dtype, stages = dtype_name(dtype), stages_of(optimizer, sampler)
+    tol = None if tol is None else require_positive("tol", tol)
+    seconds, steps = _budget(max_time, max_steps)
+    planned = min(steps, sum(stage.steps or math.inf for stage in stages))
+    if tol is None and seconds == planned == math.inf and not callbacks:
+        raise ProblemError("With tol=None nothing would end the solve. Give max_time or max_steps.")
+    callbacks = _checked_callbacks(callbacks)
+    require_count("seed", seed, least=0)
+    random = np.random.default_rng(seed)
+
+    with precision(dtype), Log(tol, seconds, planned, progress) as log:
+        setup, model = _checked_start(problem, network, start, dtype, random)
+        if dtype == "float32" and tol is not None and tol < FLOAT32_REACH:
+            warn(
+                f"tol={tol:g} is beyond float32, which reaches about {FLOAT32_REACH:g} at best. "
+                "Use dtype='float64', or raise tol."
+            )
+        assert stages[0].sampler is not None
+        state = State.of(setup, model, plan_for(setup, stages[0].sampler), random)
+        check_finite(setup, state.survey.sample.batch, state.survey.residuals)
+
+        def solution(step: int, state: State, status: str, message: str) -> Solution:
+            stats = {"steps": step} | sizes(state) | log.times
+            return Solution(
+                status=status, message=message, history=log.history, stats=stats, **describe(state)
+            )
+
+        def wants_to_stop(step: int, state: State) -> bool:
+            present = callbacks and solution(step, state, "running", "The solve is running.")
+            answers = [callback(present) for callback in callbacks]
+            return any(np.ndim(answer) == 0 and answer == True for answer in answers)  # noqa: E712
+
+        deadline, fresh = log.started + seconds, start is None
+        training = Training(state, tol, steps, deadline, log, random, fresh, wants_to_stop)
+        ending = training.run(stages)
+        best = training.result()
+        result = solution(training.step, best, *judge(best, tol, ending, training.detail))
+    if not result.converged and (tol is not None or ending == "diverged"):
+        warn(result.message, ConvergenceWarning)
+    return result
+
+
+def _checked_start(
+    problem: Problem, network: Any, start: Any, dtype: str, random: np.random.Generator
+) -> tuple[Setup, Model]:
+    if start is None:
+        setup = set_up(problem, network, dtype)
+        model = setup.model(random)
+    elif not isinstance(start, Solution):
+        raise ProblemError("start must be a Solution. For a module of your own, use network=.")
+    elif network is not None:
+        raise ProblemError("start brings its own network. Leave out network=, or start=.")
+    elif start.problem.inputs != getattr(problem, "inputs", start.problem.inputs):
+        raise ProblemError(
+            f"start has the coordinates {', '.join(start.problem.inputs)}, and this problem "
+            f"{', '.join(problem.inputs)}. Make them agree, or solve it afresh."
+        )
+    else:
+        setup, model = continued(problem, start.network, dtype)
+    check_problem(setup)
+    check_gradients(setup, model)
+    check_model(setup, model)
+    return setup, fitted_to_guesses(setup, model, random) if start is None else model
+
+
+def _budget(max_time: Any, max_steps: Any) -> tuple[float, float]:
+    if max_steps is not None:
+        require_count("max_steps", max_steps, least=0)
+    unlimited = max_time is None or max_time == math.inf
+    seconds = math.inf if unlimited else require_positive("max_time", max_time)
+    return seconds, math.inf if max_steps is None else max_steps
+
+
+def _checked_callbacks(callbacks: Any) -> list[Callable[[Any], Any]]:
+    listed = list(callbacks) if isinstance(callbacks, list | tuple) else [callbacks]
+    if not all(map(callable, listed)):
+        raise ProblemError("callbacks must be functions, each taking the present Solution.")
+    return listed

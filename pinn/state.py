@@ -1,0 +1,86 @@
+"""A model at one moment of a solve, with what fresh points say of it."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from .estimate import Estimate, estimate_error, fresh_plan
+from .evaluator import Evaluator, Survey
+from .least_squares import on_cpu
+from .model import Model
+from .preparation import Setup
+from .sampling import Evidence, Plan, Sampler, residual_evidence
+from .trainable import pack
+
+LEAST_ROWS = 1536  # of the equations, where the solver chooses the number of points
+
+
+def plan_for(setup: Setup, sampler: Sampler, groups: Sequence | None = None) -> Plan:
+    # A block's work should fit in a CPU's cache, but fill a GPU.
+    block_rows = 384 if on_cpu() else min(sampler.interior or LEAST_ROWS, 16384)
+    return Plan.of(groups or setup.system.groups, sampler, LEAST_ROWS, block_rows, setup.dtype)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class State:
+    setup: Setup
+    evaluator: Evaluator
+    vector: np.ndarray
+    survey: Survey
+    estimate: Estimate | None = None
+
+    @classmethod
+    def of(cls, setup: Setup, model: Model, plan: Plan, random: np.random.Generator) -> "State":
+        vector, skeleton = pack(model)
+        evaluator = Evaluator(setup.objective(), skeleton, plan)
+        survey = evaluator.survey(vector, fresh_plan(plan, vector.size), random)
+        return cls(setup, evaluator, vector, survey)
+
+    @functools.cached_property
+    def model(self) -> Model:
+        return self.evaluator.skeleton.rebuild(self.vector)
+
+    @property
+    def plan(self) -> Plan:
+        return self.evaluator.plan
+
+    @functools.cached_property
+    def loss(self) -> float:
+        return self.survey.loss
+
+    @property
+    def losses(self) -> dict[str, float]:
+        """Each term's share of the loss."""
+        system = self.setup.system
+        rows, squares = np.array([r for g in system.groups for r in g.rows]), self.survey.squares
+        return {name: float(squares[rows == name].sum()) for name in system.names}
+
+    def with_plan(self, plan: Plan) -> "State":
+        return dataclasses.replace(self, evaluator=dataclasses.replace(self.evaluator, plan=plan))
+
+    def moved(
+        self, vector: np.ndarray, random: np.random.Generator, evidence: Sequence[Evidence] = ()
+    ) -> "State":
+        """At other weights, and drawing more points where the evidence or the residual asks."""
+        survey = self.evaluator.survey(vector, fresh_plan(self.plan, vector.size), random)
+        with np.errstate(all="ignore"):
+            plan = self.plan.adapted(residual_evidence(*survey), *evidence)
+        return State(self.setup, dataclasses.replace(self.evaluator, plan=plan), vector, survey)
+
+    def estimated(self, random: np.random.Generator) -> "State":
+        if self.estimate is not None:
+            return self
+        estimate = estimate_error(self.setup, self.evaluator, self.vector, self.survey, random)
+        return dataclasses.replace(self, estimate=estimate)
+
+    def worst_term(self) -> tuple[str, float, np.ndarray]:
+        """The term with the largest share of the loss, that share, and its worst point."""
+        losses = self.losses
+        name = max(losses, key=losses.__getitem__)
+        g, group = next((g, x) for g, x in enumerate(self.setup.system.groups) if name in x.names)
+        points, _, weights = self.survey.sample.batch[g]
+        sizes = np.abs(self.survey.residuals[g][..., np.array(group.rows) == name]).max(axis=-1)
+        worst = np.unravel_index(np.argmax(sizes / weights), sizes.shape)
+        return name, losses[name] / (self.loss or 1.0), points[worst]

@@ -1,0 +1,74 @@
+"""The record of a solve: its history, its clock, and the progress bar."""
+
+import math
+import time
+from typing import Any
+
+import jax
+import numpy as np
+from tqdm import tqdm
+
+from ..state import State
+
+
+class Log:
+    """A context, inside which the time that JAX spends compiling is counted apart."""
+
+    def __init__(self, tol: float | None, seconds: float, steps: float, progress: bool) -> None:
+        self._tol, self._seconds, self._steps, self._progress = tol, seconds, steps, progress
+        self._rows: list[dict[str, float]] = []
+        self._spans: list[tuple[float, float]] = []
+        self._bar: Any = None
+        self._error = math.inf
+        self.started = time.perf_counter()
+
+    def __enter__(self) -> "Log":
+        jax.monitoring.register_event_time_span_listener(self._listen)
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        jax.monitoring.unregister_event_time_span_listener(self._listen)
+        if self._bar is not None:
+            self._bar.close()
+
+    def _listen(self, event: str, start_time: float, end_time: float, **_: Any) -> None:
+        if "/compile/" in event:
+            self._spans.append((start_time, end_time))
+
+    @property
+    def elapsed(self) -> float:
+        return time.perf_counter() - self.started
+
+    @property
+    def history(self) -> dict[str, np.ndarray]:
+        return {name: np.array([row[name] for row in self._rows]) for name in self._rows[0]}
+
+    @property
+    def times(self) -> dict[str, float]:
+        compiling, reached = 0.0, -math.inf
+        for start, end in sorted(self._spans):  # traces nest, so spans overlap
+            compiling += max(0.0, end - max(start, reached))
+            reached = max(reached, end)
+        total = self.elapsed
+        return {"time": total, "compile_time": compiling, "run_time": total - compiling}
+
+    def note(self, step: int, state: State) -> None:
+        error = math.nan if state.estimate is None else state.estimate.worst
+        row = {"step": step, "time": self.elapsed, "loss": state.loss, "error_estimate": error}
+        self._rows.append(row | state.losses)
+        self._error = error if error < self._error else self._error
+        if self._progress:
+            self._show(step, state.loss)
+
+    def _show(self, step: int, loss: float) -> None:
+        """The bar is at the nearest of the ends: the tolerance, in digits, or a budget."""
+        shares = [self.elapsed / self._seconds, step / self._steps]
+        text = f"step {step}, loss {loss:.1e}"
+        if self._tol is not None and self._error < math.inf:
+            text += f", estimated error {self._error:.1e}"
+            goal = min(self._tol, 0.5)
+            shares.append(math.log(max(self._error, goal)) / math.log(goal))
+        if self._bar is None:
+            self._bar = tqdm(total=100, bar_format="{percentage:3.0f}%|{bar:20}| {elapsed} {desc}")
+        self._bar.n = max(self._bar.n, int(100 * min(max(shares), 1)))
+        self._bar.set_description_str(text)

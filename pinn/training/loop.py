@@ -1,0 +1,157 @@
+"""Rounds of training, until the estimate meets the tolerance or something else ends them."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ..checks import first_bad_point
+from ..optimizers import GaussNewton, Limit, Stage
+from ..state import State, plan_for
+from .coach import Coach, levelled
+from .log import Log
+
+RETREATS = 5
+AIM = 0.5  # of tol, since an estimate has its own error; or else tol itself, twice in a row
+
+
+@dataclasses.dataclass
+class Training:
+    state: State
+    tol: float | None
+    max_steps: float
+    deadline: float
+    log: Log
+    random: np.random.Generator
+    may_restart: bool
+    wants_to_stop: Callable[[int, State], bool]
+    step: int = 0
+    detail: str = ""  # for the message
+
+    def __post_init__(self) -> None:
+        self._best: State | None = None  # of those with an estimate
+        self._candidate: State | None = self.state  # the least loss since the last estimate
+        self._last: State | None = None  # the last with an estimate
+        self._last_step = self._met = self._loose = 0
+        self._estimating = 0.0  # seconds, kept back from the time limit
+
+    def run(self, stages: Sequence[Stage]) -> str:
+        """Returns why it ended."""
+        self.log.note(0, self.state)
+        try:
+            for stage in stages:
+                ending = self._run_stage(stage, stage is stages[-1])
+                if ending not in ("stalled", "max_steps") or self.step >= self.max_steps:
+                    break
+        except KeyboardInterrupt:
+            return "interrupted"
+        spent = ending in ("max_steps", "max_time")
+        return "finished" if spent and self.tol is None else ending
+
+    def result(self) -> State:
+        """The best state, with an estimate unless there is no tolerance."""
+        if self.tol is not None and self._candidate is not None:
+            self._keep(self._candidate.estimated(self.random))
+        return self._best or self._candidate or self.state
+
+    def _run_stage(self, stage: Stage, is_last: bool) -> str:
+        assert stage.sampler is not None
+        if stage.sampler != self.state.plan.sampler:
+            plan = plan_for(self.state.setup, stage.sampler)
+            plan = dataclasses.replace(plan, densities=self.state.plan.densities)
+            self.state = State.of(self.state.setup, self.state.model, plan, self.random)
+        end = min(self.max_steps, self.step + (stage.steps or math.inf))
+        newton = isinstance(stage.optimizer, GaussNewton)
+        # A schedule may gain late, so given steps are all taken.
+        gives_up = (self.tol is not None or not is_last) and (newton or end == math.inf)
+        trainer, coach = stage.optimizer.start(self.random), Coach(self.random, self.may_restart)
+        retreats = 0
+        while self.step < end:
+            limit = Limit(int(min(end - self.step, 2**30)), self.deadline - self._estimating)
+            if limit.seconds <= 0:
+                return "max_time"
+            before = self.state
+            done = trainer.advance(before.evaluator, before.vector, limit)
+            self.step += done.steps
+            state = before.moved(done.vector, self.random, done.evidence)
+            if not np.isfinite([state.loss, done.loss]).all():
+                self._blame(state)
+                if (retreats := retreats + 1) > RETREATS:
+                    return "diverged"
+                self.state = self._candidate or self._last or before
+                trainer.retreat()
+                continue
+            self.state = state = self._assessed(state, newton)
+            self.log.note(self.step, state)
+            coach.observe(state, done)
+            if self.wants_to_stop(self.step, state):
+                return "stopped"
+            if ending := self._settled(state):
+                return ending
+            if not newton:
+                if gives_up and levelled(coach.residuals, 1.1, 20):
+                    return "stalled"
+            elif not coach.stalled(state):
+                self.state = coach.adjusted(state)
+            elif is_last and (remedied := coach.remedy(state)):
+                self.state = remedied
+                if not coach.residuals and remedied.loss > 100 * state.loss:
+                    trainer = stage.optimizer.start(self.random)
+            elif gives_up:
+                return "stalled"
+        return "max_steps"
+
+    def _blame(self, state: State) -> None:
+        survey = state.survey
+        if place := first_bad_point(state.setup, survey.sample.batch, survey.residuals):
+            self.detail = f"A step was undone because of a NaN or an infinity: {place}."
+
+    def _assessed(self, state: State, newton: bool) -> State:
+        """With an estimate if one is due, and remembered if it is the best."""
+        if not self._is_due(state, newton):
+            rival = self._candidate
+            if rival is None or rival.setup is not state.setup or state.loss <= rival.loss:
+                self._candidate = state
+            return state
+        begun = time.perf_counter()
+        self._last = state = state.estimated(self.random)
+        self._estimating, self._last_step = time.perf_counter() - begun, self.step
+        self._keep(state)
+        return state
+
+    def _is_due(self, state: State, newton: bool) -> bool:
+        """An estimate costs two Gauss–Newton steps, or hundreds of gradient steps."""
+        if self.tol is None:
+            return False
+        if self._last is None or self._last.estimate is None:
+            return newton or state.loss < (10 * self.tol) ** 2
+        expected = self._last.estimate.worst * math.sqrt(state.loss / (self._last.loss or 1.0))
+        if newton:
+            return (
+                expected < 4 * self.tol or self.step >= self._last_step + 20 or not self._loose == 0
+            )
+        return expected < self.tol or self.step >= 2 * self._last_step
+
+    def _keep(self, state: State) -> None:
+        assert self.tol is not None
+        new, old = state.estimate, self._best and self._best.estimate
+        assert new is not None
+        self._candidate = None
+        if old is None or (new.meets(self.tol), -new.worst) >= (
+            old.meets(self.tol),
+            -old.against(new),
+        ):
+            self._best = state
+
+    def _settled(self, state: State) -> str | None:
+        if (estimate := state.estimate) is None or self.tol is None:
+            return None
+        self._met = self._met + 1 if estimate.meets(self.tol) else 0
+        # Far from a solution, a nonlinear problem may only seem to leave something free.
+        self._loose = self._loose + 1 if estimate.loose and state.loss < 1e-6 else 0
+        if self._loose >= 3:
+            self._best = state
+            return "undetermined"
+        return "converged" if estimate.meets(AIM * self.tol) or self._met >= 2 else None

@@ -1,0 +1,51 @@
+"""Where training starts: an earlier solution, or random weights fitted to the fields' guesses."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from ..assembly import inferred
+from ..evaluator import Evaluator
+from ..model import Model
+from ..objective import Objective
+from ..optimizers import GaussNewton, Limit
+from ..precision import cast
+from ..preparation import Setup, set_up_for
+from ..sampling import QuasiRandom
+from ..state import plan_for
+from ..trainable import pack
+
+GUESS_ROUNDS, GUESS_LOSS = 4, 1e-5
+
+
+def fitted_to_guesses(setup: Setup, model: Model, random: np.random.Generator) -> Model:
+    if not (groups := setup.system.guesses):
+        return model
+    first = len(setup.system.groups)
+    objective = Objective.of(groups, setup.probe, setup.scales, setup.dtype, first)
+    vector, skeleton = pack(model)
+    evaluator = Evaluator(objective, skeleton, plan_for(setup, QuasiRandom(768), groups))
+    trainer = GaussNewton().start(random)
+    for _ in range(GUESS_ROUNDS):
+        vector, _, loss, _ = trainer.advance(evaluator, vector, Limit(5, math.inf))
+        if loss < GUESS_LOSS:
+            break
+    return skeleton.rebuild(vector)
+
+
+def continued(problem: Any, model: Model, dtype: str) -> tuple[Setup, Model]:
+    """The networks of an earlier solution, set up for this problem."""
+    setup = set_up_for(problem, model, dtype)
+
+    def unknown(name: str) -> Any:
+        old, new = model.unknowns.get(name), inferred(problem, name, setup.scales)
+        same = old and (old.position.shape, old.units.bounds) == (
+            new.position.shape,
+            new.units.bounds,
+        )
+        return old if same else new
+
+    unknowns = {name: unknown(name) for name in problem.unknowns}
+    return setup, cast(dataclasses.replace(model, unknowns=unknowns), dtype)

@@ -1,0 +1,130 @@
+"""What is said of a state: why the solve ended, how wrong it may be, and what to try."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from .checks import check_smoothness
+from .errors import ProblemError, warn
+from .estimate import TRUSTED_SHARE, error_map
+from .freedom import free_parts, zero_is_a_solution
+from .nn.architectures import Automatic
+from .state import State
+
+FLOAT32_REACH = 1e-5
+
+REASONS = {
+    "stalled": "Training stopped making progress.",
+    "diverged": "Training ran into NaN, also with shorter steps; this is the best state before it.",
+    "max_time": "The time ran out.",
+    "max_steps": "The steps ran out.",
+    "interrupted": "Interrupted; this is the best state so far.",
+    "stopped": "A callback stopped the solve.",
+    "finished": "The budget was used. With tol=None the error is not estimated.",
+    "running": "The solve is still running.",
+    "unconverged": "",
+}
+ADVICE = {
+    "max_time": "Raise max_time, or go on with solve(problem, start=solution).",
+    "max_steps": "Allow more steps, or go on with solve(problem, start=solution).",
+    "diverged": "Lower the learning rate, or keep the field where the term is defined with "
+    "Field(bounds=...).",
+}
+
+
+def describe(state: State) -> dict[str, Any]:
+    """The fields of a `Solution` that follow from the state alone."""
+    setup, estimate = state.setup, state.estimate
+    free = free_parts(setup)
+    undetermined = {
+        field: free[output]
+        for field, columns in setup.problem.columns.items()
+        for output in columns.ravel().tolist()
+        if output in free
+    }
+    errors_at = None
+    if estimate is not None:
+        undetermined |= dict.fromkeys(estimate.loose, "a change that no term notices")
+        skeleton = state.evaluator.skeleton
+        errors_at = functools.partial(error_map, setup, skeleton, state.vector, estimate)
+    return {
+        "problem": setup.problem,
+        "network": state.model,
+        "error_estimates": {} if estimate is None else estimate.relative,
+        "undetermined": undetermined,
+        "_error_map": errors_at,
+    }
+
+
+def sizes(state: State) -> dict[str, Any]:
+    """The entries of `Solution.stats` that follow from the state alone."""
+    return {
+        "weights": state.vector.size,
+        "points": sum(state.plan.totals),
+        "engine": state.model.engine,
+        "dtype": state.setup.dtype,
+        "spreads": {} if state.estimate is None else state.estimate.spreads,
+    }
+
+
+def judge(state: State, tol: float | None, ending: str, detail: str = "") -> tuple[str, str]:
+    """The status and the message, for a solve that ended for the given reason."""
+    estimate = state.estimate
+    if estimate is None or tol is None:
+        return ending, f"{REASONS[ending]} {detail}".strip()
+    _warn_of_collapse(state)
+    name = max(estimate.relative, key=estimate.relative.__getitem__)
+    figure = f"The estimated error is {estimate.worst:.1e} (in {name}), for tol = {tol:g}."
+    if estimate.loose:
+        return "undetermined", (
+            f"The problem does not fix {', '.join(estimate.loose)}: some change of it alters no "
+            "residual measurably, so its error has no bound. Add a condition or data that fix it. "
+            "If the solution is only very sensitive, as in growth or chaos, shorten the interval."
+        )
+    jump = None
+    if estimate.meets(tol) and not (jump := _roughness(state)):
+        return "converged", figure
+    parts = [REASONS.get(ending, ""), detail, figure]
+    if jump:
+        parts.append(f"But no residual can see this, so make the network smooth: {jump}")
+        return "unconverged", " ".join(filter(None, parts))
+    if estimate.explained < TRUSTED_SHARE:
+        parts.append("It explains little of the residual, so it is only an order of magnitude.")
+    term, share, point = state.worst_term()
+    where = state.setup.problem.domain.describe(point)
+    parts.append(f"The worst term is {term}, with {share:.0%} of the loss, most of all at {where}.")
+    if ending not in ("interrupted", "stopped"):
+        parts.append(ADVICE.get(ending) or _advice(state, tol))
+    return ending, " ".join(filter(None, parts))
+
+
+def _roughness(state: State) -> str | None:
+    """Training may have opened a jump or a kink in a user's network."""
+    try:
+        return check_smoothness(state.setup, state.model)
+    except ProblemError as error:
+        return str(error)
+
+
+def _advice(state: State, tol: float) -> str:
+    if state.setup.dtype == "float32" and tol < 100 * FLOAT32_REACH:
+        return "Use dtype='float64'."
+    if np.sqrt(state.loss) < 1e5 * np.finfo(state.vector.dtype).eps:
+        return "The residual is near rounding error. Raise tol."
+    check = "Check that the terms agree with each other there, and that the solution is smooth."
+    if all(Automatic.made(network) for network in state.model.networks.values()):
+        return f"{check} Or give Field(guess=...), or approach a hard parameter with start=."
+    return f"Try a larger network, or the default network and optimiser. {check}"
+
+
+def _warn_of_collapse(state: State) -> None:
+    setup, estimate = state.setup, state.estimate
+    assert estimate is not None
+    vanishes = np.hypot(estimate.means, estimate.deviations) < 1e-3 * setup.scales.scale
+    if vanishes.all() and zero_is_a_solution(setup):
+        warn(
+            "The solution is zero everywhere, which satisfies every term of this homogeneous "
+            "problem. For another solution, add a condition that zero does not meet, such as "
+            "Point({'x': 0.5}, lambda u: u - 1)."
+        )
