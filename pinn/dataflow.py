@@ -5,15 +5,15 @@ Whatever is in doubt counts as open.
 """
 
 import enum
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
 from .errors import ProblemError
-from .notation.expression import Expression, Node
+from .notation.expression import Expression, Parameter, Read
 from .notation.graph import CALLS
-from .notation.jaxprs import Operation, Program, Variable
+from .notation.jaxprs import Operation, Program
 
 POINT = "<point>"  # the source that is differentiated forwards; all others are in reverse
 
@@ -21,6 +21,19 @@ FLAT = {"round", "floor", "ceil", "sign", "stop_gradient", "bitcast_convert_type
 FLAT_CALLS = {"floor_divide", "trunc", "argsort", "searchsorted", "digitize"}  # of jax.numpy
 CALLBACKS = {"pure_callback", "io_callback"}
 COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge", "is_finite"}
+
+REFUSALS = {
+    "while_loop": (
+        "the gradient of {} passes through lax.while_loop, which JAX cannot differentiate in "
+        "reverse mode. Use lax.scan, or lax.fori_loop with fixed bounds, or give the loop a "
+        "derivative with jax.custom_jvp or lax.custom_root."
+    ),
+    "custom_vjp": (
+        "its input passes through jax.custom_vjp, which JAX cannot differentiate in forward "
+        "mode, as derivatives along the coordinates need. Write the rule with jax.custom_jvp; "
+        "in Diffrax pass adjoint=DirectAdjoint()."
+    ),
+}
 
 
 class State(enum.IntEnum):
@@ -37,7 +50,7 @@ class Path(NamedTuple):
 
 
 OPEN = Path(State.OPEN)
-Flow = dict[Hashable, Path]
+Flow = dict[str, Path]
 
 
 def join(flows: Iterable[Flow]) -> Flow:
@@ -48,37 +61,37 @@ def join(flows: Iterable[Flow]) -> Flow:
     return joined
 
 
-def through_program(program: Program, inputs: Sequence[Flow]) -> list[Flow]:
+def into_output(program: Program, sources: Sequence[str]) -> Flow:
+    """From the inputs of a network, which `sources` names, to its output."""
+    return _unbroken(join(_through(program, [{source: OPEN} for source in sources])))
+
+
+def into_result(expression: Expression, unknowns: Collection[str]) -> Flow:
+    """From the fields and the unknowns, by name, to all the outputs."""
+    flows: list[Flow] = []
+    for source, inputs, _, dtype, result in expression.nodes:
+        given = [flows[i] for i in inputs]
+        match source:
+            case Operation() if any(given):
+                inner = _inside(source, given, [expression.nodes[i] for i in inputs])
+                flows.append(inner[result] if inner else _plain(source, given, dtype))
+            case Read(field):
+                flows.append(join([*given, {field: OPEN}]))
+            case Parameter(name) if name in unknowns:
+                flows.append({name: OPEN})
+            case _:
+                flows.append({})
+    return _unbroken(join(flows[i] for i in expression.outputs))
+
+
+def _through(program: Program, inputs: Sequence[Flow]) -> list[Flow]:
     known = dict(zip(program.inputs, inputs, strict=True))
     for operation, variables, outputs in program.steps:
-        flows = [known.get(variable, {}) for variable in variables]
-        if any(flows):
-            known.update(zip(outputs, _step(operation, flows, variables, outputs), strict=True))
+        if any(flows := [known.get(variable, {}) for variable in variables]):
+            inner = _inside(operation, flows, variables)
+            results = inner or [_plain(operation, flows, output.dtype) for output in outputs]
+            known.update(zip(outputs, results, strict=True))
     return [known.get(variable, {}) for variable in program.outputs]
-
-
-def through_expression(expression: Expression, source_of: Callable[[Node], Hashable]) -> Flow:
-    """The flow into all the outputs. `source_of` names a leaf, or gives None to ignore it."""
-    flows: list[Flow] = []
-    for node in expression.nodes:
-        inputs = [flows[i] for i in node.inputs]
-        if not isinstance(node.source, Operation):
-            source = source_of(node)
-            flows.append(join([*inputs, {} if source is None else {source: OPEN}]))
-        elif any(inputs):
-            operands = [expression.nodes[i] for i in node.inputs]
-            inner = _inside(node.source, inputs, operands)
-            flows.append(inner[node.result] if inner else _plain(node.source, inputs, node.dtype))
-        else:
-            flows.append({})
-    return join(flows[i] for i in expression.outputs)
-
-
-def _step(
-    operation: Operation, flows: list[Flow], inputs: list[Variable], outputs: list[Variable]
-) -> list[Flow]:
-    inner = _inside(operation, flows, inputs)
-    return inner or [_plain(operation, flows, output.dtype) for output in outputs]
 
 
 def _plain(operation: Operation, flows: list[Flow], dtype: Any) -> Flow:
@@ -105,9 +118,9 @@ def _plain(operation: Operation, flows: list[Flow], dtype: Any) -> Flow:
 def _inside(operation: Operation, flows: list[Flow], inputs: Sequence[Any]) -> list[Flow] | None:
     """The results of an operation whose sub-programs can be followed."""
     if operation.name in CALLS and operation.params.get("name") not in FLAT_CALLS:
-        return through_program(operation.bodies[0], flows)
+        return _through(operation.bodies[0], flows)
     if operation.name == "cond":
-        branches = [through_program(body, flows[1:]) for body in operation.bodies]
+        branches = [_through(body, flows[1:]) for body in operation.bodies]
         return [join([flows[0], *cases]) for cases in zip(*branches, strict=True)]
     if operation.name == "scan":
         return _scan(operation.bodies[0], flows, inputs)
@@ -146,7 +159,7 @@ def _repeat(body: Program, inputs: list[Flow], carries: range) -> list[Flow]:
     """Feed the first results back into the carries until nothing changes."""
     inputs = list(inputs)
     while True:
-        results, before = through_program(body, inputs), list(inputs)
+        results, before = _through(body, inputs), list(inputs)
         for i, result in zip(carries, results, strict=False):
             inputs[i] = join([inputs[i], result])
         if inputs == before:
@@ -158,7 +171,16 @@ def _cut(flow: Flow, cause: str) -> Flow:
     return {source: path if path.state == State.CUT else cut for source, path in flow.items()}
 
 
-def _break(flow: Flow, cause: str, sources: Iterable[Hashable]) -> Flow:
+def _break(flow: Flow, cause: str, sources: Iterable[str]) -> Flow:
     return flow | {
         source: Path(State.BROKEN, cause) for source in sources if flow.get(source) == OPEN
     }
+
+
+def _unbroken(flow: Flow) -> Flow:
+    for cause, message in REFUSALS.items():
+        if sources := [source for source in flow if flow[source] == Path(State.BROKEN, cause)]:
+            raise ProblemError(
+                message.format(", ".join(sources[:4]) + ", ..." * (len(sources) > 4))
+            )
+    return flow

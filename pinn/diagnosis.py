@@ -1,7 +1,7 @@
 """Which parameters training can reach, and what stands in the way of the others."""
 
 import dataclasses
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import equinox as eqx
@@ -9,14 +9,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .dataflow import OPEN, POINT, Flow, Path, State, join, through_expression, through_program
+from .dataflow import OPEN, POINT, Flow, Path, State, into_output, into_result, join
 from .errors import ProblemError, warn
+from .jets.taylor import has_closed_form
 from .lowering import blame
 from .model import Branch, Model
 from .nn.fusion import fused_form
 from .nn.layers import GatedNetwork, Perceptron
 from .nn.wrappers import Frozen, Physical
-from .notation.expression import Node, Parameter, Read
 from .notation.jaxprs import trace
 from .precision import precision
 from .preparation import Setup, set_up
@@ -25,19 +25,6 @@ from .trainable import trains
 
 UNUSED = Path(State.CUT, "unused")
 MOST_SHOWN = 12  # paths on one line of a report
-
-REFUSALS = {
-    "while_loop": (
-        "the gradient of {} passes through lax.while_loop, which JAX cannot differentiate in "
-        "reverse mode. Use lax.scan, or lax.fori_loop with fixed bounds, or give the loop a "
-        "derivative with jax.custom_jvp or lax.custom_root."
-    ),
-    "custom_vjp": (
-        "its input passes through jax.custom_vjp, which JAX cannot differentiate in forward "
-        "mode, as derivatives along the coordinates need. Write the rule with jax.custom_jvp; "
-        "in Diffrax pass adjoint=DirectAdjoint()."
-    ),
-}
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -102,7 +89,7 @@ def check_gradients(setup: Setup, model: Model) -> None:
 
 
 def _examine(setup: Setup, model: Model) -> Diagnosis:
-    reach = _into_residuals(setup)
+    reach = join(into_result(group.expression, model.unknowns) for group in setup.system.groups)
     paths: dict[str, Path | None] = {}  # None is frozen
     for branch in model.branches:
         with blame("network"), precision(setup.dtype):
@@ -119,25 +106,6 @@ def _examine(setup: Setup, model: Model) -> Diagnosis:
     )
 
 
-def _into_residuals(setup: Setup) -> Flow:
-    """From each field and unknown, by name."""
-    unknowns = setup.problem.unknowns
-
-    def source_of(node: Node) -> Hashable:
-        match node.source:
-            case Read(name):
-                return name
-            case Parameter(name) if name in unknowns:
-                return name
-        return None
-
-    flows = []
-    for group in setup.system.groups:
-        with blame(", ".join(group.names)):
-            flows.append(_unbroken(through_expression(group.expression, source_of)))
-    return join(flows)
-
-
 def _into_fields(branch: Branch) -> dict[str, Path | None]:
     """From each floating-point array of a network to its output; None if it is frozen."""
     leaves, structure = jax.tree.flatten(branch.network)
@@ -147,14 +115,14 @@ def _into_fields(branch: Branch) -> dict[str, Path | None]:
 
     def output(x: jax.Array, *values: jax.Array) -> jax.Array:
         given = dict(enumerate(leaves)) | dict(zip(free, values, strict=True))
-        return jnp.asarray(structure.unflatten(given.values())(x))
+        return jnp.asarray(jax.tree.unflatten(structure, given.values())(x))
 
     flow: Flow = {names[i]: OPEN for i in free}
     if not _is_known(branch.network):
         shape = () if branch.scalar_input else (branch.in_size,)
         point = jax.ShapeDtypeStruct(shape, branch.inputs.offset.dtype)
         program = trace(output, point, *(leaves[i] for i in free))
-        flow = _unbroken(through_program(program, [{s: OPEN} for s in (POINT, *flow)])[0])
+        flow = into_output(program, [POINT, *flow])
     return {names[i]: flow.get(names[i], UNUSED) if flags[i] else None for i in arrays}
 
 
@@ -164,14 +132,7 @@ def _is_known(network: Any) -> bool:
         return _is_known(network.network)
     if type(network) not in (Perceptron, GatedNetwork) or fused_form(network) is None:
         return False
-    return all(f is jnp.tanh or f is jnp.sin for f in getattr(network, "activations", ()))
-
-
-def _unbroken(flow: Flow) -> Flow:
-    for cause, message in REFUSALS.items():
-        if sources := [str(s) for s, path in flow.items() if path == Path(State.BROKEN, cause)]:
-            raise ProblemError(message.format(_listed(sources)))
-    return flow
+    return all(map(has_closed_form, getattr(network, "activations", ())))
 
 
 def _paths(tree: Any, prefix: str = "") -> Iterator[str]:

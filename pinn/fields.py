@@ -97,11 +97,15 @@ def _checked_bounds(label: str, bounds: Any) -> Bounds | None:
     if bounds is None:
         return None
     try:
-        lower, upper = (None if b is None or math.isinf(b) else float(b) for b in bounds)
+        ends = zip(bounds, (-math.inf, math.inf), strict=True)
+        lower, upper = (end if bound is None else float(bound) for bound, end in ends)
     except (TypeError, ValueError):
+        lower = upper = math.nan
+    if math.isnan(lower) or math.isnan(upper):
         raise ProblemError(
             f"{label}: bounds must be (lower, upper), each a number or None, not {bounds!r}."
-        ) from None
-    if lower is not None and upper is not None and not lower < upper:
+        )
+    if lower >= upper:
         raise ProblemError(f"{label}: the bounds {bounds} are empty. Put the lower one first.")
-    return None if lower is None and upper is None else (lower, upper)
+    finite = (None if math.isinf(lower) else lower, None if math.isinf(upper) else upper)
+    return None if finite == (None, None) else finite

@@ -35,6 +35,8 @@ class Problem:
     ) -> None:
         if not isinstance(domain, Domain):
             raise ProblemError(f"The domain must be a Box, a Time or a product, not {domain!r}.")
+        if not isinstance(parameters, Mapping | None):
+            raise ProblemError(f"parameters must be a dict, as {{'k': 1.0}}, not {parameters!r}.")
         self.domain = domain
         self.fields = tuple(f if isinstance(f, Field) else Field(f) for f in _listed(fields))
         self.equations = tuple(map(_equation, _listed(equations)))

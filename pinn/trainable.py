@@ -69,7 +69,8 @@ class Skeleton:
     def of(cls, model: Any) -> tuple[list[Any], "Skeleton"]:
         """The trainable arrays, and the skeleton."""
         leaves, structure = jax.tree.flatten(model)
-        arrays, held, entries = [], [], []
+        held: list[Any] = []
+        arrays, entries = [], []
         for leaf, flag in zip(leaves, trains(model), strict=True):
             entry = leaf
             if flag:
@@ -109,7 +110,7 @@ class Skeleton:
                 array = next(remaining)
                 array = array[0] + 1j * array[1] if entry.dtype.kind == "c" else array
                 array = array.astype(entry.dtype)
-                return jax.device_put(array) if isinstance(array, np.ndarray) else array
+                return array if isinstance(array, jax.Array) else jax.device_put(array)
             return self.held[entry.index] if isinstance(entry, _Held) else entry
 
         structure, entries = self.recipe

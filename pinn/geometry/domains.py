@@ -105,9 +105,11 @@ class Domain:
 
     def fix(self, values: Mapping[str, Any]) -> dict[int, float]:
         """Values of some coordinates, by axis."""
-        fixed = {}
+        fixed: dict[int, float] = {}
         for name, value in values.items():
             index = self.index(name)
+            if np.asarray(value).dtype.kind not in "iuf":
+                raise ProblemError(f"{name} must be a number, not {value!r}.")
             if np.shape(value) not in ((), index.shape):
                 raise ProblemError(f"{name} must have shape {index.shape}, not {np.shape(value)}.")
             numbers = np.broadcast_to(np.asarray(value, float), index.shape)

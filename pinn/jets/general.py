@@ -18,7 +18,7 @@ def general_jet(
     pieces = {o: [(axis, axis) for axis in space] if o == LAPLACIAN else [o] for o in orders}
     plain = sorted({piece for group in pieces.values() for piece in group})
     unit = np.eye(len(point), dtype=point.dtype)
-    found = {(): function(point)} if () in plain else {}
+    found: dict[Order, jax.Array] = {(): function(point)} if () in plain else {}
     for degree in sorted({len(order) for order in plain} - {0}):
         batch = [order for order in plain if len(order) == degree]
         results = jax.vmap(functools.partial(_along, function, point))(unit[np.array(batch)])

@@ -35,7 +35,7 @@ class Taylor:
         return dataclasses.replace(self, parts=present)
 
     def __add__(self, other: Any) -> "Taylor":
-        theirs = other.parts if isinstance(other, Taylor) else {(): other}
+        theirs: dict[Order, Any] = other.parts if isinstance(other, Taylor) else {(): other}
         return self._with({o: _sum([self.parts.get(o), theirs.get(o)]) for o in self.orders})
 
     def __sub__(self, other: Any) -> "Taylor":
@@ -63,7 +63,7 @@ def fused_jet(
     space = tuple(space)
     kept = tuple(sorted({left for order in orders for left, _ in _splits(order, space)}))
     unit = np.eye(len(point), dtype=point.dtype)
-    seeds = {(axis,): unit[axis] for axis in range(len(point)) if (axis,) in kept}
+    seeds: dict[Order, Any] = {(axis,): unit[axis] for axis in range(len(point)) if (axis,) in kept}
     parts = function(Taylor({(): point, **seeds}, kept, space)).parts
     return [parts[order] if order in parts else jnp.zeros_like(parts[()]) for order in orders]
 
@@ -100,6 +100,11 @@ def elementwise(function: Callable[[Any], Any], x: Any) -> Any:
         return _sum(_product([slopes[size], _sum(terms)]) for size, terms in by_size.items())
 
     return x._with({order: chain(order) if order else slopes[0] for order in x.orders})
+
+
+def has_closed_form(function: Any) -> bool:
+    """Whether `elementwise` knows the derivatives of this very function."""
+    return any(function is f for f in (jnp.sin, jnp.cos, jnp.tanh, jax.nn.tanh, jax.nn.sigmoid))
 
 
 def _derivatives(function: Callable[[Any], Any], z: jax.Array, degree: int) -> list[Any]:

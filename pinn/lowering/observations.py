@@ -33,9 +33,7 @@ def observations(problem: Problem, data: Data) -> Pool:
     if not observed:
         raise ProblemError("it observes no field. Add a column, as in Data(x=xs, u=us).")
 
-    lengths = {
-        name: len(table) for name, table in tables.items() if np.ndim(data.columns.get(name))
-    }
+    lengths = {name: len(tables[name]) for name, column in data.columns.items() if np.ndim(column)}
     lengths |= {name: len(tables[name]) for name in observed}
     if len(set(lengths.values())) > 1:
         raise ProblemError(f"its columns differ in length: {lengths}. Give one entry per row.")

@@ -66,7 +66,8 @@ def arguments(function: Callable[..., Any], names: Names) -> tuple[list[Any], di
         parameters = inspect.signature(function).parameters.values()
     except ValueError:
         raise ProblemError(f"{function!r} has no named arguments. Wrap it in a lambda.") from None
-    positional, keywords = [], {}
+    positional = []
+    keywords: dict[str, Any] = {}
     for p in parameters:
         if p.kind is p.VAR_KEYWORD:
             taken = {other.name for other in parameters}
@@ -100,6 +101,11 @@ def call(function: Any, names: Names) -> Any:
 
 def value_of(function: Any, names: Names, shape: tuple[int, ...], label: str) -> jax.Array:
     """A number or function that stands for something of a known shape."""
+    if function is None or isinstance(function, str):
+        raise ProblemError(
+            f"the value of {label} must be a number or a function, such as lambda x: jnp.sin(x), "
+            f"not {function!r}."
+        )
     value = jnp.asarray(call(function, names))
     if value.shape != shape and value.size != 1:
         raise ProblemError(
@@ -140,12 +146,13 @@ def blame(label: str) -> Iterator[None]:
             f"{label}: it calls NumPy, SciPy or math on a traced value, which they cannot "
             "differentiate. Use jax.numpy instead: jnp.sin for np.sin or math.sin."
         ) from error
-    except errors.TracerIntegerConversionError as error:
-        raise ProblemError(
-            f"{label}: it uses a traced value as a count or an index. Keep whole numbers out of "
-            "parameters=, and use them as ordinary Python variables."
-        ) from error
     except Exception as error:
+        # Parameters are floats, for which JAX raises a plain TypeError.
+        if isinstance(error, errors.TracerIntegerConversionError) or "scalar index" in str(error):
+            raise ProblemError(
+                f"{label}: it uses a traced value as a count or an index. Keep whole numbers out "
+                "of parameters=, and use them as ordinary Python variables."
+            ) from error
         raise ProblemError(
             f"{label}: it raised {type(error).__name__}: {error}\nFunctions receive the values at "
             "one point, as JAX arrays; see the traceback above for the line to change."

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .. import terms
+from ..dataflow import into_result
 from ..errors import ProblemError, choices
 from ..geometry import Region
 from ..notation.expression import LAPLACIAN, Expression, Order, Read
@@ -131,6 +132,7 @@ def _guesses(problem: Problem) -> tuple[Group, ...]:
 class _Builder:
     def __init__(self, problem: Problem, kind: str, region: Region, selection: Any) -> None:
         self.kind, self.region, self.selection = kind, region, selection
+        self.unknowns = problem.unknowns
         tags = region.spread(1, len(problem.inputs))[1]
         self.scope = Scope(problem, kind == "boundary", tags.shape[1])
         self.outputs: dict[str, int] = {}
@@ -138,6 +140,8 @@ class _Builder:
 
     def add(self, name: str, formula: Formula) -> None:
         self.outputs[name] = self.scope.add(lambda names: flat_residual(formula(names)))
+        # Refuses what JAX cannot differentiate, while the term at fault is known.
+        into_result(self.scope.expression(self.outputs[name]), self.unknowns)
         for operand in self.scope.graph.differentiated:
             self.operands.setdefault(operand, name)
 

@@ -7,9 +7,8 @@ from typing import Any
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 
-from ..jets.taylor import elementwise
+from ..jets.taylor import elementwise, has_closed_form
 from .layers import Dense, GatedNetwork, Perceptron
 from .wrappers import Frozen, Physical
 
@@ -19,8 +18,10 @@ IDENTITY = inspect.signature(eqx.nn.MLP.__init__).parameters["final_activation"]
 def fused_form(network: Any) -> Callable[[Any], Any] | None:
     """The same function as `network`, able to take a `Taylor`; None if there is none."""
     # Exact types, because a subclass may compute something else.
-    if type(network) in (Physical, Frozen):
+    if type(network) is Physical:
         return fused_form(network.network)
+    if type(network) is Frozen:
+        return fused_form(network.stopped())
     if type(network) in (Perceptron, GatedNetwork):
         parts = jax.tree.leaves(network, is_leaf=lambda n: n is not network and _is_foreign(n))
         return None if any(map(_is_foreign, parts)) else network
@@ -52,6 +53,6 @@ def _entry(tree: Any, index: int) -> Any:
 
 def _by_unit(activation: Any) -> Callable[[Any], Any]:
     """Equinox applies an activation to one unit at a time, each with its own weights if any."""
-    if any(activation is known for known in (jnp.tanh, jax.nn.tanh, jax.nn.sigmoid, jnp.sin)):
+    if has_closed_form(activation):
         return activation
     return functools.partial(eqx.filter_vmap(lambda function, z: function(z)), activation)

@@ -7,7 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from ..jets.taylor import concatenate, elementwise, linear
+from ..jets.taylor import concatenate, elementwise, has_closed_form, linear
 from ..trainable import PartlyFixed
 
 
@@ -40,7 +40,9 @@ class Perceptron(eqx.Module):
     def __call__(self, x: Any) -> Any:
         x = x if self.waves is None else self.waves(x)
         for layer, activation in zip(self.layers[:-1], self.activations, strict=True):
-            x = elementwise(activation, layer(x))
+            # One unit at a time, as in Equinox: the fused engine assumes that units do not mix.
+            by_unit = activation if has_closed_form(activation) else jnp.vectorize(activation)
+            x = elementwise(by_unit, layer(x))
         return self.layers[-1](x)
 
 

@@ -55,7 +55,7 @@ def freeze(network: Any, where: Callable[[Any], Any]) -> Any:
     leaves, structure = jax.tree.flatten(module)
     markers = [object() for _ in leaves]
     try:
-        chosen = {id(leaf) for leaf in jax.tree.leaves(where(structure.unflatten(markers)))}
+        chosen = set(map(id, jax.tree.leaves(where(jax.tree.unflatten(structure, markers)))))
     except (AttributeError, IndexError, KeyError, TypeError) as error:
         raise ProblemError(
             f"freeze: the selector failed ({error}). It must return parts of the module, as "

@@ -7,7 +7,7 @@ survives. All walks are iterative, and each derivative of a node is built once.
 
 import functools
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -39,6 +39,7 @@ class Graph:
         self._space, self._field_axes = tuple(space), field_axes
         self._numbers: dict[Node, int] = {}
         self._derivatives: dict[tuple[int, int], int | None] = {}  # None is zero
+        self._rules: dict[Hashable, Program] = {}  # tracing is most of the cost of a derivative
         self.dtype = jax.dtypes.canonicalize_dtype(float)
         self.point = tuple(self.leaf(Coordinate(axis), ()) for axis in range(dimension))
 
@@ -71,13 +72,18 @@ class Graph:
         return self._numbers[node]
 
     def _constant(self, value: Any) -> int:
+        if isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
+            wrap = functools.partial(jax.random.wrap_key_data, impl=jax.random.key_impl(value))
+            return self._apply(wrap, self._constant(jax.random.key_data(value)))[0]
         array = np.asarray(value)
         array = array.astype(jax.dtypes.canonicalize_dtype(array.dtype))
         return self.leaf(Constant(array.tobytes()), array.shape, array.dtype)
 
     def _apply(self, function: Callable[..., Any], *inputs: int) -> list[int]:
-        types = (jax.ShapeDtypeStruct(self.nodes[i].shape, self.nodes[i].dtype) for i in inputs)
-        return self.insert(trace(function, *types), inputs)
+        return self.insert(trace(function, *self._types(inputs)), inputs)
+
+    def _types(self, nodes: Sequence[int]) -> list[jax.ShapeDtypeStruct]:
+        return [jax.ShapeDtypeStruct(self.nodes[i].shape, self.nodes[i].dtype) for i in nodes]
 
     def _sum(self, parts: Sequence[int | None]) -> int | None:
         present = [part for part in parts if part is not None]
@@ -207,7 +213,11 @@ class Graph:
 
             return jax.jvp(result, tuple(values[k] for k in moving), values[count:])[1]
 
-        return self._apply(tangent, *node.inputs, *moving.values())[0]
+        operands = (*node.inputs, *moving.values())
+        types = self._types(operands)
+        if (rule := (operation, node.result, *moving, *types)) not in self._rules:
+            self._rules[rule] = trace(tangent, *types)
+        return self.insert(self._rules[rule], operands)[0]
 
     def _chain(self, node: Node, tangents: Sequence[int | None]) -> int | None:
         """The tangent of a field's derivative, from the tangents of its site."""
