@@ -12,10 +12,10 @@ import jax.numpy as jnp
 
 from .errors import ProblemError
 from .notation.expression import Expression, Parameter, Read
-from .notation.graph import CALLS
+from .notation.graph import CALLS, NO_FORWARD_MODE
 from .notation.jaxprs import Operation, Program
 
-POINT = "<point>"  # the source that is differentiated forwards; all others are in reverse
+FORWARD = "<forward>"  # the source of all that is differentiated in forward mode
 
 FLAT = {"round", "floor", "ceil", "sign", "stop_gradient", "bitcast_convert_type"}
 FLAT_CALLS = {"floor_divide", "trunc", "argsort", "searchsorted", "digitize"}  # of jax.numpy
@@ -28,11 +28,7 @@ REFUSALS = {
         "reverse mode. Use lax.scan, or lax.fori_loop with fixed bounds, or give the loop a "
         "derivative with jax.custom_jvp or lax.custom_root."
     ),
-    "custom_vjp": (
-        "its input passes through jax.custom_vjp, which JAX cannot differentiate in forward "
-        "mode, as derivatives along the coordinates need. Write the rule with jax.custom_jvp; "
-        "in Diffrax pass adjoint=DirectAdjoint()."
-    ),
+    "custom_vjp": NO_FORWARD_MODE,
 }
 
 
@@ -76,9 +72,9 @@ def into_result(expression: Expression, unknowns: Collection[str]) -> Flow:
                 inner = _inside(source, given, [expression.nodes[i] for i in inputs])
                 flows.append(inner[result] if inner else _plain(source, given, dtype))
             case Read(field):
-                flows.append(join([*given, {field: OPEN}]))
+                flows.append(join([*given, {field: OPEN, FORWARD: OPEN}]))
             case Parameter(name) if name in unknowns:
-                flows.append({name: OPEN})
+                flows.append({name: OPEN, FORWARD: OPEN})
             case _:
                 flows.append({})
     return _unbroken(join(flows[i] for i in expression.outputs))
@@ -111,7 +107,7 @@ def _plain(operation: Operation, flows: list[Flow], dtype: Any) -> Flow:
     if name in FLAT and not (name == "sign" and jnp.issubdtype(dtype, jnp.complexfloating)):
         return _cut(flow, name)
     if name == "custom_vjp_call":
-        return _break(flow, "custom_vjp", [POINT])
+        return _break(flow, "custom_vjp", [FORWARD])
     return flow
 
 
@@ -150,7 +146,7 @@ def _while(bodies: list[Program], flows: list[Flow]) -> list[Flow]:
     results = _repeat(body, own, range(len(own) - count, len(own)))
     test = _cut(join(flows), "a comparison")
     return [
-        _break(flow := join([start, result, test]), "while_loop", flow.keys() - {POINT})
+        _break(flow := join([start, result, test]), "while_loop", flow.keys() - {FORWARD})
         for start, result in zip(own[len(own) - count :], results, strict=True)
     ]
 

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .dataflow import OPEN, POINT, Flow, Path, State, into_output, into_result, join
+from .dataflow import FORWARD, OPEN, Flow, Path, State, into_output, into_result, join
 from .errors import ProblemError, warn
 from .jets.taylor import has_closed_form
 from .lowering import blame
@@ -122,7 +122,7 @@ def _into_fields(branch: Branch) -> dict[str, Path | None]:
         shape = () if branch.scalar_input else (branch.in_size,)
         point = jax.ShapeDtypeStruct(shape, branch.inputs.offset.dtype)
         program = trace(output, point, *(leaves[i] for i in free))
-        flow = into_output(program, [POINT, *flow])
+        flow = into_output(program, [FORWARD, *flow])
     return {names[i]: flow.get(names[i], UNUSED) if flags[i] else None for i in arrays}
 
 

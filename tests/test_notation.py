@@ -341,6 +341,10 @@ def looped(u, x):
     return lax.while_loop(lambda z: z < 1, lambda z: z + d(u, x) ** 2, u)
 
 
+backward_only = jax.custom_vjp(lambda z: z)
+backward_only.defvjp(lambda z: (z, None), lambda _, slope: (slope,))
+
+
 def on_host(z):
     return jax.pure_callback(np.sin, jax.ShapeDtypeStruct((), z.dtype), z, vmap_method="sequential")
 
@@ -363,6 +367,8 @@ def on_host(z):
         (lambda u: pinn.dn(u), "only a boundary"),
         (lambda u, x: function(u)(x), r"whole point, of shape \(3,\)"),
         (lambda u: function(u)(jnp.full(3, u)), "depends on a field"),
+        (lambda u: backward_only(u), "custom_vjp.*custom_jvp"),
+        (lambda u, x: d(u * backward_only(x), x), "custom_vjp.*custom_jvp"),
         (lambda u: on_host(u), "pure_callback.*custom_jvp"),
     ],
 )

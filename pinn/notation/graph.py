@@ -24,6 +24,10 @@ MOVES = {
     *("split", "transpose", "rev", "copy", "convert_element_type", "dynamic_slice", "gather"),
 }
 LINEAR = MOVES | {"add", "add_any", "sub", "neg", "reduce_sum"}
+NO_FORWARD_MODE = (
+    "a derivative passes through jax.custom_vjp, which JAX cannot differentiate in forward mode. "
+    "Write the rule with jax.custom_jvp; in Diffrax pass adjoint=DirectAdjoint()."
+)
 
 
 class NeedsUnrolling(ProblemError):
@@ -205,6 +209,8 @@ class Graph:
         assert isinstance(operation, Operation)
         if operation.name == "stop_gradient":  # it hides from training, not from the equation
             return self._add(node._replace(inputs=(moving[0],)))
+        if operation.name == "custom_vjp_call":
+            raise ProblemError(NO_FORWARD_MODE)
 
         def tangent(*values: Any) -> Any:
             def result(*varied: Any) -> Any:
