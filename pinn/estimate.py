@@ -25,7 +25,7 @@ from .trainable import Skeleton
 DAMPING = {"float64": 1e-15, "float32": 1e-13}  # of the trace of JᵀJ
 COLUMNS = 1500  # past this many weights, a random choice of them spans the step
 POINTS, CHUNK, TIME_LEVELS = 8192, 2048, 64
-PROBES, MOST_SLACK = 2, 1e5
+PROBES, MOST_SLACK = 2, 1e3
 TRUSTED_SHARE = 0.25  # of the residual, that the step must remove to be taken at its word
 NEARLY_CONSTANT, CONSTANT_SPREAD = 1e-4, 0.1  # of a field's scale
 
@@ -36,7 +36,9 @@ class Estimate:
 
     errors: dict[str, float]  # root mean square
     spreads: dict[str, float]  # what an error is measured against
-    slack: dict[str, float]  # spreads moved, per unit of residual, by the cheapest changes
+    slack: dict[
+        str, float
+    ]  # spreads moved, per unit of residual, by changes that the step cannot see
     explained: float  # the share of the loss that the step removes
     means: np.ndarray  # by output
     deviations: np.ndarray
@@ -87,6 +89,7 @@ def estimate_error(
     directions, explained = _directions(setup, evaluator, vector, survey, random)
     free = free_parts(setup)
     points, levels = _sample(setup, free)
+    points = horizon.confine(points) if (horizon := evaluator.plan.horizon) else points
     values, changes = _moves(evaluator.skeleton, vector, directions, points)
     means = values.mean(axis=0)
     values, changes = _modulo(values, free, levels), _modulo(changes, free, levels)
@@ -144,7 +147,7 @@ def _directions(
     survey: Survey,
     random: np.random.Generator,
 ) -> tuple[np.ndarray, float]:
-    """The step, then random changes of the weights that each cost about a unit of residual."""
+    """The step, then random changes of the weights, of the kind to which the step is blind."""
     blocks = jax.device_put(blocks_of(survey.sample.batch))
     kept = _kept_columns(setup, vector.size, _columns(evaluator.plan, vector.size), random)
     jacobians = evaluator.jacobians(vector, blocks)
@@ -155,8 +158,8 @@ def _directions(
     with precision("float64"), np.errstate(all="ignore"):  # JᵀJ squares the condition number
         model = least_squares(pieces, "float64")
         rows = model.join(residuals)
-        dampings = DAMPING[setup.dtype] * model.trace * 10.0 ** np.arange(6)
-        if not any(model.factor(damping) for damping in dampings.tolist()):
+        dampings = (DAMPING[setup.dtype] * model.trace * 10.0 ** np.arange(6)).tolist()
+        if not (damping := next(filter(model.factor, dampings), None)):
             return directions + np.nan, 0.0
         step = model.solve(rows)
         removed, loss = model.times(step), float(rows @ rows)
@@ -164,7 +167,8 @@ def _directions(
         # What the step cannot remove is taken to cause error at the same rate as what it can.
         directions[0, kept] = np.asarray(step) / math.sqrt(explained)
         for probe in directions[1:]:
-            probe[kept] = model.root_inverse_times(random.normal(size=len(kept)))
+            noise = model.root_inverse_times(random.normal(size=len(kept)))
+            probe[kept] = damping * model.inverse_times(noise)  # keeps what only damping holds
     return directions, explained
 
 
@@ -214,7 +218,15 @@ def _moves(
 
 @jax.jit
 def _chunk_moves(skeleton: Skeleton, vector: Any, directions: Any, points: Any) -> Any:
-    return _along(lambda v: jax.vmap(skeleton.rebuild(v))(points), vector, directions)
+    def fields(vector: Any) -> jax.Array:
+        return jax.vmap(skeleton.rebuild(vector))(points)
+
+    if skeleton.rebuild(vector).engine == "fused":
+        return _along(fields, vector, directions)
+    # Reverse mode twice, since a user's module may have a `custom_vjp`.
+    values, pull = jax.vjp(fields, vector)
+    push = jax.vjp(pull, values)[1]
+    return values, jax.vmap(lambda direction: push((direction,))[0])(directions)
 
 
 @jax.jit

@@ -39,6 +39,19 @@ class Sample(NamedTuple):
     units: Sequence[Any]  # by group, the numbers [point, 1 + axis] that its region turned to points
 
 
+class Horizon(NamedTuple):
+    """Only a `share` of an axis, from one of its ends."""
+
+    axis: int
+    end: float
+    share: float
+
+    def confine(self, points: Any) -> Any:
+        along = np.arange(points.shape[-1]) == self.axis
+        squeezed = self.end + (points - self.end) * self.share
+        return points.__array_namespace__().where(along, squeezed, points)
+
+
 class Evidence(NamedTuple):
     """By group, where more points are needed."""
 
@@ -103,7 +116,7 @@ def check_sampler(sampler: Any) -> None:
 
 @functools.partial(
     jax.tree_util.register_dataclass,
-    data_fields=["regions", "densities"],
+    data_fields=["regions", "densities", "horizon"],
     meta_fields=["sampler", "dimension", "widths", "active", "blocks", "counts", "totals"],
 )
 @dataclasses.dataclass(frozen=True)
@@ -119,6 +132,7 @@ class Plan:
     blocks: int
     counts: tuple[int, ...]  # points per block
     totals: tuple[int, ...]  # points per batch
+    horizon: Horizon | None = None
 
     @classmethod
     def of(
@@ -203,11 +217,11 @@ class Plan:
             unit = xp.concatenate([pick[:, None], unit[:, 1:]], axis=1)
         # Spare slots repeat points, which then share their weight.
         index = np.arange(slots) % total
-        weights = (weights / weights.sum())[index] / xp.asarray(
-            np.bincount(index)[index], dtype=dtype
-        )
+        copies = xp.asarray(np.bincount(index), dtype=dtype)
+        weights = (weights / weights.sum() / copies)[index]
         unit = unit[index] if slots > total else unit
         points, tags = self.regions[g].place(unit[:, 0], xp.clip(unit[:, 1:], MARGIN, 1 - MARGIN))
+        points = self.horizon.confine(points) if self.horizon else points
         arrays = (points, tags, xp.sqrt(weights))
         return Points(*(a.reshape(self.blocks, -1, *a.shape[1:]) for a in arrays)), unit
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import evaluation
+from .assessment import assess
 from .model import Model
 from .problem import Problem
 from .terms import Where
@@ -39,6 +40,11 @@ class Solution:
     stats: dict[str, Any]
     # From points [n, input] to the estimated error [n, output], in the fields' own units.
     _error_map: Callable[[np.ndarray], np.ndarray] | None = None
+
+    @classmethod
+    def from_model(cls, problem: Problem, model: Any, *, tol: float | None = 1e-4) -> "Solution":
+        """The solution that a model from `pinn.loss` stands for, judged against `tol`."""
+        return cls(**assess(problem, model, tol))
 
     @property
     def converged(self) -> bool:

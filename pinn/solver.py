@@ -9,6 +9,7 @@ import numpy as np
 from .checks import check_finite, check_model, check_problem
 from .diagnosis import check_gradients
 from .errors import ConvergenceWarning, ProblemError, require_count, require_positive, warn
+from .log import Log
 from .model import Model
 from .optimizers import stages_of
 from .precision import dtype_name, precision
@@ -17,7 +18,6 @@ from .problem import Problem
 from .sampling import Sampler
 from .solution import Solution
 from .state import State, plan_for
-from .training.log import Log
 from .training.loop import Training
 from .training.starts import continued, fitted_to_guesses
 from .verdict import FLOAT32_REACH, describe, judge, sizes

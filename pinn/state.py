@@ -57,6 +57,11 @@ class State:
         rows, squares = np.array([r for g in system.groups for r in g.rows]), self.survey.squares
         return {name: float(squares[rows == name].sum()) for name in system.names}
 
+    @property
+    def is_undetermined(self) -> bool:
+        """Far from a solution, a nonlinear problem may only seem to leave something free."""
+        return self.estimate is not None and bool(self.estimate.loose) and self.loss < 1e-6
+
     def with_plan(self, plan: Plan) -> "State":
         return dataclasses.replace(self, evaluator=dataclasses.replace(self.evaluator, plan=plan))
 
@@ -68,6 +73,10 @@ class State:
         with np.errstate(all="ignore"):
             plan = self.plan.adapted(residual_evidence(*survey), *evidence)
         return State(self.setup, dataclasses.replace(self.evaluator, plan=plan), vector, survey)
+
+    def explored(self, random: np.random.Generator) -> "State":
+        """After a few surveys, each drawn closer to where the residual is large."""
+        return functools.reduce(lambda state, _: state.moved(self.vector, random), range(3), self)
 
     def estimated(self, random: np.random.Generator) -> "State":
         if self.estimate is not None:

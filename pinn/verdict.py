@@ -45,7 +45,8 @@ def describe(state: State) -> dict[str, Any]:
     }
     errors_at = None
     if estimate is not None:
-        undetermined |= dict.fromkeys(estimate.loose, "a change that no term notices")
+        loose = estimate.loose if state.is_undetermined else []
+        undetermined |= dict.fromkeys(loose, "a change that no term notices")
         skeleton = state.evaluator.skeleton
         errors_at = functools.partial(error_map, setup, skeleton, state.vector, estimate)
     return {
@@ -76,7 +77,7 @@ def judge(state: State, tol: float | None, ending: str, detail: str = "") -> tup
     _warn_of_collapse(state)
     name = max(estimate.relative, key=estimate.relative.__getitem__)
     figure = f"The estimated error is {estimate.worst:.1e} (in {name}), for tol = {tol:g}."
-    if estimate.loose:
+    if state.is_undetermined:
         return "undetermined", (
             f"The problem does not fix {', '.join(estimate.loose)}: some change of it alters no "
             "residual measurably, so its error has no bound. Add a condition or data that fix it. "

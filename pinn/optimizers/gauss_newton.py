@@ -14,7 +14,7 @@ from ..sampling import Evidence, blocks_of, host_uniforms
 from .base import Limit, Optimizer, Round, Trainer
 
 ROUND = 10
-TRIALS = 12  # dampings tried on one Jacobian
+TRIALS = 24  # dampings tried on one Jacobian
 CORRECTIONS = 5
 LEVERAGE_PROBES = 8
 MOST_ENTRIES = 2**28  # of the Jacobian, which is 2 GiB in float64
@@ -95,6 +95,8 @@ class _Trainer(Trainer):
                     self._damping = damping / 3
                     return vector + np.asarray(change), reached
             damping *= 2.5 if trial < 4 else 10
+            if damping > 1e3 * model.trace:
+                break
         return None, loss
 
 

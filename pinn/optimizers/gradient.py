@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from ..batch_loss import batch_gradient, batch_loss
 from ..errors import require_count
 from ..evaluator import Evaluator
-from ..batch_loss import batch_gradient, batch_loss
 from ..objective import Objective
 from ..sampling import Batch, Plan, device_uniforms, host_uniforms
 from ..trainable import Skeleton

@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..checks import first_bad_point
+from ..log import Log
 from ..optimizers import GaussNewton, Limit, Stage
 from ..state import State, plan_for
 from .coach import Coach, levelled
-from .log import Log
 
 RETREATS = 5
 AIM = 0.5  # of tol, since an estimate has its own error; or else tol itself, twice in a row
@@ -72,7 +72,7 @@ class Training:
             limit = Limit(int(min(end - self.step, 2**30)), self.deadline - self._estimating)
             if limit.seconds <= 0:
                 return "max_time"
-            before = self.state
+            before, starts = self.state, coach.starts
             done = trainer.advance(before.evaluator, before.vector, limit)
             self.step += done.steps
             state = before.moved(done.vector, self.random, done.evidence)
@@ -80,7 +80,7 @@ class Training:
                 self._blame(state)
                 if (retreats := retreats + 1) > RETREATS:
                     return "diverged"
-                self.state = self._candidate or self._last or before
+                self.state = before if before.plan.horizon else self._candidate or before
                 trainer.retreat()
                 continue
             self.state = state = self._assessed(state, newton)
@@ -93,11 +93,9 @@ class Training:
             if not newton:
                 if gives_up and levelled(coach.residuals, 1.1, 20):
                     return "stalled"
-            elif not coach.stalled(state):
-                self.state = coach.adjusted(state)
-            elif is_last and (remedied := coach.remedy(state)):
-                self.state = remedied
-                if not coach.residuals and remedied.loss > 100 * state.loss:
+            elif following := coach.next(state, may_grow=is_last):
+                self.state = following
+                if coach.starts > starts:  # random weights need the first damping again
                     trainer = stage.optimizer.start(self.random)
             elif gives_up:
                 return "stalled"
@@ -110,6 +108,8 @@ class Training:
 
     def _assessed(self, state: State, newton: bool) -> State:
         """With an estimate if one is due, and remembered if it is the best."""
+        if state.plan.horizon:  # it says nothing of the whole domain yet
+            return state.estimated(self.random)
         if not self._is_due(state, newton):
             rival = self._candidate
             if rival is None or rival.setup is not state.setup or state.loss <= rival.loss:
@@ -129,9 +129,7 @@ class Training:
             return newton or state.loss < (10 * self.tol) ** 2
         expected = self._last.estimate.worst * math.sqrt(state.loss / (self._last.loss or 1.0))
         if newton:
-            return (
-                expected < 4 * self.tol or self.step >= self._last_step + 20 or not self._loose == 0
-            )
+            return expected < 4 * self.tol or self.step >= self._last_step + 20 or self._loose > 0
         return expected < self.tol or self.step >= 2 * self._last_step
 
     def _keep(self, state: State) -> None:
@@ -146,11 +144,10 @@ class Training:
             self._best = state
 
     def _settled(self, state: State) -> str | None:
-        if (estimate := state.estimate) is None or self.tol is None:
+        if (estimate := state.estimate) is None or self.tol is None or state.plan.horizon:
             return None
         self._met = self._met + 1 if estimate.meets(self.tol) else 0
-        # Far from a solution, a nonlinear problem may only seem to leave something free.
-        self._loose = self._loose + 1 if estimate.loose and state.loss < 1e-6 else 0
+        self._loose = self._loose + 1 if state.is_undetermined else 0
         if self._loose >= 3:
             self._best = state
             return "undetermined"

@@ -1,4 +1,4 @@
-"""Changes to a model in the middle of a solve, which leave its fields as they are."""
+"""Changes to a model in the middle of a solve."""
 
 import dataclasses
 from typing import Any
@@ -10,24 +10,58 @@ from ..assembly import field_units, inferred
 from ..model import Branch, Model
 from ..nn.architectures import Automatic, widened
 from ..nn.layers import Dense
+from ..optimizers.gauss_newton import MOST_ENTRIES
 from ..precision import cast
 from ..preparation import Setup
 from ..scaling import Scales
 from ..state import State
+from .starts import fitted_to_guesses
 
+ROWS_PER_WEIGHT, MOST_ROWS_PER_WEIGHT = 2.5, 10
+WIDENING, MOST_WEIGHTS = 1.4, 6000
 MISMATCH = 8.0  # between a scale and what was measured, before it is corrected
 
 
-def wider(state: State, architecture: Automatic, random: np.random.Generator) -> Model:
-    """With the solver's own networks widened to the architecture."""
-    fresh = state.setup.model(random, architecture)
+def restarted(state: State, frequency: float, random: np.random.Generator) -> State:
+    model = state.setup.model(random, Automatic(frequency=frequency))
+    return State.of(state.setup, fitted_to_guesses(state.setup, model, random), state.plan, random)
+
+
+def with_rows(state: State, rows: float) -> State:
+    """With more points, within the limits, unless the user set their number."""
+    plan, weights = state.plan, state.vector.size
+    room = MOST_ENTRIES / 4 / weights * plan.equation_rows / plan.rows
+    rows = min(rows, max(MOST_ROWS_PER_WEIGHT * weights, 6000), room)
+    if plan.sampler.interior is not None or rows <= plan.equation_rows:
+        return state
+    return state.with_plan(plan.with_equation_rows(rows))
+
+
+def can_widen(state: State) -> bool:
+    weights = WIDENING**2 * state.vector.size
+    fits = weights <= MOST_WEIGHTS and weights * state.plan.rows <= MOST_ENTRIES / 2
+    return fits and _width(state.model) > 0
+
+
+def wider(state: State, frequency: float, random: np.random.Generator) -> State:
+    """The same fields, from wider networks where they are the solver's own."""
+    width = round(WIDENING * _width(state.model))
+    fresh = state.setup.model(random, Automatic(width, frequency=frequency))
     branches = [
         dataclasses.replace(old, network=widened(old.network, new.network))
         if Automatic.made(old.network)
         else old
         for old, new in zip(state.model.branches, fresh.branches, strict=True)
     ]
-    return dataclasses.replace(state.model, branches=tuple(branches))
+    model = dataclasses.replace(state.model, branches=tuple(branches))
+    state = State.of(state.setup, model, state.plan, random)
+    return with_rows(state, ROWS_PER_WEIGHT * state.vector.size)
+
+
+def _width(model: Model) -> int:
+    """Of the solver's own networks; zero if there are none."""
+    own = filter(Automatic.made, model.networks.values())
+    return max((len(network.layers[0].weight) for network in own), default=0)
 
 
 def measured_scales(state: State) -> Scales | None:
@@ -38,6 +72,8 @@ def measured_scales(state: State) -> Scales | None:
     known = automatic & (estimate.output_errors < 0.3 * estimate.deviations)
     scale = np.where(known, 2 * estimate.deviations, old.scale)
     offset = np.where(known, estimate.means, old.offset)
+    if state.plan.horizon:  # the fields have yet to show all that they do
+        scale, offset = np.maximum(scale, old.scale), old.offset
     ratios = [scale / old.scale, old.scale / scale, np.abs(offset - old.offset) / old.scale]
     parameters, unknowns = dict(old.parameters), dict(old.unknowns)
     for name, value in state.model.parameters.items():
@@ -49,11 +85,12 @@ def measured_scales(state: State) -> Scales | None:
             ratios += [unknowns[name] / old.unknowns[name], old.unknowns[name] / unknowns[name]]
         else:
             parameters[name] = old.parameters[name]
-    far = max(np.max(ratio) for ratio in ratios) > MISMATCH
+    far = max(np.max(ratio) for ratio in ratios) > (2 if state.plan.horizon else MISMATCH)
     return Scales(offset, scale, parameters, unknowns) if far else None
 
 
-def rescaled(state: State, scales: Scales) -> tuple[Setup, Model]:
+def rescaled(state: State, scales: Scales, random: np.random.Generator) -> State:
+    """The same fields, with the terms weighted for these scales."""
     setup, model = dataclasses.replace(state.setup, scales=scales), state.model
     branches = tuple(_rescaled_branch(setup, branch) for branch in model.branches)
     unknowns = {
@@ -62,9 +99,8 @@ def rescaled(state: State, scales: Scales) -> tuple[Setup, Model]:
         else unknown
         for name, unknown in model.unknowns.items()
     }
-    return setup, cast(
-        dataclasses.replace(model, branches=branches, unknowns=unknowns), setup.dtype
-    )
+    model = dataclasses.replace(model, branches=branches, unknowns=unknowns)
+    return State.of(setup, cast(model, setup.dtype), state.plan, random)
 
 
 def _rescaled_branch(setup: Setup, branch: Branch) -> Branch:

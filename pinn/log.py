@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from ..state import State
+from .state import State
 
 
 class Log:
@@ -53,7 +53,7 @@ class Log:
         return {"time": total, "compile_time": compiling, "run_time": total - compiling}
 
     def note(self, step: int, state: State) -> None:
-        error = math.nan if state.estimate is None else state.estimate.worst
+        error = math.nan if state.estimate is None or state.plan.horizon else state.estimate.worst
         row = {"step": step, "time": self.elapsed, "loss": state.loss, "error_estimate": error}
         self._rows.append(row | state.losses)
         self._error = error if error < self._error else self._error
