@@ -5,6 +5,7 @@ import os
 import jax
 
 from . import nn
+from .data import Data
 from .diagnosis import diagnose
 from .errors import ConvergenceWarning, ProblemError, ProblemWarning
 from .fields import Field, Unknown
@@ -17,7 +18,7 @@ from .problem import Problem
 from .sampling import Adaptive, QuasiRandom, Uniform
 from .solution import Solution
 from .solver import solve
-from .terms import Boundary, Data, Dirichlet, Equation, Final, Initial, Neumann, Periodic, Point
+from .terms import Boundary, Dirichlet, Equation, Final, Initial, Neumann, Periodic, Point
 from .trainable import flatten
 
 if "JAX_ENABLE_X64" not in os.environ:

@@ -144,29 +144,6 @@ class Periodic(Term):
         return f"Periodic({self.coordinate})"
 
 
-class Data(Term):
-    """Observations: `Data(x=xs, u=us)` of fields, or `Data(fn, x=xs, values=ys)` of an expression.
-
-    Every coordinate is given, as a column or as one number for all rows. NaN is a missing value.
-    """
-
-    def __init__(
-        self,
-        /,
-        fn: Residual | None = None,
-        *,
-        values: Any = None,
-        name: str | None = None,
-        weight: float = 1.0,
-        **columns: Any,
-    ) -> None:
-        super().__init__(name, weight)
-        if (fn is None) != (values is None):
-            raise ProblemError("Data takes an expression together with its values=, or neither.")
-        self.fn = None if fn is None else _function("The expression of Data(fn, ...)", fn)
-        self.values, self.columns = values, columns
-
-
 def _function(label: str, fn: Any) -> Residual:
     if not callable(fn):
         raise ProblemError(

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .. import terms
+from ..data import Data
 from ..dataflow import into_result
 from ..errors import ProblemError, choices
 from ..geometry import Region
@@ -110,7 +111,7 @@ def lower(problem: Problem, built_in: Collection[str] = ()) -> System:
                     selection = Selection(problem, term.where, _periodic_axes(problem, term))
                     key = (selection.faces.normals.tobytes(), selection.predicate)
                     target = builder(key, "boundary", selection.region(), selection)
-                case terms.Data():
+                case Data():
                     target = builder(name, "data", observations(problem, term))
                 case _:
                     fixed = _fixed(problem, term)
@@ -158,7 +159,7 @@ class _Builder:
 def _formula(problem: Problem, term: terms.Term) -> Formula:
     if isinstance(term, terms.Prescribed):
         return lambda names: [_prescribed(problem, term, key, names) for key in term.values]
-    if isinstance(term, terms.Data):
+    if isinstance(term, Data):
         return lambda names: _misfit(problem, term, names)
     assert isinstance(term, terms.Equation | terms.Boundary | terms.Point)
     return lambda names: call(term.fn, names)
@@ -187,16 +188,16 @@ def prescribed_derivative(problem: Problem, term: terms.Term, key: str) -> tuple
     raise ProblemError(f"{key!r} is not a field. {choices(key, known)}")
 
 
-def _misfit(problem: Problem, data: terms.Data, names: Names) -> jax.Array:
+def _misfit(problem: Problem, data: Data, names: Names) -> jax.Array:
     fields = [names[field] for field in observed_fields(problem, data)]
     modelled = flat_residual(call(data.fn, names) if data.fn else fields)
-    values, present = jnp.split(names[TAG], 2)
+    values, factors = jnp.split(names[TAG], 2)
     if modelled.shape != values.shape:
         raise ProblemError(
             f"the expression gives {modelled.size} value(s) at a point, but values= has "
             f"{values.size} in each row. Make them agree."
         )
-    return (modelled - values) * present
+    return (modelled - values) * factors
 
 
 def _periodic(problem: Problem, axis: int, counts: Mapping[str, int]) -> Formula:

@@ -1,0 +1,1 @@
+"""Tables of numbers: read from files and data frames, and interpolated."""
