@@ -18,6 +18,7 @@ from .problem import Problem
 from .sampling import Adaptive, QuasiRandom, Uniform
 from .solution import Solution
 from .solver import solve
+from .tables.interpolant import Table
 from .terms import Boundary, Dirichlet, Equation, Final, Initial, Neumann, Periodic, Point
 from .trainable import flatten
 
@@ -46,6 +47,7 @@ __all__ = [
     "QuasiRandom",
     "Solution",
     "Stage",
+    "Table",
     "Time",
     "Uniform",
     "Unknown",

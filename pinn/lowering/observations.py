@@ -1,7 +1,6 @@
 """The columns of a `Data` term, checked and laid out as a region."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -10,8 +9,7 @@ from ..errors import ProblemError, choices
 from ..geometry import Pool
 from ..problem import Problem
 from ..tables.columns import MOST_ROWS
-
-Place = Callable[[int], str]  # what to call a row in a message
+from ..tables.sheet import Place
 
 
 def observed_fields(problem: Problem, data: Data) -> list[str]:
@@ -33,14 +31,15 @@ def stated_noise(problem: Problem, data: Data) -> np.ndarray:
 
 
 def _columns(problem: Problem, data: Data) -> tuple[dict[str, np.ndarray], Place]:
-    return data.columns, "row {}".format
+    coordinates = {name: index.size for name, index in problem.domain.coordinates.items()}
+    return data.columns(coordinates, {field.name: field.size for field in problem.fields})
 
 
 def _laid_out(problem: Problem, data: Data) -> tuple[np.ndarray, ...]:
     """Points, values, factors and typical noise."""
     domain = problem.domain
     columns, place = _columns(problem, data)
-    observed = _observed(problem, data, columns)
+    observed = _observed(problem, columns)
     sizes = {name: index.size for name, index in (domain.coordinates | problem.columns).items()}
     tables = {name: _table(name, columns[name], sizes.get(name), place) for name in columns}
     lengths = {n: len(tables[n]) for n in columns if columns[n].ndim or n in observed}
@@ -73,13 +72,9 @@ def _laid_out(problem: Problem, data: Data) -> tuple[np.ndarray, ...]:
     return points, np.hstack([tables[name] for name in observed]), factors, typical
 
 
-def _observed(problem: Problem, data: Data, columns: dict[str, np.ndarray]) -> list[str]:
-    """The names of the observed columns, once every name is known to have a use."""
+def _observed(problem: Problem, columns: dict[str, np.ndarray]) -> list[str]:
+    """The names of the observed columns, once nothing is known to be lacking."""
     coordinates = problem.domain.coordinates
-    known = [*coordinates, *(["values"] if data.fn else problem.axes)]
-    for name in columns:
-        if name not in known and not is_noise(name):
-            raise ProblemError(f"the column {name!r} cannot be used. {choices(name, known)}")
     if missing := [name for name in coordinates if name not in columns]:
         raise ProblemError(f"it does not say at which {missing[0]} it was taken. Add that column.")
     observed = [name for name in columns if name not in coordinates and not is_noise(name)]
