@@ -18,6 +18,7 @@ from .density import Density
 from .errors import ProblemError, require_count
 from .geometry import Patches, Pool, Region
 from .geometry.regions import low_discrepancy
+from .horizon import Horizon
 from .lowering import Group
 from .objective import Block, Points
 
@@ -37,19 +38,6 @@ jax.tree_util.register_dataclass(Pool, ["points", "tags"], ["whole"])
 class Sample(NamedTuple):
     batch: Batch
     units: Sequence[Any]  # by group, the numbers [point, 1 + axis] that its region turned to points
-
-
-class Horizon(NamedTuple):
-    """Only a `share` of an axis, from one of its ends."""
-
-    axis: int
-    end: float
-    share: float
-
-    def confine(self, points: Any) -> Any:
-        along = np.arange(points.shape[-1]) == self.axis
-        squeezed = self.end + (points - self.end) * self.share
-        return points.__array_namespace__().where(along, squeezed, points)
 
 
 class Evidence(NamedTuple):
@@ -215,22 +203,23 @@ class Plan:
         else:
             pick = (steps + (0.5 if density is None else shift[0, 0])) / total
             unit = xp.concatenate([pick[:, None], unit[:, 1:]], axis=1)
-        # Spare slots repeat points, which then share their weight.
+        # Spare slots repeat points, with no weight.
         index = np.arange(slots) % total
-        copies = xp.asarray(np.bincount(index), dtype=dtype)
-        weights = (weights / weights.sum() / copies)[index]
+        weights = (weights / weights.sum())[index] * (np.arange(slots) < total)
         unit = unit[index] if slots > total else unit
         points, tags = self.regions[g].place(unit[:, 0], xp.clip(unit[:, 1:], MARGIN, 1 - MARGIN))
-        points = self.horizon.confine(points) if self.horizon else points
+        if self.horizon:
+            points = self.horizon.confine(points)
+            weights = weights * self.horizon.emphasis(points) ** 2
         arrays = (points, tags, xp.sqrt(weights))
         return Points(*(a.reshape(self.blocks, -1, *a.shape[1:]) for a in arrays)), unit
 
 
-def host_uniforms(random: np.random.Generator, dtype: str) -> Uniforms:
-    return lambda _, shape: random.random(shape, dtype=np.dtype(dtype))  # type: ignore[arg-type]
+def host_uniforms(random: np.random.Generator, dtype: Any) -> Uniforms:
+    return lambda _, shape: random.random(shape, dtype=np.dtype(dtype))
 
 
-def device_uniforms(key: jax.Array, dtype: str) -> Uniforms:
+def device_uniforms(key: jax.Array, dtype: Any) -> Uniforms:
     return lambda group, shape: jax.random.uniform(jax.random.fold_in(key, group), shape, dtype)
 
 
@@ -286,4 +275,4 @@ def _active(region: Region, dimension: int) -> tuple[bool, ...]:
     """Which of the random numbers, the pick first, move a region's points."""
     if not isinstance(region, Patches):
         return (True, *[False] * dimension)
-    return (len(region.lower) > 1, *(region.upper > region.lower).any(axis=0).tolist())
+    return (len(region.lower) > 1, *map(bool, np.max(region.upper - region.lower, axis=0)))

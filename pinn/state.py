@@ -91,5 +91,5 @@ class State:
         g, group = next((g, x) for g, x in enumerate(self.setup.system.groups) if name in x.names)
         points, _, weights = self.survey.sample.batch[g]
         sizes = np.abs(self.survey.residuals[g][..., np.array(group.rows) == name]).max(axis=-1)
-        worst = np.unravel_index(np.argmax(sizes / weights), sizes.shape)
+        worst = np.unravel_index(np.argmax(sizes / np.where(weights > 0, weights, 1)), sizes.shape)
         return name, losses[name] / (self.loss or 1.0), points[worst]

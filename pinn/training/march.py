@@ -10,8 +10,8 @@ import numpy as np
 
 from ..estimate import CONSTANT_SPREAD
 from ..geometry import Patches
+from ..horizon import Horizon
 from ..nn.architectures import Automatic
-from ..sampling import Horizon
 from ..state import State
 from .remodelling import can_widen, measured_scales, rescaled, wider
 
@@ -23,6 +23,7 @@ SETTLED = 0.01  # the error at which a stretch counts as solved
 @dataclasses.dataclass
 class March:
     reached: Horizon  # what is solved
+    length: float
     random: np.random.Generator
     solved: State | None = None
     stride: float = FIRST_STRIDE
@@ -45,7 +46,7 @@ class March:
                 }
         if len(times) != 1 or not times < {domain.lower[axis], domain.upper[axis]}:
             return None
-        return cls(Horizon(axis, times.pop(), 0.0), random)
+        return cls(Horizon(axis, times.pop(), 0.0), domain.upper[axis] - domain.lower[axis], random)
 
     def start(self, state: State) -> State:
         self.solved = state
@@ -61,6 +62,8 @@ class March:
             self.stride *= 1.5 if self.rounds == 1 else 1
             self.reached, scales = state.plan.horizon, measured_scales(state)
             self.solved = rescaled(state, scales, self.random) if scales else state
+            growth = self.solved.setup.scales.scale / state.setup.scales.scale
+            self.reached = self.reached.grown(self.length * self.reached.share, float(growth.max()))
         elif self.rounds < ROUNDS:
             return state
         elif self.stride > 2 * LEAST_STRIDE:
