@@ -110,7 +110,8 @@ def assemble(
     branches = [_branch(problem, plan, default, scales, random, dtype) for plan in plans]
     unknowns = {name: inferred(problem, name, scales) for name in problem.unknowns}
     columns = _columns(problem, plans)
-    return cast(Model(tuple(branches), unknowns, columns, problem.domain.space), dtype)
+    model = Model(tuple(branches), problem.laws, unknowns, columns, problem.domain.space)
+    return cast(model, dtype)
 
 
 def inferred(problem: Problem, name: str, scales: Scales) -> Inferred:

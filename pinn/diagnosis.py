@@ -12,11 +12,13 @@ import numpy as np
 from .dataflow import FORWARD, OPEN, Flow, Path, State, into_output, into_result, join
 from .errors import ProblemError, warn
 from .jets.taylor import has_closed_form
+from .laws import free_arrays
 from .lowering import blame
 from .model import Branch, Model
 from .nn.fusion import fused_form
 from .nn.layers import GatedNetwork, Perceptron
 from .nn.wrappers import Frozen, Physical
+from .notation.expression import Expression, Parameter
 from .notation.jaxprs import trace
 from .precision import precision
 from .preparation import Setup, set_up
@@ -29,7 +31,7 @@ MOST_SHOWN = 12  # paths on one line of a report
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Diagnosis:
-    """A network's arrays by their path in the module, and unknowns by their name.
+    """The arrays of networks and laws by their path in the module, and unknowns by their name.
 
     trainable: those that receive a gradient.
     frozen: those held fixed on purpose.
@@ -89,7 +91,9 @@ def check_gradients(setup: Setup, model: Model) -> None:
 
 
 def _examine(setup: Setup, model: Model) -> Diagnosis:
-    reach = join(into_result(group.expression, model.unknowns) for group in setup.system.groups)
+    laws = {name: _arrays(name, law) for name, law in model.laws.items()}
+    sought = [*model.unknowns, *(path for arrays in laws.values() for path, _ in arrays)]
+    reach = join(into_result(_by_array(g.expression, laws), sought) for g in setup.system.groups)
     paths: dict[str, Path | None] = {}  # None is frozen
     for branch in model.branches:
         with blame("network"), precision(setup.dtype):
@@ -98,12 +102,33 @@ def _examine(setup: Setup, model: Model) -> Diagnosis:
         ambiguous = len(model.branches) > 1 or arrays.keys() & model.unknowns.keys()
         prefix = f"{', '.join(branch.fields)}: " if ambiguous else ""
         paths |= {prefix + name: onward if p == OPEN else p for name, p in arrays.items()}
+    for name, law in model.laws.items():
+        for (path, array), free in zip(laws[name], free_arrays(law), strict=True):
+            if eqx.is_inexact_array(array) and array.size:
+                paths[path] = reach.get(path, UNUSED) if free else None
     paths |= {name: reach.get(name, UNUSED) for name in model.unknowns}
     return Diagnosis(
         tuple(name for name, path in paths.items() if path == OPEN),
         tuple(name for name, path in paths.items() if path is None),
         {name: path.cause for name, path in paths.items() if path and path != OPEN},
     )
+
+
+def _arrays(name: str, law: Any) -> list[tuple[str, Any]]:
+    """Those of a law, with their paths."""
+    leaves = zip(_paths(law, name), jax.tree.leaves(law), strict=True)
+    return [(path, leaf) for path, leaf in leaves if eqx.is_array(leaf)]
+
+
+def _by_array(expression: Expression, laws: dict[str, list[tuple[str, Any]]]) -> Expression:
+    """With each array of a law as a parameter of its own, named by its path."""
+    nodes = (
+        node._replace(source=Parameter(laws[source.name][source.leaf][0], 0))
+        if isinstance(source := node.source, Parameter) and source.name in laws
+        else node
+        for node in expression.nodes
+    )
+    return Expression(tuple(nodes), expression.outputs)
 
 
 def _into_fields(branch: Branch) -> dict[str, Path | None]:

@@ -231,7 +231,7 @@ def _chunk_moves(skeleton: Skeleton, vector: Any, directions: Any, points: Any) 
 
 @jax.jit
 def _unknown_moves(skeleton: Skeleton, vector: Any, directions: Any) -> Any:
-    return _along(lambda v: skeleton.rebuild(v).parameters, vector, directions)
+    return _along(lambda v: skeleton.rebuild(v).values, vector, directions)
 
 
 def _along(function: Any, vector: Any, directions: Any) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 
 from .errors import ProblemError, require_count, require_positive
 from .names import check_name
+from .trainable import trains
 
 Bounds = tuple[float | None, float | None]
 
@@ -59,14 +60,20 @@ class Field:
 
 
 class Unknown:
-    """A parameter to infer, starting from `guess`, a number or an array.
+    """A parameter to infer, starting from `guess`: a number, an array or a module.
+
+    A module is an unknown law, such as k(u). Functions receive it as a callable, in the problem's
+    own units, and its arrays are trained with the fields.
 
     bounds: (lower, upper), either of which may be None; the value stays strictly between them.
     """
 
     def __init__(self, guess: Any, bounds: Bounds | None = None) -> None:
-        self.guess = numbers("The guess of an Unknown", guess)
         self.bounds = _checked_bounds("Unknown", bounds)
+        if callable(guess):
+            self.guess: Any = _checked_law(guess, self.bounds)
+            return
+        self.guess = numbers("The guess of an Unknown", guess)
         lower, upper = self.bounds or (None, None)
         if (lower is not None and (self.guess <= lower).any()) or (
             upper is not None and (self.guess >= upper).any()
@@ -76,7 +83,12 @@ class Unknown:
             )
 
     def __repr__(self) -> str:
-        return f"Unknown({self.guess}{f', bounds={self.bounds}' if self.bounds else ''})"
+        return f"Unknown({brief(self.guess)}{f', bounds={self.bounds}' if self.bounds else ''})"
+
+
+def brief(value: Any) -> str:
+    """A function by its name, and a module by its class."""
+    return getattr(value, "__name__", type(value).__name__) if callable(value) else str(value)
 
 
 def numbers(label: str, value: Any) -> np.ndarray:
@@ -91,6 +103,21 @@ def numbers(label: str, value: Any) -> np.ndarray:
     if not np.isfinite(array).all():
         raise ProblemError(f"{label} is NaN or infinite. Give it a finite value.")
     return array
+
+
+def _checked_law(law: Any, bounds: Bounds | None) -> Any:
+    if not any(trains(law)):
+        raise ProblemError(
+            f"Unknown: {brief(law)} holds no floating-point array that can train. Pass an Equinox "
+            "module, such as eqx.nn.MLP('scalar', 'scalar', 16, 2, jnp.tanh, key=key). A known "
+            "function goes in parameters= as it is."
+        )
+    if bounds is not None:
+        raise ProblemError(
+            "Unknown: a law takes no bounds. Build them into the module, for example with "
+            "final_activation=jax.nn.softplus."
+        )
+    return law
 
 
 def _checked_bounds(label: str, bounds: Any) -> Bounds | None:

@@ -97,7 +97,8 @@ class Model(eqx.Module):
     """From a point, ordered as `problem.inputs`, to the fields, ordered as `problem.outputs`."""
 
     branches: tuple[Branch, ...]
-    unknowns: dict[str, Inferred]
+    laws: dict[str, Any]
+    unknowns: dict[str, Inferred]  # after all else that trains, so last in the flat vector
     columns: tuple[int, ...] = eqx.field(static=True)  # of each output, among the branches'
     space: tuple[int, ...] = eqx.field(static=True)
 
@@ -107,9 +108,14 @@ class Model(eqx.Module):
         return {field: branch.network for branch in self.branches for field in branch.fields}
 
     @property
-    def parameters(self) -> dict[str, jax.Array]:
-        """The value of each unknown."""
+    def values(self) -> dict[str, jax.Array]:
+        """Of the unknown numbers and arrays."""
         return {name: unknown.value for name, unknown in self.unknowns.items()}
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The value of each unknown, which for a law is its module."""
+        return self.laws | self.values
 
     @property
     def engine(self) -> str:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from .errors import ProblemError, choices
-from .fields import Field, Unknown, numbers
+from .fields import Field, Unknown, brief, numbers
 from .geometry import Domain
+from .laws import arrays_of
 from .names import check_name
 from .terms import Equation, Periodic, Term
 
@@ -22,7 +23,7 @@ class Problem:
     fields: names, or `Field`s.
     equations: functions of one point, or `Equation`s, whose results should vanish inside.
     conditions: `Dirichlet`, `Neumann`, `Boundary`, `Initial`, `Final`, `Periodic`, `Point`, `Data`.
-    parameters: numbers, arrays or `Unknown`s by name, for any function to take as arguments.
+    parameters: numbers, arrays, functions or `Unknown`s by name, for any function to take.
     """
 
     def __init__(
@@ -41,10 +42,7 @@ class Problem:
         self.fields = tuple(f if isinstance(f, Field) else Field(f) for f in _listed(fields))
         self.equations = tuple(map(_equation, _listed(equations)))
         self.conditions = tuple(map(_condition, _listed(conditions)))
-        self.parameters = {
-            name: value if isinstance(value, Unknown) else numbers(f"Parameter {name!r}", value)
-            for name, value in (parameters or {}).items()
-        }
+        self.parameters = {name: _parameter(name, v) for name, v in (parameters or {}).items()}
         if not self.fields or not self.equations:
             raise ProblemError("A problem needs at least one field and one equation.")
         self._check_names()
@@ -78,12 +76,25 @@ class Problem:
 
     @property
     def unknowns(self) -> dict[str, Unknown]:
-        return {name: v for name, v in self.parameters.items() if isinstance(v, Unknown)}
+        """The numbers and arrays to infer."""
+        given = self.parameters.items()
+        return {n: v for n, v in given if isinstance(v, Unknown) and not callable(v.guess)}
 
     @property
-    def values(self) -> dict[str, np.ndarray]:
+    def laws(self) -> dict[str, Any]:
+        """The modules to infer, as they start."""
+        given = self.parameters.items()
+        return {n: v.guess for n, v in given if isinstance(v, Unknown) and callable(v.guess)}
+
+    @property
+    def stated(self) -> dict[str, Any]:
         """The parameters, with each unknown at its guess."""
         return {n: v.guess if isinstance(v, Unknown) else v for n, v in self.parameters.items()}
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """As `stated`, but arrays alone: a function stands as the list of those that it holds."""
+        return {name: arrays_of(v) if callable(v) else v for name, v in self.stated.items()}
 
     def repeats(self, name: str) -> list[tuple[str, int]]:
         """The (field, axis) pairs that a `Periodic` term speaks of."""
@@ -104,7 +115,7 @@ class Problem:
             "domain": repr(self.domain),
             "fields": ", ".join(self.outputs),
             "terms": "; ".join(self.terms),
-            "parameters": ", ".join(f"{name} = {v}" for name, v in self.parameters.items()),
+            "parameters": ", ".join(f"{n} = {brief(v)}" for n, v in self.parameters.items()),
         }
         return "\n".join(["Problem", *(f"  {k:<11}{v}" for k, v in rows.items() if v)])
 
@@ -128,6 +139,12 @@ class Problem:
 
 def _listed(items: Any) -> list[Any]:
     return list(items) if isinstance(items, list | tuple) else [items]
+
+
+def _parameter(name: str, value: Any) -> Any:
+    if isinstance(value, Unknown) or callable(value):
+        return value
+    return numbers(f"Parameter {name!r}", value)
 
 
 def _equation(item: Any) -> Equation:

@@ -6,6 +6,7 @@ absent, its scale is the variation at which it balances whatever drives a term t
 
 import dataclasses
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ NEGLIGIBLE = 1e-9  # given values this small beside the forcing are rounding, as
 class Scales:
     offset: np.ndarray  # by output
     scale: np.ndarray
-    parameters: dict[str, np.ndarray]  # the values that these scales were found for
+    parameters: dict[str, Any]  # the values that these scales were found for
     unknowns: dict[str, np.ndarray]
 
 

@@ -57,9 +57,12 @@ class Solution:
 
     @property
     def parameters(self) -> dict[str, Any]:
-        """Every parameter by name, with the unknowns at their inferred values."""
-        values = self.problem.values | self.network.parameters
-        return {name: np.array(v) if np.ndim(v) else float(v) for name, v in values.items()}
+        """Every parameter by name, with the unknowns at their inferred values; a law is a module."""
+        values = self.problem.stated | self.network.parameters
+        return {
+            name: v if callable(v) else np.array(v) if np.ndim(v) else np.asarray(v).item()
+            for name, v in values.items()
+        }
 
     def __call__(self, /, **coordinates: Any) -> dict[str, np.ndarray]:
         """The fields by name, as in `solution(x=xs, t=0.5)["u"]`.

@@ -42,7 +42,7 @@ class Weights(eqx.Module):
         return self.whole.networks
 
     @property
-    def parameters(self) -> dict[str, jax.Array]:
+    def parameters(self) -> dict[str, Any]:
         """The value of each unknown."""
         return self.whole.parameters
 

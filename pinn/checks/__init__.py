@@ -8,6 +8,7 @@ from .coefficients import check_coefficients
 from .corners import check_corners
 from .excess import check_excess
 from .finite import check_finite, first_bad_point
+from .laws import check_laws
 from .shortage import check_shortage
 from .smoothness import check_smoothness
 from .usage import check_usage
@@ -21,6 +22,7 @@ def check_problem(setup: Setup) -> None:
         check_usage(setup)
         check_excess(setup)
         check_shortage(setup)
+        check_laws(setup)
         check_coefficients(setup)
         check_corners(setup)
 

@@ -19,7 +19,8 @@ def check_excess(setup: Setup) -> None:
     found = conditions(setup, points, normals)
     _check_agreement(setup, found, points, normals)
     # An unknown, or a field of fewer coordinates, is rightly found from extra conditions.
-    if problem.unknowns or any(len(own) < len(domain.axes) for own in problem.axes.values()):
+    partial = any(len(own) < len(domain.axes) for own in problem.axes.values())
+    if problem.unknowns or problem.laws or partial:
         return
     boundary = [condition for condition in found if condition.kind == "boundary"]
     if len(boundary) > 1:

@@ -5,9 +5,11 @@ The nodes of an expression tell what it may depend on, and the probe what it sur
 
 import copy
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
+from ..laws import turned
 from ..lowering import Group
 from ..lowering.system import order_along
 from ..notation.expression import Coordinate, Expression, Node, Order, Read, ancestors
@@ -60,11 +62,11 @@ def probe_at(probe: Probe, samples: dict[int, tuple[np.ndarray, np.ndarray]]) ->
     return moved
 
 
-def varied_parameters(setup: Setup, step: float) -> dict[str, np.ndarray]:
+def varied_parameters(setup: Setup, step: float) -> dict[str, Any]:
     """With the unknowns off their guesses, since a guess of zero can hide a whole term."""
     values = setup.problem.values
     moved = {n: np.asarray(values[n] + step * size) for n, size in setup.scales.unknowns.items()}
-    return values | moved
+    return values | moved | {name: turned(law, step) for name, law in setup.problem.laws.items()}
 
 
 def trials(setup: Setup, probe: Probe) -> list[tuple[Response, ...]]:

@@ -11,6 +11,7 @@ from .structure import nodes_by_term, reads, trials
 
 def check_usage(setup: Setup) -> None:
     problem, probe = setup.problem, setup.probe
+    sought = [*problem.unknowns, *problem.laws]
     used: set[str] = set()
     for group, responses in zip(setup.system.groups, trials(setup, probe), strict=False):
         if group.kind == "periodic":
@@ -21,7 +22,7 @@ def check_usage(setup: Setup) -> None:
         stuck = still & residuals[0].any(axis=0)  # a row of zeros does no harm
         for name, nodes in nodes_by_term(group).items():
             names = {node.source.name for node in nodes if isinstance(node.source, Parameter)}
-            names = names & set(problem.unknowns) | {read.field for read in reads(nodes)}
+            names = names & set(sought) | {read.field for read in reads(nodes)}
             used |= names
             rows = stuck[np.array(group.rows) == name]
             # Past a threshold that no trial reached, a row may yet respond.
@@ -37,7 +38,7 @@ def check_usage(setup: Setup) -> None:
                 f"The field {name!r} enters no equation or condition, so nothing determines it. "
                 "Use it in an equation, or remove it from fields=."
             )
-    for name in problem.unknowns:
+    for name in sought:
         if name not in used:
             raise ProblemError(
                 f"The Unknown {name!r} is not used by any equation or condition, so nothing "

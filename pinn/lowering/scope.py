@@ -5,12 +5,14 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 
 from ..errors import ProblemError, choices
+from ..laws import with_arrays
 from ..notation import jaxprs
-from ..notation.expression import Expression, Parameter, Read, Tag
+from ..notation.expression import Expression, Parameter, Read, Tag, array_leaves
 from ..notation.graph import Graph, NeedsUnrolling
 from ..notation.operators import Frame
 from ..problem import Problem
@@ -28,10 +30,14 @@ class Scope:
         self._domain = domain
         self._frame = Frame(dimension, domain.space, on_boundary)
         self.graph = graph = Graph(dimension, domain.space, problem.axes)
-        self._leaves = {TAG: graph.leaf(Tag(), (tag_size or dimension,))}
+        self._leaves: dict[Any, int] = {TAG: graph.leaf(Tag(), (tag_size or dimension,))}
         self._leaves |= {f.name: graph.leaf(Read(f.name, ()), f.shape) for f in problem.fields}
+        self._parameters = problem.stated
         for name, value in problem.values.items():
-            self._leaves[name] = graph.leaf(Parameter(name, 0), value.shape)
+            for i, array in enumerate(array_leaves(value)):
+                if eqx.is_inexact_array(array):  # the others are constants
+                    dtype = jax.dtypes.canonicalize_dtype(array.dtype)
+                    self._leaves[name, i] = graph.leaf(Parameter(name, i), array.shape, dtype)
 
     def add(self, function: Callable[[Names], Any]) -> int:
         """Trace a function of the names, and return the node of its one result."""
@@ -41,6 +47,9 @@ class Scope:
 
         def traced(*values: Any) -> Any:
             names = dict(zip(self._leaves, values[self._frame.dimension :], strict=True))
+            for name, value in self._parameters.items():
+                arrays = [names.pop((name, i), a) for i, a in enumerate(array_leaves(value))]
+                names[name] = with_arrays(value, arrays)
             for name, index in self._domain.coordinates.items():
                 names[name] = jnp.stack([values[i] for i in index]) if index.ndim else values[index]
             if self._frame.on_boundary:

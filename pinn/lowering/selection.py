@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from ..errors import ProblemError
+from ..fields import Unknown
 from ..geometry import Pool, Region
 from ..precision import precision
 from ..problem import Problem
@@ -42,7 +43,7 @@ class Selection:
         if self.predicate is None:
             return on_faces
         domain = self._problem.domain
-        fixed = {n: v for n, v in self._problem.values.items() if n not in self._problem.unknowns}
+        fixed = {n: v for n, v in self._problem.parameters.items() if not isinstance(v, Unknown)}
 
         def decide(point: np.ndarray, normal: np.ndarray) -> jax.Array:
             names = {name: point[index] for name, index in domain.coordinates.items()}

@@ -133,7 +133,7 @@ def _guesses(problem: Problem) -> tuple[Group, ...]:
 class _Builder:
     def __init__(self, problem: Problem, kind: str, region: Region, selection: Any) -> None:
         self.kind, self.region, self.selection = kind, region, selection
-        self.unknowns = problem.unknowns
+        self.unknowns = [*problem.unknowns, *problem.laws]
         tags = region.spread(1, len(problem.inputs))[1]
         self.scope = Scope(problem, kind == "boundary", tags.shape[1])
         self.outputs: dict[str, int] = {}

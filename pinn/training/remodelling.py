@@ -7,6 +7,7 @@ import equinox as eqx
 import numpy as np
 
 from ..assembly import field_units, inferred
+from ..laws import arrays_of
 from ..model import Branch, Model
 from ..nn.architectures import Automatic, widened
 from ..nn.layers import Dense
@@ -76,7 +77,8 @@ def measured_scales(state: State) -> Scales | None:
         scale, offset = np.maximum(scale, old.scale), old.offset
     ratios = [scale / old.scale, old.scale / scale, np.abs(offset - old.offset) / old.scale]
     parameters, unknowns = dict(old.parameters), dict(old.unknowns)
-    for name, value in state.model.parameters.items():
+    parameters |= {name: arrays_of(law) for name, law in state.model.laws.items()}
+    for name, value in state.model.values.items():
         parameters[name] = value = np.asarray(value, float)
         bounds = [bound for bound in problem.unknowns[name].bounds or () if bound is not None]
         gap = np.min([np.abs(value - bound) for bound in bounds or [0.0]], axis=0)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..assembly import inferred
 from ..evaluator import Evaluator
+from ..laws import same_form
 from ..model import Model
 from ..objective import Objective
 from ..optimizers import GaussNewton, Limit
@@ -48,4 +49,8 @@ def continued(problem: Any, model: Model, dtype: str) -> tuple[Setup, Model]:
         return old if same else new
 
     unknowns = {name: unknown(name) for name in problem.unknowns}
-    return setup, cast(dataclasses.replace(model, unknowns=unknowns), dtype)
+    laws = {
+        name: model.laws[name] if same_form(model.laws.get(name), law) else law
+        for name, law in problem.laws.items()
+    }
+    return setup, cast(dataclasses.replace(model, laws=laws, unknowns=unknowns), dtype)
