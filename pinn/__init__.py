@@ -5,11 +5,12 @@ import os
 import jax
 
 from . import nn
+from .classical import reference
 from .data import Data
 from .diagnosis import diagnose
 from .errors import ConvergenceWarning, ProblemError, ProblemWarning
 from .fields import Field, Unknown
-from .geometry import Box, Time
+from .geometry import Box, Range, Time
 from .low_road import loss
 from .nn.wrappers import freeze
 from .notation.operators import curl, d, div, dn, function, grad, hessian, laplacian
@@ -19,7 +20,7 @@ from .sampling import Adaptive, QuasiRandom, Uniform
 from .solution import Solution
 from .solver import solve
 from .tables.interpolant import Table
-from .terms import Boundary, Dirichlet, Equation, Final, Initial, Neumann, Periodic, Point
+from .terms import Boundary, Dirichlet, Equation, Final, Initial, Neumann, Penalty, Periodic, Point
 from .trainable import flatten
 
 if "JAX_ENABLE_X64" not in os.environ:
@@ -39,12 +40,14 @@ __all__ = [
     "Initial",
     "LBFGS",
     "Neumann",
+    "Penalty",
     "Periodic",
     "Point",
     "Problem",
     "ProblemError",
     "ProblemWarning",
     "QuasiRandom",
+    "Range",
     "Solution",
     "Stage",
     "Table",
@@ -64,5 +67,6 @@ __all__ = [
     "laplacian",
     "loss",
     "nn",
+    "reference",
     "solve",
 ]

@@ -1,0 +1,77 @@
+"""What `reference` returns."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from ..errors import ProblemError
+from ..evaluation import _gather, _require
+from ..lowering import blame
+from ..problem import Problem
+from .evolution import Evolution
+from .trajectory import Trajectory
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Reference:
+    """A classical solution, which is called like a `Solution`.
+
+    problem: the problem as it was solved: with its parameters' values, and without its data.
+    error_estimates: for each field, its estimated RMS error over its standard deviation.
+    converged: whether the estimates meet the tolerance.
+    """
+
+    problem: Problem
+    error_estimates: dict[str, float]
+    converged: bool
+    _evolution: Evolution
+    _trajectory: Trajectory
+
+    @property
+    def error_estimate(self) -> float:
+        """The worst of `error_estimates`."""
+        return max(self.error_estimates.values())
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """Every parameter by name, at the value that was used."""
+        return {
+            name: (np.array(v) if v.ndim else v.item()) if isinstance(v, np.ndarray) else v
+            for name, v in self.problem.values.items()
+        }
+
+    def __call__(self, /, **coordinates: Any) -> dict[str, np.ndarray]:
+        """The fields by name, as in `reference(x=xs, t=0.5)["u"]`. The coordinates broadcast."""
+        problem, evolution = self.problem, self._evolution
+        with blame("reference"):
+            points, shape = _points(problem, coordinates)
+        progress = (points[:, evolution.time] - evolution.start) / evolution.span
+        x = 0 * progress if evolution.space is None else points[:, evolution.space]
+        values = self._trajectory(progress, x)
+        return {
+            f: values[:, c.ravel()].reshape(shape + c.shape) for f, c in problem.columns.items()
+        }
+
+    def __repr__(self) -> str:
+        run = self._trajectory
+        rows = {
+            "domain": repr(self.problem.domain),
+            "estimated error": ", ".join(f"{n} {e:.1e}" for n, e in self.error_estimates.items()),
+            "in space": str(run.grid),
+            "in time": f"{len(run.knots):,} steps of Radau IIA",
+        }
+        status = "converged" if self.converged else "not converged"
+        return "\n".join([f"Reference: {status}", *(f"  {k:<17}{v}" for k, v in rows.items() if v)])
+
+
+def _points(problem: Problem, coordinates: dict[str, Any]) -> tuple[np.ndarray, tuple[int, ...]]:
+    """As a solution does, but with advice that suits a reference."""
+    _require(problem.domain, coordinates, range(len(problem.inputs)))
+    try:
+        return _gather(problem, coordinates, list(problem.axes))
+    except ProblemError as error:
+        message = str(error).replace(
+            "call solution.network to extrapolate", "extend it with until="
+        )
+        raise ProblemError(message) from None

@@ -1,0 +1,109 @@
+"""`reference`: from a stated problem to its classical solution."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+from ..data import Data
+from ..errors import ConvergenceWarning, ProblemError, choices, require_positive, warn
+from ..geometry import Domain
+from ..lowering import blame
+from ..precision import precision
+from ..problem import Problem
+from ..solution import Solution
+from .evolution import Evolution, axes_of
+from .refinement import refine
+from .result import Reference
+
+
+def reference(
+    problem: Problem,
+    *,
+    parameters: Mapping[str, Any] | Solution | None = None,
+    until: float | None = None,
+    tol: float = 1e-8,
+) -> Reference:
+    """Solve an initial-value problem classically: an ODE, or a PDE in time on an interval.
+
+    parameters: values by name, in place of the problem's; every `Unknown` needs one. A `Solution`
+        gives what it inferred, and also any part of the starting state that is not stated.
+    until: the time to stop at, which may lie past the end of the domain.
+    tol: the RMS error to reach, over each field's standard deviation. It is estimated by
+        refinement, and missing it issues a `ConvergenceWarning`.
+
+    Data and penalties are ignored. The result is called like a `Solution`.
+    """
+    if not isinstance(problem, Problem):
+        raise ProblemError(f"The first argument must be a pinn.Problem, not {problem!r}.")
+    tol = require_positive("tol", tol)
+    solution = parameters if isinstance(parameters, Solution) else None
+    with precision("float64"), blame("reference"):
+        axes_of(problem)
+        values = _values(problem, parameters)
+        evolution = Evolution.of(_restated(problem, problem.domain, values))
+        if until is not None:
+            evolution = Evolution.of(_restated(problem, _extended(evolution, until), values))
+        if solution is not None and not _covers(solution, evolution):
+            solution = None
+    with precision("float64"):
+        try:
+            trajectory, errors = refine(evolution, tol, solution)
+        except ProblemError as error:
+            raise ProblemError(f"reference: {error}") from None
+    worst = max(errors.values())
+    if worst > tol:
+        warn(
+            f"reference: the estimated error is {worst:.1e}, above tol = {tol:.1e}, and refining "
+            "further is out of reach. Jumps, kinks and chaos have this effect. Loosen tol, or "
+            "shorten the interval with until=.",
+            ConvergenceWarning,
+        )
+    return Reference(evolution.problem, errors, worst <= tol, evolution, trajectory)
+
+
+def _values(problem: Problem, given: Any) -> dict[str, Any]:
+    if isinstance(given, Solution):
+        given = {name: v for name, v in given.parameters.items() if name in problem.parameters}
+    if not isinstance(given, Mapping | None):
+        raise ProblemError(f"parameters must be a dict of values or a Solution, not {given!r}.")
+    for name in given or {}:
+        if name not in problem.parameters:
+            raise ProblemError(f"{name!r} is not a parameter. {choices(name, problem.parameters)}")
+    return problem.parameters | dict(given or {})
+
+
+def _restated(problem: Problem, domain: Domain, values: Mapping[str, Any]) -> Problem:
+    conditions = [term for term in problem.conditions if not isinstance(term, Data)]
+    restated = Problem(domain, problem.fields, problem.equations, conditions, values)
+    for name in restated.unknowns:
+        raise ProblemError(
+            f"the unknown {name!r} has no value. Pass parameters=solution to use what a solve "
+            f"inferred, or parameters={{{name!r}: value}}."
+        )
+    return restated
+
+
+def _extended(evolution: Evolution, until: Any) -> Domain:
+    axes, start = list(evolution.problem.domain.axes), evolution.start
+    number = isinstance(until, Real) or getattr(until, "shape", None) == ()
+    if not number or not 0 < (float(until) - start) / evolution.span < math.inf:
+        raise ProblemError(
+            f"until must be a finite number {'above' if evolution.span > 0 else 'below'} "
+            f"{axes[evolution.time].label} = {start:g}, where the conditions hold, not {until!r}."
+        )
+    lower, upper = sorted([start, float(until)])
+    axes[evolution.time] = dataclasses.replace(axes[evolution.time], lower=lower, upper=upper)
+    return Domain(axes)
+
+
+def _covers(solution: Solution, evolution: Evolution) -> bool:
+    """Whether it has the same fields at the start, and so can supply a state."""
+    own, other = evolution.problem, solution.problem
+    if (own.inputs, own.outputs) != (other.inputs, other.outputs):
+        return False
+    corners = [own.domain.lower.copy(), own.domain.upper.copy()]
+    for corner in corners:
+        corner[evolution.time] = evolution.start
+    return not any(other.domain.outside(corner).any() for corner in corners)

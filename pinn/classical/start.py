@@ -1,0 +1,116 @@
+"""The state to start from: each output's time derivatives below its order."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..errors import ProblemError
+from ..lowering import Group, Layout
+from ..notation.expression import Expression
+from ..probe import QUICK_COMPILE
+from ..solution import Solution
+from .evolution import Evolution, derivatives, rank
+
+BATCH = 256  # points at a time, so that one program serves every grid
+
+
+def starting_values(evolution: Evolution, x: np.ndarray, solution: Solution | None) -> np.ndarray:
+    """[point, level, output], per unit of progress. What is not stated comes from the solution."""
+    points, scales = evolution.points(x), evolution.scales
+    levels = np.arange(evolution.time_orders.max())[:, None]
+    needed = levels < evolution.time_orders
+    if solution is None:
+        values = np.tile((levels == 0) * scales.offset, (len(x), 1, 1))
+        # Off the offset, which is often zero, where a nonlinear condition has no slope.
+        values, _, _ = _met(evolution, evolution.guesses, points, values + 0.5 * scales.scale)
+    else:
+        values = _from_solution(solution, points, evolution.time, len(levels))
+        values = values * evolution.span**levels
+    values, slopes, met = _met(evolution, evolution.initial, points, values)
+    names = " or ".join(name for group in evolution.initial for name in group.names)
+    if not met.all():
+        raise ProblemError(
+            f"{names} cannot be met at {evolution.problem.domain.describe(points[~met][0])}. Give "
+            "finite values that do not contradict each other."
+        )
+    stated = rank(slopes[:, :, needed]).max() if slopes.size else 0
+    if solution is None and stated < needed.sum():
+        time, outputs = evolution.problem.inputs[evolution.time], evolution.problem.outputs
+        wanted = [outputs[i] + f"_{time * k}" * bool(k) for k, i in np.argwhere(needed).tolist()]
+        raise ProblemError(
+            f"the conditions fix {stated} of the {len(wanted)} starting values that the equations "
+            f"need ({', '.join(wanted)}). Add the rest with Initial, or pass parameters=solution "
+            "to start from a solution's state."
+        )
+    return values
+
+
+def _from_solution(solution: Solution, points: np.ndarray, time: int, count: int) -> np.ndarray:
+    orders = tuple((time,) * level for level in range(count))
+    jets = jax.jit(jax.vmap(lambda point: jnp.array(solution.network.jet(point, orders))))
+    return np.asarray(jets(points), float)
+
+
+def _met(
+    evolution: Evolution, groups: Sequence[Group], points: np.ndarray, values: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The nearest values that meet conditions, by Newton's method; its slopes; where it worked."""
+    if not groups:
+        return values, np.zeros((len(points), 0, *values.shape[1:])), np.ones(len(points), bool)
+    problem, scale = evolution.problem, evolution.scales.scale
+    conditions = tuple((group.expression, _levels(evolution, group)) for group in groups)
+    tags = [group.region.spread(1, points.shape[1])[1][0] for group in groups]
+    program = functools.partial(
+        _linearised, Layout.of(problem), conditions, tags, problem.values, evolution.span
+    )
+    size = 1 if evolution.space is None else BATCH
+    batches = np.minimum(np.arange(len(points) + -len(points) % size), len(points) - 1)
+    for _ in range(100):
+        parts = [program(points[i], values[i]) for i in batches.reshape(-1, size)]
+        slopes, rows = (np.concatenate(each)[: len(points)] for each in zip(*parts, strict=True))
+        met = np.isfinite(rows).all(axis=1) & np.isfinite(slopes).all(axis=(1, 2, 3))
+        if not met.all():
+            break
+        matrix = (slopes * scale).reshape(*rows.shape, -1)
+        norms = np.linalg.norm(matrix, axis=2, keepdims=True) + 1e-300
+        misfit = rows[..., None] / norms
+        step = (np.linalg.pinv(matrix / norms) @ misfit).reshape(values.shape)
+        values = values - step * scale
+        met = np.abs(misfit).max(axis=(1, 2)) <= 1e-10 * (1 + np.abs(values / scale).max())
+        if met.all():
+            break
+    return values, slopes, met
+
+
+def _levels(evolution: Evolution, group: Group) -> tuple[int, ...]:
+    orders = derivatives(group.expression, evolution.time, evolution.space)
+    if any(across or level >= evolution.time_orders.max() for level, across in orders):
+        raise ProblemError(
+            f"{' or '.join(group.names)} uses a derivative in space, or one in time that the "
+            "equations already fix. Give only the fields and their lower time derivatives."
+        )
+    return tuple(level for level, _ in orders)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1), compiler_options=QUICK_COMPILE)
+def _linearised(
+    layout: Layout,
+    conditions: Sequence[tuple[Expression, Sequence[int]]],
+    tags: Sequence[Any],
+    parameters: dict[str, Any],
+    span: Any,
+    points: Any,
+    values: Any,
+) -> tuple[jax.Array, jax.Array]:
+    def residual(values: jax.Array, point: jax.Array) -> tuple[jax.Array, jax.Array]:
+        parts = [
+            layout.rows(expression, point, tag, parameters, [[values[k] / span**k for k in levels]])
+            for (expression, levels), tag in zip(conditions, tags, strict=True)
+        ]
+        return (rows := jnp.concatenate(parts)), rows
+
+    return jax.vmap(jax.jacfwd(residual, has_aux=True))(values, points)
