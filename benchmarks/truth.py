@@ -38,11 +38,19 @@ def errors(solution, coordinates, exact):
         if name in solution.parameters:
             rows[name] = np.linalg.norm(gap), np.linalg.norm(values), np.linalg.norm(values)
             continue
-        if name in solution.undetermined:
-            gap = gap - gap.mean(axis=0)
+        if "added" in solution.undetermined.get(name, ""):
+            values, gap = (_less_free_part(solution, name, coordinates, a) for a in (values, gap))
         parts = (gap, values, values - values.mean(axis=0))
         rows[name] = tuple(np.linalg.norm(part) / np.sqrt(len(gap)) for part in parts)
     return rows
+
+
+def _less_free_part(solution, name, coordinates, values):
+    """Less the mean, at each time if a function of time is free."""
+    problem, levels = solution.problem, np.zeros(len(values), int)
+    if "time" in solution.undetermined[name]:
+        levels = np.unique(coordinates[problem.inputs[problem.domain.time]], return_inverse=True)[1]
+    return values - (np.bincount(levels, values) / np.bincount(levels))[levels]
 
 
 def over_spread(solution, rows):

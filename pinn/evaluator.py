@@ -34,6 +34,19 @@ class Evaluator:
     objective: Objective
     skeleton: Skeleton
     plan: Plan
+    soft: Any = False  # by row of the system: whether it is not expected to vanish
+
+    @property
+    def row_numbers(self) -> np.ndarray:
+        """For each residual of a block, its row of the system."""
+        ends = np.cumsum(self.plan.widths)
+        return self.flat([np.arange(a, b) for a, b in zip([0, *ends], ends, strict=False)])[0]
+
+    def flat(self, groups: Sequence[np.ndarray]) -> np.ndarray:
+        """[block, residual], from arrays that broadcast to each group's [block, point, row]."""
+        shapes = zip(groups, self.plan.counts, self.plan.widths, strict=True)
+        full = (np.broadcast_arrays(array, np.empty((1, n, w)))[0] for array, n, w in shapes)
+        return np.concatenate([array.reshape(len(array), -1) for array in full], axis=1)
 
     def residuals(self, vector: Any, blocks: Sequence[Block]) -> list[jax.Array]:
         return [block_residuals(self.objective, self.skeleton, vector, b) for b in blocks]

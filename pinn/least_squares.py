@@ -49,7 +49,7 @@ class OnHost(LeastSquares):
     """For a CPU, where BLAS uses the Gram matrix's symmetry and XLA does not."""
 
     def __init__(self, blocks: Iterable[Any], dtype: Any = None) -> None:
-        pieces = [np.asarray(block, dtype) for block in list(blocks)]
+        pieces = [np.asarray(block, dtype) for block in list(blocks) if len(block)]
         self.wide = sum(map(len, pieces)) < pieces[0].shape[1]
         # Transposed views are in Fortran order, which BLAS takes without a copy.
         self._pieces = [np.concatenate(pieces).T] if self.wide else [p.T for p in pieces]
@@ -74,8 +74,9 @@ class OnHost(LeastSquares):
         return np.concatenate([self._gemv(1.0, p, vector, trans=1) for p in self._pieces])
 
     def transposed_times(self, rows: Any) -> np.ndarray:
-        parts = np.split(rows, len(self._pieces))
-        return sum(self._gemv(1.0, p, part) for p, part in zip(self._pieces, parts, strict=True))
+        parts = np.split(rows, np.cumsum([piece.shape[1] for piece in self._pieces])[:-1])
+        pairs = zip(self._pieces, parts, strict=True)
+        return np.sum([self._gemv(1.0, piece, part) for piece, part in pairs], axis=0)
 
     def inverse_times(self, vector: Any) -> np.ndarray:
         return self.root_inverse_times(self._trsv(self._factor, vector, lower=True))

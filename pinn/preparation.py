@@ -15,6 +15,7 @@ from .precision import precision
 from .probe import Probe
 from .problem import Problem
 from .scaling import Scales, find_scales
+from .softness import Softness
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Setup:
     system: System
     probe: Probe
     scales: Scales
+    softness: Softness
 
     @classmethod
     def of(cls, problem: Problem, plans: list[Blueprint], dtype: str) -> "Setup":
@@ -37,10 +39,13 @@ class Setup:
         if dtype != "float64":
             with precision(dtype):
                 system = lower(problem, built_in)
-        return cls(problem, dtype, plans, system, probe, find_scales(probe))
+        return cls(problem, dtype, plans, system, probe, find_scales(probe), Softness.of(system))
 
     def objective(self) -> Objective:
-        return Objective.of(self.system.groups, self.probe, self.scales, self.dtype)
+        groups, terms = self.system.groups, self.problem.terms
+        chosen = np.sqrt([terms[name].weight for group in groups for name in group.rows])
+        objective = Objective.of(groups, self.probe, self.scales, self.dtype)
+        return self.softness.applied(objective, chosen)
 
     def model(self, random: np.random.Generator, default: Architecture | None = None) -> Model:
         """Freshly initialised, with the `default` architecture where the user chose none."""

@@ -87,6 +87,6 @@ def _respond(
         return rows, *slopes
 
     return [
-        jax.vmap(functools.partial(respond, expression))(*sample, jet)
-        for expression, sample, jet in zip(expressions, samples, jets, strict=True)
+        jax.vmap(functools.partial(respond, expression))(points, tags, jet)
+        for expression, (points, tags), jet in zip(expressions, samples, jets, strict=True)
     ]

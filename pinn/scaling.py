@@ -5,6 +5,7 @@ absent, its scale is the variation at which it balances whatever drives a term t
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -54,7 +55,7 @@ def _given(probe: Probe, enters: list[np.ndarray]) -> tuple[np.ndarray, np.ndarr
     ambient: list[list[np.ndarray]] = [[] for _ in range(size)]  # as in a Robin condition
     for g, group in enumerate(probe.groups):
         orders = group.expression.orders
-        if group.kind in ("interior", "periodic") or () not in orders:
+        if group.kind in ("interior", "periodic", "penalty") or () not in orders:
             continue
         for row, used in enumerate(enters[g]):
             outputs = np.flatnonzero(used.any(axis=0))
@@ -86,46 +87,65 @@ def _constant_roots(probe: Probe, g: int, row: int, output: int) -> np.ndarray:
     return roots[done & np.isfinite(roots)]
 
 
+def balancing_scale(probe: Probe, scales: Scales, output: int) -> float:
+    """The least variation at which an output matters beside the others; infinite if none."""
+    with np.errstate(all="ignore"):
+        balance = _Balance(probe, _structure(probe), scales.offset, scales.parameters)
+        return min(balance.driven(output, scales.scale), default=np.inf)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Balance:
+    probe: Probe
+    enters: list[np.ndarray]
+    offset: np.ndarray
+    values: dict[str, np.ndarray]
+
+    def residuals(self, scale: np.ndarray) -> list[np.ndarray]:
+        return [r.residual for r in self.probe(self.probe.jets(self.offset, scale), self.values)]
+
+    def answers(
+        self, output: int, others: np.ndarray, kinds: tuple[str, ...], drivers: np.ndarray
+    ) -> list[float]:
+        """For each row that the output enters, the variation that offsets the rest of the row.
+
+        The other outputs vary by `others` in what multiplies it, and by `drivers` in that rest.
+        """
+        alone = np.arange(len(others)) == output
+        base, rest = (self.residuals(np.where(alone, 0, scale)) for scale in (others, drivers))
+
+        def change(g: int, row: int, size: float) -> float:
+            return _rms(self.residuals(np.where(alone, size, others))[g][:, row] - base[g][:, row])
+
+        found = [
+            _solve_increasing(functools.partial(change, g, row), _rms(rest[g][:, row]))
+            for g, group in enumerate(self.probe.groups)
+            if group.kind in kinds
+            for row in np.flatnonzero(self.enters[g][:, :, output].any(axis=1)).tolist()
+        ]
+        return [answer for answer in found if np.isfinite(answer)]
+
+    def driven(self, output: int, scale: np.ndarray) -> list[float]:
+        kinds = ("interior", "boundary", "section")
+        return [answer for answer in self.answers(output, scale, kinds, scale) if answer > 0]
+
+
 def _balanced(
     probe: Probe, enters: list[np.ndarray], offset: np.ndarray, given: np.ndarray, fixed: np.ndarray
 ) -> np.ndarray:
-    values = probe.problem.values
-    still = [r.residual for r in probe(probe.jets(offset, 0 * given), values)]
-
-    def answers(output: int, others: np.ndarray, kinds: tuple[str, ...]) -> list[float]:
-        """For each row that the output enters, the variation that offsets the rest of the row."""
-        others = np.where(np.arange(len(others)) == output, 0, others)
-        base = probe(probe.jets(offset, others), values) if others.any() else None
-        found = []
-        for g, group in enumerate(probe.groups):
-            if group.kind not in kinds:
-                continue
-            start = still[g] if base is None else base[g].residual
-            for row in np.flatnonzero(enters[g][:, :, output].any(axis=1)):
-
-                def change(
-                    size: float, g: int = g, row: int = row, start: np.ndarray = start
-                ) -> float:
-                    jets = probe.jets(
-                        offset, np.where(np.arange(len(others)) == output, size, others)
-                    )
-                    return _rms(probe(jets, values)[g].residual[:, row] - start[:, row])
-
-                found.append(_solve_increasing(change, _rms(start[:, row])))
-        return [answer for answer in found if np.isfinite(answer)]
-
+    balance = _Balance(probe, enters, offset, probe.problem.values)
     scale, nothing = given.copy(), 0 * given
-    for output in np.flatnonzero(~fixed):
-        forced = answers(output, nothing, ("interior",))
+    for output in np.flatnonzero(~fixed).tolist():
+        # The others vary, since a coefficient of a field whose mean is zero has no effect alone.
+        forced = balance.answers(output, given, ("interior",), nothing)
         # It must matter in at least one of its equations, so the least answer is enough.
         least = min((answer for answer in forced if answer > 0), default=0.0)
         if scale[output] < NEGLIGIBLE * least:
             scale[output] = 0
-        fluxes = answers(output, nothing, ("boundary", "section", "data"))
+        fluxes = balance.answers(output, given, ("boundary", "section", "data"), nothing)
         scale[output] = max(scale[output], *fluxes, min(forced, default=0.0), 0.0)
-    while (missing := np.flatnonzero(scale == 0)).size:
-        kinds = ("interior", "boundary", "section")
-        driven = [[a for a in answers(output, scale, kinds) if a > 0] for output in missing]
+    while missing := np.flatnonzero(scale == 0).tolist():
+        driven = [balance.driven(output, scale) for output in missing]
         if not any(driven):
             scale[missing[0]] = abs(offset[missing[0]]) or 1.0  # nothing drives it
         else:

@@ -28,6 +28,8 @@ class Solution:
     undetermined: for each field that the problem does not fix, what is left free.
     history: columns `step`, `time`, `loss`, `error_estimate`, and each term's share of the loss.
     stats: steps, sizes, the jet engine, and compile and run time apart.
+    standard_errors: for each unknown, its standard deviation from the noise in the data.
+    correlations: between unknowns, by pairs such as `("a", "b")` or `("k[0]", "k[1]")`.
     """
 
     problem: Problem
@@ -38,8 +40,11 @@ class Solution:
     undetermined: dict[str, str]
     history: dict[str, np.ndarray]
     stats: dict[str, Any]
+    standard_errors: dict[str, Any] = dataclasses.field(default_factory=dict)
+    correlations: dict[tuple[str, str], float] = dataclasses.field(default_factory=dict)
     # From points [n, input] to the estimated error [n, output], in the fields' own units.
     _error_map: Callable[[np.ndarray], np.ndarray] | None = None
+    _band_map: Callable[[np.ndarray], np.ndarray] | None = None  # the same, for the standard error
 
     @classmethod
     def from_model(cls, problem: Problem, model: Any, *, tol: float | None = 1e-4) -> "Solution":
@@ -57,7 +62,7 @@ class Solution:
 
     @property
     def parameters(self) -> dict[str, Any]:
-        """Every parameter by name, with the unknowns at their inferred values; a law is a module."""
+        """Every parameter by name, with the unknowns as inferred. A law is a callable module."""
         values = self.problem.stated | self.network.parameters
         return {
             name: v if callable(v) else np.array(v) if np.ndim(v) else np.asarray(v).item()
@@ -91,7 +96,8 @@ class Solution:
         where: a boundary part, a list of them or a predicate, as in a condition; then `fn` can
             use `normal` and `dn`. In one dimension a part is a point, of measure one. Left out,
             the integral is over the interior.
-        coordinates: values to hold fixed. They broadcast, and give one integral each.
+        coordinates: values to hold fixed. They broadcast, and give one integral each. A `Range`
+            is never integrated over, so it needs a value.
 
         The rule is composite Gauss–Legendre in up to three dimensions, and quasi-random in more.
         A jump, such as the edge of a predicate, is located only to the spacing of the nodes.
@@ -104,6 +110,7 @@ class Solution:
         /,
         *,
         fields: str | Sequence[str] | None = None,
+        reference: Callable[..., Any] | None = None,
         **coordinates: Any,
     ) -> "Figure":
         """Draw the fields and their estimated errors, as curves, maps or snapshots.
@@ -111,14 +118,19 @@ class Solution:
         path: a file to save the picture to. Left out, the figure belongs to pyplot, so a notebook
             or `plt.show()` shows it.
         fields: the fields or components to draw, such as "p" or ["u", "phi[0]"].
+        reference: a result of `pinn.reference`, or a function of the coordinates by name that
+            returns a dict by field. The difference from it is drawn beside each field.
         coordinates: values to cut the domain at, as in `plot(t=0.5)`. Where more than two axes of
-            space remain, the later ones are cut through their middle.
+            space remain, the later ones are cut through their middle, and so is a `Range`.
         """
         from .plots import plot_fields
 
         if fields is not None and "fields" in self.problem.domain.coordinates:
             coordinates, fields = coordinates | {"fields": fields}, None
-        return plot_fields(self, path, [fields] if isinstance(fields, str) else fields, coordinates)
+        if "reference" in self.problem.inputs and reference is not None and not callable(reference):
+            coordinates, reference = coordinates | {"reference": reference}, None
+        names = [fields] if isinstance(fields, str) else fields
+        return plot_fields(self, path, names, coordinates, reference)
 
     def plot_history(self, path: str | os.PathLike[str] | None = None, /) -> "Figure":
         """Draw the loss, each term's share of it, and the error estimate, against the step."""
@@ -131,13 +143,17 @@ class Solution:
         rows = {
             "estimated error": ", ".join(f"{n} {e:.1e}" for n, e in self.error_estimates.items()),
             "undetermined": "; ".join(f"{n}: {what}" for n, what in self.undetermined.items()),
-            "inferred": ", ".join(f"{n} = {_brief(value)}" for n, value in inferred.items()),
+            "inferred": ", ".join(f"{n} = {_brief(value)}{self._bar(n)}" for n, value in inferred.items()),
             "cost": _cost(self.stats),
         }
         lines = [f"Solution: {self.status}"]
         lines += [_wrap("  ", line) for line in self.message.splitlines()]
         lines += [_wrap(f"  {title:<17}", text) for title, text in rows.items() if text]
         return "\n".join(lines)
+
+    def _bar(self, name: str) -> str:
+        error = self.standard_errors.get(name, 0.0)
+        return f" ± {_brief(error, 2)}" if np.any(error) else ""
 
 
 def _wrap(start: str, text: str) -> str:
@@ -147,8 +163,8 @@ def _wrap(start: str, text: str) -> str:
     )
 
 
-def _brief(value: Any) -> str:
-    return np.array2string(np.asarray(value), formatter={"all": "{:.6g}".format}, threshold=8)
+def _brief(value: Any, digits: int = 6) -> str:
+    return np.array2string(np.asarray(value), formatter={"all": f"{{:.{digits}g}}".format}, threshold=8)
 
 
 def _cost(stats: dict[str, Any]) -> str:

@@ -34,7 +34,7 @@ class State:
     @classmethod
     def of(cls, setup: Setup, model: Model, plan: Plan, random: np.random.Generator) -> "State":
         vector, skeleton = pack(model)
-        evaluator = Evaluator(setup.objective(), skeleton, plan)
+        evaluator = Evaluator(setup.objective(), skeleton, plan, setup.softness.soft)
         survey = evaluator.survey(vector, fresh_plan(plan, vector.size), random)
         return cls(setup, evaluator, vector, survey)
 
@@ -51,6 +51,11 @@ class State:
         return self.survey.loss
 
     @property
+    def firm_loss(self) -> float:
+        """Of the rows that should vanish."""
+        return float(self.survey.squares[~self.setup.softness.soft].sum())
+
+    @property
     def losses(self) -> dict[str, float]:
         """Each term's share of the loss."""
         system = self.setup.system
@@ -60,7 +65,7 @@ class State:
     @property
     def is_undetermined(self) -> bool:
         """Far from a solution, a nonlinear problem may only seem to leave something free."""
-        return self.estimate is not None and bool(self.estimate.loose) and self.loss < 1e-6
+        return self.estimate is not None and bool(self.estimate.loose) and self.firm_loss < 1e-6
 
     def with_plan(self, plan: Plan) -> "State":
         return dataclasses.replace(self, evaluator=dataclasses.replace(self.evaluator, plan=plan))
@@ -85,11 +90,12 @@ class State:
         return dataclasses.replace(self, estimate=estimate)
 
     def worst_term(self) -> tuple[str, float, np.ndarray]:
-        """The term with the largest share of the loss, that share, and its worst point."""
-        losses = self.losses
-        name = max(losses, key=losses.__getitem__)
+        """The firm term with the largest share of the loss, that share, and its worst point."""
+        system, losses = self.setup.system, self.losses
+        rows = np.array([name for group in system.groups for name in group.rows])
+        name = str(max(rows[~self.setup.softness.soft], key=losses.__getitem__))
         g, group = next((g, x) for g, x in enumerate(self.setup.system.groups) if name in x.names)
         points, _, weights = self.survey.sample.batch[g]
         sizes = np.abs(self.survey.residuals[g][..., np.array(group.rows) == name]).max(axis=-1)
         worst = np.unravel_index(np.argmax(sizes / np.where(weights > 0, weights, 1)), sizes.shape)
-        return name, losses[name] / (self.loss or 1.0), points[worst]
+        return name, losses[name] / (self.firm_loss or 1.0), points[worst]

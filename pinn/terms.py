@@ -42,6 +42,17 @@ class Equation(Term):
         return "equation" if name == "<lambda>" else name
 
 
+class Penalty(Term):
+    """A regulariser: the mean square of `fn` over the domain is kept small, but need not vanish.
+
+    Its `weight` sets it against the data. The equations still hold tightly.
+    """
+
+    def __init__(self, fn: Residual, *, name: str | None = None, weight: float = 1.0) -> None:
+        super().__init__(name, weight)
+        self.fn = _function("A penalty", fn)
+
+
 class Prescribed(Term):
     """Values given to fields by keyword."""
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from .checks import check_smoothness
 from .errors import ProblemError, warn
-from .estimate import TRUSTED_SHARE, error_map
+from .estimate import TRUSTED_SHARE, moves_at
 from .freedom import free_parts, zero_is_a_solution
+from .inference import error_bars, misfit_verdict, noise_by_term
 from .nn.architectures import Automatic
 from .state import State
 
@@ -48,14 +49,14 @@ def describe(state: State) -> dict[str, Any]:
         loose = estimate.loose if state.is_undetermined else []
         undetermined |= dict.fromkeys(loose, "a change that no term notices")
         skeleton = state.evaluator.skeleton
-        errors_at = functools.partial(error_map, setup, skeleton, state.vector, estimate)
+        errors_at = functools.partial(moves_at, setup, skeleton, state.vector, estimate.step[None])
     return {
         "problem": setup.problem,
         "network": state.model,
         "error_estimates": {} if estimate is None else estimate.relative,
         "undetermined": undetermined,
         "_error_map": errors_at,
-    }
+    } | error_bars(state)
 
 
 def sizes(state: State) -> dict[str, Any]:
@@ -66,6 +67,7 @@ def sizes(state: State) -> dict[str, Any]:
         "engine": state.model.engine,
         "dtype": state.setup.dtype,
         "spreads": {} if state.estimate is None else state.estimate.spreads,
+        "noise": noise_by_term(state),
     }
 
 
@@ -77,6 +79,12 @@ def judge(state: State, tol: float | None, ending: str, detail: str = "") -> tup
     _warn_of_collapse(state)
     name = max(estimate.relative, key=estimate.relative.__getitem__)
     figure = f"The estimated error is {estimate.worst:.1e} (in {name}), for tol = {tol:g}."
+    if state.is_undetermined and set(estimate.loose) <= set(state.setup.problem.unknowns):
+        return "undetermined", (
+            f"The data and conditions cannot tell {' and '.join(estimate.loose)} apart from other "
+            "values: they can change together without any residual changing. Fix one as a plain "
+            "parameter, infer only their combination, or add data that depend on them separately."
+        )
     if state.is_undetermined:
         return "undetermined", (
             f"The problem does not fix {', '.join(estimate.loose)}: some change of it alters no "
@@ -85,7 +93,9 @@ def judge(state: State, tol: float | None, ending: str, detail: str = "") -> tup
         )
     jump = None
     if estimate.meets(tol) and not (jump := _roughness(state)):
-        return "converged", figure
+        return (
+            ("misfit", misfit) if (misfit := misfit_verdict(state, tol)) else ("converged", figure)
+        )
     parts = [REASONS.get(ending, ""), detail, figure]
     if jump:
         parts.append(f"But no residual can see this, so make the network smooth: {jump}")
@@ -111,7 +121,7 @@ def _roughness(state: State) -> str | None:
 def _advice(state: State, tol: float) -> str:
     if state.setup.dtype == "float32" and tol < 100 * FLOAT32_REACH:
         return "Use dtype='float64'."
-    if np.sqrt(state.loss) < 1e5 * np.finfo(state.vector.dtype).eps:
+    if np.sqrt(state.firm_loss) < 1e5 * np.finfo(state.vector.dtype).eps:
         return "The residual is near rounding error. Raise tol."
     check = "Check that the terms agree with each other there, and that the solution is smooth."
     if all(Automatic.made(network) for network in state.model.networks.values()):

@@ -51,7 +51,7 @@ class _Trainer(Trainer):
                 if len(self._blocks) != plan.blocks or self._age >= plan.sampler.period(ROUND):
                     self._sample = plan.draw(host_uniforms(self._random, vector.dtype))
                     self._blocks, self._age = jax.device_put(blocks_of(self._sample.batch)), 0
-                model = None  # frees the last Jacobian before the next is built
+                model: Any = None  # frees the last Jacobian before the next is built
                 model = least_squares(evaluator.jacobians(vector, self._blocks))
                 moved, loss = self._step(evaluator, model, vector)
                 self._age += 1
@@ -86,11 +86,14 @@ class _Trainer(Trainer):
         loss = float(rows @ rows)
         if not np.isfinite([loss, model.trace]).all():
             return None, float("nan")
+        firm = np.tile(
+            ~np.take(evaluator.soft, evaluator.row_numbers, mode="clip"), len(self._blocks)
+        )
         floor = 1e-3 * float(np.finfo(vector.dtype).eps) * model.trace
         damping = min(max(self._damping, floor), model.trace) or 1.0
         for trial in range(TRIALS):
             if model.factor(damping):
-                change, reached = _bent_step(model, residuals, rows)
+                change, reached = _bent_step(model, residuals, rows, firm)
                 if reached < loss:
                     self._damping = damping / 3
                     return vector + np.asarray(change), reached
@@ -100,7 +103,7 @@ class _Trainer(Trainer):
         return None, loss
 
 
-def _bent_step(model: LeastSquares, residuals: Any, rows: Any) -> tuple[Any, float]:
+def _bent_step(model: LeastSquares, residuals: Any, rows: Any, firm: Any) -> tuple[Any, float]:
     """Solve again, with the same factors, for what the linear model missed at the step's end.
 
     The first correction is geodesic acceleration (Transtrum and Sethna, 2012). Each one costs a
@@ -113,7 +116,7 @@ def _bent_step(model: LeastSquares, residuals: Any, rows: Any) -> tuple[Any, flo
         previous, reached = loss, float(rows @ rows)
         if reached < loss:
             change, loss = trial, reached
-        if not reached < 0.9 * previous:
+        if not previous - reached > 0.1 * float((rows * firm) @ rows):
             break
     return change, loss
 

@@ -10,12 +10,13 @@ from ..nn.architectures import Automatic
 from ..optimizers import Round
 from ..state import State
 from .march import March
-from .remodelling import can_widen, measured_scales, rescaled, restarted, wider, with_rows
+from .remodelling import can_widen, measured_scales, rescaled, restarted, softened, wider, with_rows
 
 OVERFIT = 3.0  # fresh residual over trained residual
 UNRESOLVED = 0.1  # an error at which the fields have not even the right shape
 RESTART_FREQUENCIES = (6.0, 18.0, 0.7)
 RESCALINGS = 4
+LEAST_SOFTNESS = 1e-4
 
 
 def levelled(values: Sequence[float], gain: float, least: int) -> bool:
@@ -30,7 +31,8 @@ class Coach:
 
     random: np.random.Generator
     may_restart: bool
-    residuals: list[float] = dataclasses.field(default_factory=list)  # in this phase
+    totals: list[float] = dataclasses.field(default_factory=list)  # in this phase, by round
+    residuals: list[float] = dataclasses.field(default_factory=list)  # less the soft rows
     errors: list[float] = dataclasses.field(default_factory=list)
     overfits: int = 0  # rounds in a row
     rescalings: int = 0
@@ -43,9 +45,11 @@ class Coach:
     before_widening: tuple[float, float] = (math.inf, math.inf)  # residual and error
 
     def observe(self, state: State, done: Round) -> None:
-        self.residuals.append(math.sqrt(state.loss))
+        self.totals.append(math.sqrt(state.loss))
+        self.residuals.append(math.sqrt(state.firm_loss))
         self.errors.append(math.inf if state.estimate is None else state.estimate.worst)
-        self.overfits = self.overfits + 1 if state.loss > OVERFIT**2 * done.loss else 0
+        trained = done.loss - (state.loss - state.firm_loss)
+        self.overfits = self.overfits + 1 if state.firm_loss > OVERFIT**2 * trained else 0
 
     def next(self, state: State, may_grow: bool) -> State | None:
         """The state to go on from; None if progress has stalled and nothing is left to try."""
@@ -56,6 +60,8 @@ class Coach:
             state = self.march.next(state)
             self.march = self.march if state.plan.horizon else None
             return self._begin(state)
+        if self._is_bent(state):
+            return self._begin(softened(state, self.random))
         if self._has_stalled(state):
             return self._remedy(state) if may_grow else None
         if state.estimate and self.rescalings < RESCALINGS and (scales := measured_scales(state)):
@@ -68,14 +74,20 @@ class Coach:
     def _is_lost(self) -> bool:
         """Whether the fields are still far off. Without an estimate, the residual must tell."""
         errors = [error for error in self.errors if error < math.inf]
-        return errors[-1] > UNRESOLVED if errors else min(self.residuals) > 1e-2
+        return errors[-1] > UNRESOLVED if errors else min(self.totals) > 1e-2
+
+    def _is_bent(self, state: State) -> bool:
+        """Whether the fit has settled, and most of its error is the soft rows' doing."""
+        estimate, settled = state.estimate, levelled(self.totals[-2:], 1.1, 2)
+        if estimate is None or not settled or state.setup.softness.level < LEAST_SOFTNESS:
+            return False
+        return estimate.is_bent
 
     def _has_stalled(self, state: State) -> bool:
-        residuals = self.residuals
-        if self._is_lost and min(residuals) > 1e-6:
-            return levelled(residuals, 1.05, 3) or levelled(residuals, 1.3, 6)
+        if self._is_lost and min(self.totals) > 1e-6:
+            return levelled(self.totals, 1.05, 3) or levelled(self.totals, 1.3, 6)
         gain = 2.5 if can_widen(state) else 1.3
-        return levelled(residuals, gain, 6) and levelled(self.errors, gain, 6)
+        return levelled(self.residuals, gain, 6) and levelled(self.errors, gain, 6)
 
     def _remedy(self, state: State) -> State | None:
         own = all(map(Automatic.made, state.model.networks.values()))
@@ -103,5 +115,5 @@ class Coach:
         return restarted(state, self.frequency, self.random)
 
     def _begin(self, state: State) -> State:
-        self.residuals, self.errors = [], []
+        self.totals, self.residuals, self.errors = [], [], []
         return state

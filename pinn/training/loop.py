@@ -91,7 +91,7 @@ class Training:
             if ending := self._settled(state):
                 return ending
             if not newton:
-                if gives_up and levelled(coach.residuals, 1.1, 20):
+                if gives_up and levelled(coach.totals, 1.1, 20):
                     return "stalled"
             elif following := coach.next(state, may_grow=is_last):
                 self.state = following
@@ -126,15 +126,17 @@ class Training:
         if self.tol is None:
             return False
         if self._last is None or self._last.estimate is None:
-            return newton or state.loss < (10 * self.tol) ** 2
-        expected = self._last.estimate.worst * math.sqrt(state.loss / (self._last.loss or 1.0))
-        if newton:
-            return expected < 4 * self.tol or self.step >= self._last_step + 20 or self._loose > 0
-        return expected < self.tol or self.step >= 2 * self._last_step
+            return newton or state.firm_loss < (10 * self.tol) ** 2
+        last = self._last.estimate
+        expected = last.worst * math.sqrt(state.firm_loss / (self._last.firm_loss or 1.0))
+        if not newton:
+            return expected < self.tol or self.step >= 2 * self._last_step
+        pending = self._loose > 0 or last.is_bent  # a decision waits for the next one
+        return pending or expected < 4 * self.tol or self.step >= self._last_step + 20
 
     def _keep(self, state: State) -> None:
         assert self.tol is not None
-        new, old = state.estimate, self._best and self._best.estimate
+        new, old = state.estimate, self._best.estimate if self._best else None
         assert new is not None
         self._candidate = None
         if old is None or (new.meets(self.tol), -new.worst) >= (

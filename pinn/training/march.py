@@ -38,7 +38,7 @@ class March:
         ):
             return None
         for group in state.setup.system.groups:
-            if group.kind == "data":
+            if group.kind in ("data", "penalty"):
                 return None
             if isinstance(region := group.region, Patches):
                 times |= {

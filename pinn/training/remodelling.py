@@ -28,6 +28,17 @@ def restarted(state: State, frequency: float, random: np.random.Generator) -> St
     return State.of(state.setup, fitted_to_guesses(state.setup, model, random), state.plan, random)
 
 
+def softened(state: State, random: np.random.Generator) -> State:
+    """With less weight on the soft rows, whose pull at the equations then falls sixteenfold."""
+    assert state.estimate is not None
+    old, found = state.setup.softness, state.estimate.uncertainty
+    softness = dataclasses.replace(
+        old, level=old.level / 4, noise=found.noise if found else old.noise
+    )
+    setup = dataclasses.replace(state.setup, softness=softness)
+    return State.of(setup, state.model, state.plan, random)
+
+
 def with_rows(state: State, rows: float) -> State:
     """With more points, within the limits, unless the user set their number."""
     plan, weights = state.plan, state.vector.size
@@ -71,7 +82,9 @@ def measured_scales(state: State) -> Scales | None:
     assert estimate is not None
     automatic = np.concatenate([[field.scale is None] * field.size for field in problem.fields])
     known = automatic & (estimate.output_errors < 0.3 * estimate.deviations)
-    scale = np.where(known, 2 * estimate.deviations, old.scale)
+    scale = np.where(
+        known, 2 * estimate.deviations, np.where(automatic, estimate.scales, old.scale)
+    )
     offset = np.where(known, estimate.means, old.offset)
     if state.plan.horizon:  # the fields have yet to show all that they do
         scale, offset = np.maximum(scale, old.scale), old.offset

@@ -1,0 +1,14 @@
+"""How wrong a model is: its numerical error, and its uncertainty from noise in data."""
+
+from .errors import CONSTANT_SPREAD, TRUSTED_SHARE, Estimate, estimate_error
+from .linearised import fresh_plan
+from .moves import moves_at
+
+__all__ = [
+    "CONSTANT_SPREAD",
+    "TRUSTED_SHARE",
+    "Estimate",
+    "estimate_error",
+    "fresh_plan",
+    "moves_at",
+]

@@ -1,0 +1,143 @@
+"""The error of a model, estimated with no reference solution.
+
+An almost undamped Gauss–Newton step on fresh points solves the linearised equation for the error,
+in the space of the changes that the weights can make. How far it would move the fields is the
+estimate. The same factors show whether some change of the fields costs no residual at all.
+"""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from ..evaluator import Evaluator, Survey
+from ..freedom import free_parts
+from ..preparation import Setup
+from ..scaling import balancing_scale
+from .linearised import TIGHTENING, Linearised
+from .moves import DIRECTIONS, field_moves, modulo, sample, unknown_moves
+from .uncertainty import Uncertainty, from_noise
+
+PROBES, MOST_SLACK = DIRECTIONS - 2, 1e3
+TRUSTED_SHARE = 0.25  # of the residual, that the step must remove to be taken at its word
+NEARLY_CONSTANT, CONSTANT_SPREAD = 1e-4, 0.1  # of a field's scale
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimate:
+    """The dicts have an entry for each field and unknown, in its own units."""
+
+    errors: dict[str, float]  # root mean square
+    spreads: dict[str, float]  # what an error is measured against
+    slack: dict[str, float]  # spreads moved, per unit of residual, by what the step cannot see
+    explained: float  # the share of the loss that the step removes
+    means: np.ndarray  # by output
+    deviations: np.ndarray
+    output_errors: np.ndarray
+    scales: np.ndarray  # as assumed, but lowered for a flat output that matters sooner
+    step: np.ndarray
+    pull: float  # the worst relative error that comes of soft rows pulling at the equations
+    uncertainty: Uncertainty | None  # from noise in data
+
+    @property
+    def relative(self) -> dict[str, float]:
+        return {name: error / self.spreads[name] for name, error in self.errors.items()}
+
+    @property
+    def worst(self) -> float:
+        return self.against(self)
+
+    def against(self, other: "Estimate") -> float:
+        """The worst error over the spreads that another estimate found, to compare the two."""
+        return max(error / other.spreads[name] for name, error in self.errors.items())
+
+    @property
+    def loose(self) -> list[str]:
+        """What can change at next to no cost in residual, so that nothing bounds its error."""
+        return [name for name, slack in self.slack.items() if slack > MOST_SLACK]
+
+    @property
+    def is_bent(self) -> bool:
+        """Whether most of the error is the soft rows' doing."""
+        return self.pull > 0.5 * self.worst
+
+    def meets(self, tol: float) -> bool:
+        """A step that explains little must pass with a margin."""
+        return self.worst <= tol * min(1.0, self.explained / TRUSTED_SHARE) and not self.loose
+
+
+@np.errstate(all="ignore")  # a failed factorisation gives an infinite estimate
+def estimate_error(
+    setup: Setup,
+    evaluator: Evaluator,
+    vector: np.ndarray,
+    survey: Survey,
+    random: np.random.Generator,
+) -> Estimate:
+    """The `survey` is of `vector` on a `fresh_plan`."""
+    system = Linearised(setup, evaluator, vector, survey, random)
+    step, left = system.step(system.residuals)
+    # Data keep their noise, and a penalty its value; all else that is left is unexplained.
+    removed, unexplained = _norm(system.residuals - left) ** 2, _norm(left[~system.soft]) ** 2
+    explained = max(removed / (removed + unexplained), 1e-12) if unexplained else 1.0
+    pull = system.step(left * system.soft)[0] / TIGHTENING**2 if system.soft.any() else 0 * step
+    # What the step cannot remove is taken to cause error at the same rate as what it can.
+    step = step / math.sqrt(explained)
+    directions = np.stack([step, pull, *(system.blind_change() for _ in range(PROBES))])
+    free = free_parts(setup)
+    points, levels = sample(setup, free)
+    points = horizon.confine(points) if (horizon := evaluator.plan.horizon) else points
+    values, changes = field_moves(evaluator.skeleton, vector, directions, points)
+    means = values.mean(axis=0)
+    values, changes = modulo(values, free, levels), modulo(changes, free, levels)
+    deviations, sizes = values.std(axis=0), np.sqrt(np.mean(changes**2, axis=1))
+
+    errors, spreads, slack, pulls = {}, {}, {}, []
+    # A field that is flat only because the network has not found its detail leaves a residual.
+    is_solved = _norm(system.residuals[~system.soft]) < 10 * NEARLY_CONSTANT
+    scales = _scales_as_found(setup, means, deviations, sizes[0])
+    rounding = float(np.finfo(vector.dtype).eps) / 2
+
+    def note(name: str, moves: np.ndarray, size: Any, spread: Any, scale: Any) -> None:
+        """`moves` is [direction, component]."""
+        moves, spread, scale = np.linalg.norm(moves, axis=1), _norm(spread), _norm(scale)
+        errors[name] = float(np.nan_to_num(np.hypot(moves[0], rounding * _norm(size)), nan=np.inf))
+        unresolved = spread < min(3 * errors[name], NEARLY_CONSTANT * scale)
+        constant = (unresolved and is_solved) or spread < 1e-12 * scale
+        spreads[name] = CONSTANT_SPREAD * scale if constant else spread
+        pulls.append(float(moves[1]) / spreads[name])
+        slack[name] = _norm(moves[2:]) / math.sqrt(PROBES) / max(spread, CONSTANT_SPREAD * scale)
+
+    for name, columns in setup.problem.columns.items():
+        i = columns.ravel()
+        size = np.hypot(means[i], deviations[i])
+        note(name, sizes[:, i], size, deviations[i], scales[i])
+    if setup.problem.unknowns:
+        found, shifts = unknown_moves(evaluator.skeleton, vector, directions)
+        for name in setup.problem.unknowns:
+            moves = np.asarray(shifts[name], float).reshape(len(directions), -1)
+            note(name, moves, found[name], found[name], setup.scales.unknowns[name])
+    noisy = setup.softness.observed.any()
+    uncertainty = (
+        from_noise(setup, evaluator.skeleton, vector, system, left, random) if noisy else None
+    )
+    by_output = means, deviations, sizes[0], scales
+    return Estimate(errors, spreads, slack, explained, *by_output, step, max(pulls), uncertainty)
+
+
+def _scales_as_found(
+    setup: Setup, means: np.ndarray, deviations: np.ndarray, errors: np.ndarray
+) -> np.ndarray:
+    """An overrated scale would pass a wrong field as nearly constant, so weigh it again."""
+    scales, resolved = setup.scales.scale.copy(), errors < deviations / 3
+    flat = ~resolved & (deviations < NEARLY_CONSTANT * scales)
+    if resolved.any():
+        found = dataclasses.replace(setup.scales, offset=means, scale=2 * deviations * resolved)
+        for output in np.flatnonzero(flat).tolist():
+            scales[output] = min(scales[output], 10 * balancing_scale(setup.probe, found, output))
+    return scales
+
+
+def _norm(values: Any) -> float:
+    return float(np.linalg.norm(np.asarray(values, float).ravel()))

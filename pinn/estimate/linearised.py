@@ -1,0 +1,96 @@
+"""The residuals on fresh points, as a linear function of a change of the weights."""
+
+import dataclasses
+import math
+from typing import Any
+
+import jax
+import numpy as np
+
+from ..evaluator import Evaluator, Survey
+from ..least_squares import least_squares
+from ..precision import precision
+from ..preparation import Setup
+from ..sampling import Adaptive, Plan, blocks_of
+
+DAMPING = {"float64": 1e-15, "float32": 1e-13}  # of the trace of JᵀJ
+COLUMNS = 1500  # past this many weights, a random choice of them spans the step
+TIGHTENING = 0.1  # of the soft rows, so that the step leads to where the equations hold exactly
+
+
+def fresh_plan(plan: Plan, weights: int) -> Plan:
+    """The points for an estimate: twice those trained on, and enough to pin every column."""
+    columns = _columns(plan, weights)
+    rows = np.clip(2 * plan.equation_rows, max(3 * columns, 3000), max(12 * columns, 6000))
+    return dataclasses.replace(plan, sampler=Adaptive()).with_equation_rows(rows)
+
+
+def _columns(plan: Plan, weights: int) -> int:
+    return min(weights, int(np.clip(plan.equation_rows / 2, COLUMNS, 4 * COLUMNS)))
+
+
+class Linearised:
+    """Its algebra is in float64, since JᵀJ squares the condition number."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        evaluator: Evaluator,
+        vector: np.ndarray,
+        survey: Survey,
+        random: np.random.Generator,
+    ) -> None:
+        self._vector, self._random = vector, random
+        self.kept = _kept_columns(setup, vector.size, _columns(evaluator.plan, vector.size), random)
+        # For each residual: the row of the system that it belongs to, and its weight.
+        rows = evaluator.row_numbers
+        weights = evaluator.flat([points.weights[..., None] for points in survey.sample.batch])
+        factors = np.where(setup.softness.soft[rows], TIGHTENING, 1.0)
+        blocks = jax.device_put(blocks_of(survey.sample.batch))
+        jacobians = zip(evaluator.jacobians(vector, blocks), weights > 0, strict=True)
+        pieces = [self._trimmed(jacobian, live, factors) for jacobian, live in jacobians]
+        live = weights > 0
+        self.rows = np.broadcast_to(rows, live.shape)[live]
+        self.soft = setup.softness.soft[self.rows]
+        self.weights = (weights * factors * np.concatenate(evaluator.objective.weights)[rows])[live]
+        self.residuals = (evaluator.flat(survey.residuals) * factors)[live]
+        with precision("float64"):
+            self._model = least_squares(pieces, "float64")
+            dampings = DAMPING[setup.dtype] * self._model.trace * 10.0 ** np.arange(6)
+            self._damping = next(filter(self._model.factor, dampings.tolist()), math.nan)
+
+    def _trimmed(self, jacobian: Any, live: np.ndarray, factors: np.ndarray) -> Any:
+        if len(self.kept) < self._vector.size:
+            jacobian = np.asarray(jacobian).take(self.kept, axis=1)
+        if live.all() and (factors == 1).all():
+            return jacobian
+        return np.asarray(jacobian)[live] * factors[live, None]
+
+    @precision("float64")
+    def step(self, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The change of the weights that best cancels the residuals, and what it leaves of them."""
+        change = self._model.solve(residuals)
+        return self._whole(change), residuals + np.asarray(self._model.times(change))
+
+    @precision("float64")
+    def blind_change(self) -> np.ndarray:
+        """A random change of the kind that only damping holds back, worth a unit of residual."""
+        noise = self._model.root_inverse_times(self._random.normal(size=len(self.kept)))
+        return self._whole(self._damping * self._model.inverse_times(noise))
+
+    @precision("float64")
+    def influence(self, column: int) -> np.ndarray:
+        """How much the step's entry for one weight depends on each residual."""
+        return np.asarray(self._model.times(self._model.inverse_times(1.0 * (self.kept == column))))
+
+    def _whole(self, change: Any) -> np.ndarray:
+        whole = np.zeros_like(self._vector)
+        whole[self.kept] = np.asarray(change) if self._damping > 0 else math.nan
+        return whole
+
+
+def _kept_columns(setup: Setup, size: int, count: int, random: np.random.Generator) -> np.ndarray:
+    unknowns = sum(unknown.guess.size for unknown in setup.problem.unknowns.values())
+    weights = size - unknowns  # the unknowns come last in the vector
+    chosen = np.sort(random.permutation(weights)[: max(count - unknowns, count // 2)])
+    return np.concatenate([chosen, np.arange(weights, size)])

@@ -1,0 +1,105 @@
+"""How far a change of the weights moves the fields, apart from what the problem leaves free."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from ..freedom import FOR_EACH, free_axes, free_parts
+from ..geometry.regions import low_discrepancy
+from ..precision import precision
+from ..preparation import Setup
+from ..trainable import Skeleton
+
+POINTS, CHUNK, LEVELS = 8192, 2048, 64
+DIRECTIONS = 4  # that one compiled program takes
+
+Levels = Mapping[int, np.ndarray]  # for each free output, the level of each point
+
+
+def sample(setup: Setup, free: Mapping[int, str]) -> tuple[np.ndarray, Levels]:
+    """Even points. Those of one level share the coordinates along which a free part varies."""
+    domain = setup.problem.domain
+    along = {output: free_axes(domain, part) for output, part in free.items()}
+    unit, index = low_discrepancy(POINTS, len(domain.axes)), np.arange(POINTS)
+    if axes := sorted(set().union(*along.values())):
+        # The same points at every level, so that their means compare.
+        count = max(2, round(LEVELS ** (1 / len(axes))))
+        unit = unit[index // count ** len(axes)]
+        unit[:, axes] = (index[:, None] // count ** np.arange(len(axes)) % count + 0.5) / count
+    levels = {
+        output: np.unique(unit[:, own], axis=0, return_inverse=True)[1] if own else 0 * index
+        for output, own in along.items()
+    }
+    return domain.interior().place(np.zeros(POINTS), unit)[0], levels
+
+
+def modulo(values: np.ndarray, free: Mapping[int, str], levels: Levels) -> np.ndarray:
+    """[..., point, output], less the parts that the problem leaves free."""
+    values = values.copy()
+    for output in free:
+        column = values[..., output]
+        for part in levels[output] == np.unique(levels[output])[:, None]:
+            column[..., part] -= column[..., part].mean(axis=-1, keepdims=True)
+    return values
+
+
+def moves_at(
+    setup: Setup, skeleton: Skeleton, vector: np.ndarray, directions: np.ndarray, points: np.ndarray
+) -> np.ndarray:
+    """[point, output]: the root mean square, over the directions, of the fields' change."""
+    # A picture shows one value of each Range, so the free parts are found there.
+    free = {output: part.removesuffix(FOR_EACH) for output, part in free_parts(setup).items()}
+    known, levels = sample(setup, free)
+    ranges = list(setup.problem.domain.ranges)
+    known[:, ranges] = np.median(points[:, ranges], axis=0)
+    everywhere = np.concatenate([known, points]) if free else points
+    time = setup.problem.domain.time or 0
+    order, total = np.argsort(known[:, time]), np.zeros(())
+    batches = np.resize(directions, (-(-len(directions) // DIRECTIONS), DIRECTIONS, vector.size))
+    for batch in batches:
+        with precision(setup.dtype):
+            changes = field_moves(skeleton, vector, batch, everywhere)[1]
+        there, wanted = np.split(changes, [len(everywhere) - len(points)], axis=1)
+        for change, shifts in zip(wanted, there - modulo(there, free, levels), strict=True):
+            for output in free:
+                shift = shifts[order, output]
+                change[:, output] -= np.interp(points[:, time], known[order, time], shift)
+        total = total + np.mean(wanted**2, axis=0) / len(batches)
+    return np.sqrt(total)
+
+
+def field_moves(
+    skeleton: Skeleton, vector: np.ndarray, directions: np.ndarray, points: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The fields [point, output], and their change [direction, point, output]."""
+    count = len(points)
+    chunks = np.resize(points.astype(vector.dtype), (-(-count // CHUNK), CHUNK, points.shape[1]))
+    results = [_chunk_moves(skeleton, vector, directions, chunk) for chunk in chunks]
+    values, changes = (np.concatenate(r, axis=-2, dtype=float) for r in zip(*results, strict=True))
+    return values[:count], changes[:, :count]
+
+
+@jax.jit
+def _chunk_moves(skeleton: Skeleton, vector: Any, directions: Any, points: Any) -> Any:
+    def fields(vector: Any) -> jax.Array:
+        return jax.vmap(skeleton.rebuild(vector))(points)
+
+    if skeleton.rebuild(vector).engine == "fused":
+        return _along(fields, vector, directions)
+    # Reverse mode twice, since a user's module may have a `custom_vjp`.
+    values, pull = jax.vjp(fields, vector)
+    push = jax.vjp(pull, values)[1]
+    return values, jax.vmap(lambda direction: push((direction,))[0])(directions)
+
+
+@jax.jit
+def unknown_moves(skeleton: Skeleton, vector: Any, directions: Any) -> Any:
+    return _along(lambda v: skeleton.rebuild(v).values, vector, directions)
+
+
+def _along(function: Any, vector: Any, directions: Any) -> Any:
+    slope = functools.partial(jax.jvp, function, (vector,))
+    return jax.vmap(lambda direction: slope((direction,)), out_axes=(None, 0))(directions)
