@@ -142,12 +142,12 @@ def _branch(
     random: np.random.Generator,
     dtype: str,
 ) -> Branch:
-    domain = problem.domain
-    centre: Any = (domain.lower + domain.upper) / 2
-    half: Any = (domain.upper - domain.lower) / 2
+    logs, ends = problem.domain.logarithmic, np.array([problem.domain.lower, problem.domain.upper])
+    ends[:, logs] = np.log(ends[:, logs])
+    inputs = Units((ends[0] + ends[1]) / 2, (ends[1] - ends[0]) / 2)
     outputs = tuple(field_units(problem, name, scales) for name in plan.fields)
     plain = tuple(axis for axis in plan.axes if axis not in plan.periodic_axes)
-    branch = Branch(None, Units(centre, half), outputs, plan.fields, plain, plan.periodic_axes)
+    branch = Branch(None, inputs, outputs, plan.fields, plain, plan.periodic_axes, logs)
     in_size, out_size = branch.in_size, sum(units.offset.size for units in outputs)
 
     def built(source: Any) -> Any:

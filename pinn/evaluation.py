@@ -64,8 +64,9 @@ def integrate(
                 "only a boundary has a normal. Name the part, as in integrate(fn, 'x_min')."
             )
         selection = None if where is None else Selection(problem, where, _periodic(problem))
+        _require(domain, given, quantity.axes & set(domain.ranges))
         places, shape = _gather(problem, given, quantity.fields)
-        fixed = sorted(_axes(domain, given))
+        fixed = sorted(_axes(domain, given) | set(domain.ranges))
         whole = selection.faces if selection else domain.interior()
         region = whole.section({axis: domain.lower[axis] for axis in fixed})
         if not len(region.lower):
@@ -168,7 +169,7 @@ def _gather(
             f"the shapes of the coordinates do not broadcast: {shapes}. For a grid, give each "
             "its own axis, as in x=xs[:, None], t=ts."
         ) from None
-    points = np.tile((domain.lower + domain.upper) / 2, (*shape, 1))
+    points = np.tile(domain.middle, (*shape, 1))
     for name, array in arrays.items():
         points[..., domain.index(name).ravel()] = array
     points = points.reshape(-1, len(domain.axes))
@@ -230,8 +231,7 @@ def _normals(domain: Domain, points: np.ndarray) -> np.ndarray:
     """Outward. At a corner, that of the face on which all the points lie."""
     position = (points - domain.lower) / (domain.upper - domain.lower)
     normals = (position >= 1 - SLACK).astype(float) - (position <= SLACK)
-    if domain.time is not None:
-        normals[:, domain.time] = 0
+    normals *= np.isin(range(len(domain.axes)), domain.space)
     shared = ((normals == normals[:1]) & (normals != 0)).all(axis=0)
     if shared.sum() == 1:
         normals *= shared

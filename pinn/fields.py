@@ -18,7 +18,7 @@ Bounds = tuple[float | None, float | None]
 class Field:
     """A function to solve for.
 
-    of: the coordinates that it depends on; all of them if left out.
+    of: the coordinates and `Range` parameters that it depends on; all of them if left out.
     shape: () for a scalar, (2,) for a vector in the plane, and so on.
     bounds: (lower, upper), either of which may be None; the field stays strictly between them.
     scale: how much the field varies, in place of the automatic choice.

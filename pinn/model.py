@@ -58,6 +58,7 @@ class Branch(eqx.Module):
     fields: tuple[str, ...] = eqx.field(static=True)
     plain_axes: tuple[int, ...] = eqx.field(static=True)
     periodic_axes: tuple[int, ...] = eqx.field(static=True)
+    log_axes: tuple[int, ...] = eqx.field(static=True, default=())  # `inputs` are of logarithms
     scalar_input: bool = eqx.field(static=True, default=False)
 
     @property
@@ -79,6 +80,10 @@ class Branch(eqx.Module):
     def _through(self, network: Callable[[Any], Any], x: Any) -> Any:
         if isinstance(self.network, Physical):
             return network(_take(x, self.plain_axes, self.inputs.offset.size))
+        if self.log_axes:
+            like = self.inputs.offset
+            mask = np.isin(np.arange(like.size), self.log_axes).astype(like.dtype)
+            x = x * (1 - mask) + elementwise(jnp.log, x * mask + (1 - mask))
         x = (x - self.inputs.offset) * (1 / self.inputs.scale)
         features = _take(x, self.plain_axes, self.inputs.offset.size)
         if self.periodic_axes:

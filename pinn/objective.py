@@ -36,6 +36,7 @@ class Profile(NamedTuple):
 
     jet: Any
     units: Any  # of each jet entry, times each row's weight
+    least: Any  # by row
 
 
 @functools.partial(
@@ -70,7 +71,8 @@ class Objective:
             sizes = _sizes(local[g], units, scales)
             varies = group.kind != "data" and (sizes > 3 * sizes.min(axis=0)).any()
             per_row = units / _usual(sizes)[:, None, None, None]
-            profiles.append(Profile(steady[g][0], per_row) if varies else None)
+            least = WEAKEST * _weakest_end(sizes, probe.samples[g][0], probe.problem.domain.ranges)
+            profiles.append(Profile(steady[g][0], per_row, least) if varies else None)
         expressions = tuple(group.expression for group in groups)
         layout = Layout.of(probe.problem)
         return cast(cls(layout, expressions, scales.parameters, (*weights,), (*profiles,)), dtype)
@@ -85,7 +87,7 @@ class Objective:
             return rows
         residual = functools.partial(self.layout.rows, expression, point, tag, self.parameters)
         size = jnp.sqrt(((jax.jacfwd(residual)(profile.jet) * profile.units) ** 2).sum((1, 2, 3)))
-        return rows / jnp.where(jnp.isfinite(size), jnp.maximum(size, WEAKEST), 1)
+        return rows / jnp.where(jnp.isfinite(size), jnp.maximum(size, profile.least), 1)
 
     def residuals(self, model: Model, block: Block) -> list[jax.Array]:
         """[point, row] for each group. The loss is the sum of their squares over a batch."""
@@ -129,6 +131,16 @@ def _sizes(response: Response, units: np.ndarray, scales: Scales) -> np.ndarray:
             alone = np.abs(slope * scales.unknowns[name]).reshape(shape).sum(axis=2)
             sizes = np.where((sizes > 0).any(axis=0), sizes, alone)
     return np.where(np.isfinite(sizes), sizes, 0)
+
+
+def _weakest_end(sizes: np.ndarray, points: np.ndarray, ranges: Sequence[int]) -> np.ndarray:
+    """By row: how far its usual size falls towards the ends of the Ranges, which count in full."""
+    factor, count = np.ones(sizes.shape[1]), len(points) // 16
+    for axis in ranges:
+        ordered = sizes[np.argsort(points[:, axis])]
+        ends = np.minimum(_usual(ordered[:count]), _usual(ordered[-count:]))
+        factor *= np.minimum(ends / _usual(sizes), 1)
+    return factor
 
 
 def _usual(sizes: np.ndarray) -> np.ndarray:

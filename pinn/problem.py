@@ -8,7 +8,7 @@ import numpy as np
 
 from .errors import ProblemError, choices
 from .fields import Field, Unknown, brief, numbers
-from .geometry import Domain
+from .geometry import Domain, Range
 from .laws import arrays_of
 from .names import check_name
 from .terms import Equation, Periodic, Term
@@ -23,7 +23,8 @@ class Problem:
     fields: names, or `Field`s.
     equations: functions of one point, or `Equation`s, whose results should vanish inside.
     conditions: `Dirichlet`, `Neumann`, `Boundary`, `Initial`, `Final`, `Periodic`, `Point`, `Data`.
-    parameters: numbers, arrays, functions or `Unknown`s by name, for any function to take.
+    parameters: numbers, arrays, functions, `Unknown`s or `Range`s by name, for functions to take.
+        Each `Range` becomes an axis of `problem.domain`, after the coordinates.
     """
 
     def __init__(
@@ -38,7 +39,7 @@ class Problem:
             raise ProblemError(f"The domain must be a Box, a Time or a product, not {domain!r}.")
         if not isinstance(parameters, Mapping | None):
             raise ProblemError(f"parameters must be a dict, as {{'k': 1.0}}, not {parameters!r}.")
-        self.domain = domain
+        self.domain = domain.swept({})
         self.fields = tuple(f if isinstance(f, Field) else Field(f) for f in _listed(fields))
         self.equations = tuple(map(_equation, _listed(equations)))
         self.conditions = tuple(map(_condition, _listed(conditions)))
@@ -46,6 +47,7 @@ class Problem:
         if not self.fields or not self.equations:
             raise ProblemError("A problem needs at least one field and one equation.")
         self._check_names()
+        self.domain = self.domain.swept(self.ranges)
         self.terms = _by_name([*self.equations, *self.conditions])
         # For each field, the axes that it depends on and those along which it is periodic.
         self.axes = {field.name: self._axes(field) for field in self.fields}
@@ -87,9 +89,14 @@ class Problem:
         return {n: v.guess for n, v in given if isinstance(v, Unknown) and callable(v.guess)}
 
     @property
+    def ranges(self) -> dict[str, Range]:
+        return {name: v for name, v in self.parameters.items() if isinstance(v, Range)}
+
+    @property
     def stated(self) -> dict[str, Any]:
-        """The parameters, with each unknown at its guess."""
-        return {n: v.guess if isinstance(v, Unknown) else v for n, v in self.parameters.items()}
+        """The parameters that have one value, with each unknown at its guess."""
+        single = ((n, v) for n, v in self.parameters.items() if not isinstance(v, Range))
+        return {name: v.guess if isinstance(v, Unknown) else v for name, v in single}
 
     @property
     def values(self) -> dict[str, Any]:
@@ -104,6 +111,8 @@ class Problem:
             axes = self.domain.index(term.coordinate).ravel().tolist()
         except ProblemError as error:
             raise ProblemError(f"{name}: {error}") from None
+        if term.coordinate in self.ranges:
+            raise ProblemError(f"{name}: {term.coordinate!r} is a Range. Name a coordinate.")
         fields = list(self.axes) if term.fields is None else term.fields
         for field in fields:
             if field not in self.axes:
@@ -121,7 +130,7 @@ class Problem:
 
     def _check_names(self) -> None:
         for name in self.parameters:
-            check_name("parameter", name)
+            check_name("Range" if name in self.ranges else "parameter", name)
         names = [*self.domain.coordinates, *(f.name for f in self.fields), *self.parameters]
         for name, count in collections.Counter(names).items():
             if count > 1:
@@ -142,7 +151,7 @@ def _listed(items: Any) -> list[Any]:
 
 
 def _parameter(name: str, value: Any) -> Any:
-    if isinstance(value, Unknown) or callable(value):
+    if isinstance(value, Unknown | Range) or callable(value):
         return value
     return numbers(f"Parameter {name!r}", value)
 

@@ -31,7 +31,7 @@ DEPTHS = (8, 5)  # of the density's tree, for the equations and for conditions
 MARGIN = 1e-6  # keeps the equations off the boundary itself
 
 # As arguments of compiled code, regions with other numbers in them compile nothing new.
-jax.tree_util.register_dataclass(Patches, ["lower", "upper", "normals"], [])
+jax.tree_util.register_dataclass(Patches, ["lower", "upper", "normals"], ["logarithmic"])
 jax.tree_util.register_dataclass(Pool, ["points", "tags"], ["whole"])
 
 

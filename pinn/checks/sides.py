@@ -47,8 +47,8 @@ def opposite_points(domain: Domain) -> tuple[np.ndarray, np.ndarray]:
 
 
 def time_first(domain: Domain) -> list[int]:
-    """The axes, in the order that matters if there are too many to try them all."""
-    return sorted(range(len(domain.axes)), key=lambda axis: axis != domain.time)
+    """The axes with sides, in the order that matters if there are too many to try them all."""
+    return [*([] if domain.time is None else [domain.time]), *domain.space]
 
 
 def placed(domain: Domain, unit: np.ndarray) -> np.ndarray:

@@ -13,9 +13,11 @@ from ..lowering import blame
 from ..precision import precision
 from ..problem import Problem
 from ..solution import Solution
-from .evolution import Evolution, axes_of
+from ..terms import Penalty
+from .evolution import Evolution
 from .refinement import refine
 from .result import Reference
+from .start import state_of
 
 
 def reference(
@@ -27,8 +29,8 @@ def reference(
 ) -> Reference:
     """Solve an initial-value problem classically: an ODE, or a PDE in time on an interval.
 
-    parameters: values by name, in place of the problem's; every `Unknown` needs one. A `Solution`
-        gives what it inferred, and also any part of the starting state that is not stated.
+    parameters: values by name, in place of the problem's; each `Unknown` and `Range` needs one.
+        A `Solution` gives what it inferred, and any part of the starting state that is not stated.
     until: the time to stop at, which may lie past the end of the domain.
     tol: the RMS error to reach, over each field's standard deviation. It is estimated by
         refinement, and missing it issues a `ConvergenceWarning`.
@@ -38,20 +40,13 @@ def reference(
     if not isinstance(problem, Problem):
         raise ProblemError(f"The first argument must be a pinn.Problem, not {problem!r}.")
     tol = require_positive("tol", tol)
-    solution = parameters if isinstance(parameters, Solution) else None
     with precision("float64"), blame("reference"):
-        axes_of(problem)
         values = _values(problem, parameters)
         evolution = Evolution.of(_restated(problem, problem.domain, values))
         if until is not None:
             evolution = Evolution.of(_restated(problem, _extended(evolution, until), values))
-        if solution is not None and not _covers(solution, evolution):
-            solution = None
-    with precision("float64"):
-        try:
-            trajectory, errors = refine(evolution, tol, solution)
-        except ProblemError as error:
-            raise ProblemError(f"reference: {error}") from None
+        known = state_of(parameters, evolution) if isinstance(parameters, Solution) else None
+        trajectory, errors = refine(evolution, tol, known)
     worst = max(errors.values())
     if worst > tol:
         warn(
@@ -75,9 +70,20 @@ def _values(problem: Problem, given: Any) -> dict[str, Any]:
 
 
 def _restated(problem: Problem, domain: Domain, values: Mapping[str, Any]) -> Problem:
-    conditions = [term for term in problem.conditions if not isinstance(term, Data)]
-    restated = Problem(domain, problem.fields, problem.equations, conditions, values)
-    for name in restated.unknowns:
+    conditions = [term for term in problem.conditions if not isinstance(term, Data | Penalty)]
+    fields = [
+        dataclasses.replace(f, of=f.of and [name for name in f.of if name not in problem.ranges])
+        for f in problem.fields
+    ]
+    restated = Problem(domain, fields, problem.equations, conditions, values)
+    for name in restated.ranges:
+        raise ProblemError(f"{name!r} is a Range. Choose a value: parameters={{{name!r}: value}}.")
+    for name, span in restated.ranges.items():
+        raise ProblemError(
+            f"{name!r} is a Range, and one value is solved for at a time. Choose it, as in "
+            f"parameters={{{name!r}: {span.lower:g}}}."
+        )
+    for name in [*restated.unknowns, *restated.laws]:
         raise ProblemError(
             f"the unknown {name!r} has no value. Pass parameters=solution to use what a solve "
             f"inferred, or parameters={{{name!r}: value}}."
@@ -96,14 +102,3 @@ def _extended(evolution: Evolution, until: Any) -> Domain:
     lower, upper = sorted([start, float(until)])
     axes[evolution.time] = dataclasses.replace(axes[evolution.time], lower=lower, upper=upper)
     return Domain(axes)
-
-
-def _covers(solution: Solution, evolution: Evolution) -> bool:
-    """Whether it has the same fields at the start, and so can supply a state."""
-    own, other = evolution.problem, solution.problem
-    if (own.inputs, own.outputs) != (other.inputs, other.outputs):
-        return False
-    corners = [own.domain.lower.copy(), own.domain.upper.copy()]
-    for corner in corners:
-        corner[evolution.time] = evolution.start
-    return not any(other.domain.outside(corner).any() for corner in corners)

@@ -1,6 +1,6 @@
 """Domains, and the regions of them on which terms hold."""
 
-from .domains import Box, Domain, Time
+from .domains import Box, Domain, Range, Time
 from .regions import Patches, Pool, Region
 
-__all__ = ["Box", "Domain", "Patches", "Pool", "Region", "Time"]
+__all__ = ["Box", "Domain", "Patches", "Pool", "Range", "Region", "Time"]

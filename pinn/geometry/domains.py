@@ -1,4 +1,4 @@
-"""Boxes, time intervals and their products."""
+"""Boxes, time intervals, ranges of parameters, and their products."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,6 +23,7 @@ class Axis:
     upper: float
     is_time: bool
     owner: str | None  # the name of the box that it came from
+    range: "Range | None" = None  # for a parameter, which is neither space nor time
 
 
 class Domain:
@@ -33,7 +34,9 @@ class Domain:
         self.lower = np.array([axis.lower for axis in axes])
         self.upper = np.array([axis.upper for axis in axes])
         self.labels = tuple(axis.label for axis in axes)
-        self.space = tuple(i for i, axis in enumerate(axes) if not axis.is_time)
+        self.space = tuple(i for i, axis in enumerate(axes) if not (axis.is_time or axis.range))
+        self.ranges = tuple(i for i, axis in enumerate(axes) if axis.range)
+        self.logarithmic = tuple(i for i, axis in enumerate(axes) if axis.range and axis.range.log)
         self.time = next((i for i, axis in enumerate(axes) if axis.is_time), None)
         # Indexing a point by an entry gives that coordinate, a scalar or a vector.
         self.coordinates: dict[str, np.ndarray] = {}
@@ -49,6 +52,20 @@ class Domain:
         if self.time is not None and other.time is not None:
             raise ProblemError("A domain has at most one Time. Make the other a Box.")
         return Domain(self.axes + other.axes)
+
+    def swept(self, ranges: Mapping[str, "Range"]) -> "Domain":
+        """With an axis for each of these parameters, in place of any that it had."""
+        if not ranges and not self.ranges:
+            return self
+        extra = [Axis(name, name, r.lower, r.upper, False, None, r) for name, r in ranges.items()]
+        return Domain([axis for axis in self.axes if not axis.range] + extra)
+
+    @property
+    def middle(self) -> np.ndarray:
+        """The geometric mean along a logarithmic axis."""
+        middle, axes = (self.lower + self.upper) / 2, list(self.logarithmic)
+        middle[axes] = np.sqrt(self.lower[axes]) * np.sqrt(self.upper[axes])
+        return middle
 
     def __repr__(self) -> str:
         def interval(index: np.ndarray) -> str:
@@ -72,7 +89,8 @@ class Domain:
         return parts
 
     def interior(self) -> Patches:
-        return Patches(self.lower[None], self.upper[None], np.zeros((1, len(self.axes))))
+        normals = np.zeros((1, len(self.axes)))
+        return Patches(self.lower[None], self.upper[None], normals, self.logarithmic)
 
     def boundary(self, names: Sequence[str] | None = None, skip: Iterable[int] = ()) -> Patches:
         """The named parts, or else every face but those across the axes in `skip`."""
@@ -88,7 +106,7 @@ class Domain:
         for row, (axis, sign) in enumerate(sorted(faces)):
             lower[row, axis] = upper[row, axis] = (self.upper if sign > 0 else self.lower)[axis]
             normals[row, axis] = sign
-        return Patches(lower, upper, normals)
+        return Patches(lower, upper, normals, self.logarithmic)
 
     def _check_part(self, name: str) -> None:
         if name in self.parts:
@@ -124,7 +142,8 @@ class Domain:
     def outside(self, points: np.ndarray) -> np.ndarray:
         """For each entry of the points, whether it is out of its interval."""
         slack = SLACK * (self.upper - self.lower)
-        return ~((points >= self.lower - slack) & (points <= self.upper + slack))
+        below = np.where(np.isin(range(len(slack)), self.logarithmic), SLACK * self.lower, slack)
+        return ~((points >= self.lower - below) & (points <= self.upper + slack))
 
     def describe(self, point: np.ndarray) -> str:
         pairs = [f"{label} = {value:.4g}" for label, value in zip(self.labels, point, strict=True)]
@@ -146,6 +165,30 @@ class Time(Domain):
         if len(axes) != 1 or axes[0].label != axes[0].coordinate:
             raise ProblemError("Time takes one interval, as in Time(t=(0, 1)).")
         super().__init__(axes)
+
+
+@dataclasses.dataclass(frozen=True)
+class Range:
+    """A parameter solved for every value from `lower` to `upper`, and then given as a coordinate.
+
+    log: give each decade the same attention, where the values span more than one.
+    """
+
+    lower: float
+    upper: float
+    log: bool = False
+
+    def __post_init__(self) -> None:
+        for end in ("lower", "upper"):
+            value = getattr(self, end)
+            if np.ndim(value) or np.asarray(value).dtype.kind not in "iuf":
+                raise ProblemError(f"Range takes two numbers, as in Range(1, 10), not {value!r}.")
+            object.__setattr__(self, end, float(value))
+        subject = f"Range({self.lower:g}, {self.upper:g})"
+        if not -np.inf < self.lower < self.upper < np.inf:
+            raise ProblemError(f"{subject} needs two finite ends that differ, the lower one first.")
+        if self.log and self.lower <= 0:
+            raise ProblemError(f"{subject}: log=True needs positive ends. Start above zero.")
 
 
 def _axes(kind: str, owner: str | None, intervals: Mapping[str, Any]) -> list[Axis]:

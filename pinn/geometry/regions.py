@@ -46,6 +46,7 @@ class Patches(Region):
     lower: np.ndarray
     upper: np.ndarray
     normals: np.ndarray
+    logarithmic: tuple[int, ...] = ()  # the axes along which points are spread by ratio
 
     @property
     def count(self) -> int | None:
@@ -59,10 +60,15 @@ class Patches(Region):
         )
         # The faces of a box are equally large once it is scaled to a cube.
         patch = xp.minimum((pick * len(lower)).astype("int32"), len(lower) - 1)
-        return lower[patch] + uniform * size[patch], normals[patch]
+        points = lower[patch] + uniform * size[patch]
+        if self.logarithmic:
+            mask = np.isin(np.arange(lower.shape[1]), self.logarithmic)
+            ratio = 1 + size * mask / xp.where(mask, lower, 1)
+            points = xp.where(mask, lower[patch] * ratio[patch] ** uniform, points)
+        return points, normals[patch]
 
     def subset(self, keep: Any) -> "Patches":
-        return Patches(self.lower[keep], self.upper[keep], self.normals[keep])
+        return Patches(self.lower[keep], self.upper[keep], self.normals[keep], self.logarithmic)
 
     def section(self, fixed: Mapping[int, float]) -> "Patches":
         """What is left when some axes take given values."""
@@ -71,7 +77,7 @@ class Patches(Region):
         for axis, value in fixed.items():
             keep &= self.normals[:, axis] == 0
             lower[:, axis] = upper[:, axis] = value
-        return Patches(lower, upper, self.normals).subset(keep)
+        return Patches(lower, upper, self.normals, self.logarithmic).subset(keep)
 
     def quadrature(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Nodes, normals and weights: composite Gauss–Legendre, scattered past 3 dimensions."""
