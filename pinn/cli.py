@@ -113,8 +113,9 @@ def _errors(solution: Solution, reference: Callable[..., Any]) -> list[str]:
         raise ProblemError(f"reference must return a dict by field: {', '.join(found)}.")
     lines = []
     for name in filter(exact.__contains__, found):
+        kind = np.result_type(found[name], float)
         try:
-            truth = np.broadcast_to(np.asarray(exact[name], float), found[name].shape)
+            truth = np.broadcast_to(np.asarray(exact[name], kind), found[name].shape)
         except (TypeError, ValueError):
             raise ProblemError(
                 f"reference must give {name} as numbers of shape {found[name].shape}, a row for "
@@ -125,7 +126,7 @@ def _errors(solution: Solution, reference: Callable[..., Any]) -> list[str]:
             # The first row comes off before the mean, so that a constant leaves exactly zero.
             error, truth = (a - a[0] - (a - a[0]).mean(axis=0) for a in (error, truth))
             note = ", less the mean"
-        size, scale = (np.sqrt(np.mean(a**2)) for a in (error, truth))
+        size, scale = (np.sqrt(np.mean(np.abs(a) ** 2)) for a in (error, truth))
         measure = f"{size / scale:.2e} (relative L2{note})" if scale else f"{size:.2e} (RMS{note})"
         lines.append(f"  {name:<{max(map(len, found))}}  {measure}")
     return lines

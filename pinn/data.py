@@ -81,7 +81,8 @@ class Data(Term):
         noises = noise if isinstance(noise, Mapping) else {"": noise}
         given |= {noise_key(of): each for of, each in noises.items() if each is not None}
         if self._sheet is None:
-            given = {key: floats(f"Data: the column {key!r}", v) for key, v in given.items()}
+            label = "Data: the column {!r}".format
+            given = {key: floats(label(key), v, not is_noise(key)) for key, v in given.items()}
         self._given = given
 
     def columns(

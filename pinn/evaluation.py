@@ -34,8 +34,9 @@ def fields_at(problem: Problem, model: Model, given: Mapping[str, Any]) -> dict[
             _require(problem.domain, given, min(problem.axes.values(), key=len))
         points, shape = _gather(problem, given, fields)
     values = outputs_at(model, points)
-    columns = {field: problem.columns[field] for field in fields}
-    return {f: values[:, c.ravel()].reshape(shape + c.shape) for f, c in columns.items()}
+    values, columns = values.reshape(*shape, values.shape[1]), problem.columns
+    chosen = (field for field in problem.fields if field.name in fields)
+    return {f.name: np.asarray(f.value(values[..., columns[f.name]])) for f in chosen}
 
 
 def outputs_at(model: Model, points: np.ndarray) -> np.ndarray:

@@ -20,6 +20,7 @@ class Field:
 
     of: the coordinates and `Range` parameters that it depends on; all of them if left out.
     shape: () for a scalar, (2,) for a vector in the plane, and so on.
+    complex: whether its values are complex. A network gives its real parts, then the imaginary.
     bounds: (lower, upper), either of which may be None; the field stays strictly between them.
     scale: how much the field varies, in place of the automatic choice.
     guess: a value or a function to start from, which picks a branch or a mode.
@@ -29,6 +30,7 @@ class Field:
     _: dataclasses.KW_ONLY
     of: Sequence[str] | None = None
     shape: tuple[int, ...] = ()
+    complex: bool = False
     bounds: Bounds | None = None
     scale: float | None = None
     guess: Any = None
@@ -41,6 +43,11 @@ class Field:
             require_count(f"{label}: each entry of shape", length)
         object.__setattr__(self, "shape", shape)
         object.__setattr__(self, "bounds", _checked_bounds(label, self.bounds))
+        if self.complex and self.bounds:
+            raise ProblemError(
+                f"{label}: complex numbers have no order, so it takes no bounds. Drop them, or "
+                "solve for its modulus and phase as real fields."
+            )
         if self.of is not None:
             object.__setattr__(self, "of", (self.of,) if isinstance(self.of, str) else (*self.of,))
             if not self.of:
@@ -49,14 +56,29 @@ class Field:
             require_positive(f"{label}: scale", self.scale)
 
     @property
+    def real_shape(self) -> tuple[int, ...]:
+        """Of the outputs that hold it."""
+        return (2, *self.shape) if self.complex else self.shape
+
+    @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        return math.prod(self.real_shape)
+
+    def value(self, outputs: Any) -> Any:
+        """From an array whose last axes have the `real_shape`."""
+        if not self.complex:
+            return outputs
+        real, imaginary = (outputs[(..., k) + (slice(None),) * len(self.shape)] for k in (0, 1))
+        return real + 1j * imaginary
 
     @property
     def labels(self) -> list[str]:
-        """A name for each component."""
+        """A name for each output."""
         indices = np.ndindex(self.shape)
-        return [self.name + (f"[{', '.join(map(str, i))}]" if i else "") for i in indices]
+        names = [self.name + (f"[{', '.join(map(str, i))}]" if i else "") for i in indices]
+        return (
+            [f"{n}.{part}" for part in ("real", "imag") for n in names] if self.complex else names
+        )
 
 
 class Unknown:
@@ -74,6 +96,11 @@ class Unknown:
             self.guess: Any = _checked_law(guess, self.bounds)
             return
         self.guess = numbers("The guess of an Unknown", guess)
+        if np.iscomplexobj(self.guess):
+            raise ProblemError(
+                f"Unknown: the guess {guess} is not real. Infer two real Unknowns a and b, and "
+                "write a + 1j * b."
+            )
         lower, upper = self.bounds or (None, None)
         if (lower is not None and (self.guess <= lower).any()) or (
             upper is not None and (self.guess >= upper).any()
@@ -92,14 +119,14 @@ def brief(value: Any) -> str:
 
 
 def numbers(label: str, value: Any) -> np.ndarray:
-    """A finite, real array."""
+    """A finite array, in double precision."""
     try:
         array = np.asarray(value)
     except ValueError:
         array = np.asarray(None)
-    if array.dtype.kind not in "biuf" and not isinstance(value, int):
-        raise ProblemError(f"{label} must be a real number or an array of them, not {value!r}.")
-    array = array.astype(float)
+    if array.dtype.kind not in "biufc" and not isinstance(value, int):
+        raise ProblemError(f"{label} must be a number or an array of them, not {value!r}.")
+    array = array.astype(complex if array.dtype.kind == "c" else float)
     if not np.isfinite(array).all():
         raise ProblemError(f"{label} is NaN or infinite. Give it a finite value.")
     return array

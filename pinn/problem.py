@@ -69,10 +69,10 @@ class Problem:
 
     @property
     def columns(self) -> dict[str, np.ndarray]:
-        """Indexing the outputs by an entry gives that field, in its shape."""
+        """Indexing the outputs by an entry gives that field, in its `real_shape`."""
         ends = np.cumsum([field.size for field in self.fields])
         return {
-            field.name: np.arange(end - field.size, end).reshape(field.shape)
+            field.name: np.arange(end - field.size, end).reshape(field.real_shape)
             for field, end in zip(self.fields, ends, strict=True)
         }
 
@@ -102,6 +102,13 @@ class Problem:
     def values(self) -> dict[str, Any]:
         """As `stated`, but arrays alone: a function stands as the list of those that it holds."""
         return {name: arrays_of(v) if callable(v) else v for name, v in self.stated.items()}
+
+    def shared(self, sizes: np.ndarray) -> np.ndarray:
+        """Sizes by output, with the larger of its two for both parts of a complex number."""
+        sizes = sizes.copy()
+        for columns in (self.columns[field.name] for field in self.fields if field.complex):
+            sizes[columns] = sizes[columns].max(axis=0)
+        return sizes
 
     def repeats(self, name: str) -> list[tuple[str, int]]:
         """The (field, axis) pairs that a `Periodic` term speaks of."""

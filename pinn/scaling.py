@@ -30,7 +30,8 @@ def find_scales(probe: Probe) -> Scales:
         enters = _structure(probe)
         offset, scale = _given(probe, enters)
         fixed = np.concatenate([[field.scale or 0.0] * field.size for field in problem.fields])
-        scale = _balanced(probe, enters, offset, np.where(fixed > 0, fixed, scale), fixed > 0)
+        scale = np.where(fixed > 0, fixed, problem.shared(scale))
+        scale = _balanced(probe, enters, offset, scale, fixed > 0)
         unknowns = {name: _unknown_scale(probe, name, offset, scale) for name in problem.unknowns}
     return Scales(offset, scale, problem.values, unknowns)
 
@@ -144,7 +145,8 @@ def _balanced(
             scale[output] = 0
         fluxes = balance.answers(output, given, ("boundary", "section", "data"), nothing)
         scale[output] = max(scale[output], *fluxes, min(forced, default=0.0), 0.0)
-    while missing := np.flatnonzero(scale == 0).tolist():
+    while not (scale := probe.problem.shared(scale)).all():
+        missing = np.flatnonzero(scale == 0).tolist()
         driven = [balance.driven(output, scale) for output in missing]
         if not any(driven):
             scale[missing[0]] = abs(offset[missing[0]]) or 1.0  # nothing drives it

@@ -210,7 +210,7 @@ def test_a_bad_condition_is_refused(condition, message):
         (lambda: state(equations=[heat, Initial(u=0)]), "Move it to conditions"),
         (lambda: state(heat), "not a condition"),
         (lambda: state(parameters={"k": np.nan}), "'k' is NaN"),
-        (lambda: state(parameters={"k": jnp.sin}), "'k' must be a real number"),
+        (lambda: state(parameters={"k": "stiff"}), "'k' must be a number"),
         (lambda: state(parameters={"normal": 1}), "reserved"),
         (lambda: state(parameters=[3.0]), "parameters must be a dict"),
         (lambda: Field("u", shape=0), "shape"),

@@ -40,6 +40,7 @@ def _laid_out(problem: Problem, data: Data) -> tuple[np.ndarray, ...]:
     domain = problem.domain
     columns, place = _columns(problem, data)
     observed = _observed(problem, columns)
+    columns = {name: _in_parts(problem, name, column) for name, column in columns.items()}
     sizes = {name: index.size for name, index in (domain.coordinates | problem.columns).items()}
     tables = {name: _table(name, columns[name], sizes.get(name), place) for name in columns}
     lengths = {n: len(tables[n]) for n in columns if columns[n].ndim or n in observed}
@@ -87,6 +88,21 @@ def _observed(problem: Problem, columns: dict[str, np.ndarray]) -> list[str]:
                 f"noise= names {of!r}, which is not observed. {choices(of, observed)}"
             )
     return observed
+
+
+def _in_parts(problem: Problem, name: str, column: np.ndarray) -> np.ndarray:
+    """Complex values as their real parts beside their imaginary parts, as residuals list them."""
+    size = next((f.size for f in problem.fields if f.name == name and f.complex), None)
+    if np.iscomplexobj(column) and not size and name != "values":
+        fix = f"Declare Field({name!r}, complex=True), or give" if name in problem.axes else "Give"
+        raise ProblemError(
+            f"the column {name!r} has imaginary parts, but {name} is real. {fix} its real part."
+        )
+    width = math.prod(column.shape[1:])
+    if not np.iscomplexobj(column) and size != 2 * width:
+        return column
+    table = column.reshape(-1, width)
+    return np.where(np.tile(np.isnan(table), 2), np.nan, np.hstack([table.real, table.imag]))
 
 
 def _table(name: str, column: np.ndarray, size: int | None, place: Place) -> np.ndarray:

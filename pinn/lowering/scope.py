@@ -31,7 +31,8 @@ class Scope:
         self._frame = Frame(dimension, domain.space, on_boundary)
         self.graph = graph = Graph(dimension, domain.space, problem.axes)
         self._leaves: dict[Any, int] = {TAG: graph.leaf(Tag(), (tag_size or dimension,))}
-        self._leaves |= {f.name: graph.leaf(Read(f.name, ()), f.shape) for f in problem.fields}
+        self._leaves |= {f.name: graph.leaf(Read(f.name, ()), f.real_shape) for f in problem.fields}
+        self._fields = problem.fields
         self._parameters = problem.stated
         for name, value in problem.values.items():
             for i, array in enumerate(array_leaves(value)):
@@ -47,6 +48,7 @@ class Scope:
 
         def traced(*values: Any) -> Any:
             names = dict(zip(self._leaves, values[self._frame.dimension :], strict=True))
+            names |= {field.name: field.value(names[field.name]) for field in self._fields}
             for name, value in self._parameters.items():
                 arrays = [names.pop((name, i), a) for i, a in enumerate(array_leaves(value))]
                 names[name] = with_arrays(value, arrays)

@@ -12,13 +12,15 @@ from .. import terms
 from ..data import Data
 from ..dataflow import into_result
 from ..errors import ProblemError, choices
-from ..geometry import Region
+from ..geometry import Pool, Region
 from ..notation.expression import LAPLACIAN, Expression, Order, Read
 from ..notation.operators import d, dn, moved
 from ..problem import Problem
 from .observations import observations, observed_fields
 from .scope import TAG, Names, Scope, blame, call, flat_residual, value_of
 from .selection import Selection
+
+PENALTY_POINTS = 768
 
 Formula = Callable[[Names], Any]
 
@@ -55,7 +57,7 @@ class Layout:
 class Group:
     """Terms that share their points, and so their jets. Each gives one or more *rows*."""
 
-    kind: str  # interior, boundary, section (of the interior), periodic, data or guess
+    kind: str  # interior, boundary, section (of the interior), periodic, data, penalty or guess
     names: tuple[str, ...]
     expression: Expression  # one vector per term
     region: Region
@@ -111,6 +113,10 @@ def lower(problem: Problem, built_in: Collection[str] = ()) -> System:
                     selection = Selection(problem, term.where, _periodic_axes(problem, term))
                     key = (selection.faces.normals.tobytes(), selection.predicate)
                     target = builder(key, "boundary", selection.region(), selection)
+                case terms.Penalty():
+                    # Fixed points, so that the sum to be minimised stays the same.
+                    points = domain.interior().spread(PENALTY_POINTS, len(domain.axes))
+                    target = builder("penalty", "penalty", Pool(*points, whole=True))
                 case Data():
                     target = builder(name, "data", observations(problem, term))
                 case _:
@@ -161,7 +167,7 @@ def _formula(problem: Problem, term: terms.Term) -> Formula:
         return lambda names: [_prescribed(problem, term, key, names) for key in term.values]
     if isinstance(term, Data):
         return lambda names: _misfit(problem, term, names)
-    assert isinstance(term, terms.Equation | terms.Boundary | terms.Point)
+    assert isinstance(term, terms.Equation | terms.Boundary | terms.Point | terms.Penalty)
     return lambda names: call(term.fn, names)
 
 
@@ -190,7 +196,10 @@ def prescribed_derivative(problem: Problem, term: terms.Term, key: str) -> tuple
 
 def _misfit(problem: Problem, data: Data, names: Names) -> jax.Array:
     fields = [names[field] for field in observed_fields(problem, data)]
-    modelled = flat_residual(call(data.fn, names) if data.fn else fields)
+    result = call(data.fn, names) if data.fn else fields
+    if data.fn and any(map(jnp.iscomplexobj, leaves := jax.tree.leaves(result))):
+        result = jnp.concatenate([jnp.ravel(leaf) for leaf in leaves])  # as its values are one
+    modelled = flat_residual(result)
     values, factors = jnp.split(names[TAG], 2)
     if modelled.shape != values.shape:
         raise ProblemError(

@@ -23,7 +23,7 @@ MOVES = {
     *("slice", "squeeze", "reshape", "broadcast_in_dim", "concatenate", "stack", "unstack"),
     *("split", "transpose", "rev", "copy", "convert_element_type", "dynamic_slice", "gather"),
 }
-LINEAR = MOVES | {"add", "add_any", "sub", "neg", "reduce_sum"}
+LINEAR = MOVES | {"add", "add_any", "sub", "neg", "reduce_sum", "complex", "real", "imag", "conj"}
 NO_FORWARD_MODE = (
     "a derivative passes through jax.custom_vjp, which JAX cannot differentiate in forward mode. "
     "Write the rule with jax.custom_jvp; in Diffrax pass adjoint=DirectAdjoint()."

@@ -13,8 +13,8 @@ MOST_ROWS = 200_000
 MOST_BYTES = 100_000_000  # of a file, and of what it unpacks to
 
 
-def floats(label: str, column: Any) -> np.ndarray:
-    """A copy in float64, with NaN for what is masked, None or NA."""
+def floats(label: str, column: Any, or_complex: bool = False) -> np.ndarray:
+    """A copy in double precision, with NaN for what is masked, None or NA."""
     try:
         if hasattr(column, "isna"):  # pandas has several kinds of missing value
             array = np.ma.array(np.asarray(column), mask=np.asarray(column.isna()))
@@ -35,6 +35,8 @@ def floats(label: str, column: Any) -> np.ndarray:
                     f"{label} has {entry!r:.60} in row {row}, not a real number. Convert it."
                 )
         return np.array(entries, float).reshape(array.shape)
+    if array.dtype.kind == "c" and or_complex:
+        return np.array(array.astype(complex).filled(math.nan))
     if array.dtype.kind not in "biuf":
         advice = {
             "c": "Give the real and imaginary parts as two columns.",
@@ -42,4 +44,4 @@ def floats(label: str, column: Any) -> np.ndarray:
             "m": "Divide it by a unit such as np.timedelta64(1, 's').",
         }.get(array.dtype.kind, "Convert it.")
         raise ProblemError(f"{label} holds {array.dtype}, not real numbers. {advice}")
-    return np.array(array.astype(float).filled(math.nan))
+    return np.array(np.ma.filled(array.astype(float), math.nan))

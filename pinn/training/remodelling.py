@@ -81,10 +81,10 @@ def measured_scales(state: State) -> Scales | None:
     problem, old, estimate = state.setup.problem, state.setup.scales, state.estimate
     assert estimate is not None
     automatic = np.concatenate([[field.scale is None] * field.size for field in problem.fields])
-    known = automatic & (estimate.output_errors < 0.3 * estimate.deviations)
-    scale = np.where(
-        known, 2 * estimate.deviations, np.where(automatic, estimate.scales, old.scale)
-    )
+    sizes = estimate.output_errors, estimate.deviations, estimate.scales
+    errors, deviations, scales = map(problem.shared, sizes)
+    known = automatic & (errors < 0.3 * deviations)
+    scale = np.where(known, 2 * deviations, np.where(automatic, scales, old.scale))
     offset = np.where(known, estimate.means, old.offset)
     if state.plan.horizon:  # the fields have yet to show all that they do
         scale, offset = np.maximum(scale, old.scale), old.offset
