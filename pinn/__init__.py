@@ -13,6 +13,7 @@ from .fields import Field, Unknown
 from .geometry import Box, Range, Time
 from .low_road import loss
 from .nn.wrappers import freeze
+from .notation.elsewhere import at, integral
 from .notation.operators import curl, d, div, dn, function, grad, hessian, laplacian
 from .optimizers import LBFGS, GaussNewton, Stage
 from .problem import Problem
@@ -20,7 +21,19 @@ from .sampling import Adaptive, QuasiRandom, Uniform
 from .solution import Solution
 from .solver import solve
 from .tables.interpolant import Table
-from .terms import Boundary, Dirichlet, Equation, Final, Initial, Neumann, Penalty, Periodic, Point
+from .terms import (
+    Boundary,
+    Dirichlet,
+    Equation,
+    Final,
+    History,
+    Initial,
+    Integral,
+    Neumann,
+    Penalty,
+    Periodic,
+    Point,
+)
 from .trainable import flatten
 
 if "JAX_ENABLE_X64" not in os.environ:
@@ -37,7 +50,9 @@ __all__ = [
     "Field",
     "Final",
     "GaussNewton",
+    "History",
     "Initial",
+    "Integral",
     "LBFGS",
     "Neumann",
     "Penalty",
@@ -54,6 +69,7 @@ __all__ = [
     "Time",
     "Uniform",
     "Unknown",
+    "at",
     "curl",
     "d",
     "diagnose",
@@ -64,6 +80,7 @@ __all__ = [
     "function",
     "grad",
     "hessian",
+    "integral",
     "laplacian",
     "loss",
     "nn",

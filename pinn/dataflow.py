@@ -12,8 +12,9 @@ import jax.numpy as jnp
 
 from .errors import ProblemError
 from .notation.expression import Expression, Parameter, Read
-from .notation.graph import CALLS, NO_FORWARD_MODE
+from .notation.graph import NO_FORWARD_MODE
 from .notation.jaxprs import Operation, Program
+from .notation.store import CALLS
 
 FORWARD = "<forward>"  # the source of all that is differentiated in forward mode
 

@@ -14,6 +14,7 @@ from .geometry import Domain
 from .geometry.domains import SLACK
 from .lowering import Layout, Scope, Selection, blame
 from .lowering.scope import Names, call
+from .lowering.sites import require_inside
 from .model import Model
 from .notation.expression import Coordinate, Expression, Read, Tag
 from .precision import cast, precision
@@ -22,6 +23,7 @@ from .terms import Where
 from .trainable import Skeleton
 
 CHUNK = 1024  # every batch is cut and padded to this many points, so one program serves them all
+SITES = 2**15  # the most points at which the network is evaluated at once
 NODES = 2**18  # about how many quadrature nodes are held at once
 
 
@@ -147,6 +149,9 @@ class Quantity:
 
     def __call__(self, points: np.ndarray, normals: np.ndarray) -> list[np.ndarray]:
         parameters = cast(self.problem.values, _dtype(self.model))
+        with blame("evaluate"):
+            found = parameters | self.model.parameters
+            require_inside(self.problem, self.expression, points, normals, found)
         program = functools.partial(_values, Layout.of(self.problem), self.expression, parameters)
         return _in_chunks(program, self.model, points, normals)
 
@@ -286,8 +291,10 @@ def _values(
     parameters = known | model.parameters
 
     def at(point: jax.Array, normal: jax.Array) -> list[jax.Array]:
-        sites = expression.locate(point, normal, parameters)
-        jet = [model.jet(site, expression.orders) for site in sites]
+        jet = expression.jet(model.jet, point, normal, parameters)
         return layout.apply(expression, point, normal, parameters, jet)
 
-    return jax.vmap(at)(points, normals)
+    if expression.count * CHUNK <= SITES:
+        return jax.vmap(at)(points, normals)
+    size = 2 ** (SITES // expression.count // 2).bit_length()  # a power of two divides the chunk
+    return jax.lax.map(lambda pair: at(*pair), (points, normals), batch_size=size)

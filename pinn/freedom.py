@@ -25,7 +25,8 @@ def free_parts(setup: Setup) -> dict[int, str]:
             # Summed over the sites, since a periodic condition subtracts one from the other.
             slopes = np.nan_to_num(response.by_jet[:, :, :, k], nan=1.0, posinf=1.0, neginf=1.0)
             feels = feels_range if ranges & set(order) else feels_time if order else feels_value
-            feels[(slopes.sum(axis=2) != 0).any((0, 1))] = True
+            felt = np.abs(slopes.sum(axis=2)) > 1e-9 * np.abs(slopes).sum(axis=2)
+            feels[felt.any((0, 1))] = True
     free = {}
     for field, columns in problem.columns.items():
         axes = set(problem.axes[field])

@@ -13,7 +13,7 @@ from .lowering import Group, Layout
 from .model import Model
 from .notation.expression import Expression
 from .precision import cast
-from .probe import Probe, Response
+from .probe import Probe, Response, jacobian
 from .scaling import Scales
 from .trainable import Skeleton
 
@@ -64,7 +64,7 @@ class Objective:
         typical, local = probe(jets, scales.parameters), probe(steady, scales.parameters)
         weights, profiles = [], []
         for g, group in enumerate(groups, first):
-            units = probe.units(group, scales.scale)
+            units = probe.reach(group, scales.scale)
             terms = probe.problem.terms
             chosen = np.sqrt([terms[name].weight if name in terms else 1 for name in group.rows])
             weights.append(chosen / _usual(_sizes(typical[g], units, scales)))
@@ -80,13 +80,13 @@ class Objective:
     def at(self, g: int, model: Model, point: jax.Array, tag: jax.Array) -> jax.Array:
         """The scaled rows of a group at one point."""
         expression, parameters = self.expressions[g], self.parameters | model.parameters
-        sites = expression.locate(point, tag, parameters)
-        jet = [model.jet(site, expression.orders) for site in sites]
+        jet = expression.jet(model.jet, point, tag, parameters)
         rows = self.layout.rows(expression, point, tag, parameters, jet) * self.weights[g]
         if (profile := self.profiles[g]) is None:
             return rows
         residual = functools.partial(self.layout.rows, expression, point, tag, self.parameters)
-        size = jnp.sqrt(((jax.jacfwd(residual)(profile.jet) * profile.units) ** 2).sum((1, 2, 3)))
+        slopes = jacobian(expression)(residual)(profile.jet)
+        size = jnp.sqrt(((slopes * profile.units) ** 2).sum((1, 2, 3)))
         return rows / jnp.where(jnp.isfinite(size), jnp.maximum(size, profile.least), 1)
 
     def residuals(self, model: Model, block: Block) -> list[jax.Array]:

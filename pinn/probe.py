@@ -32,11 +32,22 @@ class Probe:
         self.samples = [group.region.spread(POINTS, len(problem.inputs)) for group in groups]
         self._layout = Layout.of(problem)
         random = np.random.default_rng(0)
-        self.patterns = [random.uniform(-1, 1, (POINTS, *self.shape(group))) for group in groups]
+        self.patterns = [self._pattern(group, random) for group in groups]
 
     def shape(self, group: Group) -> tuple[int, int, int]:
         expression = group.expression
-        return len(expression.sites), len(expression.orders), len(self.problem.outputs)
+        return expression.count, len(expression.orders), len(self.problem.outputs)
+
+    def _pattern(self, group: Group, random: np.random.Generator) -> np.ndarray:
+        """The sites of a batch have a part in common, or else an integral would average it away."""
+        pattern = random.uniform(-1, 1, (POINTS, *self.shape(group)))
+        for span in group.expression.spans.values():
+            pattern[:, span] = (pattern[:, span] + pattern[:, span][:, :1]) / 2
+        return pattern
+
+    def reach(self, group: Group, scale: np.ndarray) -> np.ndarray:
+        """[site, order, output]: `units` for a root sum of squares, where a batch moves as one."""
+        return np.sqrt(group.expression.breadths)[:, None, None] * self.units(group, scale)
 
     def units(self, group: Group, scale: np.ndarray) -> np.ndarray:
         """[order, output]: each derivative of fields that vary by `scale` over the domain."""
@@ -68,6 +79,11 @@ class Probe:
         return [Response(*result) for result in jax.tree.map(np.asarray, results)]
 
 
+def jacobian(expression: Expression) -> Any:
+    """By the jet. In forward mode the cost would go as the square of the size of a batch."""
+    return jax.jacrev if expression.count > len(expression.sites) else jax.jacfwd
+
+
 @functools.partial(jax.jit, static_argnums=(0, 1, 2), compiler_options=QUICK_COMPILE)
 def _respond(
     layout: Layout,
@@ -83,7 +99,7 @@ def _respond(
             return rows, rows
 
         varied = {name: parameters[name] for name in unknowns}
-        slopes, rows = jax.jacfwd(residual, (0, 1), has_aux=True)(jet, varied)
+        slopes, rows = jacobian(expression)(residual, (0, 1), has_aux=True)(jet, varied)
         return rows, *slopes
 
     return [

@@ -80,7 +80,10 @@ def _constant_roots(probe: Probe, g: int, row: int, output: int) -> np.ndarray:
     for _ in range(200):
         jets = probe.jets(np.outer(roots, np.arange(size) == output), np.zeros(size))
         response = probe(jets, probe.problem.values)[g]
-        step = response.residual[:, row] / response.by_jet[:, row, :, value, output].sum(axis=1)
+        slopes = response.by_jet[:, row, :, value, output]
+        # Where the sites cancel, as in ∫ u sin x, the row says little about a constant.
+        firm = np.abs(slopes.sum(axis=1)) >= np.abs(slopes).sum(axis=1) / 4
+        step = response.residual[:, row] / np.where(firm, slopes.sum(axis=1), np.nan)
         roots = roots - step
         done = np.abs(step) <= 1e-12 * np.abs(roots)
         if (done | ~np.isfinite(roots)).all():
@@ -164,7 +167,7 @@ def _unknown_scale(probe: Probe, name: str, offset: np.ndarray, scale: np.ndarra
     effects = []
     responses = probe(probe.jets(offset, scale), probe.problem.values)
     for group, response in zip(probe.groups, responses, strict=True):
-        sizes = np.sqrt(((response.by_jet * probe.units(group, scale)) ** 2).sum(axis=(2, 3, 4)))
+        sizes = np.sqrt(((response.by_jet * probe.reach(group, scale)) ** 2).sum(axis=(2, 3, 4)))
         slopes = np.abs(response.by_unknown[name]).reshape(*sizes.shape, -1) / sizes[..., None]
         effects.append(np.where(np.isfinite(slopes), slopes, 0).mean(axis=0).max(axis=0))
     effect = np.max(effects, axis=0).reshape(unknown.guess.shape)

@@ -7,7 +7,7 @@ automatic weight of its mean square in the loss.
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .errors import ProblemError, require_positive
+from .errors import ProblemError, require_count, require_positive
 
 Residual = Callable[..., Any]
 Where = str | Sequence[str] | Callable[..., Any] | None
@@ -97,6 +97,37 @@ class Initial(PrescribedAtTime):
 
 class Final(PrescribedAtTime):
     """`Final(u=g)`: fields and their time derivatives at the end."""
+
+
+class History(PrescribedAtTime):
+    """`History(u=g)`: fields before the start, for delays. `Initial` defaults to where they end."""
+
+
+class Integral(Term):
+    """`Integral(fn, equals=1.0)`: the integral of fn over space, at every time.
+
+    where: boundary parts to integrate over, in place of the whole of space.
+    points: of the Gauss–Legendre rule along each axis; 64, 32 or 16 in 1, 2 or 3 dimensions.
+    """
+
+    def __init__(
+        self,
+        fn: Residual,
+        equals: Any = 1.0,
+        where: Where = None,
+        *,
+        points: int | None = None,
+        name: str | None = None,
+        weight: float = 1.0,
+    ) -> None:
+        super().__init__(name, weight)
+        if points is not None:
+            require_count("Integral: points", points)
+        self.fn = _function("The integrand of Integral(fn, equals)", fn)
+        self.equals, self.where, self.points = equals, where, points
+
+    def describe(self) -> str:
+        return "Integral" + _on(self.where)
 
 
 class Boundary(Term):

@@ -53,7 +53,7 @@ def _jumps(
     group = dataclasses.replace(setup.probe.groups[0], expression=operand)
     # The same at every site, since two sites may be one place.
     pattern = np.random.default_rng(0).uniform(-1, 1, (LINES, 1, *setup.probe.shape(group)[1:]))
-    jets = np.repeat(pattern * setup.probe.units(group, scales.scale), len(operand.sites), axis=1)
+    jets = np.repeat(pattern * setup.probe.units(group, scales.scale), operand.count, axis=1)
 
     def measure(points: np.ndarray, line: np.ndarray) -> np.ndarray:
         jet = jets[line]

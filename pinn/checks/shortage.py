@@ -15,7 +15,6 @@ from ..probe import POINTS
 from .structure import (
     ABSENT,
     by_degree,
-    is_local,
     matching,
     nodes_by_term,
     probe_at,
@@ -37,10 +36,10 @@ def check_shortage(setup: Setup) -> None:
     groups, sources = setup.system.groups, [plan.source for plan in setup.blueprints]
     # Data stand in for conditions, and so may a network or an equation that has them built in.
     if (
-        any(group.kind == "data" for group in groups)
+        any(group.kind in ("data", "penalty") for group in groups)
         or any(isinstance(source, Physical) for source in sources)
         or not groups[0].expression.orders
-        or not is_local(groups[0].expression)
+        or not groups[0].expression.is_local
     ):
         return
     for message in _shortages(setup):

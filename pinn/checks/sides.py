@@ -13,7 +13,7 @@ from ..notation.expression import Order
 from ..preparation import Setup
 from ..probe import POINTS
 from .jumps import KINKS, nodes_can_jump
-from .structure import is_local, probe_at, varied_parameters
+from .structure import probe_at, varied_parameters
 
 PAIRS = POINTS // 2  # point i is paired with point i + PAIRS
 Side = tuple[int, int]  # an axis, and the sign of the outward normal
@@ -64,7 +64,7 @@ def conditions(
         for g, group in enumerate(setup.system.groups)
         if group.kind in ("boundary", "section")
         and group.expression.orders
-        and is_local(group.expression)
+        and group.expression.is_local
     }
     probe = probe_at(setup.probe, dict.fromkeys(groups, (points, normals)))
     offset, scale = setup.scales.offset, setup.scales.scale

@@ -12,7 +12,7 @@ import numpy as np
 from ..laws import turned
 from ..lowering import Group
 from ..lowering.system import order_along
-from ..notation.expression import Coordinate, Expression, Node, Order, Read, ancestors
+from ..notation.expression import Node, Order, Read, ancestors
 from ..preparation import Setup
 from ..probe import Probe, Response
 from ..problem import Problem
@@ -30,15 +30,6 @@ def nodes_by_term(group: Group) -> dict[str, list[Node]]:
 
 def reads(nodes: Iterable[Node]) -> list[Read]:
     return [node.source for node in nodes if isinstance(node.source, Read)]
-
-
-def is_local(expression: Expression) -> bool:
-    """Whether fields are read only at the point itself."""
-    return all(
-        expression.nodes[i].source == Coordinate(axis)
-        for site in expression.sites
-        for axis, i in enumerate(site)
-    )
 
 
 def by_degree(

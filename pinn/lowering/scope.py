@@ -14,8 +14,10 @@ from ..laws import with_arrays
 from ..notation import jaxprs
 from ..notation.expression import Expression, Parameter, Read, Tag, array_leaves
 from ..notation.graph import Graph, NeedsUnrolling
-from ..notation.operators import Frame
+from ..notation.operators import Frame, as_inexact
 from ..problem import Problem
+from ..terms import Prescribed
+from .history import histories, with_past
 
 Names = Mapping[str, Any]
 TAG = "<tag>"  # the key of a point's tag among the names, which no argument can match
@@ -28,8 +30,13 @@ class Scope:
         domain = problem.domain
         dimension = len(domain.axes)
         self._domain = domain
-        self._frame = Frame(dimension, domain.space, on_boundary)
-        self.graph = graph = Graph(dimension, domain.space, problem.axes)
+        self._problem, self._histories = problem, histories(problem)
+        named = domain.coordinates.items()
+        axes = tuple((n, tuple(i.tolist()) if i.ndim else int(i)) for n, i in named)
+        self._frame = Frame(dimension, domain.space, on_boundary, axes)
+        ends = [(axis.lower, axis.upper) for axis in domain.axes]
+        periods = {f: {a: ends[a] for a in along} for f, along in problem.periodic.items()}
+        self.graph = graph = Graph(dimension, domain.space, problem.axes, periods)
         self._leaves: dict[Any, int] = {TAG: graph.leaf(Tag(), (tag_size or dimension,))}
         self._leaves |= {f.name: graph.leaf(Read(f.name, ()), f.real_shape) for f in problem.fields}
         self._fields = problem.fields
@@ -42,6 +49,32 @@ class Scope:
 
     def add(self, function: Callable[[Names], Any]) -> int:
         """Trace a function of the names, and return the node of its one result."""
+        return with_past(self._problem, self.graph, self._trace(function), self._past)
+
+    def _past(self, field: str) -> int | None:
+        if (name := self._histories.get(field)) is None:
+            return None
+        term = self._problem.terms[name]
+        assert isinstance(term, Prescribed)
+
+        def past(names: Names) -> jax.Array:
+            value = as_inexact(value_of(term.values[field], names, names[field].shape, field))
+            if jnp.iscomplexobj(names[field]):
+                return jnp.stack([value.real, value.imag])
+            if jnp.iscomplexobj(value):
+                raise ProblemError(f"it is complex. Declare Field({field!r}, complex=True).")
+            return value
+
+        with blame(name):
+            node = self._trace(past)
+            if self.graph.reads(node):
+                raise ProblemError(
+                    "it depends on a field, and the fields are not known before the start. Build "
+                    "it from coordinates and parameters alone."
+                )
+        return node
+
+    def _trace(self, function: Callable[[Names], Any]) -> int:
         inputs = [*self.graph.point, *self._leaves.values()]
         nodes = [self.graph.nodes[i] for i in inputs]
         types = [jax.ShapeDtypeStruct(node.shape, node.dtype) for node in nodes]

@@ -1,6 +1,7 @@
 """Lowering every term of a problem, grouped by the region on which it holds."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any
 
@@ -13,9 +14,11 @@ from ..data import Data
 from ..dataflow import into_result
 from ..errors import ProblemError, choices
 from ..geometry import Pool, Region
-from ..notation.expression import LAPLACIAN, Expression, Order, Read
+from ..notation.expression import LAPLACIAN, Coordinate, Expression, Order, Read
+from ..notation.jaxprs import refinement
 from ..notation.operators import d, dn, moved
 from ..problem import Problem
+from .integrals import add_integral, integral_region
 from .observations import observations, observed_fields
 from .scope import TAG, Names, Scope, blame, call, flat_residual, value_of
 from .selection import Selection
@@ -23,6 +26,7 @@ from .selection import Selection
 PENALTY_POINTS = 768
 
 Formula = Callable[[Names], Any]
+MOST_SITES = 8192  # for one point of one term
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,8 +44,11 @@ class Layout:
     ) -> list[jax.Array]:
         places = {name: (first, shape) for name, first, shape in self.fields}
 
-        def read(site: int, field: str, order: Order) -> jax.Array:
+        def read(site: int | slice, field: str, order: Order) -> jax.Array:
             first, shape = places[field]
+            if isinstance(site, slice):
+                batch = jnp.asarray(jet)[site, expression.orders.index(order)]
+                return batch[:, first : first + int(np.prod(shape))]
             outputs = jet[site][expression.orders.index(order)]
             return outputs[first : first + int(np.prod(shape))].reshape(shape)
 
@@ -63,6 +70,7 @@ class Group:
     region: Region
     selection: Selection | None
     differentiated: tuple[tuple[str, Expression, int], ...]  # term, operand of a `d`, axis
+    integrates: bool = False  # whether a quadrature rule enters
 
     @property
     def rows(self) -> list[str]:
@@ -107,6 +115,17 @@ def lower(problem: Problem, built_in: Collection[str] = ()) -> System:
             continue
         with blame(name):
             match term:
+                case terms.History():
+                    if starts := _implied(problem, term, builders["interior"].finish().expression):
+                        fixed = _fixed(problem, starts)
+                        region = domain.interior().section(fixed)
+                        target = builder(tuple(fixed.items()), "section", region)
+                        target.add(name, _formula(problem, starts))
+                    continue
+                case terms.Integral():
+                    target = builder(name, "section", integral_region(problem))
+                    target.add_integral(problem, name, term)
+                    continue
                 case terms.Equation():
                     target = builder("interior", "interior", domain.interior())
                 case terms.PrescribedOnBoundary() | terms.Boundary():
@@ -146,9 +165,21 @@ class _Builder:
         self.operands: dict[tuple[int, int], str] = {}
 
     def add(self, name: str, formula: Formula) -> None:
-        self.outputs[name] = self.scope.add(lambda names: flat_residual(formula(names)))
+        self._keep(name, self.scope.add(lambda names: flat_residual(formula(names))))
+
+    def add_integral(self, problem: Problem, name: str, term: terms.Integral) -> None:
+        self.scope = Scope(problem, on_boundary=term.where is not None)
+        self._keep(name, add_integral(problem, self.scope, term, _periodic_axes(problem, term)))
+
+    def _keep(self, name: str, output: int) -> None:
+        self.outputs[name], expression = output, self.scope.expression(output)
         # Refuses what JAX cannot differentiate, while the term at fault is known.
-        into_result(self.scope.expression(self.outputs[name]), self.unknowns)
+        into_result(expression, self.unknowns)
+        if expression.count > MOST_SITES and refinement.value == 1:
+            raise ProblemError(
+                f"it reads the fields at {expression.count} other points for each of its own, "
+                f"and the limit is {MOST_SITES}. Lower points=, or make an inner integral a field."
+            )
         for operand in self.scope.graph.differentiated:
             self.operands.setdefault(operand, name)
 
@@ -159,7 +190,10 @@ class _Builder:
             for (node, axis), name in self.operands.items()
         )
         names = tuple(self.outputs)
-        return Group(self.kind, names, expression, self.region, self.selection, operands)
+        integrates = self.scope.graph.integrals > 0
+        return Group(
+            self.kind, names, expression, self.region, self.selection, operands, integrates
+        )
 
 
 def _formula(problem: Problem, term: terms.Term) -> Formula:
@@ -192,6 +226,29 @@ def prescribed_derivative(problem: Problem, term: terms.Term, key: str) -> tuple
                 return field, count
         known += [f"{field}_{time}" for field in problem.axes]
     raise ProblemError(f"{key!r} is not a field. {choices(key, known)}")
+
+
+def _implied(problem: Problem, term: terms.History, equations: Expression) -> terms.Initial | None:
+    """The initial values that the equations take and no `Initial` gives, from the end of a past."""
+    time = _time_axis(problem)
+    label = problem.inputs[time]
+    given = {k for t in problem.conditions if isinstance(t, terms.Initial) for k in t.values}
+
+    def derivative(field: str, count: int, /, **names: Any) -> jax.Array:
+        value = value_of(term.values[field], names, names[field].shape, field)
+        return d(value, *[names[label]] * count) if count else value
+
+    values = {
+        f"{read.field}_{label * count}" if count else read.field: functools.partial(
+            derivative, read.field, count
+        )
+        for read, site, *_ in equations.nodes
+        if isinstance(read, Read) and read.field in term.values
+        if equations.nodes[site[time]].source == Coordinate(time)
+        for count in range(read.order.count(time))
+    }
+    missing: dict[str, Any] = {key: value for key, value in values.items() if key not in given}
+    return terms.Initial(**missing) if missing else None
 
 
 def _misfit(problem: Problem, data: Data, names: Names) -> jax.Array:

@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -39,22 +40,37 @@ class Constant:
 
 
 @dataclasses.dataclass(frozen=True)
+class Held:
+    """A variable of integration. None is left once its integral is complete."""
+
+    number: int
+
+
+@dataclasses.dataclass(frozen=True)
 class Read:
-    """A derivative of a field, at the site whose coordinates are the node's inputs."""
+    """A derivative of a field, at the site whose coordinates are the node's inputs.
+
+    If they are arrays, they broadcast to a batch of sites, whose shape leads the node's.
+    """
 
     field: str
     order: Order
 
 
 class Node(NamedTuple):
-    source: Operation | Coordinate | Tag | Parameter | Constant | Read
+    source: Operation | Coordinate | Tag | Parameter | Constant | Held | Read
     inputs: tuple[int, ...]
     shape: tuple[int, ...]
     dtype: Any
     result: int = 0  # which output of the operation
 
 
-Reader = Callable[[int, str, Order], Any]  # (site, field, order) → that derivative
+Site = tuple[int, ...]  # the nodes of its coordinates
+Reader = Callable[[int | slice, str, Order], Any]  # (sites, field, order) → that derivative
+
+
+def batch_of(nodes: Sequence[Node], site: Iterable[int]) -> tuple[int, ...]:
+    return np.broadcast_shapes(*{nodes[i].shape for i in site})
 
 
 def ancestors(
@@ -89,7 +105,7 @@ def evaluate(
     return [values[i] for i in targets]
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Expression:
     """Compared by structure, so that stating the same thing again reuses compiled code."""
 
@@ -102,9 +118,20 @@ class Expression:
         kept = (nodes[i]._replace(inputs=tuple(number[j] for j in nodes[i].inputs)) for i in number)
         return cls(tuple(kept), tuple(number[i] for i in outputs))
 
+    def __post_init__(self) -> None:
+        hash(self)  # traces custom rules now, at the precision and with the globals of the rest
+
+    @functools.cached_property
+    def _key(self) -> Hashable:
+        sources = [getattr(node.source, "structure", node.source) for node in self.nodes]
+        return tuple(sources), tuple(node[1:] for node in self.nodes), self.outputs
+
     @functools.cached_property
     def _hash(self) -> int:
-        return hash((self.nodes, self.outputs))
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or isinstance(other, Expression) and self._key == other._key
 
     def __hash__(self) -> int:
         return self._hash
@@ -114,25 +141,69 @@ class Expression:
         return [self.nodes[i].shape for i in self.outputs]
 
     @functools.cached_property
-    def sites(self) -> tuple[tuple[int, ...], ...]:
-        """The points at which fields are read, each as the nodes of its coordinates."""
+    def sites(self) -> tuple[Site, ...]:
+        """The points, or batches of points, at which fields are read."""
         return tuple(dict.fromkeys(n.inputs for n in self.nodes if isinstance(n.source, Read)))
+
+    @functools.cached_property
+    def spans(self) -> dict[Site, slice]:
+        """Where each lies along the jet's first axis, on which batches are laid out flat."""
+        ends = np.cumsum([0, *(math.prod(batch_of(self.nodes, s)) for s in self.sites)]).tolist()
+        return {site: slice(*ends[i : i + 2]) for i, site in enumerate(self.sites)}
+
+    @property
+    def count(self) -> int:
+        """Of all the points at which fields are read."""
+        return max((span.stop for span in self.spans.values()), default=0)
+
+    @property
+    def breadths(self) -> np.ndarray:
+        """For each of those points, the size of its batch."""
+        sizes = np.array([span.stop - span.start for span in self.spans.values()], int)
+        return np.repeat(sizes, sizes)
+
+    @functools.cached_property
+    def is_local(self) -> bool:
+        """Whether fields are read only at the point itself."""
+        return all(
+            self.nodes[i].source == Coordinate(axis)
+            for site in self.sites
+            for axis, i in enumerate(site)
+        )
 
     @functools.cached_property
     def orders(self) -> tuple[Order, ...]:
         """The derivatives that the jet must hold."""
         return tuple(sorted({n.source.order for n in self.nodes if isinstance(n.source, Read)}))
 
-    def locate(self, point: Any, tag: Any, parameters: Mapping[str, Any]) -> list[Any]:
-        """The sites, for one point."""
-        leaf = self._leaves(point, tag, parameters, None)
-        home = [Coordinate(axis) for axis in range(len(point))]
-        return [
-            point
-            if [self.nodes[i].source for i in site] == home
-            else jnp.stack(evaluate(self.nodes, site, leaf))
-            for site in self.sites
-        ]
+    def locate(self, point: Any, tag: Any, parameters: Mapping[str, Any]) -> Any:
+        """The sites [site, axis], for one point."""
+        if self.is_local:
+            return [point] * self.count
+        needed = [i for site in self.sites for i in site]
+        values = evaluate(self.nodes, needed, self._leaves(point, tag, parameters, None))
+        size = len(point)
+        batches = (jnp.broadcast_arrays(*values[i : i + size]) for i in range(0, len(values), size))
+        return jnp.concatenate([jnp.stack(batch, -1).reshape(-1, size) for batch in batches])
+
+    def jet(self, jet_at: Any, point: Any, tag: Any, parameters: Mapping[str, Any]) -> Any:
+        """[site][order][output], from `jet_at(site, orders)`. What is never read is left zero."""
+        sites = self.locate(point, tag, parameters)
+        if self.is_local:
+            return [jet_at(site, self.orders) for site in sites]
+        reads = {(n.inputs, n.source.order) for n in self.nodes if isinstance(n.source, Read)}
+        alike: dict[tuple[Order, ...], list[slice]] = {}  # these share one trace of the network
+        for site, span in self.spans.items():
+            alike.setdefault(tuple(o for o in self.orders if (site, o) in reads), []).append(span)
+        pieces = {}
+        for orders, spans in alike.items():
+            batch = jnp.concatenate([sites[span] for span in spans])
+            found = jax.vmap(functools.partial(jet_at, orders=orders))(batch)
+            by_order = dict(zip(orders, found, strict=True))
+            full = jnp.stack([by_order.get(o, jnp.zeros_like(found[0])) for o in self.orders], 1)
+            ends = np.cumsum([span.stop - span.start for span in spans])
+            pieces |= dict(zip([s.start for s in spans], jnp.split(full, ends[:-1]), strict=True))
+        return jnp.concatenate([pieces[start] for start in sorted(pieces)])
 
     def __call__(
         self, point: Any, tag: Any, parameters: Mapping[str, Any], read: Reader | None = None
@@ -150,7 +221,10 @@ class Expression:
                     return array_leaves(parameters[name])[index]
                 case Read(field, order):
                     assert read is not None
-                    return read(self.sites.index(node.inputs), field, order)
+                    span = self.spans[node.inputs]
+                    if batch_of(self.nodes, node.inputs):
+                        return read(span, field, order).reshape(node.shape)
+                    return read(span.start, field, order)
             return tag
 
         return leaf

@@ -7,7 +7,7 @@ survives. All walks are iterative, and each derivative of a node is built once.
 
 import functools
 import operator
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -15,10 +15,22 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..errors import ProblemError
-from .expression import LAPLACIAN, Constant, Coordinate, Node, Read, Tag, ancestors, evaluate
+from .expression import (
+    LAPLACIAN,
+    Constant,
+    Coordinate,
+    Held,
+    Node,
+    Order,
+    Read,
+    Tag,
+    ancestors,
+    batch_of,
+    evaluate,
+)
 from .jaxprs import Operation, Program, trace
+from .store import Store, leading
 
-CALLS = {"jit", "pjit", "closed_call", "core_call", "remat2", "checkpoint"}
 MOVES = {
     *("slice", "squeeze", "reshape", "broadcast_in_dim", "concatenate", "stack", "unstack"),
     *("split", "transpose", "rev", "copy", "convert_element_type", "dynamic_slice", "gather"),
@@ -34,74 +46,42 @@ class NeedsUnrolling(ProblemError):
     """The notation was used inside a loop."""
 
 
-class Graph:
+class Graph(Store):
     def __init__(
-        self, dimension: int, space: Sequence[int], field_axes: Mapping[str, Sequence[int]]
+        self,
+        dimension: int,
+        space: Sequence[int],
+        field_axes: Mapping[str, Sequence[int]],
+        periods: Mapping[str, Mapping[int, tuple[float, float]]],
     ) -> None:
-        self.nodes: list[Node] = []
+        """`periods` gives, for each field, the ends of the axes along which it repeats."""
+        super().__init__(dimension)
         self.differentiated: list[tuple[int, int]] = []  # (node, axis) of every `d` written
-        self._space, self._field_axes = tuple(space), field_axes
-        self._numbers: dict[Node, int] = {}
+        self.integrals = 0  # how many were written
+        self._space, self._field_axes, self._periods = tuple(space), field_axes, periods
+        self._held: dict[int, int] = {}  # the value of each variable of integration
         self._derivatives: dict[tuple[int, int], int | None] = {}  # None is zero
         self._rules: dict[Hashable, Program] = {}  # tracing is most of the cost of a derivative
-        self.dtype = jax.dtypes.canonicalize_dtype(float)
-        self.point = tuple(self.leaf(Coordinate(axis), ()) for axis in range(dimension))
 
-    def leaf(self, source: Any, shape: tuple[int, ...], dtype: Any = None) -> int:
-        inputs = self.point if isinstance(source, Read) else ()
-        return self._add(Node(source, inputs, shape, self.dtype if dtype is None else dtype))
-
-    def insert(self, program: Program, inputs: Sequence[int]) -> list[int]:
-        """Copy a program in, applied to nodes, and return the nodes of its outputs."""
-        known = dict(zip(program.inputs, inputs, strict=True))
-        known |= {variable: self._constant(value) for variable, value in program.constants.items()}
-        for operation, variables, outputs in program.steps:
-            arguments = tuple(known[variable] for variable in variables)
-            if operation.name in CALLS:
-                results = self.insert(operation.bodies[0], arguments)
-            elif operation.uses_notation:
-                results = self._resolve(operation, arguments)
-            else:
-                results = [
-                    self._add(Node(operation, arguments, out.shape, out.dtype, i))
-                    for i, out in enumerate(outputs)
-                ]
-            known.update(zip(outputs, results, strict=True))
-        return [known[variable] for variable in program.outputs]
-
-    def _add(self, node: Node) -> int:
-        if node not in self._numbers:
-            self._numbers[node] = len(self.nodes)
-            self.nodes.append(node)
-        return self._numbers[node]
-
-    def _constant(self, value: Any) -> int:
-        if isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
-            wrap = functools.partial(jax.random.wrap_key_data, impl=jax.random.key_impl(value))
-            return self._apply(wrap, self._constant(jax.random.key_data(value)))[0]
-        array = np.asarray(value)
-        array = array.astype(jax.dtypes.canonicalize_dtype(array.dtype))
-        return self.leaf(Constant(array.tobytes()), array.shape, array.dtype)
-
-    def _apply(self, function: Callable[..., Any], *inputs: int) -> list[int]:
-        return self.insert(trace(function, *self._types(inputs)), inputs)
-
-    def _types(self, nodes: Sequence[int]) -> list[jax.ShapeDtypeStruct]:
-        return [jax.ShapeDtypeStruct(self.nodes[i].shape, self.nodes[i].dtype) for i in nodes]
+    def partial(self, node: int, order: Order) -> int:
+        if order == LAPLACIAN:
+            return self._or_zero(self._laplacian(node), node)
+        for axis in order:
+            node = self._or_zero(self._derivative(node, axis), node)
+        return node
 
     def _sum(self, parts: Sequence[int | None]) -> int | None:
         present = [part for part in parts if part is not None]
         if len(present) < 2:
             return present[0] if present else None
-        return self._apply(lambda *xs: functools.reduce(operator.add, xs), *present)[0]
+        return self.apply(lambda *xs: functools.reduce(operator.add, xs), *present)[0]
 
     def _or_zero(self, node: int | None, like: int) -> int:
         if node is None:
-            return self._constant(np.zeros(self.nodes[like].shape, self.nodes[like].dtype))
+            return self.constant(np.zeros(self.nodes[like].shape, self.nodes[like].dtype))
         return node
 
     def _resolve(self, operation: Operation, inputs: tuple[int, ...]) -> list[int]:
-        """Carry out one of the notation's operations, or open a sub-program that holds one."""
         match operation.name:
             case "pinn_partial":
                 return [self._written(inputs[0], operation.params["axis"])]
@@ -109,16 +89,27 @@ class Graph:
                 return [self._along(*inputs)]
             case "pinn_laplacian":
                 self.differentiated += [(inputs[0], axis) for axis in self._space]
-                return [self._or_zero(self._laplacian(inputs[0]), inputs[0])]
+                return [self.partial(inputs[0], LAPLACIAN)]
             case "pinn_at":
                 return [self._at(inputs[0], operation.params["axes"], inputs[1:])]
+            case "pinn_hold":
+                self.integrals += 1
+                variable = self.leaf(Held(self.integrals), self.nodes[inputs[0]].shape)
+                self._held[variable] = inputs[0]
+                return [variable]
+            case "pinn_release":
+                value = {inputs[1]: self._held[inputs[1]]}
+                self.differentiated = [
+                    (self.substitute(i, value), a) for i, a in self.differentiated
+                ]
+                return [self.substitute(inputs[0], value)]
             case "pinn_normal":
                 tag = self.leaf(Tag(), (len(self.point),))
-                return self._apply(lambda tag: jnp.stack([tag[i] for i in self._space]), tag)
+                return self.apply(lambda tag: jnp.stack([tag[i] for i in self._space]), tag)
             case "cond":
                 branches = [self.insert(body, inputs[1:]) for body in operation.bodies]
                 cases = zip(*branches, strict=True)
-                return [self._apply(jax.lax.select_n, inputs[0], *case)[0] for case in cases]
+                return [self.apply(jax.lax.select_n, inputs[0], *case)[0] for case in cases]
             case "custom_jvp_call" | "custom_vjp_call":
                 return self.insert(operation.bodies[0], inputs)
         raise NeedsUnrolling(
@@ -136,14 +127,15 @@ class Graph:
             raise ProblemError(
                 "d(expression, c) needs c to be a coordinate itself, such as x or x[0], not a "
                 "field, a parameter or an expression like 2 * x. To differentiate a formula with "
-                "respect to a value, use jax.grad: jax.grad(lambda u: u**2)(u)."
+                "respect to a value, use jax.grad: jax.grad(lambda u: u**2)(u). Inside an "
+                "integral over s, write at(d(u, t), t=s)."
             )
         distinct = np.unique(axes)
         parts = [self._written(node, int(axis)) for axis in distinct]
         if len(parts) == 1:
             return parts[0]
         which = np.searchsorted(distinct, axes).astype("int32")
-        return self._apply(lambda *cases: jax.lax.select_n(which, *cases), *parts)[0]
+        return self.apply(lambda *cases: jax.lax.select_n(which, *cases), *parts)[0]
 
     def _axes_of(self, target: int) -> np.ndarray | None:
         """The axis that each entry of a node is a plain copy of, if it is nothing but copies."""
@@ -172,20 +164,31 @@ class Graph:
         return labels.astype(int) if np.array_equal(labels + 1, labelled(1)) else None
 
     def _at(self, target: int, axes: Sequence[int], values: Sequence[int]) -> int:
-        moved = {}
+        batch, moved = batch_of(self.nodes, values), {}
         for axis, value in zip(axes, values, strict=True):
-            if any(isinstance(self.nodes[i].source, Read) for i in ancestors(self.nodes, [value])):
-                raise ProblemError(
-                    "a field is read at a point that itself depends on a field. Build the point "
-                    "from coordinates and parameters alone."
-                )
-            copied = self._axes_of(value)
-            moved[self.point[axis]] = value if copied is None else self.point[int(copied)]
-        for i in ancestors(self.nodes, [target]):
-            if i not in moved:
-                node = self.nodes[i]
-                moved[i] = self._add(node._replace(inputs=tuple(moved[j] for j in node.inputs)))
-        return moved[target]
+            if not batch and (copied := self._axes_of(value)) is not None:
+                value = self.point[int(copied)]
+            if value != self.point[axis]:
+                moved[self.point[axis]] = self._wrapped(value, axis, target)
+        return self.spread(target, moved, batch)
+
+    def _wrapped(self, value: int, axis: int, target: int) -> int:
+        """A coordinate brought into its period, if every field that the target reads repeats."""
+        sources = [self.nodes[i].source for i in self.reads(target)]
+        read = [
+            s.field for s in sources if isinstance(s, Read) and axis in self._field_axes[s.field]
+        ]
+        fields = read or [field for field, axes in self._field_axes.items() if axis in axes]
+        if not fields or any(axis not in self._periods[field] for field in fields):
+            return value
+        lower, upper = self._periods[fields[0]][axis]
+
+        def wrap(x: jax.Array) -> jax.Array:
+            # Both ends stay as they are, since a periodic condition compares them.
+            turns = jnp.where(x == upper, 0, jnp.floor((x - lower) / (upper - lower)))
+            return x - turns * (upper - lower)
+
+        return self.apply(wrap, value)[0]
 
     def _derivative(self, target: int, axis: int) -> int | None:
         known = self._derivatives
@@ -193,7 +196,7 @@ class Graph:
             node = self.nodes[i]
             tangents = [known[j, axis] for j in node.inputs]
             if node.source == Coordinate(axis):
-                known[i, axis] = self._constant(np.ones((), self.dtype))
+                known[i, axis] = self.constant(np.ones((), self.dtype))
             elif isinstance(node.source, Read):
                 known[i, axis] = self._chain(node, tangents)
             else:
@@ -208,7 +211,7 @@ class Graph:
         operation, count = node.source, len(node.inputs)
         assert isinstance(operation, Operation)
         if operation.name == "stop_gradient":  # it hides from training, not from the equation
-            return self._add(node._replace(inputs=(moving[0],)))
+            return self.add(node._replace(inputs=(moving[0],)))
         if operation.name == "custom_vjp_call":
             raise ProblemError(NO_FORWARD_MODE)
 
@@ -231,15 +234,17 @@ class Graph:
         field, order = node.source.field, node.source.order
         axes = self._field_axes[field]
         orders = [(a, a) for a in self._space if a in axes] if order == LAPLACIAN else [order]
-        one = self._constant(np.ones((), self.dtype))
-        parts = []
+        one = self.constant(np.ones((), self.dtype))
+        batch, parts = batch_of(self.nodes, node.inputs), []
+
+        def times(part: jax.Array, tangent: jax.Array) -> jax.Array:
+            return part * (leading(tangent, part.shape, batch) if batch else tangent)
+
         for axis in axes:
             if (tangent := tangents[axis]) is not None:
                 for base in orders:
-                    part = self._add(
-                        node._replace(source=Read(field, tuple(sorted((*base, axis)))))
-                    )
-                    parts += [part] if tangent == one else self._apply(operator.mul, part, tangent)
+                    part = self.add(node._replace(source=Read(field, tuple(sorted((*base, axis))))))
+                    parts += [part] if tangent == one else self.apply(times, part, tangent)
         return self._sum(parts)
 
     def _laplacian(self, target: int) -> int | None:
@@ -259,7 +264,7 @@ class Graph:
         def directly(i: int) -> int | None:
             source, inputs, *_ = node = self.nodes[i]
             if isinstance(source, Read) and not source.order and inputs == self.point:
-                return self._add(node._replace(source=Read(source.field, LAPLACIAN)))
+                return self.add(node._replace(source=Read(source.field, LAPLACIAN)))
             firsts = {axis: self._derivative(i, axis) for axis in self._space}
             present = [(first, axis) for axis, first in firsts.items() if first is not None]
             self.differentiated += present

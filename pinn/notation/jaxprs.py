@@ -1,7 +1,8 @@
 """Every use of JAX's semi-public internals: the notation's primitives, and reading traces."""
 
 import dataclasses
-from collections.abc import Callable, Hashable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -15,6 +16,9 @@ from ..errors import ProblemError
 # The coordinates of the problem being traced. JAX keys its caches by this too, so a jitted
 # helper is traced afresh for a problem of another dimension.
 frame: Any = jax.make_user_context(None)
+refinement: Any = jax.make_user_context(1)  # multiplies the points of every quadrature rule
+
+RULE_DEPTH = 3  # custom rules are compared to this order; training takes at most the second
 
 
 def _primitive(name: str) -> core.Primitive:
@@ -38,7 +42,9 @@ def _primitive(name: str) -> core.Primitive:
 partial_p = _primitive("partial")  # along the static `axis`
 laplacian_p = _primitive("laplacian")
 d_p = _primitive("d")  # each entry along the matching entry of a traced coordinate
-at_p = _primitive("at")  # with the static `axes` moved to traced values
+at_p = _primitive("at")  # with the static `axes` moved to traced values, whose shape leads
+hold_p = _primitive("hold")  # a variable of integration, which depends on nothing until...
+release_p = _primitive("release")  # ...this puts its value into the first operand
 normal_p = _primitive("normal")  # the normal, in the shape of the placeholder that it is given
 
 
@@ -49,15 +55,21 @@ def _batch_d(inputs: Sequence[Any], axes: Sequence[Any]) -> tuple[Any, int]:
 
 
 def _batch_at(inputs: Sequence[Any], batched: Sequence[Any], **params: Any) -> tuple[Any, Any]:
-    if all(axis is None for axis in batched[1:]):
-        return at_p.bind(*inputs, **params), batched[0]
+    (expression, *values), (own, *others) = inputs, batched
+    if all(axis is None for axis in others):
+        return at_p.bind(*inputs, **params), own + jnp.ndim(values[0])
+    size = _batch_size(inputs, batched)
+    values = [batching.bdim_at_front(x, a, size) for x, a in zip(values, others, strict=True)]
+    result = at_p.bind(expression, *values, **params)
+    if own is None:
+        return result, 0
+    return jnp.diagonal(result, 0, 0, own + values[0].ndim), result.ndim - 2
 
-    def entry(i: int) -> Iterator[Any]:
-        for x, axis in zip(inputs, batched, strict=True):
-            yield x if axis is None else jax.lax.index_in_dim(x, i, axis, keepdims=False)
 
-    entries = range(_batch_size(inputs, batched))
-    return jnp.stack([at_p.bind(*entry(i), **params) for i in entries]), 0
+def _at_type(expression: Any, value: Any, *_: Any, **__: Any) -> Any:
+    if not value.shape:
+        return expression
+    return jax.core.ShapedArray(value.shape + expression.shape, expression.dtype)
 
 
 def _batch_size(inputs: Sequence[Any], axes: Sequence[Any]) -> int:
@@ -69,20 +81,25 @@ def _at_jvp(inputs: Any, tangents: Any, *, axes: tuple[int, ...]) -> tuple[Any, 
     if not isinstance(tangents[0], ad.Zero):
         ad.primitive_jvps[d_p]()
     along = [
-        tangent * at_p.bind(partial_p.bind(expression, axis=axis), *values, axes=axes)
+        jnp.expand_dims(tangent, range(-jnp.ndim(expression), 0))
+        * at_p.bind(partial_p.bind(expression, axis=axis), *values, axes=axes)
         for axis, tangent in zip(axes, tangents[1:], strict=True)
         if not isinstance(tangent, ad.Zero)
     ]
     return at_p.bind(*inputs, axes=axes), sum(along[1:], along[0])
 
 
+at_p.def_abstract_eval(_at_type)
 batching.primitive_batchers[d_p] = _batch_d
 batching.primitive_batchers[at_p] = _batch_at
 ad.primitive_jvps[at_p] = _at_jvp
 
 
 class Operation:
-    """A JAX primitive with its static parameters. Equal operations compute the same thing."""
+    """A JAX primitive with its static parameters. Equal operations compute the same thing.
+
+    Sub-programs and custom rules count by identity here, and by what they do in `structure`.
+    """
 
     def __init__(self, primitive: core.Primitive, params: dict[str, Any]) -> None:
         self.primitive, self.params, self.name = primitive, params, primitive.name
@@ -108,6 +125,11 @@ class Operation:
     def uses_notation(self) -> bool:
         inner = (step.operation for body in self.bodies for step in body.steps)
         return self.name.startswith("pinn_") or any(each.uses_notation for each in inner)
+
+    @functools.cached_property
+    def structure(self) -> Hashable:
+        """Equal for the same operation traced again."""
+        return _structure(self, RULE_DEPTH)
 
 
 class Variable(NamedTuple):
@@ -158,6 +180,53 @@ def _read(closed: Any) -> Program:
         for e in jaxpr.eqns
     ]
     return Program(variables(jaxpr.invars), constants, steps, variables(jaxpr.outvars))
+
+
+def _structure(operation: Operation, depth: int) -> Hashable:
+    def described(value: Any) -> Hashable:
+        if isinstance(value, core.ClosedJaxpr | core.Jaxpr):
+            return _outline(_read(value), depth)
+        return tuple(map(described, value)) if isinstance(value, tuple) else value
+
+    params = dict(operation.params)
+    try:
+        if operation.name == "custom_jvp_call" and not params["symbolic_zeros"]:
+            params["jvp_jaxpr_fun"] = _rule(operation, depth)
+        key = (operation.primitive, *((name, described(params[name])) for name in sorted(params)))
+        hash(key)
+    except Exception:  # such as a rule that refuses to run, or a constant that is no plain array
+        return operation
+    return key
+
+
+def _rule(operation: Operation, depth: int) -> Hashable:
+    """What a custom rule computes, its closure included. It may call itself, hence the depth."""
+    rule = operation.params["jvp_jaxpr_fun"]
+    if not depth:
+        return rule.debug_info.func_src_info
+    count = len(operation.bodies[0].inputs) - operation.params["num_consts"]
+    jaxpr, constants, zeros = rule.call_wrapped(*[False] * count)
+    return _outline(_read(jaxpr), depth - 1), tuple(map(_contents, constants)), tuple(zeros)
+
+
+def _outline(program: Program, depth: int) -> Hashable:
+    numbers: dict[Variable, int] = {}
+
+    def numbered(variables: Any) -> Hashable:
+        return tuple((numbers.setdefault(v, len(numbers)), v.shape, v.dtype) for v in variables)
+
+    start = numbered(program.inputs), numbered(program.constants)
+    steps = [
+        (_structure(op, depth), numbered(ins), numbered(outs)) for op, ins, outs in program.steps
+    ]
+    return *start, *map(_contents, program.constants.values()), *steps, numbered(program.outputs)
+
+
+def _contents(constant: Any) -> Hashable:
+    array = np.asarray(constant)
+    if array.dtype.hasobject:
+        raise TypeError("the bytes of an object are only its address")
+    return array.shape, array.dtype, array.tobytes()
 
 
 def _hashable(value: Any) -> Hashable:

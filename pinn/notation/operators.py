@@ -16,14 +16,15 @@ class Frame(NamedTuple):
     dimension: int
     space: tuple[int, ...]
     on_boundary: bool
+    coordinates: tuple[tuple[str, int | tuple[int, ...]], ...]  # each name, with its axes
 
 
 def d(expression: Any, *coordinates: Any) -> jax.Array:
     """The total derivative of any expression: `d(u, x)`, `d(k * d(u, x), x)`, `d(u, x, x, t)`."""
-    _frame("d")
+    current_frame("d")
     if not coordinates:
         raise ProblemError("d needs a coordinate to differentiate along, as in d(u, x).")
-    result = _array(expression)
+    result = as_inexact(expression)
     for coordinate in coordinates:
         if isinstance(coordinate, str):
             raise ProblemError(
@@ -43,7 +44,7 @@ def grad(expression: Any) -> jax.Array:
 
 def div(expression: Any) -> jax.Array:
     """The divergence in space, which contracts the last axis."""
-    space, value = _space("div"), _array(expression)
+    space, value = _space("div"), as_inexact(expression)
     if value.shape[-1:] != (len(space),):
         raise ProblemError(
             f"div needs a last axis of length {len(space)}, one entry per space coordinate, but "
@@ -71,7 +72,7 @@ def curl(expression: Any) -> jax.Array:
 def laplacian(expression: Any) -> jax.Array:
     """The Laplacian in space, entry by entry."""
     _space("laplacian")
-    return jaxprs.laplacian_p.bind(_array(expression))
+    return jaxprs.laplacian_p.bind(as_inexact(expression))
 
 
 def hessian(expression: Any) -> jax.Array:
@@ -82,7 +83,7 @@ def hessian(expression: Any) -> jax.Array:
 
 def dn(expression: Any) -> jax.Array:
     """The derivative along the outward normal."""
-    frame = _frame("dn")
+    frame = current_frame("dn")
     if not frame.on_boundary:
         raise ProblemError("dn needs a normal, which only a boundary has. Use d or grad here.")
     return grad(expression) @ jaxprs.normal_p.bind(jnp.zeros(len(frame.space)))
@@ -93,10 +94,10 @@ def function(expression: Any) -> Callable[[Any], jax.Array]:
 
     The vector lists the coordinates in the order of `problem.inputs`.
     """
-    size, value = _frame("function").dimension, _array(expression)
+    size, value = current_frame("function").dimension, as_inexact(expression)
 
     def at_point(point: Any) -> jax.Array:
-        vector = jnp.atleast_1d(_array(point))
+        vector = jnp.atleast_1d(as_inexact(point))
         if vector.shape != (size,):
             raise ProblemError(
                 f"function(u) takes the whole point, of shape ({size},), but got {vector.shape}. "
@@ -109,20 +110,20 @@ def function(expression: Any) -> Callable[[Any], jax.Array]:
 
 def moved(expression: Any, values: dict[int, Any]) -> jax.Array:
     """An expression at the point whose given axes take other values."""
-    positions = (_array(value) for value in values.values())
-    return jaxprs.at_p.bind(_array(expression), *positions, axes=tuple(values))
+    positions = (as_inexact(value) for value in values.values())
+    return jaxprs.at_p.bind(as_inexact(expression), *positions, axes=tuple(values))
 
 
 def _partial(expression: Any, axis: int) -> jax.Array:
-    return jaxprs.partial_p.bind(_array(expression), axis=axis)
+    return jaxprs.partial_p.bind(as_inexact(expression), axis=axis)
 
 
-def _array(expression: Any) -> jax.Array:
+def as_inexact(expression: Any) -> jax.Array:
     value = jnp.asarray(expression)
     return value if jnp.issubdtype(value.dtype, jnp.inexact) else value.astype(float)
 
 
-def _frame(operator: str) -> Frame:
+def current_frame(operator: str) -> Frame:
     if jaxprs.frame.value is None:
         raise ProblemError(
             f"{operator} only works inside a function that pinn calls. Use it in an equation, a "
@@ -132,7 +133,7 @@ def _frame(operator: str) -> Frame:
 
 
 def _space(operator: str) -> tuple[int, ...]:
-    space = _frame(operator).space
+    space = current_frame(operator).space
     if not space:
         raise ProblemError(f"{operator} acts in space, and this domain has none. Use d(u, t).")
     return space

@@ -11,6 +11,7 @@ import numpy as np
 from ..estimate import CONSTANT_SPREAD
 from ..geometry import Patches
 from ..horizon import Horizon
+from ..lowering.sites import reads_ahead
 from ..nn.architectures import Automatic
 from ..state import State
 from .remodelling import can_widen, measured_scales, rescaled, wider
@@ -46,6 +47,10 @@ class March:
                 }
         if len(times) != 1 or not times < {domain.lower[axis], domain.upper[axis]}:
             return None
+        problem, sign = state.setup.problem, 1 if domain.lower[axis] in times else -1
+        parameters = problem.values | state.model.parameters
+        if any(reads_ahead(problem, g, parameters, sign) for g in state.setup.system.groups):
+            return None  # it would read what is not solved yet
         return cls(Horizon(axis, times.pop(), 0.0), domain.upper[axis] - domain.lower[axis], random)
 
     def start(self, state: State) -> State:

@@ -1,0 +1,131 @@
+"""A store of nodes in which equal ones are shared: copying traces in, and substitution."""
+
+import abc
+import functools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..errors import ProblemError
+from .expression import Constant, Coordinate, Node, Read, ancestors
+from .jaxprs import Operation, Program, trace
+
+CALLS = {"jit", "pjit", "closed_call", "core_call", "remat2", "checkpoint"}
+
+
+class Store(abc.ABC):
+    def __init__(self, dimension: int) -> None:
+        self.nodes: list[Node] = []
+        self._numbers: dict[Node, int] = {}
+        self.dtype = jax.dtypes.canonicalize_dtype(float)
+        self.point = tuple(self.leaf(Coordinate(axis), ()) for axis in range(dimension))
+
+    @abc.abstractmethod
+    def _resolve(self, operation: Operation, inputs: tuple[int, ...]) -> list[int]:
+        """Carry out one of the notation's operations, or open a sub-program that holds one."""
+
+    def add(self, node: Node) -> int:
+        if node not in self._numbers:
+            self._numbers[node] = len(self.nodes)
+            self.nodes.append(node)
+        return self._numbers[node]
+
+    def leaf(self, source: Any, shape: tuple[int, ...], dtype: Any = None) -> int:
+        inputs = self.point if isinstance(source, Read) else ()
+        return self.add(Node(source, inputs, shape, self.dtype if dtype is None else dtype))
+
+    def constant(self, value: Any) -> int:
+        if isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
+            wrap = functools.partial(jax.random.wrap_key_data, impl=jax.random.key_impl(value))
+            return self.apply(wrap, self.constant(jax.random.key_data(value)))[0]
+        array = np.asarray(value)
+        array = array.astype(jax.dtypes.canonicalize_dtype(array.dtype))
+        return self.leaf(Constant(array.tobytes()), array.shape, array.dtype)
+
+    def insert(self, program: Program, inputs: Sequence[int]) -> list[int]:
+        """Copy a program in, applied to nodes, and return the nodes of its outputs."""
+        known = dict(zip(program.inputs, inputs, strict=True))
+        known |= {variable: self.constant(value) for variable, value in program.constants.items()}
+        for operation, variables, outputs in program.steps:
+            arguments = tuple(known[variable] for variable in variables)
+            if operation.name in CALLS:
+                results = self.insert(operation.bodies[0], arguments)
+            elif operation.uses_notation:
+                results = self._resolve(operation, arguments)
+            else:
+                results = [
+                    self.add(Node(operation, arguments, out.shape, out.dtype, i))
+                    for i, out in enumerate(outputs)
+                ]
+            known.update(zip(outputs, results, strict=True))
+        return [known[variable] for variable in program.outputs]
+
+    def apply(self, function: Callable[..., Any], *inputs: int) -> list[int]:
+        return self.insert(trace(function, *self._types(inputs)), inputs)
+
+    def reads(self, *targets: int) -> list[int]:
+        """The nodes, among the targets and all that they depend on, that read a field."""
+        return [i for i in ancestors(self.nodes, targets) if isinstance(self.nodes[i].source, Read)]
+
+    def substitute(self, target: int, replacements: Mapping[int, int]) -> int:
+        """A replacement may add a leading axis, and then so does all that depends on it."""
+        nodes, new = self.nodes, dict(replacements)
+        for i in ancestors(nodes, [target], stop=replacements.__contains__):
+            node = nodes[i]._replace(inputs=tuple(new[j] for j in nodes[i].inputs))
+            grown = [nodes[new[j]].shape != nodes[j].shape for j in nodes[i].inputs]
+            if isinstance(node.source, Read) and self.reads(*node.inputs):
+                raise ProblemError(
+                    "a field is read at a point that itself depends on a field. Build the point "
+                    "from coordinates and parameters alone."
+                )
+            new[i] = self._batched(node, grown) if any(grown) else self.add(node)
+        return new[target]
+
+    def spread(self, target: int, replacements: Mapping[int, int], batch: tuple[int, ...]) -> int:
+        """Substitute, with leading axes that broadcast to `batch`, which the result then has."""
+        size, shape = math.prod(batch), self.nodes[target].shape
+
+        def flat(old: int, new: int) -> int:
+            own = self.nodes[old].shape
+            if self.nodes[new].shape == own:
+                return new
+            return self.apply(lambda x: jnp.broadcast_to(x, batch + own).reshape(-1, *own), new)[0]
+
+        def shaped(x: jax.Array) -> jax.Array:
+            return jnp.broadcast_to(x, (size, *shape)).reshape(batch + shape)
+
+        result = self.substitute(target, {old: flat(old, new) for old, new in replacements.items()})
+        return self.apply(shaped, result)[0] if batch else result
+
+    def _batched(self, node: Node, grown: Sequence[bool]) -> int:
+        """A node whose `grown` inputs have gained a leading axis."""
+        shapes = [self.nodes[i].shape for i in node.inputs]
+        if isinstance(operation := node.source, Operation):
+            each = jax.vmap(
+                lambda *xs: operation(*xs)[node.result], [0 if g else None for g in grown]
+            )
+            return self.apply(each, *node.inputs)[0]
+        # The coordinates of a site broadcast, so the new axis goes in front of all that they have.
+        rank = 1 + max(len(shape) - g for shape, g in zip(shapes, grown, strict=True))
+
+        def aligned(x: jax.Array) -> jax.Array:
+            return x.reshape(len(x), *[1] * (rank - x.ndim), *x.shape[1:])
+
+        inputs = (
+            self.apply(aligned, i)[0] if g else i for i, g in zip(node.inputs, grown, strict=True)
+        )
+        size = shapes[grown.index(True)][0]
+        return self.add(node._replace(inputs=tuple(inputs), shape=(size, *node.shape)))
+
+    def _types(self, nodes: Sequence[int]) -> list[jax.ShapeDtypeStruct]:
+        return [jax.ShapeDtypeStruct(self.nodes[i].shape, self.nodes[i].dtype) for i in nodes]
+
+
+def leading(x: Any, shape: tuple[int, ...], batch: tuple[int, ...]) -> jax.Array:
+    """Something that broadcasts to a batch, repeated over the rest of a shape that starts so."""
+    x = jnp.broadcast_to(x, batch)
+    return jax.lax.broadcast_in_dim(x, shape, tuple(range(len(batch))))
