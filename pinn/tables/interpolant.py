@@ -41,8 +41,8 @@ class Table:
     def read(
         cls,
         path: str | os.PathLike[str],
-        points: str | int = 0,
-        values: str | int = 1,
+        points: str | int,
+        values: str | int,
         *,
         decimal: str | None = None,
     ) -> "Table":

@@ -101,10 +101,10 @@ def find_layout(first: Sequence[Row], lines: Sequence[str], delimiter: str) -> L
         )
     # Titles may hold numbers too, so the later rows say what a row of data looks like.
     later = counted[len(counted) // 2 :]
-    columns = itertools.zip_longest(*(row.cells for row in later), fillvalue="")
+    width = max(statistics.multimode(len(row.cells) for row in later))
+    columns = itertools.zip_longest(*(row.cells[:width] for row in later), fillvalue="")
     given = [[cell for cell in column if not is_missing(cell)] for column in columns]
     numeric = [i for i, cells in enumerate(given) if 2 * sum(map(is_number, cells)) > len(cells)]
-    width = statistics.mode(len(row.cells) for row in reversed(later))
 
     def kinds(row: Row) -> list[bool]:
         cells = [row.cells[i] for i in numeric if i < len(row.cells)]
@@ -114,8 +114,10 @@ def find_layout(first: Sequence[Row], lines: Sequence[str], delimiter: str) -> L
         return 2 * sum(kinds(row)) > len(numeric) and all(kinds(row))
 
     start = plain.index(next(filter(is_data, plain), counted[0]))
-    # A first row with a typing error is still data, to be refused rather than skipped.
-    while start and 2 * sum(found := kinds(plain[start - 1])) >= max(len(found), 1):
+    # Early rows with gaps or a typing error are still data, and must not be skipped as titles.
+    while start and 2 * sum(found := kinds(plain[start - 1])) >= len(found):
+        if not found and len(plain[start - 1].cells) < width:
+            break
         start -= 1
     above = [row for row in first if row.line < plain[start].line]
     if delimiter == SPACE:
