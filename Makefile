@@ -7,7 +7,7 @@ demo: install
 	$(BIN)/pinn solve problems/burgers.py --tol 1e-4 --output burgers.png
 
 test: install
-	$(BIN)/python -m pytest -n 2
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

@@ -88,7 +88,7 @@ def judge(state: State, tol: float | None, ending: str, detail: str = "") -> tup
     if state.is_undetermined:
         return "undetermined", (
             f"The problem does not fix {', '.join(estimate.loose)}: some change of it alters no "
-            "residual measurably, so its error has no bound. Add a condition or data that fix it. "
+            "residual measurably, so its error has no bound. Add a condition, data or a Penalty. "
             "If the solution is only very sensitive, as in growth or chaos, shorten the interval."
         )
     jump = None
@@ -121,6 +121,8 @@ def _roughness(state: State) -> str | None:
 def _advice(state: State, tol: float) -> str:
     if state.setup.dtype == "float32" and tol < 100 * FLOAT32_REACH:
         return "Use dtype='float64'."
+    if state.estimate and state.estimate.is_below_noise:
+        return "This error is already well below the standard errors from noise. Raise tol."
     if np.sqrt(state.firm_loss) < 1e5 * np.finfo(state.vector.dtype).eps:
         return "The residual is near rounding error. Raise tol."
     check = "Check that the terms agree with each other there, and that the solution is smooth."

@@ -15,7 +15,7 @@ from ..evaluator import Evaluator, Survey
 from ..freedom import free_parts
 from ..preparation import Setup
 from ..scaling import balancing_scale
-from .linearised import TIGHTENING, Linearised
+from .linearised import Linearised
 from .moves import DIRECTIONS, field_moves, modulo, sample, unknown_moves
 from .uncertainty import Uncertainty, from_noise
 
@@ -60,7 +60,13 @@ class Estimate:
     @property
     def is_bent(self) -> bool:
         """Whether most of the error is the soft rows' doing."""
-        return self.pull > 0.5 * self.worst
+        return self.pull > 0.7 * self.worst
+
+    @property
+    def is_below_noise(self) -> bool:
+        """Whether noise in the data, and not numerical error, limits every answer."""
+        found = self.uncertainty
+        return found is not None and all(e < found.sizes[n] / 2 for n, e in self.errors.items())
 
     def meets(self, tol: float) -> bool:
         """A step that explains little must pass with a margin."""
@@ -78,10 +84,12 @@ def estimate_error(
     """The `survey` is of `vector` on a `fresh_plan`."""
     system = Linearised(setup, evaluator, vector, survey, random)
     step, left = system.step(system.residuals)
+    # To first order in their weight, this is how far soft rows bend the fit off the equations.
+    pull, bend = system.step(left * system.soft) if system.soft.any() else (0 * step, 0 * left)
     # Data keep their noise, and a penalty its value; all else that is left is unexplained.
-    removed, unexplained = _norm(system.residuals - left) ** 2, _norm(left[~system.soft]) ** 2
+    removed = _norm(system.residuals - left) ** 2 + _norm(bend[~system.soft]) ** 2
+    unexplained = _norm((left - bend)[~system.soft]) ** 2
     explained = max(removed / (removed + unexplained), 1e-12) if unexplained else 1.0
-    pull = system.step(left * system.soft)[0] / TIGHTENING**2 if system.soft.any() else 0 * step
     # What the step cannot remove is taken to cause error at the same rate as what it can.
     step = step / math.sqrt(explained)
     directions = np.stack([step, pull, *(system.blind_change() for _ in range(PROBES))])
@@ -96,13 +104,13 @@ def estimate_error(
     errors, spreads, slack, pulls = {}, {}, {}, []
     # A field that is flat only because the network has not found its detail leaves a residual.
     is_solved = _norm(system.residuals[~system.soft]) < 10 * NEARLY_CONSTANT
-    scales = _scales_as_found(setup, means, deviations, sizes[0])
+    scales = _scales_as_found(setup, means, deviations, np.hypot(sizes[0], sizes[1]))
     rounding = float(np.finfo(vector.dtype).eps) / 2
 
     def note(name: str, moves: np.ndarray, size: Any, spread: Any, scale: Any) -> None:
         """`moves` is [direction, component]."""
         moves, spread, scale = np.linalg.norm(moves, axis=1), _norm(spread), _norm(scale)
-        errors[name] = float(np.nan_to_num(np.hypot(moves[0], rounding * _norm(size)), nan=np.inf))
+        errors[name] = float(np.nan_to_num(_norm([*moves[:2], rounding * _norm(size)]), nan=np.inf))
         unresolved = spread < min(3 * errors[name], NEARLY_CONSTANT * scale)
         constant = (unresolved and is_solved) or spread < 1e-12 * scale
         spreads[name] = CONSTANT_SPREAD * scale if constant else spread
@@ -122,7 +130,7 @@ def estimate_error(
     uncertainty = (
         from_noise(setup, evaluator.skeleton, vector, system, left, random) if noisy else None
     )
-    by_output = means, deviations, sizes[0], scales
+    by_output = means, deviations, np.hypot(sizes[0], sizes[1]), scales
     return Estimate(errors, spreads, slack, explained, *by_output, step, max(pulls), uncertainty)
 
 

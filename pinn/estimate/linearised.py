@@ -15,7 +15,6 @@ from ..sampling import Adaptive, Plan, blocks_of
 
 DAMPING = {"float64": 1e-15, "float32": 1e-13}  # of the trace of JᵀJ
 COLUMNS = 1500  # past this many weights, a random choice of them spans the step
-TIGHTENING = 0.1  # of the soft rows, so that the step leads to where the equations hold exactly
 
 
 def fresh_plan(plan: Plan, weights: int) -> Plan:
@@ -45,26 +44,23 @@ class Linearised:
         # For each residual: the row of the system that it belongs to, and its weight.
         rows = evaluator.row_numbers
         weights = evaluator.flat([points.weights[..., None] for points in survey.sample.batch])
-        factors = np.where(setup.softness.soft[rows], TIGHTENING, 1.0)
         blocks = jax.device_put(blocks_of(survey.sample.batch))
         jacobians = zip(evaluator.jacobians(vector, blocks), weights > 0, strict=True)
-        pieces = [self._trimmed(jacobian, live, factors) for jacobian, live in jacobians]
+        pieces = [self._trimmed(jacobian, live) for jacobian, live in jacobians]
         live = weights > 0
         self.rows = np.broadcast_to(rows, live.shape)[live]
         self.soft = setup.softness.soft[self.rows]
-        self.weights = (weights * factors * np.concatenate(evaluator.objective.weights)[rows])[live]
-        self.residuals = (evaluator.flat(survey.residuals) * factors)[live]
+        self.weights = (weights * np.concatenate(evaluator.objective.weights)[rows])[live]
+        self.residuals = evaluator.flat(survey.residuals)[live].astype(float)
         with precision("float64"):
             self._model = least_squares(pieces, "float64")
             dampings = DAMPING[setup.dtype] * self._model.trace * 10.0 ** np.arange(6)
             self._damping = next(filter(self._model.factor, dampings.tolist()), math.nan)
 
-    def _trimmed(self, jacobian: Any, live: np.ndarray, factors: np.ndarray) -> Any:
+    def _trimmed(self, jacobian: Any, live: np.ndarray) -> Any:
         if len(self.kept) < self._vector.size:
             jacobian = np.asarray(jacobian).take(self.kept, axis=1)
-        if live.all() and (factors == 1).all():
-            return jacobian
-        return np.asarray(jacobian)[live] * factors[live, None]
+        return jacobian if live.all() else np.asarray(jacobian)[live]
 
     @precision("float64")
     def step(self, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ import numpy as np
 from ..preparation import Setup
 from ..trainable import Skeleton
 from .linearised import Linearised
-from .moves import DIRECTIONS, unknown_moves
+from .moves import CHUNK, DIRECTIONS, moves_at, unknown_moves
 
 REPLICAS = 64  # refits to made-up noise, which give the fields' bands to within 10%
 
@@ -18,6 +18,7 @@ class Uncertainty:
     noise: np.ndarray  # the same, but as stated where it is
     covariance: np.ndarray  # of the unknowns' entries, in the problem's order
     replicas: np.ndarray  # changes of the weights, one per made-up noise
+    sizes: dict[str, float]  # roughly, the RMS standard error of each field and unknown
 
 
 def from_noise(
@@ -57,7 +58,23 @@ def from_noise(
         for column, slope in _entries(setup, skeleton, vector)
     ]
     covariance = np.inner(effects, effects) if effects else np.zeros((0, 0))
-    return Uncertainty(misfit, noise, covariance, replicas(noise, REPLICAS)[0])
+    changes = replicas(noise, REPLICAS)[0]
+    sizes = _sizes(setup, skeleton, vector, changes[:DIRECTIONS], np.diag(covariance))
+    return Uncertainty(misfit, noise, covariance, changes, sizes)
+
+
+def _sizes(
+    setup: Setup, skeleton: Skeleton, vector: np.ndarray, changes: np.ndarray, variances: np.ndarray
+) -> dict[str, float]:
+    problem = setup.problem
+    points = problem.domain.interior().spread(CHUNK, len(problem.inputs))[0]
+    squares = np.mean(moves_at(setup, skeleton, vector, changes, points) ** 2, axis=0)
+    sizes = {name: squares[columns].sum() for name, columns in problem.columns.items()}
+    ends = np.cumsum([unknown.guess.size for unknown in problem.unknowns.values()], dtype=int)
+    sizes |= {
+        n: part.sum() for n, part in zip(problem.unknowns, np.split(variances, ends), strict=False)
+    }
+    return {name: float(np.sqrt(size)) for name, size in sizes.items()}
 
 
 def _entries(setup: Setup, skeleton: Skeleton, vector: np.ndarray) -> list[tuple[int, float]]:

@@ -72,11 +72,13 @@ class Automatic(Architecture):
 
     width: int = 13
     depth: int = 4
+    amplitude: float = QUIET_START
     frequency: float = 2.0
 
     def build(self, in_size: int, out_size: int, random: np.random.Generator) -> Perceptron:
         layers = MLP(self.width, self.depth, self.frequency).build(in_size, out_size, random).layers
-        return Perceptron(layers, (jnp.sin, *[jnp.tanh] * (self.depth - 1)))
+        last = _dense(self.width, out_size, random, self.amplitude, self.amplitude - QUIET_START)
+        return Perceptron((*layers[:-1], last), (jnp.sin, *[jnp.tanh] * (self.depth - 1)))
 
     @staticmethod
     def made(network: Any) -> bool:

@@ -14,7 +14,11 @@ from .remodelling import can_widen, measured_scales, rescaled, restarted, soften
 
 OVERFIT = 3.0  # fresh residual over trained residual
 UNRESOLVED = 0.1  # an error at which the fields have not even the right shape
-RESTART_FREQUENCIES = (6.0, 18.0, 0.7)
+# Faster first layers find oscillations; louder starts land in other basins of a nonlinear problem.
+RESTARTS = tuple(
+    Automatic(frequency=frequency, amplitude=amplitude)
+    for frequency, amplitude in [(6.0, 0.1), (0.7, 1.0), (18.0, 0.1), (0.7, 1.0), (2.0, 1.0)]
+)
 RESCALINGS = 4
 LEAST_SOFTNESS = 1e-4
 
@@ -35,19 +39,22 @@ class Coach:
     residuals: list[float] = dataclasses.field(default_factory=list)  # less the soft rows
     errors: list[float] = dataclasses.field(default_factory=list)
     overfits: int = 0  # rounds in a row
+    is_below_noise: bool = False
     rescalings: int = 0
     march: March | None = None
     may_march: bool = True
     starts: int = 0  # from random weights
-    frequencies: tuple[float, ...] = RESTART_FREQUENCIES  # left to try
-    frequency: float = Automatic().frequency
-    runner_up: tuple[State, float] | None = None  # the best start given up, and its frequency
+    untried: tuple[Automatic, ...] = RESTARTS
+    architecture: Automatic = Automatic()
+    before_softening: float = math.inf  # the error
+    runner_up: tuple[State, Automatic] | None = None  # the best start given up
     before_widening: tuple[float, float] = (math.inf, math.inf)  # residual and error
 
     def observe(self, state: State, done: Round) -> None:
         self.totals.append(math.sqrt(state.loss))
         self.residuals.append(math.sqrt(state.firm_loss))
         self.errors.append(math.inf if state.estimate is None else state.estimate.worst)
+        self.is_below_noise |= state.estimate is not None and state.estimate.is_below_noise
         trained = done.loss - (state.loss - state.firm_loss)
         self.overfits = self.overfits + 1 if state.firm_loss > OVERFIT**2 * trained else 0
 
@@ -60,8 +67,14 @@ class Coach:
             state = self.march.next(state)
             self.march = self.march if state.plan.horizon else None
             return self._begin(state)
-        if self._is_bent(state):
-            return self._begin(softened(state, self.random))
+        if state.estimate and state.estimate.is_bent and levelled(self.totals[-2:], 1.1, 2):
+            # Too light, data would let the fields drift to whatever the network represents best.
+            helped = 1.5 * state.estimate.worst < self.before_softening
+            if helped and state.setup.softness.level > LEAST_SOFTNESS:
+                self.before_softening = state.estimate.worst
+                return self._begin(softened(state, self.random))
+            if self.is_below_noise:
+                return None
         if self._has_stalled(state):
             return self._remedy(state) if may_grow else None
         if state.estimate and self.rescalings < RESCALINGS and (scales := measured_scales(state)):
@@ -76,43 +89,45 @@ class Coach:
         errors = [error for error in self.errors if error < math.inf]
         return errors[-1] > UNRESOLVED if errors else min(self.totals) > 1e-2
 
-    def _is_bent(self, state: State) -> bool:
-        """Whether the fit has settled, and most of its error is the soft rows' doing."""
-        estimate, settled = state.estimate, levelled(self.totals[-2:], 1.1, 2)
-        if estimate is None or not settled or state.setup.softness.level < LEAST_SOFTNESS:
-            return False
-        return estimate.is_bent
-
     def _has_stalled(self, state: State) -> bool:
         if self._is_lost and min(self.totals) > 1e-6:
             return levelled(self.totals, 1.05, 3) or levelled(self.totals, 1.3, 6)
-        gain = 2.5 if can_widen(state) else 1.3
+        gain = 2.5 if can_widen(state) or self.is_below_noise else 1.3
         return levelled(self.residuals, gain, 6) and levelled(self.errors, gain, 6)
 
     def _remedy(self, state: State) -> State | None:
-        own = all(map(Automatic.made, state.model.networks.values()))
-        if self._is_lost and self.may_march and (march := March.of(state, self.random)):
-            self.march, self.may_march, self.may_restart = march, False, False
-            return self._begin(march.start(self._restarted(state) if own else state))
-        if self._is_lost and own and self.may_restart:
-            if self.runner_up is None or state.loss < self.runner_up[0].loss:
-                self.runner_up = state, self.frequency
-            if self.frequencies:
-                self.frequency, self.frequencies = self.frequencies[0], self.frequencies[1:]
-                return self._begin(self._restarted(state))
-            state, self.frequency = self.runner_up
-        self.may_restart = False
+        if self._is_lost and (fresh := self._fresh_start(state)):
+            return self._begin(fresh)
+        if self.runner_up and self._is_lost:
+            state, self.architecture = self.runner_up
+        self.may_restart, self.runner_up = False, None
         residual, error = min(self.residuals), min(self.errors)
         helped = 1.2 * residual < self.before_widening[0] or 1.5 * error < self.before_widening[1]
         rounding = residual < 1e3 * np.finfo(state.vector.dtype).eps
-        if rounding or not helped or not can_widen(state):
+        if rounding or self.is_below_noise or not helped or not can_widen(state):
             return None
         self.before_widening = residual, error
-        return self._begin(wider(state, 2 * self.frequency, self.random))
+        return self._begin(wider(state, 2 * self.architecture.frequency, self.random))
 
-    def _restarted(self, state: State) -> State:
+    def _fresh_start(self, state: State) -> State | None:
+        own = all(map(Automatic.made, state.model.networks.values()))
+        if self.may_march and (march := March.of(state, self.random)):
+            self.march, self.may_march, self.may_restart = march, False, False
+            return march.start((own and self._restarted(state)) or state)
+        if not (own and self.may_restart):
+            return None
+        if self.runner_up is None or state.loss < self.runner_up[0].loss:
+            self.runner_up = state, self.architecture
+        while self.untried:
+            self.architecture, self.untried = self.untried[0], self.untried[1:]
+            if fresh := self._restarted(state):
+                return fresh
+        return None
+
+    def _restarted(self, state: State) -> State | None:
         self.starts += 1
-        return restarted(state, self.frequency, self.random)
+        fresh = restarted(state, self.architecture, self.random)
+        return fresh if np.isfinite(fresh.loss) else None
 
     def _begin(self, state: State) -> State:
         self.totals, self.residuals, self.errors = [], [], []

@@ -150,7 +150,8 @@ class Training:
             return None
         self._met = self._met + 1 if estimate.meets(self.tol) else 0
         self._loose = self._loose + 1 if state.is_undetermined else 0
-        if self._loose >= 3:
+        rest = [error for name, error in estimate.relative.items() if name not in estimate.loose]
+        if self._loose >= 3 and max(rest, default=0.0) <= self.tol:
             self._best = state
             return "undetermined"
         return "converged" if estimate.meets(AIM * self.tol) or self._met >= 2 else None

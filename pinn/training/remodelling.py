@@ -23,8 +23,8 @@ WIDENING, MOST_WEIGHTS = 1.4, 6000
 MISMATCH = 8.0  # between a scale and what was measured, before it is corrected
 
 
-def restarted(state: State, frequency: float, random: np.random.Generator) -> State:
-    model = state.setup.model(random, Automatic(frequency=frequency))
+def restarted(state: State, architecture: Automatic, random: np.random.Generator) -> State:
+    model = state.setup.model(random, architecture)
     return State.of(state.setup, fitted_to_guesses(state.setup, model, random), state.plan, random)
 
 
