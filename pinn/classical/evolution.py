@@ -48,7 +48,7 @@ class Evolution:
     @classmethod
     def of(cls, problem: Problem) -> "Evolution":
         domain = problem.domain
-        time, space = axes_of(problem)
+        time, space = _axes(problem)
         system = lower(problem, built_in=problem.axes)
         equations, *conditions = system.groups
         for group in system.groups:
@@ -97,7 +97,7 @@ class Evolution:
             )
 
 
-def axes_of(problem: Problem) -> tuple[int, int | None]:
+def _axes(problem: Problem) -> tuple[int, int | None]:
     """The axis to march along, and that of space if there is one."""
     domain = problem.domain
     if len(domain.space) > 1:

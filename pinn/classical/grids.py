@@ -87,10 +87,10 @@ class Fourier(Grid):
         return np.hstack([waves.real, waves.imag[:, 1:]])
 
     def tail(self, states: np.ndarray, spread: np.ndarray) -> float:
-        """The size of the highest modes, in states [time, state], over the outputs' spread."""
+        """The norm of the highest modes in states [time, state], over the outputs' spread."""
         number = np.concatenate([np.arange(self.modes + 1), np.arange(1, self.modes + 1)])
         high = states.reshape(len(states), self.outputs, -1)[..., number > 0.85 * self.modes]
-        return float((np.sqrt((high**2).sum(axis=2).mean(axis=0)) / spread).max())
+        return float((np.sqrt(((high / spread[:, None]) ** 2).sum(axis=(0, 2)))).max())
 
     def __str__(self) -> str:
         return f"Fourier collocation at {self.sizes[0]} points"
@@ -140,7 +140,7 @@ def graded(edges: np.ndarray, fields: Callable[[np.ndarray], np.ndarray], count:
     values = fields(_gauss(edges, 2 * GAUSS)[0])
     values = values.reshape(len(values), len(edges) - 1, len(nodes), -1)
     high = legendre.legvander(nodes, GAUSS)[:, -2:] * weights[:, None]
-    tails = np.sqrt((np.einsum("teno,nk->teok", values, high) ** 2).mean(axis=(0, 2, 3)))
+    tails = np.sqrt((np.einsum("teno,nk->teok", values, high) ** 2).sum(axis=(0, 2, 3)))
     shares = (tails + 1e-14) ** (1 / GAUSS)
     shares = shares / shares.sum() + 0.15 * np.diff(edges) / np.ptp(edges)  # leave no part bare
     total = np.concatenate([[0], np.cumsum(shares)])

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..lowering import Layout
-from ..notation.expression import Expression, array_leaves
+from ..notation.expression import Expression
 from .evolution import Evolution, derivatives
 from .grids import Grid
 
@@ -53,7 +53,7 @@ class Lines(eqx.Module):
             Layout.of(problem),
             1 + max(level for block in blocks for level in block.levels),
             blocks,
-            {name: array_leaves(value) for name, value in problem.values.items()},
+            problem.values,
             span * np.eye(len(problem.inputs))[evolution.time],
             grid.matrix(inside),
             evolution.time_orders,

@@ -5,12 +5,10 @@ import math
 import numpy as np
 
 from ..errors import ProblemError
-from ..geometry.regions import low_discrepancy
-from ..solution import Solution
 from .evolution import Evolution
 from .grids import GAUSS, Elements, Fourier, Grid, Spot, graded
 from .lines import Lines
-from .start import starting_values
+from .start import State, starting_values
 from .trajectory import Trajectory, march
 
 MODES = (16, 32, 64, 128, 192, 256, 384)
@@ -22,7 +20,7 @@ NEARLY_CONSTANT, CONSTANT_SPREAD = 1e-10, 0.1  # of a field's scale
 
 
 def refine(
-    evolution: Evolution, tol: float, solution: Solution | None
+    evolution: Evolution, tol: float, known: State | None
 ) -> tuple[Trajectory, dict[str, float]]:
     """The last run, and by field how far it lies from the one before."""
     grid: Grid | None = _first_grid(evolution)
@@ -32,7 +30,7 @@ def refine(
     errors = dict.fromkeys(evolution.problem.axes, math.inf)
     while grid is not None:
         x = grid.rule(2)[0]
-        start = grid.fit(x, starting_values(evolution, x, solution))
+        start = grid.fit(x, starting_values(evolution, x, known))
         run = march(Lines.of(evolution, grid), grid, start, tolerance, spread, _most_steps(grid))
         if run.reached < 1:
             # A coarse grid can fail on its own, but a true blow-up comes at the same time on all.
@@ -77,10 +75,11 @@ def _next_grid(
     evolution: Evolution, run: Trajectory, spread: np.ndarray, tol: float
 ) -> Grid | None:
     """None if it would cost too much."""
-    grid, times = run.grid, _times(run)
+    grid, (times, weights) = run.grid, run.rule()
+    roots = np.sqrt(weights)[:, None]
     if isinstance(grid, Fourier):
         # If the spectrum falls too slowly, as with a kink or a thin layer, elements do better.
-        reach = grid.tail(run.states(times), spread) ** (MODES[-3] / grid.modes)
+        reach = grid.tail(roots * run.states(times), spread) ** (MODES[-3] / grid.modes)
         if grid.modes < MODES[2] or (reach < 100 * tol and grid.modes < MODES[-1]):
             modes = MODES[MODES.index(grid.modes) + 1]
             return _affordable(Fourier(grid.lower, grid.upper, modes, grid.outputs), run)
@@ -91,7 +90,9 @@ def _next_grid(
         return grid
     if (count := next((n for n in ELEMENTS if n >= len(edges)), None)) is None:
         return None
-    edges = graded(edges, lambda x: np.clip(run.table(times, x) / spread, -1e99, 1e99), count)
+    edges = graded(
+        edges, lambda x: roots[..., None] * _bounded(run.table(times, x) / spread), count
+    )
     return _affordable(_elements(evolution, edges), run)
 
 
@@ -99,18 +100,13 @@ def _affordable(grid: Grid, run: Trajectory) -> Grid | None:
     return grid if 1.3 * len(run.knots) < _most_steps(grid) else None
 
 
-def _times(run: Trajectory) -> np.ndarray:
-    count = 4096 if isinstance(run.grid, Spot) else 256
-    return run.reached * low_discrepancy(count, 1)[:, 0]
-
-
 def _spread(evolution: Evolution, run: Trajectory) -> np.ndarray:
     """Each output's standard deviation, or a part of its scale if it is constant."""
-    x, weights = run.grid.rule()
-    values = run.table(_times(run), x)
-    mean = weights @ values.mean(axis=0)
+    (x, across), (times, along) = run.grid.rule(), run.rule()
+    values, weights = run.table(times, x), np.outer(along, across)
+    mean = np.tensordot(weights, values)
     unit = np.abs(values).max(axis=(0, 1)) + 1e-300  # so that squares cannot overflow
-    deviation = unit * np.sqrt(weights @ (((values - mean) / unit) ** 2).mean(axis=0))
+    deviation = unit * np.sqrt(np.tensordot(weights, ((values - mean) / unit) ** 2))
     scale = evolution.scales.scale
     constant = deviation < NEARLY_CONSTANT * np.maximum(np.abs(mean), 1e-3 * scale)
     return np.where(constant, CONSTANT_SPREAD * np.maximum(scale, np.abs(mean)), deviation)
@@ -119,13 +115,18 @@ def _spread(evolution: Evolution, run: Trajectory) -> np.ndarray:
 def _differences(
     evolution: Evolution, coarse: Trajectory, fine: Trajectory, spread: np.ndarray
 ) -> dict[str, float]:
-    (x, weights), times = fine.grid.rule(2), _times(fine)
-    gaps = np.clip((fine.table(times, x) - coarse.table(times, x)) / spread, -1e99, 1e99)
-    errors = spread * np.sqrt(weights @ (gaps**2).mean(axis=0))
+    (x, across), (times, along) = fine.grid.rule(2), fine.rule()
+    gaps = _bounded((fine.table(times, x) - coarse.table(times, x)) / spread)
+    errors = spread * np.sqrt(np.tensordot(np.outer(along, across), gaps**2))
     return {
         name: math.hypot(*errors[own.ravel()]) / math.hypot(*spread[own.ravel()])
         for name, own in evolution.problem.columns.items()
     }
+
+
+def _bounded(values: np.ndarray) -> np.ndarray:
+    """Safe to square, even from a run that blew up."""
+    return np.clip(values, -1e99, 1e99)
 
 
 def _failure(evolution: Evolution, run: Trajectory) -> ProblemError:

@@ -38,7 +38,7 @@ class Reference:
         """Every parameter by name, at the value that was used."""
         return {
             name: (np.array(v) if v.ndim else v.item()) if isinstance(v, np.ndarray) else v
-            for name, v in self.problem.values.items()
+            for name, v in self.problem.stated.items()
         }
 
     def __call__(self, /, **coordinates: Any) -> dict[str, np.ndarray]:
@@ -49,9 +49,8 @@ class Reference:
         progress = (points[:, evolution.time] - evolution.start) / evolution.span
         x = 0 * progress if evolution.space is None else points[:, evolution.space]
         values = self._trajectory(progress, x)
-        return {
-            f: values[:, c.ravel()].reshape(shape + c.shape) for f, c in problem.columns.items()
-        }
+        values, columns = values.reshape(*shape, values.shape[1]), problem.columns
+        return {f.name: np.asarray(f.value(values[..., columns[f.name]])) for f in problem.fields}
 
     def __repr__(self) -> str:
         run = self._trajectory

@@ -1,7 +1,7 @@
 """The state to start from: each output's time derivatives below its order."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -11,25 +11,27 @@ import numpy as np
 from ..errors import ProblemError
 from ..lowering import Group, Layout
 from ..notation.expression import Expression
+from ..precision import cast
 from ..probe import QUICK_COMPILE
 from ..solution import Solution
 from .evolution import Evolution, derivatives, rank
 
 BATCH = 256  # points at a time, so that one program serves every grid
 
+State = Callable[[np.ndarray], Any]  # from [point, input] to [point, level, output]
 
-def starting_values(evolution: Evolution, x: np.ndarray, solution: Solution | None) -> np.ndarray:
-    """[point, level, output], per unit of progress. What is not stated comes from the solution."""
+
+def starting_values(evolution: Evolution, x: np.ndarray, known: State | None) -> np.ndarray:
+    """[point, level, output], per unit of progress. What is not stated comes from `known`."""
     points, scales = evolution.points(x), evolution.scales
     levels = np.arange(evolution.time_orders.max())[:, None]
     needed = levels < evolution.time_orders
-    if solution is None:
+    if known is None:
         values = np.tile((levels == 0) * scales.offset, (len(x), 1, 1))
         # Off the offset, which is often zero, where a nonlinear condition has no slope.
         values, _, _ = _met(evolution, evolution.guesses, points, values + 0.5 * scales.scale)
     else:
-        values = _from_solution(solution, points, evolution.time, len(levels))
-        values = values * evolution.span**levels
+        values = np.asarray(known(points)) * evolution.span**levels
     values, slopes, met = _met(evolution, evolution.initial, points, values)
     names = " or ".join(name for group in evolution.initial for name in group.names)
     if not met.all():
@@ -38,7 +40,7 @@ def starting_values(evolution: Evolution, x: np.ndarray, solution: Solution | No
             "finite values that do not contradict each other."
         )
     stated = rank(slopes[:, :, needed]).max() if slopes.size else 0
-    if solution is None and stated < needed.sum():
+    if known is None and stated < needed.sum():
         time, outputs = evolution.problem.inputs[evolution.time], evolution.problem.outputs
         wanted = [outputs[i] + f"_{time * k}" * bool(k) for k, i in np.argwhere(needed).tolist()]
         raise ProblemError(
@@ -49,10 +51,18 @@ def starting_values(evolution: Evolution, x: np.ndarray, solution: Solution | No
     return values
 
 
-def _from_solution(solution: Solution, points: np.ndarray, time: int, count: int) -> np.ndarray:
-    orders = tuple((time,) * level for level in range(count))
-    jets = jax.jit(jax.vmap(lambda point: jnp.array(solution.network.jet(point, orders))))
-    return np.asarray(jets(points), float)
+def state_of(solution: Solution, evolution: Evolution) -> State | None:
+    """A solution's state at the start, if it has the same fields and reaches there."""
+    own, other = evolution.problem, solution.problem
+    if (own.inputs, own.outputs) != (other.inputs, other.outputs):
+        return None
+    corners = np.array([own.domain.lower, own.domain.upper])
+    corners[:, evolution.time] = evolution.start
+    if other.domain.outside(corners).any():
+        return None
+    orders = tuple((evolution.time,) * level for level in range(evolution.time_orders.max()))
+    model = cast(solution.network, "float64")
+    return jax.jit(jax.vmap(lambda point: jnp.array(model.jet(point, orders))))
 
 
 def _met(

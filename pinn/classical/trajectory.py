@@ -4,12 +4,13 @@ import dataclasses
 
 import numpy as np
 
+from ..geometry.regions import low_discrepancy
 from .collocation import KNOTS, lagrange
 from .grids import Grid
 from .lines import Lines
 
 FIRST_STEP, SHORTEST_STEP = 1e-9, 1e-14  # of the whole span, and of the progress made
-BATCH = 4096
+BATCH, TIMES = 4096, 512
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -21,6 +22,13 @@ class Trajectory:
     @property
     def reached(self) -> float:
         return float(self.ends[-1])
+
+    def rule(self) -> tuple[np.ndarray, np.ndarray]:
+        """Times, and weights that sum to one. They crowd where the steps do, so miss no event."""
+        steps, count = len(self.knots), TIMES if max(self.grid.sizes) > 1 else 16 * TIMES
+        places = steps * (np.arange(count) + low_discrepancy(count, 1)[:, 0]) / count
+        widths = np.diff(self.ends)[places.astype(int)]
+        return np.interp(places, np.arange(steps + 1), self.ends), widths / widths.sum()
 
     def states(self, progress: np.ndarray) -> np.ndarray:
         """[time, state]"""
