@@ -8,7 +8,8 @@ import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose
 
-from pinn import Box, Field, ProblemError, Time
+import pinn
+from pinn import Box, Data, Field, ProblemError, Time, d
 from tests.test_solution import exact
 
 
@@ -89,6 +90,53 @@ def test_given_coordinates_cut_the_domain(room):
     assert "x = 1, y = 0, t = 0.5" in figure.get_suptitle()
 
 
+def test_a_reference_function_is_subtracted_from_the_fields_that_it_gives():
+    solution = exact(Box(x=(0, 1), y=(0, 1)), ["u", "v"], lambda x, y: [x * y, x])
+    figure = with_errors(solution).plot(reference=lambda y, x, shift=2: {"u": x * y + shift})
+    assert titles(figure) == [
+        *("u", "estimated error in u", "u − reference"),
+        *("v", "estimated error in v"),
+    ]
+    difference = figure.axes[2].images[0]
+    assert_allclose(difference.get_array(), -2)
+    assert difference.norm(0.0) == 0.5
+
+
+def test_a_classical_reference_sets_the_range_and_may_stop_early():
+    domain, sweep = Time(t=(0, 2)), {"k": pinn.Range(1, 5)}
+    problem = pinn.Problem(domain, "u", lambda u, t, k: d(u, t) - k, pinn.Initial(u=0.0), sweep)
+    reference = pinn.reference(problem, parameters={"k": 2}, until=1)
+    solution = exact(domain, "u", lambda t, k: k * t + 0.1, parameters=sweep)
+    field, difference = solution.plot(reference=reference).axes
+    t, gap = difference.lines[0].get_data()
+    assert_allclose(gap, np.where(t <= 1, 0.1, np.nan))
+    assert_allclose(field.lines[1].get_ydata()[t <= 1], 2 * t[t <= 1], atol=1e-12)
+    with pytest.raises(ProblemError, match="same problem"):
+        exact(Box(x=(0, 1)), "u", lambda x: x).plot(reference=reference)
+
+
+def test_observations_are_drawn_on_the_curves_that_they_lie_on():
+    data = Data(x=[0.1, 0.2, 0.3, 0.4], t=[1, 1, 1, 0.6], v=[5, np.nan, 0, 8])
+    domain, terms = Box(x=(0, 1)) * Time(t=(0, 1)), [data, Data(lambda u: u, x=0, t=1, values=[1])]
+    solution = exact(domain, ["u", "v"], lambda x, t: [x, t], conditions=terms)
+    u, v = solution.plot(t=1).axes
+    assert not u.collections and u.get_legend() is None
+    assert v.collections[0].get_offsets().tolist() == [[0.1, 5], [0.3, 0]]
+    (dots,) = solution.plot(fields="v").axes[1].collections
+    assert len(dots.get_offsets()) == 2
+
+
+def test_standard_errors_give_a_curve_a_band_and_a_map_a_panel():
+    solution = exact(Box(x=(0, 1), y=(0, 1)), "u", lambda x, y: 3 + 0 * x)
+    solution = dataclasses.replace(solution, _band_map=lambda points: points[:, 1:])
+    (curve,) = solution.plot(y=0.5).axes
+    edge = curve.collections[0].get_paths()[0].vertices[:, 1]
+    assert_allclose([edge.min(), edge.max()], [3 - 0.98, 3 + 0.98])
+    figure = solution.plot()
+    assert titles(figure) == ["u", "standard error of u"]
+    assert_allclose(figure.axes[1].images[0].get_clim(), [0, 1], atol=0.01)
+
+
 def test_components_are_capped_and_can_be_chosen():
     solution = exact(Time(t=(0, 1)), Field("u", shape=(9,)), lambda t: t * jnp.arange(9))
     assert "6 of 9 components" in solution.plot().get_suptitle()
@@ -106,6 +154,11 @@ def test_a_coordinate_may_be_called_fields_or_path():
     [
         ({"fields": ["w"]}, "'w' is not a field"),
         ({"s": 0}, "'s' is not a coordinate"),
+        ({"reference": 1.0}, "reference must be"),
+        ({"reference": lambda x: x}, "must return a dict"),
+        ({"reference": lambda x: {"w": x}}, "'w', which is not a field"),
+        ({"reference": lambda x: {"u": x[:3]}}, "the shape"),
+        ({"reference": lambda s: {"u": s}}, "'s' names no coordinate"),
         ({"t": 3}, "t = 3 is outside"),
         ({"x": 0, "y": 0, "z": 0, "t": 0}, "nothing to draw"),
     ],

@@ -1,6 +1,6 @@
-"""The fields, a row of panels for each component, with the estimated error last."""
+"""The fields, a row of panels for each component, with what is known of its error last."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import matplotlib
@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 from ..geometry import Domain
 from ..lowering import blame
 from .canvas import PLAIN, Path, finish, full_digits, label, legend, new_figure
-from .views import Cut, Samples, View, views
+from .samples import Layer, Samples, swept_values
+from .views import Cut, View, views
 
 if TYPE_CHECKING:
     from ..solution import Solution
@@ -20,16 +21,29 @@ if TYPE_CHECKING:
 MOST_ROWS, PROFILES, SNAPSHOTS = 6, 5, 3
 WIDTH, HEIGHT = 4.8, 3.2  # of a panel with its labels, in inches
 STRADDLE = 0.05  # of the larger side: how far past zero a field must go to get two hues
+BAND = 1.96  # standard errors to each side, for 95%
+REFERENCE_LINE = {"color": "C1", "linestyle": (0, (4, 4)), "label": "reference"}
+# The panels that may follow a field's own: their titles, and the names on their scales.
+EXTRAS: dict[Layer, tuple[str, str]] = {
+    "band": ("standard error of {}", "standard error of {}"),
+    "error": ("estimated error in {}", "error in {}"),
+    "reference": ("{} − reference", "difference in {}"),
+}
 
 
 def plot_fields(
-    solution: "Solution", path: Path, names: Sequence[str] | None, given: Mapping[str, Any]
+    solution: "Solution",
+    path: Path,
+    names: Sequence[str] | None,
+    given: Mapping[str, Any],
+    reference: Callable[..., Any] | None = None,
 ) -> Figure:
     domain = solution.problem.domain
     with blame("plot"):
+        given = swept_values(solution.problem, reference) | dict(given)
         every = views(solution.problem, names, domain.fix(given))
-    rows, samples = every[:MOST_ROWS], Samples(solution)
-    counts = [_panel_count(view) + samples.has_errors for view in rows]
+        rows, samples = every[:MOST_ROWS], Samples(solution, reference)
+        counts = [_panel_count(view) + len(_extras(view, samples)) for view in rows]
     heights = [_height(view.cut, domain) for view in rows]
     width = max(counts) * (WIDTH if max(counts) <= SNAPSHOTS else 0.8 * WIDTH)
     figure = new_figure(path, max(width, 6), sum(heights) + 0.5)
@@ -51,6 +65,12 @@ def _panel_count(view: View) -> int:
     return len(view.cut.free) if view.time in view.cut.free else SNAPSHOTS
 
 
+def _extras(view: View, samples: Samples) -> list[Layer]:
+    """A curve carries its band itself."""
+    layers = [layer for layer in EXTRAS if layer != "band" or len(view.cut.free) > 1]
+    return [layer for layer in layers if samples.has(view, layer)]
+
+
 def _height(cut: Cut, domain: Domain) -> float:
     shape = cut.true_shape(domain)
     return HEIGHT if shape is None else 0.8 + 0.58 * WIDTH * min(shape, 1.3)
@@ -59,7 +79,12 @@ def _height(cut: Cut, domain: Domain) -> float:
 def _draw_row(panels: list[Axes], view: View, samples: Samples) -> None:
     domain, cut, time, when = samples.domain, view.cut, view.time, ""
     if len(cut.free) == 1:
-        _curve(panels[0], domain, cut, samples(cut, view.column), view.label)
+        _field_curve(panels[0], cut, view, samples, "C0", "k")
+        if samples.has(view, "reference"):
+            values = samples(cut, view.column, "reference")
+            _curve(panels[0], domain, cut, values, view.label, **REFERENCE_LINE)
+        if panels[0].get_legend_handles_labels()[0]:
+            panels[0].legend(fontsize="small", loc="best")
     elif time is None or time in cut.free:
         _maps(panels[:1], domain, cut, [samples(cut, view.column)], view.label)
         if time is not None:
@@ -71,14 +96,17 @@ def _draw_row(panels: list[Axes], view: View, samples: Samples) -> None:
         for axes, t in zip(panels, times, strict=False):
             axes.title.set_text(f"{view.label} at {_place(domain, time, t)}")
         cut, when = cut.moved(time, times[-1]), f" at {_place(domain, time, times[-1])}"
-    if samples.has_errors:
-        error, name = samples(cut, view.column, error=True), f"error in {view.label}"
-        if len(cut.free) == 1:
-            _curve(panels[-1], domain, cut, error, name, color="C3")
-            panels[-1].set_ylim(bottom=0)
+    for axes, layer in zip(panels[_panel_count(view) :], _extras(view, samples), strict=True):
+        title, name = (text.format(view.label) for text in EXTRAS[layer])
+        values = samples(cut, view.column, layer)
+        values = samples(cut, view.column) - values if layer == "reference" else np.abs(values)
+        if len(cut.free) > 1:
+            _maps([axes], domain, cut, [values], name, layer)
         else:
-            _maps(panels[-1:], domain, cut, [error], name, is_error=True)
-        panels[-1].title.set_text(f"estimated {name}{when}")
+            _curve(axes, domain, cut, values, name, color="C3")
+            if layer != "reference":
+                axes.set_ylim(bottom=0)
+        axes.title.set_text(title + when)
 
 
 def _profiles(axes: Axes, view: View, time: int, samples: Samples) -> None:
@@ -86,9 +114,26 @@ def _profiles(axes: Axes, view: View, time: int, samples: Samples) -> None:
     times = np.linspace(domain.lower[time], domain.upper[time], PROFILES)
     colours = matplotlib.colormaps["plasma"](np.linspace(0, 0.85, PROFILES))
     for t, colour in zip(times, colours, strict=True):
-        line = view.cut.moved(time, t)
-        _curve(axes, domain, line, samples(line, view.column), view.label, color=colour)
+        _field_curve(axes, view.cut.moved(time, t), view, samples, colour, colour)
     legend(axes, [_place(domain, time, t) for t in times], loc="best")
+
+
+def _field_curve(
+    axes: Axes, line: Cut, view: View, samples: Samples, colour: Any, dots: Any
+) -> None:
+    """With its band, and the observations that lie on it."""
+    domain, values = samples.domain, samples(line, view.column)
+    _curve(axes, domain, line, values, view.label, color=colour)
+    if samples.has(view, "band"):
+        x, reach = line.points(domain)[:, line.free[0]], BAND * samples(line, view.column, "band")
+        style = {"color": colour, "alpha": 0.25, "linewidth": 0, "label": "95% band"}
+        axes.fill_between(x, values - reach, values + reach, **style)
+    x, observed = samples.data(line, view)
+    if len(x):
+        size = np.clip(1500 / len(x), 1, 12)  # so that many points do not hide the curve
+        axes.scatter(
+            x, observed, size, color=dots, linewidths=0, label="data", rasterized=len(x) > 2000
+        )
 
 
 def _curve(
@@ -107,12 +152,12 @@ def _maps(
     cut: Cut,
     frames: list[np.ndarray],
     name: str,
-    is_error: bool = False,
+    layer: Layer = "value",
 ) -> None:
     """With one colour bar between them."""
     x, y = cut.free
     extent = (domain.lower[x], domain.upper[x], domain.lower[y], domain.upper[y])
-    style = _colours(np.array(frames), is_error)
+    style = _colours(np.array(frames), layer)
     for axes, frame in zip(panels, frames, strict=True):
         aspect: Any = "equal" if cut.true_shape(domain) else "auto"
         image = axes.imshow(frame, origin="lower", extent=extent, aspect=aspect, **style)
@@ -124,12 +169,14 @@ def _maps(
     inset.yaxis.get_offset_text().set_horizontalalignment("left")
 
 
-def _colours(values: np.ndarray, is_error: bool) -> dict[str, Any]:
+def _colours(values: np.ndarray, layer: Layer) -> dict[str, Any]:
     finite = values[np.isfinite(values)]
     low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
-    if is_error:
+    if layer in ("band", "error"):
         return {"cmap": "magma", "norm": Normalize(0, high or 1)}
     reach = max(-low, high)
+    if layer == "reference":
+        return {"cmap": "PuOr_r", "norm": Normalize(-reach or -1, reach or 1)}
     if min(-low, high) > STRADDLE * reach:
         return {"cmap": "RdBu_r", "norm": Normalize(-reach, reach)}
     return {"cmap": "viridis", "norm": Normalize(low, high)}

@@ -1,18 +1,13 @@
-"""Which cut through the domain shows each field, and the field's values on it."""
+"""Which cut through the domain shows each field."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..errors import ProblemError, choices
-from ..evaluation import outputs_at
 from ..geometry import Domain
 from ..problem import Problem
-
-if TYPE_CHECKING:
-    from ..solution import Solution
 
 CURVE_POINTS, MAP_POINTS = 1001, 256  # along each axis
 ELONGATED = 5  # the ratio of sides beyond which a map is stretched
@@ -60,16 +55,17 @@ class View:
 
 
 def views(problem: Problem, names: Sequence[str] | None, fixed: Mapping[int, float]) -> list[View]:
-    """Of the named fields or components. Space beyond two axes is cut through its middle."""
+    """Of the named fields or components. Ranges, and space past two axes, are cut midway."""
     domain = problem.domain
     known = dict.fromkeys([*problem.axes, *problem.outputs])
     for name in names or ():
         if name not in known:
             raise ProblemError(f"{name!r} is not a field. {choices(name, known)}")
-    point = tuple(fixed.get(i, (a.lower + a.upper) / 2) for i, a in enumerate(domain.axes))
+    point = tuple(fixed.get(i, middle) for i, middle in enumerate(domain.middle.tolist()))
     found = []
     for field in problem.fields:
         varying = [axis for axis in problem.axes[field.name] if axis not in fixed]
+        varying = [axis for axis in varying if axis not in domain.ranges] or varying
         time = domain.time if domain.time in varying else None
         shown = [axis for axis in varying if axis != time][:2] + [time] * (time is not None)
         cut = Cut(tuple(axis for axis in shown[:2] if axis is not None), point)
@@ -80,25 +76,3 @@ def views(problem: Problem, names: Sequence[str] | None, fixed: Mapping[int, flo
     if not found:
         raise ProblemError("there is nothing to draw. Choose a field, and leave a coordinate free.")
     return found
-
-
-class Samples:
-    """The values and estimated errors of all the outputs, computed once for each cut."""
-
-    def __init__(self, solution: "Solution") -> None:
-        self._solution = solution
-        self._found: dict[tuple[Cut, bool], np.ndarray] = {}
-        self.domain = solution.problem.domain
-        self.has_errors = solution._error_map is not None
-
-    def __call__(self, cut: Cut, column: int, error: bool = False) -> np.ndarray:
-        if (cut, error) not in self._found:
-            grid = cut.points(self.domain)
-            points = grid.reshape(-1, grid.shape[-1])
-            if error and (error_map := self._solution._error_map):
-                values = np.abs(np.asarray(error_map(points), float))
-            else:
-                values = outputs_at(self._solution.network, points).astype(float)
-            values[~np.isfinite(values)] = np.nan
-            self._found[cut, error] = values.reshape(*grid.shape[:-1], -1)
-        return self._found[cut, error][..., column]

@@ -1,0 +1,122 @@
+"""The numbers behind a picture: a solution's values, what is known of their errors, and data."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from ..classical.result import Reference
+from ..data import Data
+from ..errors import ProblemError, choices
+from ..evaluation import outputs_at
+from ..geometry.domains import SLACK
+from ..lowering.observations import observations, observed_fields
+from ..lowering.scope import call
+from ..problem import Problem
+from .views import Cut, View
+
+if TYPE_CHECKING:
+    from ..solution import Solution
+
+Layer = Literal["value", "band", "error", "reference"]
+
+
+class Samples:
+    """Each layer of all the outputs, computed once for each cut."""
+
+    def __init__(self, solution: "Solution", reference: Callable[..., Any] | None) -> None:
+        if not (reference is None or callable(reference)):
+            raise ProblemError(
+                "reference must be a result of pinn.reference, or a function of the coordinates "
+                f"that returns a dict by field, not {type(reference).__name__}."
+            )
+        self._problem = problem = solution.problem
+        self.domain = problem.domain
+        self._layers: dict[Layer, Any] = {
+            "value": lambda points: outputs_at(solution.network, points),
+            "band": solution._band_map,
+            "error": solution._error_map,
+            "reference": reference and (lambda points: _referred(problem, reference, points)),
+        }
+        self._found: dict[tuple[Cut, Layer], np.ndarray] = {}
+        self._data = _observed(problem)
+
+    def has(self, view: View, layer: Layer) -> bool:
+        if layer == "reference" and self._layers[layer]:  # it may speak of some fields only
+            return bool(np.isfinite(self(view.cut, view.column, layer)).any())
+        return self._layers[layer] is not None
+
+    def __call__(self, cut: Cut, column: int, layer: Layer = "value") -> np.ndarray:
+        if (cut, layer) not in self._found:
+            grid = cut.points(self.domain)
+            values = np.array(self._layers[layer](grid.reshape(-1, grid.shape[-1])), float)
+            values[~np.isfinite(values)] = np.nan
+            self._found[cut, layer] = values.reshape(*grid.shape[:-1], -1)
+        return self._found[cut, layer][..., column]
+
+    def data(self, line: Cut, view: View) -> tuple[np.ndarray, np.ndarray]:
+        """The observations of a component that lie on a line: places along it, and values."""
+        points, values = self._data
+        held = [axis for axis in (*view.cut.free, *view.held) if axis not in line.free]
+        near = np.abs(points - line.point) <= SLACK * (self.domain.upper - self.domain.lower)
+        on = near[:, held].all(axis=1) & np.isfinite(values[:, view.column])
+        return points[on, line.free[0]], values[on, view.column]
+
+
+def swept_values(problem: Problem, reference: Any) -> dict[str, Any]:
+    """Where to cut each Range, so as to compare like with like."""
+    values = reference.parameters if isinstance(reference, Reference) else {}
+    return {name: values[name] for name in problem.ranges if name in values}
+
+
+def _observed(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
+    """Points, and values [point, output] that are NaN where nothing was observed."""
+    points, tables = [np.zeros((0, len(problem.inputs)))], [np.zeros((0, len(problem.outputs)))]
+    for term in problem.conditions:
+        if isinstance(term, Data) and term.fn is None:
+            pool = observations(problem, term)
+            values, factors = np.split(pool.tags, 2, axis=1)
+            columns = [i for f in observed_fields(problem, term) for i in problem.columns[f].flat]
+            table = np.full((len(values), len(problem.outputs)), np.nan)
+            table[:, columns] = np.where(factors != 0, values, np.nan)
+            points.append(pool.points)
+            tables.append(table)
+    return np.concatenate(points), np.concatenate(tables)
+
+
+def _referred(problem: Problem, reference: Callable[..., Any], points: np.ndarray) -> np.ndarray:
+    """[point, output], and NaN where the reference says nothing."""
+    table = np.full((len(points), len(problem.outputs)), np.nan)
+    inside, coordinates = np.ones(len(points), bool), problem.domain.coordinates
+    if isinstance(reference, Reference):
+        # It has no Range, whose axes come last, and it may stop earlier.
+        coordinates = {n: index for n, index in coordinates.items() if n not in problem.ranges}
+        own = reference.problem.inputs
+        if own != problem.inputs[: len(problem.inputs) - len(problem.ranges)]:
+            raise ProblemError(
+                f"the reference is a function of {', '.join(own)}, but the solution of "
+                f"{', '.join(problem.inputs)}. Make it from the same problem."
+            )
+        inside = ~reference.problem.domain.outside(points[:, : len(own)]).any(axis=1)
+    names = {name: points[inside][:, index] for name, index in coordinates.items()}
+    fields = call(reference, names)
+    if not isinstance(fields, Mapping) or not fields:
+        first = problem.fields[0].name
+        raise ProblemError(f"the reference must return a dict by field, as {{{first!r}: values}}.")
+    if not set(fields) & set(problem.columns):
+        name = next(iter(fields))
+        raise ProblemError(
+            f"the reference gives {name!r}, which is not a field. {choices(name, problem.columns)}"
+        )
+    for field, (name, columns) in zip(problem.fields, problem.columns.items(), strict=True):
+        if name in fields:
+            shape = (int(inside.sum()), *field.shape)
+            if np.shape(fields[name]) not in (shape, field.shape, ()):
+                raise ProblemError(
+                    f"the reference gives {name} the shape {np.shape(fields[name])}, where {shape} "
+                    "is needed. Return a value for each point, with the components last."
+                )
+            values = np.broadcast_to(fields[name], shape)
+            values = np.stack([values.real, values.imag], axis=1) if field.complex else values
+            table[np.ix_(inside, columns.ravel())] = values.reshape(-1, columns.size)
+    return table
