@@ -203,11 +203,25 @@ def test_history_gives_values_and_derivatives_before_the_start():
     assert_close(rows(problem, [0.5, 1.5]), [E(1), E(1), E(1), E(1.25) - E(1)])
 
 
+def test_a_complex_history_inside_a_jitted_helper():
+    @jax.jit
+    def memory(z, t):
+        return integral(lambda s: at(d(z, t), t=s), (t - 2, t - 1), points=12)
+
+    past = pinn.History(z=lambda t: jnp.exp(1j * t))
+    problem = pinn.Problem(TIME, pinn.Field("z", complex=True), lambda z, t: memory(z, t), past)
+    expression = lower(problem).groups[0].expression
+    jet = np.ones((expression.count, 1, 2))
+    found = Layout.of(problem).rows(expression, np.array([0.5]), None, {}, jet)
+    expected = E(-0.5j) - E(-1.5j)
+    assert_close(found, [expected.real, expected.imag])
+
+
 @pytest.mark.parametrize(("t", "slopes"), [(0.75, [1.0, 0.5]), (1.5, [-E(0.5), 0.0])])
 def test_an_unknown_delay_has_finite_gradients_on_both_sides(t, slopes):
     past = pinn.History(u=lambda t, a: a * jnp.sqrt(-t))
     unknowns = {"lag": pinn.Unknown(1.0), "a": pinn.Unknown(1.0)}
-    problem = state(lambda u, t, lag: u - u + at(u, t=t - lag), past, **unknowns)
+    problem = state(lambda u, t, lag: at(u, t=t - lag), past, **unknowns)
     residual = rows(problem, [t], parameters=unknowns)
     found = quickly(jax.grad(lambda values: residual(values)[0]))({"lag": 1.0, "a": 1.0})
     assert_close([found["lag"], found["a"]], slopes)
