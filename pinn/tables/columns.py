@@ -36,7 +36,7 @@ def floats(label: str, column: Any, or_complex: bool = False) -> np.ndarray:
                 )
         return np.array(entries, float).reshape(array.shape)
     if array.dtype.kind == "c" and or_complex:
-        return np.array(array.astype(complex).filled(math.nan))
+        return np.array(np.ma.filled(array.astype(complex), math.nan))
     if array.dtype.kind not in "biuf":
         advice = {
             "c": "Give the real and imaginary parts as two columns.",

@@ -91,8 +91,8 @@ def measured_scales(state: State) -> Scales | None:
     ratios = [scale / old.scale, old.scale / scale, np.abs(offset - old.offset) / old.scale]
     parameters, unknowns = dict(old.parameters), dict(old.unknowns)
     parameters |= {name: arrays_of(law) for name, law in state.model.laws.items()}
-    for name, value in state.model.values.items():
-        parameters[name] = value = np.asarray(value, float)
+    for name, unknown in state.model.unknowns.items():
+        parameters[name] = value = np.asarray(unknown.value, float)
         bounds = [bound for bound in problem.unknowns[name].bounds or () if bound is not None]
         gap = np.min([np.abs(value - bound) for bound in bounds or [0.0]], axis=0)
         if estimate.relative[name] < 0.3 and np.all(gap > 0):
