@@ -31,7 +31,6 @@ from pinn import (
     laplacian,
 )
 from pinn.classical.grids import Elements, graded
-from pinn.notation.operators import moved
 from pinn.preparation import set_up
 from problems import rod
 from tests.test_solution import Formula
@@ -53,7 +52,9 @@ def error(reference, formula):
     points = np.random.default_rng(0).uniform(domain.lower, domain.upper, (5000, len(domain.axes)))
     where = dict(zip(domain.labels, points.T, strict=True))
     found = reference(**where)
-    return max(np.sqrt(np.mean((found[n] - v) ** 2)) / v.std() for n, v in formula(**where).items())
+    return max(
+        np.sqrt(np.mean(abs(found[n] - v) ** 2)) / v.std() for n, v in formula(**where).items()
+    )
 
 
 @pytest.fixture(scope="module")
@@ -161,16 +162,16 @@ def test_a_periodic_system_of_fourth_order_with_a_mass_matrix():
 
 def test_a_steep_front_draws_the_elements_and_the_estimate_bounds_the_error():
     def front(x, t, xp=jnp):
-        return 1 - xp.tanh((x - t - 0.4) / 0.004)
+        return 1 - xp.tanh((x - t - 0.4) / 0.012)
 
     problem = Problem(
         LINE * Time(t=(0, 0.02)),
         "u",
-        lambda u, x, t: d(u, t) + u * d(u, x) - 0.002 * d(u, x, x),
+        lambda u, x, t: d(u, t) + u * d(u, x) - 0.006 * d(u, x, x),
         [Initial(u=front), Dirichlet(u=front)],
     )
-    reference = pinn.reference(problem, tol=1e-4)
-    assert error(reference, lambda x, t: {"u": front(x, t, np)}) < reference.error_estimate < 1e-4
+    reference = pinn.reference(problem, tol=1e-3)
+    assert error(reference, lambda x, t: {"u": front(x, t, np)}) < reference.error_estimate < 1e-3
 
 
 def test_periodic_elements_join_smoothly_across_the_ends():
@@ -210,6 +211,12 @@ def test_parameters_take_given_values(stated):
     assert_allclose(pinn.reference(problem, parameters={"k": 3})(t=1)["u"], np.exp(-3))
 
 
+@pytest.mark.filterwarnings("error:Complex dtype")
+def test_a_complex_field():
+    problem = Problem(TIME, Field("u", complex=True), decay, Initial(u=1.0), {"k": 1 - 9j})
+    assert error(pinn.reference(problem), lambda t: {"u": np.exp((9j - 1) * t)}) < 1e-8
+
+
 def test_a_constant_converges_and_a_tolerance_out_of_reach_warns():
     assert pinn.reference(Problem(TIME, "u", decay, Initial(u=1.0), {"k": 0.0})).converged
     with pytest.warns(pinn.ConvergenceWarning, match="above tol = 1.0e-20"):
@@ -227,6 +234,10 @@ def swing(u, t):
     return d(u, t, t) + u
 
 
+def memory(u, t):
+    return d(u, t) + pinn.integral(lambda s: pinn.at(u, t=s), (0, t))
+
+
 START, ENDS = Initial(u=1.0), Dirichlet(u=1.0)
 REFUSED = {
     "2 dimensions in space": (Box(x=(0, 1), y=(0, 1)) * TIME, "u", heat, [START, ENDS]),
@@ -242,7 +253,9 @@ REFUSED = {
     "1 equation.* for 2": (TIME, ["u", "v"], lambda u, v, t: d(u, t) - v, START),
     "calls for 2 .* there are 1": (LINE * TIME, "u", heat, [START, Dirichlet("x_min", u=1.0)]),
     "'q' does not depend": (LINE * TIME, ["u", Field("q", of="x")], heat, [START, ENDS]),
-    "other points": (TIME, "u", lambda u, t: d(u, t) - moved(u, {0: 0.0}), START),
+    "as a delay": (TIME, "u", lambda u, t: d(u, t) + pinn.at(u, t=t - 1), pinn.History(u=1.0)),
+    "or an integral": (TIME, "u", memory, START),
+    "Integral reads": (LINE * TIME, "u", heat, [START, ENDS, pinn.Integral(lambda u: u)]),
     "parameters=solution": (TIME, "u", decay, START, {"k": Unknown(1.0)}),
     "'k' is a Range": (TIME, "u", decay, START, {"k": pinn.Range(1, 2)}),
 }

@@ -41,7 +41,7 @@ class Residual(diffrax.AbstractTerm):
     """The term that Diffrax asks for. A step needs its Jacobian too, so takes it from `args`."""
 
     def vf(self, t: Any, y: Any, args: Any) -> jax.Array:
-        return args[0].residual(t, y.y, 0 * y.y)
+        return args()[0].residual(t, y.y, 0 * y.y)
 
     def contr(self, t0: Any, t1: Any, **_: Any) -> Any:
         return t1 - t0
@@ -72,7 +72,7 @@ class Radau(diffrax.AbstractAdaptiveSolver):
     def step(
         self, terms: Any, t0: Any, t1: Any, y0: Any, args: Any, solver_state: Any, made_jump: Any
     ) -> Any:
-        lines, accuracy = args
+        lines, accuracy = args()
         h, y, first = terms.contr(t0, t1), y0.y, y0.count == 0
 
         def residuals(places: np.ndarray, changes: jax.Array) -> jax.Array:
@@ -194,7 +194,7 @@ def advance(
         1.0,
         h,
         step,
-        (lines, accuracy),
+        lambda: (lines, accuracy),  # Diffrax would warn of a complex parameter, though y is real
         saveat=diffrax.SaveAt(steps=True),
         # The solver reports its error in units of the tolerance.
         stepsize_controller=diffrax.PIDController(

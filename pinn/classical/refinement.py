@@ -88,7 +88,9 @@ def _next_grid(
         edges = grid.edges
     else:
         return grid
-    if (count := next((n for n in ELEMENTS if n >= len(edges)), None)) is None:
+    # Grading takes a few rounds, which are cheapest on few elements.
+    least = len(edges) if isinstance(grid, Elements) else ELEMENTS[2]
+    if (count := next((n for n in ELEMENTS if n >= least), None)) is None:
         return None
     edges = graded(
         edges, lambda x: roots[..., None] * _bounded(run.table(times, x) / spread), count
@@ -107,7 +109,7 @@ def _spread(evolution: Evolution, run: Trajectory) -> np.ndarray:
     mean = np.tensordot(weights, values)
     unit = np.abs(values).max(axis=(0, 1)) + 1e-300  # so that squares cannot overflow
     deviation = unit * np.sqrt(np.tensordot(weights, ((values - mean) / unit) ** 2))
-    scale = evolution.scales.scale
+    deviation, scale = evolution.problem.shared(deviation), evolution.scales.scale
     constant = deviation < NEARLY_CONSTANT * np.maximum(np.abs(mean), 1e-3 * scale)
     return np.where(constant, CONSTANT_SPREAD * np.maximum(scale, np.abs(mean)), deviation)
 

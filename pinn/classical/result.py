@@ -48,8 +48,8 @@ class Reference:
             points, shape = _points(problem, coordinates)
         progress = (points[:, evolution.time] - evolution.start) / evolution.span
         x = 0 * progress if evolution.space is None else points[:, evolution.space]
-        values = self._trajectory(progress, x)
-        values, columns = values.reshape(*shape, values.shape[1]), problem.columns
+        values = self._trajectory(progress, x).reshape(*shape, len(problem.outputs))
+        columns = problem.columns
         return {f.name: np.asarray(f.value(values[..., columns[f.name]])) for f in problem.fields}
 
     def __repr__(self) -> str:
