@@ -16,6 +16,11 @@ def load(name):
     return importlib.import_module(f"problems.{name}")
 
 
+def settings(case):
+    """All that a problem's file may set."""
+    return {"tol": case.tol, "network": getattr(case, "network", None), "progress": False}
+
+
 def grid(problem):
     """Cell centres of a dense grid, by coordinate; random points past three dimensions."""
     domain = problem.domain

@@ -31,6 +31,7 @@ class Units(PartlyFixed):
         lower, upper = self.bounds
         if lower is None or upper is None:
             bound = upper if lower is None else lower
+            assert bound is not None
             gap = self.offset - bound
             return elementwise(jnp.exp, z * (self.scale / gap)) * gap + bound
         below, above = self.offset - lower, upper - self.offset
@@ -106,6 +107,9 @@ class Model(eqx.Module):
     unknowns: dict[str, Inferred]  # after all else that trains, so last in the flat vector
     columns: tuple[int, ...] = eqx.field(static=True)  # of each output, among the branches'
     space: tuple[int, ...] = eqx.field(static=True)
+
+    def __hash__(self) -> int:
+        return id(self)  # `jax.jit` hashes its function, and Equinox would try to hash the arrays
 
     @property
     def networks(self) -> dict[str, Any]:

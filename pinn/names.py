@@ -6,7 +6,20 @@ import unicodedata
 from .errors import ProblemError
 
 # Coordinates and fields are passed to constructors as keywords, beside these options.
-RESERVED = ("normal", "name", "weight", "where", "exact", "noise", "fn", "values", "radius")
+RESERVED = (
+    "normal",
+    "name",
+    "weight",
+    "where",
+    "exact",
+    "noise",
+    "fn",
+    "decimal",
+    "every",
+    "axes",
+    "values",
+    "radius",
+)
 
 
 def check_name(kind: str, name: object) -> None:

@@ -27,7 +27,8 @@ Uniforms = Callable[[int, tuple[int, ...]], Any]  # (group, shape) → numbers i
 
 GRADED_SHARE, NEAREST, FARTHEST = 0.1, 1e-4, 0.1
 EVEN_SHARE = 0.25  # of adaptive points, which ignore the evidence
-DEPTHS = (8, 5)  # of the density's tree, for the equations and for conditions
+# Of the density's tree. A penalty does not vanish, so only even points sum it accurately.
+DEPTHS = {"interior": 8, "boundary": 5, "penalty": 0}
 MARGIN = 1e-6  # keeps the equations off the boundary itself
 
 # As arguments of compiled code, regions with other numbers in them compile nothing new.
@@ -132,20 +133,24 @@ class Plan:
         per_block = max(16, block_rows // widths[0])
         interior = sampler.interior or per_block * math.ceil(rows / widths[0] / per_block)
 
-        def total(region: Region) -> int:
+        def total(group: Group) -> int:
+            if group.kind in ("interior", "penalty"):
+                return interior
+            region = group.region
             faces = len(region.lower) if isinstance(region, Patches) else 1
             share = min(max(faces, 2) / 16, 0.5)
             return region.count or sampler.boundary or math.ceil(interior * share)
 
-        totals = (interior, *map(total, regions[1:]))
+        totals = (interior, *map(total, groups[1:]))
         blocks = math.ceil(max(totals) / per_block)
         counts = tuple(math.ceil(n / blocks) for n in totals)
         dimension = regions[0].spread(1, 1)[1].shape[1]
         active = tuple(_active(region, dimension) for region in regions)
         nothing = np.zeros((0, dimension + 1), dtype), np.zeros(0, dtype)
+        depths = [DEPTHS.get(group.kind, DEPTHS["boundary"]) for group in groups]
         densities = tuple(
-            None if r.count else Density.fit(*nothing, np.array(active[g]), DEPTHS[g > 0], 1.0)
-            for g, r in enumerate(regions)
+            None if region.count else Density.fit(*nothing, np.array(active[g]), depths[g], 1.0)
+            for g, region in enumerate(regions)
         )
         return cls(regions, densities, sampler, dimension, widths, active, blocks, counts, totals)
 
@@ -181,10 +186,8 @@ class Plan:
         return dataclasses.replace(self, densities=tuple(densities))
 
     def draw(self, uniforms: Uniforms) -> Sample:
-        batch, units = zip(
-            *(self._draw(g, uniforms) for g in range(len(self.regions))), strict=True
-        )
-        return Sample(batch, units)
+        drawn = [self._draw(g, uniforms) for g in range(len(self.regions))]
+        return Sample(*zip(*drawn, strict=True))
 
     def _draw(self, g: int, uniforms: Uniforms) -> tuple[Points, Any]:
         total, slots, density = self.totals[g], self.blocks * self.counts[g], self.densities[g]
@@ -198,7 +201,7 @@ class Plan:
             unit = (xp.asarray(lattice, dtype=dtype) + shift[:, 1:]) % 1
         else:
             unit = shift[:, 1:]
-        if self.sampler.adaptive and density is not None:
+        if self.sampler.adaptive and density is not None and density.cuts:
             unit, weights = _follow(density, active, unit, shift[0, 0])
         else:
             pick = (steps + (0.5 if density is None else shift[0, 0])) / total

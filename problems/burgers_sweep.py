@@ -18,7 +18,7 @@ problem = pinn.Problem(
     conditions=[pinn.Initial(u=lambda x: -jnp.sin(jnp.pi * x)), pinn.Dirichlet(u=0.0)],
     parameters={"nu": pinn.Range(0.01, 0.1)},
 )
-tol = 1e-3
+tol = 2e-4  # the estimate is a mean over the range, whose ends are several times worse
 
 
 def reference(x, t, nu, nodes=201):

@@ -23,3 +23,8 @@ tol = 1e-3
 
 def reference(x):
     return {"u": np.sin(np.pi * x), "q": x**2}
+
+
+def scored(x):
+    """Where the error is measured: q has no effect where u vanishes."""
+    return np.abs(np.sin(np.pi * x)) > 0.1

@@ -31,3 +31,8 @@ def reference(x, t):
         for n in range(8)
     )
     return {"T": 300 + 100 * sum(images)}
+
+
+def scored(x, t):
+    """Where the error is measured: after the first second."""
+    return t > 1

@@ -139,7 +139,7 @@ def _scales_as_found(
 ) -> np.ndarray:
     """An overrated scale would pass a wrong field as nearly constant, so weigh it again."""
     scales, resolved = setup.scales.scale.copy(), errors < deviations / 3
-    flat = ~resolved & (deviations < NEARLY_CONSTANT * scales)
+    flat = deviations < NEARLY_CONSTANT * scales
     if resolved.any():
         found = dataclasses.replace(setup.scales, offset=means, scale=2 * deviations * resolved)
         for output in np.flatnonzero(flat).tolist():

@@ -13,7 +13,7 @@ from .. import terms
 from ..data import Data
 from ..dataflow import into_result
 from ..errors import ProblemError, choices
-from ..geometry import Pool, Region
+from ..geometry import Region
 from ..notation.expression import LAPLACIAN, Coordinate, Expression, Order, Read
 from ..notation.jaxprs import refinement
 from ..notation.operators import d, dn, moved
@@ -23,7 +23,6 @@ from .observations import observations, observed_fields
 from .scope import TAG, Names, Scope, blame, call, flat_residual, value_of
 from .selection import Selection
 
-PENALTY_POINTS = 768
 MOST_SITES = 8192  # for one point of one term
 
 Formula = Callable[[Names], Any]
@@ -102,9 +101,7 @@ def lower(problem: Problem, built_in: Collection[str] = ()) -> System:
                     key = (selection.faces.normals.tobytes(), selection.predicate)
                     target = builder(key, "boundary", selection.region(), selection)
                 case terms.Penalty():
-                    # Fixed points, so that the sum to be minimised stays the same.
-                    points = domain.interior().spread(PENALTY_POINTS, len(domain.axes))
-                    target = builder("penalty", "penalty", Pool(*points, whole=True))
+                    target = builder("penalty", "penalty", domain.interior())
                 case Data():
                     target = builder(name, "data", observations(problem, term))
                 case _:

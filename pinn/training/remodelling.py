@@ -83,7 +83,7 @@ def measured_scales(state: State) -> Scales | None:
     automatic = np.concatenate([[field.scale is None] * field.size for field in problem.fields])
     sizes = estimate.output_errors, estimate.deviations, estimate.scales
     errors, deviations, scales = map(problem.shared, sizes)
-    known = automatic & (errors < 0.3 * deviations)
+    known = automatic & (errors < 0.1 * deviations)
     scale = np.where(known, 2 * deviations, np.where(automatic, scales, old.scale))
     offset = np.where(known, estimate.means, old.offset)
     if state.plan.horizon:  # the fields have yet to show all that they do

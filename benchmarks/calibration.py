@@ -1,0 +1,68 @@
+"""The estimate against the true error: `python benchmarks/calibration.py [NAME ...]`.
+
+Every problem is solved for three seeds and three tolerances, and cut short twice for each seed.
+A run over all the problems redraws docs/calibration.png.
+"""
+
+import sys
+import warnings
+
+import matplotlib.pyplot as plt
+import numpy as np
+import truth
+from workers import run_all, serve
+
+SEEDS, SECONDS = (0, 1, 2), 30
+RUNS = [(1e-2, None), (1e-4, None), (1e-6, None), (1e-6, 5), (1e-6, 15)]  # tol and max_steps
+
+
+def measure(name):
+    import pinn
+
+    warnings.simplefilter("ignore")
+    case = truth.load(name)
+    points = truth.grid(case.problem)
+    exact, results = case.reference(**points), []
+    for seed in SEEDS:
+        for tol, steps in RUNS:
+            options = truth.settings(case) | {"tol": tol, "max_steps": steps, "max_time": SECONDS}
+            solution = pinn.solve(case.problem, seed=seed, **options)
+            error = truth.over_spread(solution, truth.errors(solution, points, exact))
+            figures = {"tol": tol, "error": error, "estimate": solution.error_estimate}
+            results.append({"name": name, "seed": seed, "status": solution.status} | figures)
+    return results
+
+
+def draw(runs, path):
+    figure, axes = plt.subplots(figsize=(5.5, 5.2), layout="constrained")
+    line = np.array([1e-11, 10])
+    axes.fill_between(line, line / 3, 3 * line, color="0.9", label="within 3×")
+    for label, marker, wanted in (("converged", "o", True), ("not converged", "x", False)):
+        chosen = [run for run in runs if (run["status"] == "converged") == wanted]
+        errors, estimates = ([run[key] for run in chosen] for key in ("error", "estimate"))
+        axes.loglog(errors, estimates, marker, markersize=3.5, alpha=0.7, label=label)
+    axes.set(xlabel="true error", ylabel="error_estimate", xlim=line, ylim=line)
+    axes.legend(loc="upper left")
+    figure.savefig(path, dpi=110)
+
+
+if __name__ == "__main__":
+    serve(measure)
+    runs = []
+    for results in run_all(__file__, [(name,) for name in sys.argv[1:] or truth.NAMES]):
+        runs += results
+        ratios = " ".join(f"{run['estimate'] / run['error']:.2g}" for run in results)
+        print(f"{results[0]['name']:20} {ratios}", flush=True)
+    judged = [run for run in runs if run["error"] < 0.1]
+    ratios = np.array([run["estimate"] / run["error"] for run in judged])
+    print(f"{len(runs)} runs, {len(judged)} with an error under 0.1")
+    print(f"within 3×: {np.mean((ratios > 1 / 3) & (ratios < 3)):.1%}")
+    print(f"too low: {np.sum(ratios <= 1 / 3)}, too high: {np.sum(ratios >= 3)}")
+    shares = [run["error"] / run["tol"] for run in runs if run["status"] == "converged"]
+    print(f"{len(shares)} converged; the worst of them has {max(shares):.2f} × tol")
+    for run, ratio in zip(judged, ratios, strict=True):
+        if not 1 / 3 < ratio < 3:
+            print(run)
+    if not sys.argv[1:]:
+        draw(runs, truth.ROOT / "docs" / "calibration.png")
+    sys.exit(int(max(shares) > 3))

@@ -1,0 +1,34 @@
+"""Running a script's jobs in fresh processes, each alone on one core."""
+
+import concurrent.futures
+import json
+import os
+import queue
+import subprocess
+import sys
+
+
+def run_all(script, jobs):
+    """Yields, in order, the JSON that `script --job ...` prints last for each job. Needs Linux."""
+    cores = queue.Queue()
+    for core in sorted(os.sched_getaffinity(0)):
+        cores.put(core)
+
+    def run(job):
+        core = cores.get()
+        try:
+            command = ["taskset", "-c", str(core), sys.executable, script, "--job", json.dumps(job)]
+            printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+        finally:
+            cores.put(core)
+        return json.loads(printed.splitlines()[-1])
+
+    with concurrent.futures.ThreadPoolExecutor(cores.qsize()) as pool:
+        yield from pool.map(run, jobs)
+
+
+def serve(function):
+    """In a worker, do the job and exit."""
+    if sys.argv[1:2] == ["--job"]:
+        print(json.dumps(function(*json.loads(sys.argv[2]))))
+        sys.exit()

@@ -1,0 +1,53 @@
+"""Small problems with closed forms. Tests that share one also share its compiled code."""
+
+import contextlib
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import pinn
+from pinn import d
+
+XS = np.linspace(0, 1, 201)
+
+
+def sagging(k=2.0):
+    """u″ = k² u, with u = cosh kx."""
+    return pinn.Problem(
+        pinn.Box(x=(0, 1)),
+        fields=["u"],
+        equations=[lambda u, x, k: d(u, x, x) - k**2 * u],
+        conditions=[pinn.Dirichlet(u=lambda x, k: jnp.cosh(k * x))],
+        parameters={"k": k},
+    )
+
+
+def true_error(solution, exact=None):
+    exact = np.cosh(2 * XS) if exact is None else exact
+    return np.sqrt(np.mean((solution(x=XS)["u"] - exact) ** 2)) / exact.std()
+
+
+def small_mlp(width=8, depth=1, **options):
+    return eqx.nn.MLP(1, 1, width, depth, jnp.tanh, key=jax.random.key(0), **options)
+
+
+@contextlib.contextmanager
+def compilations():
+    """The names of the programs that are compiled inside."""
+    names = []
+
+    def listen(event, duration, fun_name="", **_):
+        if "backend_compile" in event:
+            names.append(fun_name)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield names
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def solve(problem, **options):
+    return pinn.solve(problem, progress=False, **options)

@@ -1,0 +1,123 @@
+"""The estimate, what is left undetermined, and what the solver does when it is stuck."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from cases import XS, sagging, small_mlp, solve, true_error
+
+import pinn
+from pinn import d
+from pinn.estimate import linearised
+from pinn.freedom import CONSTANT, FUNCTION_OF_TIME, free_parts
+from pinn.preparation import set_up
+from pinn.sampling import Adaptive
+from pinn.scaling import Scales
+from pinn.state import State, plan_for
+from pinn.training import remodelling
+from problems import kovasznay, potential, standing_wave, taylor_green
+
+LINE = pinn.Box(x=(0, 1))
+
+
+def forced(k, source, condition):
+    """u″ + k u = source · cos πx, in one form so that its cases compile once."""
+
+    def equation(u, x, k, source):
+        return d(u, x, x) + k * u - source * jnp.cos(jnp.pi * x)
+
+    return pinn.Problem(LINE, "u", equation, condition, {"k": k, "source": source})
+
+
+def test_a_free_constant_is_reported_and_left_out_of_the_error():
+    solution = solve(forced(0.0, -(np.pi**2), pinn.Neumann(u=0.0)))
+    assert solution.converged and solution.undetermined == {"u": CONSTANT}
+    assert np.std(solution(x=XS)["u"] - np.cos(np.pi * XS)) < 1e-4
+
+
+def test_contradictory_terms_never_converge():
+    with pytest.warns(pinn.ConvergenceWarning, match="agree with each other"):
+        problem = pinn.Problem(LINE, "u", lambda u, x: d(u, x, x) + 1, pinn.Neumann(u=0.0))
+        solution = solve(problem, network=small_mlp(), tol=1e-2)
+    assert solution.status == "stalled"
+
+
+def test_free_parts_are_read_from_the_terms():
+    def free(problem):
+        return free_parts(set_up(problem, None, "float64"))
+
+    fixed = kovasznay.problem
+    unpinned = pinn.Problem(
+        fixed.domain, fixed.fields, fixed.equations, fixed.conditions[0], fixed.parameters
+    )
+    assert (free(fixed), free(unpinned)) == ({}, {2: CONSTANT})
+    assert free(taylor_green.problem) == {2: FUNCTION_OF_TIME}
+
+
+def test_a_missing_inflow_condition_is_undetermined_not_converged():
+    problem = pinn.Problem(
+        LINE * pinn.Time(t=(0, 1)),
+        fields=["u"],
+        equations=lambda u, x, t: d(u, t) + d(u, x),
+        conditions=pinn.Initial(u=lambda x: jnp.sin(x)),
+    )
+    with pytest.warns(pinn.ConvergenceWarning, match="does not fix u"):
+        solution = solve(problem, tol=1e-2)
+    assert solution.status == "undetermined" and "u" in solution.undetermined
+
+
+def test_collapse_to_zero_warns():
+    with pytest.warns(pinn.ProblemWarning, match="zero everywhere"):
+        solve(forced(3.0, 0.0, pinn.Dirichlet(u=0.0)))
+
+
+def test_a_network_too_small_for_the_tolerance_is_not_believed():
+    with pytest.warns(pinn.ConvergenceWarning, match="larger network"):
+        solution = solve(sagging(8.0), network=small_mlp(width=1), tol=1e-5)
+    assert true_error(solution, np.cosh(8 * XS)) < 3 * solution.error_estimate
+
+
+def test_a_choice_of_columns_estimates_a_large_network(monkeypatch):
+    monkeypatch.setattr(linearised, "COLUMNS", 25)
+    with pytest.warns(pinn.ConvergenceWarning):
+        solution = solve(sagging(), tol=1e-12, max_steps=8)
+    assert solution.stats["weights"] > 5 * 4 * 25
+    assert 1 / 3 < solution.error_estimate / true_error(solution) < 3
+
+
+def test_an_overrated_scale_does_not_pass_a_wrong_field_as_constant():
+    base = potential.problem
+    fields = ["u", pinn.Field("q", scale=1e15)]
+    problem = pinn.Problem(base.domain, fields, base.equations, base.conditions)
+    assert 0.1 < set_up(base, None, "float64").scales.scale[1] < 100
+    with pytest.warns(pinn.ConvergenceWarning):
+        assert not solve(problem, tol=1e-3, max_steps=30).converged
+
+
+def test_an_oscillation_is_found_from_a_smooth_start():
+    solution = solve(standing_wave.problem, tol=1e-5)
+    xs = np.linspace(0.5, 3.14, 500)
+    assert solution.converged and np.std(solution(x=xs)["u"] - np.sin(20 * xs)) < 1e-5
+
+
+def test_an_unstable_start_is_marched_from():
+    """On all of its time at once, the logistic curve settles on the steady state at zero."""
+    problem = pinn.Problem(
+        pinn.Time(t=(0, 12)), "u", lambda u, t: d(u, t) - u * (1 - u), pinn.Initial(u=0.01)
+    )
+    solution, times = solve(problem), 12 * XS
+    assert solution.converged
+    assert np.allclose(solution(t=times)["u"], 1 / (1 + 99 * np.exp(-times)), atol=1e-4)
+
+
+def test_widening_and_rescaling_keep_the_fields():
+    random, setup = np.random.default_rng(0), set_up(sagging(), None, "float64")
+    state = State.of(setup, setup.model(random), plan_for(setup, Adaptive()), random)
+    old = setup.scales
+    scales = Scales(old.offset + 5, 30 * old.scale, old.parameters, old.unknowns)
+    wider, rescaled = (
+        remodelling.wider(state, 2.0, random),
+        remodelling.rescaled(state, scales, random),
+    )
+    assert wider.vector.size > 1.5 * state.vector.size and wider.plan.rows > state.plan.rows
+    for changed in (wider, rescaled):
+        assert np.allclose(changed.model([0.3]), state.model([0.3]), rtol=1e-12, atol=0)
