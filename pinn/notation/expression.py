@@ -195,7 +195,7 @@ class Expression:
         alike: dict[tuple[Order, ...], list[slice]] = {}  # these share one trace of the network
         for site, span in self.spans.items():
             alike.setdefault(tuple(o for o in self.orders if (site, o) in reads), []).append(span)
-        pieces = {}
+        pieces: dict[int, jax.Array] = {}
         for orders, spans in alike.items():
             batch = jnp.concatenate([sites[span] for span in spans])
             found = jax.vmap(functools.partial(jet_at, orders=orders))(batch)

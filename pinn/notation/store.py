@@ -15,6 +15,7 @@ from .expression import Constant, Coordinate, Node, Read, ancestors
 from .jaxprs import Operation, Program, trace
 
 CALLS = {"jit", "pjit", "closed_call", "core_call", "remat2", "checkpoint"}
+SEALED = {"sinc"}  # their derivatives rely on stop_gradient, which `d` would pass through
 
 
 class Store(abc.ABC):
@@ -52,7 +53,8 @@ class Store(abc.ABC):
         known |= {variable: self.constant(value) for variable, value in program.constants.items()}
         for operation, variables, outputs in program.steps:
             arguments = tuple(known[variable] for variable in variables)
-            if operation.name in CALLS:
+            sealed = operation.params.get("name") in SEALED and not operation.uses_notation
+            if operation.name in CALLS and not sealed:
                 results = self.insert(operation.bodies[0], arguments)
             elif operation.uses_notation:
                 results = self._resolve(operation, arguments)
