@@ -168,13 +168,13 @@ def _newton(
     shape = (len(rule.EIGENVALUES), count)
     factors = jnp.zeros((*shape, count), complex), jnp.zeros(shape, "int32"), jnp.zeros(shape)
     units = jnp.zeros((lines.levels, len(lines.orders)))
-    start = jnp.zeros((rule.STAGES, count)), factors, units, False, 0
+    start: Any = jnp.zeros((rule.STAGES, count)), factors, units, False, 0
     return jax.lax.while_loop(again, attempt, start)[:4]
 
 
 def _compiler_options() -> dict[str, Any]:
     """Every grid compiles anew, while the running time is LAPACK's, so compile in a hurry."""
-    options = QUICK_COMPILE | {"xla_cpu_use_fusion_emitters": False}
+    options: dict[str, Any] = QUICK_COMPILE | {"xla_cpu_use_fusion_emitters": False}
     try:
         jax.jit(lambda: 0).lower().compile(options)
     except jax.errors.JaxRuntimeError:  # later versions of JAX lack that option

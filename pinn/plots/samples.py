@@ -87,7 +87,8 @@ def _observed(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
 def _referred(problem: Problem, reference: Callable[..., Any], points: np.ndarray) -> np.ndarray:
     """[point, output], and NaN where the reference says nothing."""
     table = np.full((len(points), len(problem.outputs)), np.nan)
-    inside, coordinates = np.ones(len(points), bool), problem.domain.coordinates
+    inside: Any = np.ones(len(points), bool)
+    coordinates = problem.domain.coordinates
     if isinstance(reference, Reference):
         # It has no Range, whose axes come last, and it may stop earlier.
         coordinates = {n: index for n, index in coordinates.items() if n not in problem.ranges}
