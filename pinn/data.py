@@ -11,7 +11,7 @@ from .tables import files
 from .tables.arrays import Arrays
 from .tables.columns import floats
 from .tables.sheet import Place, Sheet
-from .terms import Residual, Term, _function
+from .terms import Residual, Term, require_function
 
 
 class Data(Term):
@@ -76,7 +76,7 @@ class Data(Term):
     def _state(self, fn: Any, values: Any, noise: Any, columns: dict[str, Any]) -> None:
         if (fn is None) != (values is None):
             raise ProblemError("Data takes an expression together with its values=, or neither.")
-        self.fn = None if fn is None else _function("The expression of Data(fn, ...)", fn)
+        self.fn = None if fn is None else require_function("The expression of Data(fn, ...)", fn)
         given = columns | ({} if fn is None else {"values": values})
         noises = noise if isinstance(noise, Mapping) else {"": noise}
         given |= {noise_key(of): each for of, each in noises.items() if each is not None}

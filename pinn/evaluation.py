@@ -33,8 +33,8 @@ def fields_at(problem: Problem, model: Model, given: Mapping[str, Any]) -> dict[
         known = _axes(problem.domain, given)
         fields = [field for field, axes in problem.axes.items() if set(axes) <= known]
         if not fields:
-            _require(problem.domain, given, min(problem.axes.values(), key=len))
-        points, shape = _gather(problem, given, fields)
+            require_coordinates(problem.domain, given, min(problem.axes.values(), key=len))
+        points, shape = gather_points(problem, given, fields)
     values = outputs_at(model, points)
     values, columns = values.reshape(*shape, values.shape[1]), problem.columns
     chosen = (field for field in problem.fields if field.name in fields)
@@ -49,8 +49,8 @@ def outputs_at(model: Model, points: np.ndarray) -> np.ndarray:
 def evaluate(problem: Problem, model: Model, fn: Any, given: Mapping[str, Any]) -> Any:
     with blame("evaluate"):
         quantity = Quantity.of(problem, model, fn)
-        _require(problem.domain, given, quantity.axes)
-        points, shape = _gather(problem, given, quantity.fields)
+        require_coordinates(problem.domain, given, quantity.axes)
+        points, shape = gather_points(problem, given, quantity.fields)
         normals = _normals(problem.domain, points) if quantity.needs_normal else points
     return quantity.arrange(quantity(points, normals), shape)
 
@@ -67,8 +67,8 @@ def integrate(
                 "only a boundary has a normal. Name the part, as in integrate(fn, 'x_min')."
             )
         selection = None if where is None else Selection(problem, where, _periodic(problem))
-        _require(domain, given, quantity.axes & set(domain.ranges))
-        places, shape = _gather(problem, given, quantity.fields)
+        require_coordinates(domain, given, quantity.axes & set(domain.ranges))
+        places, shape = gather_points(problem, given, quantity.fields)
         fixed = sorted(_axes(domain, given) | set(domain.ranges))
         whole = selection.faces if selection else domain.interior()
         region = whole.section({axis: domain.lower[axis] for axis in fixed})
@@ -161,8 +161,11 @@ class Quantity:
         return arrays[0] if self.keys is None else dict(zip(self.keys, arrays, strict=True))
 
 
-def _gather(
-    problem: Problem, given: Mapping[str, Any], fields: Collection[str]
+def gather_points(
+    problem: Problem,
+    given: Mapping[str, Any],
+    fields: Collection[str],
+    beyond: str = "call solution.network to extrapolate",
 ) -> tuple[np.ndarray, tuple[int, ...]]:
     """Points [n, input] in the domain, and their shape. Other coordinates take their middle."""
     domain = problem.domain
@@ -190,7 +193,7 @@ def _gather(
         raise ProblemError(
             f"{domain.labels[axis]} = {points[row, axis]:.9g} is outside the domain ({domain}), "
             f"at the point {domain.describe(points[row])}. The error estimate says nothing there. "
-            "Move the point inside, or call solution.network to extrapolate."
+            f"Move the point inside, or {beyond}."
         )
     return points, shape
 
@@ -220,7 +223,7 @@ def _axes(domain: Domain, names: Collection[str]) -> set[int]:
     return {int(axis) for name in names for axis in domain.index(name).flat}
 
 
-def _require(domain: Domain, given: Collection[str], needed: Collection[int]) -> None:
+def require_coordinates(domain: Domain, given: Collection[str], needed: Collection[int]) -> None:
     missing = sorted(set(needed) - _axes(domain, given))
     if names := list(dict.fromkeys(domain.axes[axis].coordinate for axis in missing)):
         keywords = ", ".join(f"{name}=..." for name in names)

@@ -14,7 +14,7 @@ from .precision import dtype_name, precision
 from .preparation import set_up
 from .problem import Problem
 from .sampling import QuasiRandom, Sampler, check_sampler
-from .state import State, plan_for
+from .state import State, gradient_plan
 from .training.starts import fitted_to_guesses
 from .weights import Weights
 
@@ -42,7 +42,7 @@ def loss(
         check_problem(setup)
         check_gradients(setup, model)
         check_model(setup, model)
-        plan = plan_for(setup, sampler or QuasiRandom())
+        plan = gradient_plan(setup, sampler or QuasiRandom(), model)
         state = State.of(setup, fitted_to_guesses(setup, model, random), plan, random)
         check_finite(setup, state.survey.sample.batch, state.survey.residuals)
     objective = state.evaluator.objective

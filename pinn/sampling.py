@@ -130,7 +130,7 @@ class Plan:
         """About `rows` equation rows in all, unless the sampler says, in blocks of `block_rows`."""
         regions = tuple(group.region for group in groups)
         widths = tuple(len(group.rows) for group in groups)
-        per_block = max(16, block_rows // widths[0])
+        per_block = max(16, min(block_rows // widths[0], sampler.interior or rows // widths[0]))
         interior = sampler.interior or per_block * math.ceil(rows / widths[0] / per_block)
 
         def total(group: Group) -> int:

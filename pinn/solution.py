@@ -143,7 +143,9 @@ class Solution:
         rows = {
             "estimated error": ", ".join(f"{n} {e:.1e}" for n, e in self.error_estimates.items()),
             "undetermined": "; ".join(f"{n}: {what}" for n, what in self.undetermined.items()),
-            "inferred": ", ".join(f"{n} = {_brief(value)}{self._bar(n)}" for n, value in inferred.items()),
+            "inferred": ", ".join(
+                f"{n} = {_brief(value)}{self._bar(n)}" for n, value in inferred.items()
+            ),
             "cost": _cost(self.stats),
         }
         lines = [f"Solution: {self.status}"]
@@ -164,7 +166,9 @@ def _wrap(start: str, text: str) -> str:
 
 
 def _brief(value: Any, digits: int = 6) -> str:
-    return np.array2string(np.asarray(value), formatter={"all": f"{{:.{digits}g}}".format}, threshold=8)
+    return np.array2string(
+        np.asarray(value), formatter={"all": f"{{:.{digits}g}}".format}, threshold=8
+    )
 
 
 def _cost(stats: dict[str, Any]) -> str:

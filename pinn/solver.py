@@ -17,8 +17,8 @@ from .preparation import Setup, set_up
 from .problem import Problem
 from .sampling import Sampler
 from .solution import Solution
-from .state import State, plan_for
-from .training.loop import Training
+from .state import State
+from .training.loop import Training, plan_of
 from .training.starts import continued, fitted_to_guesses
 from .verdict import FLOAT32_REACH, describe, judge, sizes
 
@@ -68,8 +68,7 @@ def solve(
                 f"tol={tol:g} is beyond float32, which reaches about {FLOAT32_REACH:g} at best. "
                 "Use dtype='float64', or raise tol."
             )
-        assert stages[0].sampler is not None
-        state = State.of(setup, model, plan_for(setup, stages[0].sampler), random)
+        state = State.of(setup, model, plan_of(stages[0], setup, model), random)
         check_finite(setup, state.survey.sample.batch, state.survey.residuals)
 
         def solution(step: int, state: State, status: str, message: str) -> Solution:

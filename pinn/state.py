@@ -9,18 +9,26 @@ import numpy as np
 from .estimate import Estimate, estimate_error, fresh_plan
 from .evaluator import Evaluator, Survey
 from .least_squares import on_cpu
+from .lowering import Group
 from .model import Model
 from .preparation import Setup
 from .sampling import Evidence, Plan, Sampler, residual_evidence
-from .trainable import pack
+from .trainable import Skeleton, pack
 
 LEAST_ROWS = 1536  # of the equations, where the solver chooses the number of points
 
 
-def plan_for(setup: Setup, sampler: Sampler, groups: Sequence | None = None) -> Plan:
-    # A block's work should fit in a CPU's cache, but fill a GPU.
-    block_rows = 384 if on_cpu() else min(sampler.interior or LEAST_ROWS, 16384)
+def plan_for(setup: Setup, sampler: Sampler, groups: Sequence[Group] | None = None) -> Plan:
+    """For Gauss–Newton. A block's Jacobian should fit in a CPU's cache, but fill a GPU."""
+    block_rows = 384 if on_cpu() else LEAST_ROWS
     return Plan.of(groups or setup.system.groups, sampler, LEAST_ROWS, block_rows, setup.dtype)
+
+
+def gradient_plan(setup: Setup, sampler: Sampler, model: Model) -> Plan:
+    """Large blocks, as far as an estimate can hold the Jacobian of one."""
+    rows, entries = (2048, 2**25) if on_cpu() else (2**16, 2**29)
+    block_rows = min(rows, entries // Skeleton.of(model)[1].size)
+    return Plan.of(setup.system.groups, sampler, LEAST_ROWS, block_rows, setup.dtype)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -35,7 +35,7 @@ class Equation(Term):
 
     def __init__(self, fn: Residual, *, name: str | None = None, weight: float = 1.0) -> None:
         super().__init__(name, weight)
-        self.fn = _function("An equation", fn)
+        self.fn = require_function("An equation", fn)
 
     def describe(self) -> str:
         name = getattr(getattr(self.fn, "func", self.fn), "__name__", "<lambda>")
@@ -50,7 +50,7 @@ class Penalty(Term):
 
     def __init__(self, fn: Residual, *, name: str | None = None, weight: float = 1.0) -> None:
         super().__init__(name, weight)
-        self.fn = _function("A penalty", fn)
+        self.fn = require_function("A penalty", fn)
 
 
 class Prescribed(Term):
@@ -123,7 +123,7 @@ class Integral(Term):
         super().__init__(name, weight)
         if points is not None:
             require_count("Integral: points", points)
-        self.fn = _function("The integrand of Integral(fn, equals)", fn)
+        self.fn = require_function("The integrand of Integral(fn, equals)", fn)
         self.equals, self.where, self.points = equals, where, points
 
     def describe(self) -> str:
@@ -144,7 +144,7 @@ class Boundary(Term):
         super().__init__(name, weight)
         if fn is None and callable(where):
             where, fn = None, where
-        self.where, self.fn = where, _function("The residual of Boundary(where, fn)", fn)
+        self.where, self.fn = where, require_function("The residual of Boundary(where, fn)", fn)
 
     def describe(self) -> str:
         return "Boundary" + _on(self.where)
@@ -159,7 +159,7 @@ class Point(Term):
         super().__init__(name, weight)
         if not isinstance(at, Mapping) or not at:
             raise ProblemError("Point takes coordinates by name, as in Point({'x': 0.0}, fn).")
-        self.at, self.fn = dict(at), _function("The residual of Point(at, fn)", fn)
+        self.at, self.fn = dict(at), require_function("The residual of Point(at, fn)", fn)
 
     def describe(self) -> str:
         return f"Point({', '.join(f'{name}={value}' for name, value in self.at.items())})"
@@ -186,7 +186,7 @@ class Periodic(Term):
         return f"Periodic({self.coordinate})"
 
 
-def _function(label: str, fn: Any) -> Residual:
+def require_function(label: str, fn: Any) -> Residual:
     if not callable(fn):
         raise ProblemError(
             f"{label} must be a function, such as lambda u, x: d(u, x) - u, not {fn!r}."

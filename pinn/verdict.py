@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .checks import check_smoothness
+from .checks import check_smoothness, nonlocal_error
 from .errors import ProblemError, warn
 from .estimate import TRUSTED_SHARE, moves_at
 from .freedom import free_parts, zero_is_a_solution
@@ -91,14 +91,13 @@ def judge(state: State, tol: float | None, ending: str, detail: str = "") -> tup
             "residual measurably, so its error has no bound. Add a condition, data or a Penalty. "
             "If the solution is only very sensitive, as in growth or chaos, shorten the interval."
         )
-    jump = None
-    if estimate.meets(tol) and not (jump := _roughness(state)):
-        return (
-            ("misfit", misfit) if (misfit := misfit_verdict(state, tol)) else ("converged", figure)
-        )
+    fault = None
+    if estimate.meets(tol) and not (fault := _hidden_fault(state, tol)):
+        misfit = misfit_verdict(state, tol)
+        return ("misfit", misfit) if misfit else ("converged", figure)
     parts = [REASONS.get(ending, ""), detail, figure]
-    if jump:
-        parts.append(f"But no residual can see this, so make the network smooth: {jump}")
+    if fault:
+        parts.append(f"But the estimate cannot see this: {fault.rstrip('.')}.")
         return "unconverged", " ".join(filter(None, parts))
     if estimate.explained < TRUSTED_SHARE:
         parts.append("It explains little of the residual, so it is only an order of magnitude.")
@@ -110,12 +109,14 @@ def judge(state: State, tol: float | None, ending: str, detail: str = "") -> tup
     return ending, " ".join(filter(None, parts))
 
 
-def _roughness(state: State) -> str | None:
-    """Training may have opened a jump or a kink in a user's network."""
+def _hidden_fault(state: State, tol: float) -> str | None:
+    """A jump or a kink that training opened in a user's network, or a quadrature too coarse."""
     try:
-        return check_smoothness(state.setup, state.model)
+        if jump := check_smoothness(state.setup, state.model):
+            return f"{jump}. Make it continuous"
     except ProblemError as error:
         return str(error)
+    return nonlocal_error(state.setup, state.model, tol)
 
 
 def _advice(state: State, tol: float) -> str:

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ProblemError
-from ..evaluation import _gather, _require
+from ..evaluation import gather_points, require_coordinates
 from ..lowering import blame
 from ..problem import Problem
 from .evolution import Evolution
@@ -66,11 +65,5 @@ class Reference:
 
 def _points(problem: Problem, coordinates: dict[str, Any]) -> tuple[np.ndarray, tuple[int, ...]]:
     """As a solution does, but with advice that suits a reference."""
-    _require(problem.domain, coordinates, range(len(problem.inputs)))
-    try:
-        return _gather(problem, coordinates, list(problem.axes))
-    except ProblemError as error:
-        message = str(error).replace(
-            "call solution.network to extrapolate", "extend it with until="
-        )
-        raise ProblemError(message) from None
+    require_coordinates(problem.domain, coordinates, range(len(problem.inputs)))
+    return gather_points(problem, coordinates, list(problem.axes), "extend it with until=")

@@ -19,7 +19,7 @@ from .linearised import Linearised
 from .moves import DIRECTIONS, field_moves, modulo, sample, unknown_moves
 from .uncertainty import Uncertainty, from_noise
 
-PROBES, MOST_SLACK = DIRECTIONS - 2, 1e3
+PROBES = DIRECTIONS - 2
 TRUSTED_SHARE = 0.25  # of the residual, that the step must remove to be taken at its word
 NEARLY_CONSTANT, CONSTANT_SPREAD = 1e-4, 0.1  # of a field's scale
 
@@ -30,7 +30,7 @@ class Estimate:
 
     errors: dict[str, float]  # root mean square
     spreads: dict[str, float]  # what an error is measured against
-    slack: dict[str, float]  # spreads moved, per unit of residual, by what the step cannot see
+    slack: dict[str, float]  # over 1 if changes that the step cannot see move it freely
     explained: float  # the share of the loss that the step removes
     means: np.ndarray  # by output
     deviations: np.ndarray
@@ -55,7 +55,7 @@ class Estimate:
     @property
     def loose(self) -> list[str]:
         """What can change at next to no cost in residual, so that nothing bounds its error."""
-        return [name for name, slack in self.slack.items() if slack > MOST_SLACK]
+        return [name for name, slack in self.slack.items() if slack > 1]
 
     @property
     def is_bent(self) -> bool:
@@ -115,7 +115,8 @@ def estimate_error(
         constant = (unresolved and is_solved) or spread < 1e-12 * scale
         spreads[name] = CONSTANT_SPREAD * scale if constant else spread
         pulls.append(float(moves[1]) / spreads[name])
-        slack[name] = _norm(moves[2:]) / math.sqrt(PROBES) / max(spread, CONSTANT_SPREAD * scale)
+        blind = _norm(moves[2:]) / math.sqrt(PROBES) / max(spread, CONSTANT_SPREAD * scale)
+        slack[name] = blind / system.greatest_gain
 
     for name, columns in setup.problem.columns.items():
         i = columns.ravel()

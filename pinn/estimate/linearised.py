@@ -57,6 +57,14 @@ class Linearised:
             dampings = DAMPING[setup.dtype] * self._model.trace * 10.0 ** np.arange(6)
             self._damping = next(filter(self._model.factor, dampings.tolist()), math.nan)
 
+    @property
+    def greatest_gain(self) -> float:
+        """Spreads moved per unit of residual, past which a change counts as free.
+
+        A free change is held by damping alone, and has a gain near 0.03 / √damping.
+        """
+        return float(np.clip(2e-3 / math.sqrt(self._damping), 300, 1e4))
+
     def _trimmed(self, jacobian: Any, live: np.ndarray) -> Any:
         if len(self.kept) < self._vector.size:
             jacobian = np.asarray(jacobian).take(self.kept, axis=1)

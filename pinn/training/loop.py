@@ -1,5 +1,6 @@
 """Rounds of training, until the estimate meets the tolerance or something else ends them."""
 
+import contextlib
 import dataclasses
 import math
 import time
@@ -9,12 +10,28 @@ import numpy as np
 
 from ..checks import first_bad_point
 from ..log import Log
+from ..model import Model
 from ..optimizers import GaussNewton, Limit, Stage
-from ..state import State, plan_for
+from ..preparation import Setup
+from ..sampling import Plan
+from ..state import State, gradient_plan, plan_for
 from .coach import Coach, levelled
 
 RETREATS = 5
 AIM = 0.5  # of tol, since an estimate has its own error; or else tol itself, twice in a row
+
+
+def plan_of(stage: Stage, setup: Setup, model: Model) -> Plan:
+    assert stage.sampler is not None
+    if isinstance(stage.optimizer, GaussNewton):
+        return plan_for(setup, stage.sampler)
+    return gradient_plan(setup, stage.sampler, model)
+
+
+def _work(state: State) -> float:
+    """Of a Gauss–Newton step, which is mostly its Gram matrix."""
+    rows, weights = state.plan.rows, state.vector.size
+    return float(rows * weights * min(rows, weights))
 
 
 @dataclasses.dataclass
@@ -35,13 +52,15 @@ class Training:
         self._candidate: State | None = self.state  # the least loss since the last estimate
         self._last: State | None = None  # the last with an estimate
         self._last_step = self._met = self._loose = 0
-        self._estimating = 0.0  # seconds, kept back from the time limit
+        self._estimating = self._pace = 0.0  # seconds for an estimate, and per unit of `_work`
 
     def run(self, stages: Sequence[Stage]) -> str:
         """Returns why it ended."""
         self.log.note(0, self.state)
         try:
             for stage in stages:
+                if stage is not stages[0]:
+                    self._replan(stage)
                 ending = self._run_stage(stage, stage is stages[-1])
                 if ending not in ("stalled", "max_steps") or self.step >= self.max_steps:
                     break
@@ -53,27 +72,33 @@ class Training:
     def result(self) -> State:
         """The best state, with an estimate unless there is no tolerance."""
         if self.tol is not None and self._candidate is not None:
-            self._keep(self._candidate.estimated(self.random))
+            with contextlib.suppress(KeyboardInterrupt):
+                self._keep(self._candidate.estimated(self.random))
         return self._best or self._candidate or self.state
 
+    def _replan(self, stage: Stage) -> None:
+        setup, model = self.state.setup, self.state.model
+        plan = dataclasses.replace(
+            plan_of(stage, setup, model), densities=self.state.plan.densities
+        )
+        self.state = State.of(setup, model, plan, self.random)
+
     def _run_stage(self, stage: Stage, is_last: bool) -> str:
-        assert stage.sampler is not None
-        if stage.sampler != self.state.plan.sampler:
-            plan = plan_for(self.state.setup, stage.sampler)
-            plan = dataclasses.replace(plan, densities=self.state.plan.densities)
-            self.state = State.of(self.state.setup, self.state.model, plan, self.random)
         end = min(self.max_steps, self.step + (stage.steps or math.inf))
         newton = isinstance(stage.optimizer, GaussNewton)
         # A schedule may gain late, so given steps are all taken.
         gives_up = (self.tol is not None or not is_last) and (newton or end == math.inf)
         trainer, coach = stage.optimizer.start(self.random), Coach(self.random, self.may_restart)
-        retreats = 0
+        retreats = 0.0
         while self.step < end:
-            limit = Limit(int(min(end - self.step, 2**30)), self.deadline - self._estimating)
+            # Time is kept back for the step under way and for the last estimate.
+            reserve = 3 * self._pace * _work(self.state) if newton else self._estimating
+            limit = Limit(int(min(end - self.step, 2**30)), self.deadline - reserve)
             if limit.seconds <= 0:
                 return "max_time"
-            before, starts = self.state, coach.starts
+            before, starts, running = self.state, coach.starts, self.log.times["run_time"]
             done = trainer.advance(before.evaluator, before.vector, limit)
+            self._pace = (self.log.times["run_time"] - running) / done.steps / _work(before)
             self.step += done.steps
             state = before.moved(done.vector, self.random, done.evidence)
             if not np.isfinite([state.loss, done.loss]).all():
@@ -83,6 +108,7 @@ class Training:
                 self.state = before if before.plan.horizon else self._candidate or before
                 trainer.retreat()
                 continue
+            retreats = max(retreats - 0.25, 0)
             self.state = state = self._assessed(state, newton)
             self.log.note(self.step, state)
             coach.observe(state, done)
