@@ -27,8 +27,14 @@ def measure(name):
         for tol, steps in RUNS:
             options = truth.settings(case) | {"tol": tol, "max_steps": steps, "max_time": SECONDS}
             solution = pinn.solve(case.problem, seed=seed, **options)
-            error = truth.over_spread(solution, truth.errors(solution, points, exact))
-            figures = {"tol": tol, "error": error, "estimate": solution.error_estimate}
+            # What the problem does not fix has no true error, unless only a constant is free.
+            loose = [name for name, what in solution.undetermined.items() if "added" not in what]
+            rows = truth.errors(
+                solution, points, {n: v for n, v in exact.items() if n not in loose}
+            )
+            rows = rows or truth.errors(solution, points, exact)
+            estimate = max(solution.error_estimates[name] for name in rows)
+            figures = {"tol": tol, "error": truth.over_spread(solution, rows), "estimate": estimate}
             results.append({"name": name, "seed": seed, "status": solution.status} | figures)
     return results
 

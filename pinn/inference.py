@@ -67,12 +67,21 @@ def misfit_verdict(state: State, tol: float) -> str | None:
         values = tags[live, column]
         share = misfit / (values.std() or np.abs(values).max() or np.inf)
         residuals = state.survey.residuals[g][..., column].ravel()[live]
-        if share < 10 * tol or is_regularised:
+        if share < 10 * max(tol, min(state.estimate.worst, 0.03)) or state.estimate.worst > 1:
+            continue
+        # A penalty smooths on purpose, so with one only a gross misfit counts.
+        if is_regularised and share < GROSS_MISFIT:
             continue
         if misfit > softness.stated[row] * (1.2 + 4 / np.sqrt(2 * count)):
             cause = f"is {misfit / softness.stated[row]:.1f} times the stated noise"
-        elif _likeness(state, points[live], residuals) > max(0.5, 4 / np.sqrt(count)):
+        elif _likeness(state, points[live], residuals) > max(0.5, np.tanh(4 / np.sqrt(count))):
             cause = "is alike at neighbouring points, which independent noise is not"
+        elif share > 0.8 and np.isnan(softness.stated[row]) and values.std():
+            warn(
+                f"{groups[g].names[0]}: the fit explains almost none of the data's variation. "
+                "Check the model, or state noise= if the data are that noisy."
+            )
+            continue
         else:
             continue
         message = (
@@ -84,6 +93,19 @@ def misfit_verdict(state: State, tol: float) -> str | None:
             return message
         warn(message)
     return None
+
+
+def warn_of_bounds(state: State) -> None:
+    assert state.estimate is not None
+    for name, unknown in state.setup.problem.unknowns.items():
+        value, spread = np.asarray(state.model.parameters[name]), state.estimate.spreads[name]
+        for bound in unknown.bounds or ():
+            size = np.abs(value) if value.ndim else spread
+            if bound is not None and np.any(np.abs(value - bound) <= 1e-3 * size):
+                warn(
+                    f"{name} has ended on its bound, {bound:g}, so its standard error means "
+                    "little and the best fit may lie beyond. Widen the bounds, or check the model."
+                )
 
 
 def _likeness(state: State, points: np.ndarray, residuals: np.ndarray) -> float:

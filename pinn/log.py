@@ -62,7 +62,7 @@ class Log:
 
     def _show(self, step: int, loss: float) -> None:
         """The bar is at the nearest of the ends: the tolerance, in digits, or a budget."""
-        shares = [self.elapsed / self._seconds, step / self._steps]
+        shares = [self.elapsed / self._seconds, step / max(self._steps, 1)]
         text = f"step {step}, loss {loss:.1e}"
         if self._tol is not None and self._error < math.inf:
             text += f", estimated error {self._error:.1e}"

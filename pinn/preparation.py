@@ -41,6 +41,11 @@ class Setup:
                 system = lower(problem, built_in)
         return cls(problem, dtype, plans, system, probe, find_scales(probe), Softness.of(system))
 
+    @property
+    def owns(self) -> list[bool]:
+        """For each network, whether the solver chose it, and so may replace or widen it."""
+        return [plan.source is None for plan in self.blueprints]
+
     def objective(self) -> Objective:
         groups, terms = self.system.groups, self.problem.terms
         chosen = np.sqrt([terms[name].weight for group in groups for name in group.rows])

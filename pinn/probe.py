@@ -29,7 +29,7 @@ class Probe:
 
     def __init__(self, problem: Problem, groups: Sequence[Group]) -> None:
         self.problem, self.groups = problem, tuple(groups)
-        self.samples = [group.region.spread(POINTS, len(problem.inputs)) for group in groups]
+        self.samples = [_sample(group, len(problem.inputs)) for group in groups]
         self._layout = Layout.of(problem)
         random = np.random.default_rng(0)
         self.patterns = [self._pattern(group, random) for group in groups]
@@ -82,6 +82,18 @@ class Probe:
 def jacobian(expression: Expression) -> Any:
     """By the jet. In forward mode the cost would go as the square of the size of a batch."""
     return jax.jacrev if expression.count > len(expression.sites) else jax.jacfwd
+
+
+def _sample(group: Group, dimension: int) -> tuple[np.ndarray, np.ndarray]:
+    """Even points; of data, an equal share for each column, however few its values."""
+    if group.kind != "data":
+        return group.region.spread(POINTS, dimension)
+    points, tags = group.region.spread(group.region.count or 0, dimension)
+    present = [np.flatnonzero(column) for column in tags[:, len(group.rows) :].T]
+    shares = (np.arange(POINTS) + 0.5) / POINTS
+    rows = np.array([where[(shares * len(where)).astype(int)] for where in present])
+    chosen = rows[np.arange(POINTS) % len(rows), np.arange(POINTS)]
+    return points[chosen], tags[chosen]
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2), compiler_options=QUICK_COMPILE)

@@ -95,7 +95,9 @@ def balancing_scale(probe: Probe, scales: Scales, output: int) -> float:
     """The least variation at which an output matters beside the others; infinite if none."""
     with np.errstate(all="ignore"):
         balance = _Balance(probe, _structure(probe), scales.offset, scales.parameters)
-        return min(balance.driven(output, scales.scale), default=np.inf)
+        kinds, others = ("interior", "boundary", "section"), scales.scale
+        answers = balance.answers(output, others, kinds, others, balance.residuals(0 * others))
+        return min((answer for answer in answers if answer > 0), default=np.inf)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,14 +111,22 @@ class _Balance:
         return [r.residual for r in self.probe(self.probe.jets(self.offset, scale), self.values)]
 
     def answers(
-        self, output: int, others: np.ndarray, kinds: tuple[str, ...], drivers: np.ndarray
+        self,
+        output: int,
+        others: np.ndarray,
+        kinds: tuple[str, ...],
+        drivers: np.ndarray,
+        ignored: list[np.ndarray] | None = None,
     ) -> list[float]:
         """For each row that the output enters, the variation that offsets the rest of the row.
 
-        The other outputs vary by `others` in what multiplies it, and by `drivers` in that rest.
+        The other outputs vary by `others` in what multiplies it, and by `drivers` in that rest,
+        of which a part may be `ignored`.
         """
         alone = np.arange(len(others)) == output
         base, rest = (self.residuals(np.where(alone, 0, scale)) for scale in (others, drivers))
+
+        rest = rest if ignored is None else [a - b for a, b in zip(rest, ignored, strict=True)]
 
         def change(g: int, row: int, size: float) -> float:
             return _rms(self.residuals(np.where(alone, size, others))[g][:, row] - base[g][:, row])

@@ -14,6 +14,8 @@ from .lowering import System
 from .lowering.observations import stated_noise
 from .objective import Objective
 
+LIGHTEST = 3e-3  # of the most precise data's weight; any less and the rest would be lost
+
 
 @dataclasses.dataclass(frozen=True)
 class Softness:
@@ -45,21 +47,18 @@ class Softness:
         return np.where(np.isnan(self.stated), estimated, self.stated)
 
     def applied(self, objective: Objective, chosen: np.ndarray) -> Objective:
-        """Each observation counts by its own noise, but no more than an equation does.
+        """The most precise data get the `level`, and others less, by their noise.
 
         `chosen` is the user's own factor in each row's weight.
         """
-        if self.level == 1:
+        if not self.soft.any():
             return objective
         weights = np.concatenate(objective.weights)
-        share = np.where(self.observed > 0, weights / chosen * self.noise, 0)
-        share /= np.sqrt(np.maximum(self.points, 1))
-        factors = self.level * share.max() / np.where(share > 0, share, np.inf)
-        factors = np.where(
-            share > 0, np.minimum(factors, 1), np.where(self.observed > 0, 1, self.level)
-        )
-        weights = (weights * np.where(self.soft, factors, 1)).astype(weights.dtype)
+        noise = weights / chosen * self.noise / np.sqrt(np.maximum(self.points, 1))
+        factors = np.where(self.soft, self.level, 1.0)
+        if (noisy := (self.observed > 0) & (noise > 0)).any():
+            best = max(noise[noisy].min(), LIGHTEST * noise[noisy].max())
+            factors[noisy] *= np.minimum(best / noise[noisy], 1)
         ends = np.cumsum([len(group) for group in objective.weights])[:-1]
-        return dataclasses.replace(
-            objective, weights=tuple(jax.device_put(np.split(weights, ends)))
-        )
+        parts = np.split((weights * factors).astype(weights.dtype), ends)
+        return dataclasses.replace(objective, weights=tuple(jax.device_put(parts)))

@@ -11,7 +11,8 @@ from .diagnosis import check_gradients
 from .errors import ConvergenceWarning, ProblemError, require_count, require_positive, warn
 from .log import Log
 from .model import Model
-from .optimizers import stages_of
+from .optimizers import GaussNewton, stages_of
+from .optimizers.gauss_newton import check_size
 from .precision import dtype_name, precision
 from .preparation import Setup, set_up
 from .problem import Problem
@@ -69,6 +70,9 @@ def solve(
                 "Use dtype='float64', or raise tol."
             )
         state = State.of(setup, model, plan_of(stages[0], setup, model), random)
+        for stage in stages:
+            if isinstance(stage.optimizer, GaussNewton):
+                check_size(plan_of(stage, setup, model).rows, state.vector.size)
         check_finite(setup, state.survey.sample.batch, state.survey.residuals)
 
         def solution(step: int, state: State, status: str, message: str) -> Solution:

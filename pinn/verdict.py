@@ -9,8 +9,7 @@ from .checks import check_smoothness, nonlocal_error
 from .errors import ProblemError, warn
 from .estimate import TRUSTED_SHARE, moves_at
 from .freedom import free_parts, zero_is_a_solution
-from .inference import error_bars, misfit_verdict, noise_by_term
-from .nn.architectures import Automatic
+from .inference import error_bars, misfit_verdict, noise_by_term, warn_of_bounds
 from .state import State
 
 FLOAT32_REACH = 1e-5
@@ -23,7 +22,6 @@ REASONS = {
     "interrupted": "Interrupted; this is the best state so far.",
     "stopped": "A callback stopped the solve.",
     "finished": "The budget was used. With tol=None the error is not estimated.",
-    "running": "The solve is still running.",
     "unconverged": "",
 }
 ADVICE = {
@@ -91,11 +89,13 @@ def judge(state: State, tol: float | None, ending: str, detail: str = "") -> tup
             "residual measurably, so its error has no bound. Add a condition, data or a Penalty. "
             "If the solution is only very sensitive, as in growth or chaos, shorten the interval."
         )
-    fault = None
+    fault, misfit = None, misfit_verdict(state, tol)
+    warn_of_bounds(state)
     if estimate.meets(tol) and not (fault := _hidden_fault(state, tol)):
-        misfit = misfit_verdict(state, tol)
         return ("misfit", misfit) if misfit else ("converged", figure)
-    parts = [REASONS.get(ending, ""), detail, figure]
+    if misfit and ending == "stalled":
+        return "misfit", misfit
+    parts = [REASONS.get(ending, ""), detail, figure, misfit or ""]
     if fault:
         parts.append(f"But the estimate cannot see this: {fault.rstrip('.')}.")
         return "unconverged", " ".join(filter(None, parts))
@@ -127,7 +127,7 @@ def _advice(state: State, tol: float) -> str:
     if np.sqrt(state.firm_loss) < 1e5 * np.finfo(state.vector.dtype).eps:
         return "The residual is near rounding error. Raise tol."
     check = "Check that the terms agree with each other there, and that the solution is smooth."
-    if all(Automatic.made(network) for network in state.model.networks.values()):
+    if all(state.setup.owns):
         return f"{check} Or give Field(guess=...), or approach a hard parameter with start=."
     return f"Try a larger network, or the default network and optimiser. {check}"
 

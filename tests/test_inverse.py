@@ -8,6 +8,8 @@ from cases import solve
 
 import pinn
 from pinn import d
+from pinn.freedom import free_parts
+from pinn.preparation import set_up
 
 TIMES = np.linspace(0, 4, 40)
 NOISE = 0.03 * np.random.default_rng(0).normal(size=40)
@@ -88,3 +90,54 @@ def test_a_penalty_picks_among_the_solutions_without_bending_the_equation():
     )
     solution, times = solve(problem, tol=1e-2, max_steps=150), jnp.linspace(0, 1, 50)
     assert np.std(solution(t=times)["push"] - (6 - 12 * times)) < 1e-2 * 3.5
+
+
+def test_each_entry_of_an_array_is_judged_by_its_own_size():
+    problem = pinn.Problem(
+        pinn.Time(t=(0, 4)),
+        fields=["u"],
+        equations=lambda u, t, k: d(u, t) + k[1] * k[2] * (u - k[0] / 1e5),
+        conditions=pinn.Data(t=TIMES, u=cooling(TIMES, 3, 1, 2)),
+        parameters={"k": pinn.Unknown([1e5, 1.0, 3.0])},
+    )
+    with pytest.warns(pinn.ConvergenceWarning, match="cannot tell k apart"):
+        assert solve(problem).status == "undetermined"
+
+
+def test_an_unknown_that_is_zero_converges():
+    solution = solve(problem_of(cooling(TIMES, 3, 1, 0), rate=100.0), tol=1e-7)
+    assert solution.converged and abs(solution.parameters["ambient"]) < 1e-7
+
+
+def test_an_unknown_on_its_bound_warns():
+    usual = problem_of(cooling(TIMES, 3, 1, 2) + NOISE, noise=0.03)
+    parameters = usual.parameters | {"rate": pinn.Unknown(0.5, bounds=(0, 0.9))}
+    problem = pinn.Problem(
+        usual.domain, usual.fields, usual.equations, usual.conditions, parameters
+    )
+    with pytest.warns(pinn.ProblemWarning, match="rate has ended on its bound, 0.9"):
+        solve(problem, tol=1e-2, max_steps=60)
+
+
+def test_sets_of_data_count_by_their_noise():
+    noise = np.where(np.arange(40) % 2, 3e-4, 0.03)
+    values = cooling(TIMES, 3, 1, 2) + NOISE / 0.03 * noise
+    best, covariance = scipy.optimize.curve_fit(cooling, TIMES, values, (3, 1, 2), noise, True)
+    usual = problem_of(values, rate=3.0)
+    sets = [pinn.Data(t=TIMES[k::2], u=values[k::2], noise=noise[k]) for k in (0, 1)]
+    solution = solve(pinn.Problem(usual.domain, "u", usual.equations, sets, usual.parameters))
+    assert solution.parameters["rate"] == pytest.approx(best[1], rel=1e-4)
+    assert solution.standard_errors["rate"] == pytest.approx(covariance[1, 1] ** 0.5, rel=0.05)
+
+
+def test_one_value_among_thousands_of_rows_fixes_its_field():
+    xs = np.linspace(0, 1, 3000)
+    tap = np.where(np.arange(3000) == 1, 5e-6, np.nan)
+    problem = pinn.Problem(
+        pinn.Box(x=(0, 1)),
+        fields=["u", "p"],
+        equations=lambda u, p, x: [d(u, x, x) - 2, 1e6 * d(p, x) - u],
+        conditions=pinn.Data(x=xs, u=xs**2, p=tap),
+    )
+    setup = set_up(problem, None, "float64")
+    assert setup.scales.offset[1] == pytest.approx(5e-6) and not free_parts(setup)

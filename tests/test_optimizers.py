@@ -50,9 +50,12 @@ def test_stages_run_in_order_and_each_improves_on_the_last():
 def test_a_nan_never_reaches_the_result():
     problem = pinn.Problem(
         pinn.Box(x=(0, 1)),
-        fields=["u"],
-        equations=[pinn.Equation(lambda u, x: d(u, x) - 2 * jnp.sqrt(u), name="root")],
-        conditions=[pinn.Dirichlet("x_min", u=1.0)],
+        fields=["u", "v"],
+        equations=[
+            lambda u, v, x: d(v, x) - u,
+            pinn.Equation(lambda u, x: d(u, x) - 2 * jnp.sqrt(u) / jnp.sqrt(9 - u), name="root"),
+        ],
+        conditions=[pinn.Dirichlet("x_min", u=1.0, v=0.0)],
     )
     network = pinn.nn.MLP(4, 1)
     with pytest.warns(pinn.ConvergenceWarning, match="NaN"):

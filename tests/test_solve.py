@@ -89,6 +89,10 @@ def test_the_progress_bar_shows_the_estimate(capsys):
     assert "100%" in (shown := capsys.readouterr().err) and "estimated error" in shown
 
 
+def test_no_steps_only_judges_the_start():
+    assert pinn.solve(sagging(), start=solve(sagging()), max_steps=0).converged
+
+
 def test_start_steps_a_parameter_without_compiling():
     first = solve(sagging(2.0))
     with compilations() as compiled:
@@ -132,7 +136,7 @@ def test_a_guess_picks_the_branch():
         ({"start": 1}, "start must be a Solution"),
         ({"callbacks": [1]}, "callbacks must be functions"),
         ({"seed": -1}, "seed must be"),
-        ({"network": pinn.nn.MLP(600, 2)}, "past the limit"),
+        ({"network": pinn.nn.MLP(600, 2), "optimizer": [optax.sgd(1), None]}, "past the limit"),
     ],
 )
 def test_bad_options_are_refused(options, message):

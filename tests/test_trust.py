@@ -10,10 +10,11 @@ from pinn import d
 from pinn.estimate import linearised
 from pinn.freedom import CONSTANT, FUNCTION_OF_TIME, free_parts
 from pinn.preparation import set_up
-from pinn.sampling import Adaptive
+from pinn.sampling import Adaptive, Evidence
 from pinn.scaling import Scales
 from pinn.state import State, plan_for
 from pinn.training import remodelling
+from pinn.training.loop import Training
 from problems import kovasznay, potential, standing_wave, taylor_green
 
 LINE = pinn.Box(x=(0, 1))
@@ -121,3 +122,43 @@ def test_widening_and_rescaling_keep_the_fields():
     assert wider.vector.size > 1.5 * state.vector.size and wider.plan.rows > state.plan.rows
     for changed in (wider, rescaled):
         assert np.allclose(changed.model([0.3]), state.model([0.3]), rtol=1e-12, atol=0)
+
+
+def test_a_field_that_is_zero_everywhere_converges_beside_one_that_is_not():
+    problem = pinn.Problem(
+        LINE,
+        fields=["u", "v"],
+        equations=lambda u, v, x: [d(u, x, x) + v - 2, d(v, x, x) - v * u],
+        conditions=pinn.Dirichlet(u=0.0, v=0.0),
+    )
+    solution = solve(problem, tol=1e-6)
+    assert solution.converged and not solution.undetermined
+    assert np.std(solution(x=XS)["v"]) < 1e-6 * solution.stats["spreads"]["v"] < 1e-6
+
+
+def test_an_estimate_that_later_points_refute_is_not_kept():
+    """The first points miss a thin source, and later ones find it."""
+
+    def equation(u, x):
+        needle = jnp.exp(-(((x - 0.37) / 1e-5) ** 2)) / (1e-5 * np.sqrt(np.pi))
+        return d(u, x, x) + np.pi**2 * jnp.sin(np.pi * x) + needle
+
+    random = np.random.default_rng(0)
+    setup = set_up(pinn.Problem(LINE, "u", equation, pinn.Dirichlet(u=0.0)), None, "float64")
+    smooth = solve(
+        pinn.Problem(
+            LINE,
+            "u",
+            lambda u, x: d(u, x, x) + np.pi**2 * jnp.sin(np.pi * x),
+            pinn.Dirichlet(u=0.0),
+        )
+    )
+    blind = State.of(setup, smooth.network, plan_for(setup, Adaptive()), random).estimated(random)
+    assert blind.estimate.meets(1e-4)
+    units = np.c_[np.zeros(999), 0.37 + 1e-5 * random.normal(size=999)]
+    plan = blind.plan.adapted(Evidence([units, None], [np.ones(999), None]))
+    seeing = blind.with_plan(plan).moved(blind.vector, random).estimated(random)
+    training = Training(blind, 1e-4, 0, 0, None, random, False, None)
+    training._keep(blind)
+    training._keep(seeing)
+    assert training.result().estimate.worst > 1e-2

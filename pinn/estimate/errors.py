@@ -7,7 +7,7 @@ estimate. The same factors show whether some change of the fields costs no resid
 
 import dataclasses
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,12 +30,13 @@ class Estimate:
 
     errors: dict[str, float]  # root mean square
     spreads: dict[str, float]  # what an error is measured against
-    slack: dict[str, float]  # over 1 if changes that the step cannot see move it freely
+    loose: list[str]  # what can change at next to no cost in residual, so has no bound on its error
     explained: float  # the share of the loss that the step removes
     means: np.ndarray  # by output
     deviations: np.ndarray
     output_errors: np.ndarray
     scales: np.ndarray  # as assumed, but lowered for a flat output that matters sooner
+    entry_errors: dict[str, np.ndarray]  # of the unknowns
     step: np.ndarray
     pull: float  # the worst relative error that comes of soft rows pulling at the equations
     uncertainty: Uncertainty | None  # from noise in data
@@ -53,11 +54,6 @@ class Estimate:
         return max(error / other.spreads[name] for name, error in self.errors.items())
 
     @property
-    def loose(self) -> list[str]:
-        """What can change at next to no cost in residual, so that nothing bounds its error."""
-        return [name for name, slack in self.slack.items() if slack > 1]
-
-    @property
     def is_bent(self) -> bool:
         """Whether most of the error is the soft rows' doing."""
         return self.pull > 0.7 * self.worst
@@ -70,7 +66,8 @@ class Estimate:
 
     def meets(self, tol: float) -> bool:
         """A step that explains little must pass with a margin."""
-        return self.worst <= tol * min(1.0, self.explained / TRUSTED_SHARE) and not self.loose
+        margin = min(1.0, max(0.1, self.explained / TRUSTED_SHARE))
+        return self.worst <= tol * margin and not self.loose
 
 
 @np.errstate(all="ignore")  # a failed factorisation gives an infinite estimate
@@ -101,38 +98,67 @@ def estimate_error(
     values, changes = modulo(values, free, levels), modulo(changes, free, levels)
     deviations, sizes = values.std(axis=0), np.sqrt(np.mean(changes**2, axis=1))
 
-    errors, spreads, slack, pulls = {}, {}, {}, []
+    output_errors = np.hypot(sizes[0], sizes[1])
+    scales = _scales_as_found(setup, means, deviations, output_errors)
     # A field that is flat only because the network has not found its detail leaves a residual.
     is_solved = _norm(system.residuals[~system.soft]) < 10 * NEARLY_CONSTANT
-    scales = _scales_as_found(setup, means, deviations, np.hypot(sizes[0], sizes[1]))
     rounding = float(np.finfo(vector.dtype).eps) / 2
 
-    def note(name: str, moves: np.ndarray, size: Any, spread: Any, scale: Any) -> None:
+    def measure(moves: np.ndarray, size: Any, spread: Any, scale: Any) -> _Measure:
         """`moves` is [direction, component]."""
         moves, spread, scale = np.linalg.norm(moves, axis=1), _norm(spread), _norm(scale)
-        errors[name] = float(np.nan_to_num(_norm([*moves[:2], rounding * _norm(size)]), nan=np.inf))
-        unresolved = spread < min(3 * errors[name], NEARLY_CONSTANT * scale)
-        constant = (unresolved and is_solved) or spread < 1e-12 * scale
-        spreads[name] = CONSTANT_SPREAD * scale if constant else spread
-        pulls.append(float(moves[1]) / spreads[name])
+        error = float(np.nan_to_num(_norm([*moves[:2], rounding * _norm(size)]), nan=np.inf))
         blind = _norm(moves[2:]) / math.sqrt(PROBES) / max(spread, CONSTANT_SPREAD * scale)
-        slack[name] = blind / system.greatest_gain
+        unresolved = spread < min(3 * error, NEARLY_CONSTANT * scale)
+        if (unresolved and is_solved) or spread < 1e-12 * scale:
+            spread = CONSTANT_SPREAD * scale
+        return _Measure(error, spread, float(moves[1]) / spread, blind / system.greatest_gain)
 
+    measures, entry_errors = {}, {}
     for name, columns in setup.problem.columns.items():
         i = columns.ravel()
-        size = np.hypot(means[i], deviations[i])
-        note(name, sizes[:, i], size, deviations[i], scales[i])
+        measures[name] = measure(
+            sizes[:, i], np.hypot(means, deviations)[i], deviations[i], scales[i]
+        )
     if setup.problem.unknowns:
         found, shifts = unknown_moves(evaluator.skeleton, vector, directions)
-        for name in setup.problem.unknowns:
-            moves = np.asarray(shifts[name], float).reshape(len(directions), -1)
-            note(name, moves, found[name], found[name], setup.scales.unknowns[name])
-    noisy = setup.softness.observed.any()
-    uncertainty = (
-        from_noise(setup, evaluator.skeleton, vector, system, left, random) if noisy else None
+    for name in setup.problem.unknowns:
+        moves = np.asarray(shifts[name], float).reshape(len(directions), -1, 1).swapaxes(0, 1)
+        value, scale = np.asarray(found[name]), np.ravel(setup.scales.unknowns[name])
+        entries = list(map(measure, moves, value.ravel(), value.ravel(), scale))
+        measures[name] = _worst(entries)
+        entry_errors[name] = np.reshape([entry.error for entry in entries], value.shape)
+    uncertainty = None
+    if setup.softness.observed.any():
+        uncertainty = from_noise(setup, evaluator.skeleton, vector, system, left, random)
+    return Estimate(
+        errors={name: each.error for name, each in measures.items()},
+        spreads={name: each.spread for name, each in measures.items()},
+        loose=[name for name, each in measures.items() if each.slack > 1],
+        explained=explained,
+        means=means,
+        deviations=deviations,
+        output_errors=output_errors,
+        scales=scales,
+        entry_errors=entry_errors,
+        step=step,
+        pull=max(each.pull for each in measures.values()),
+        uncertainty=uncertainty,
     )
-    by_output = means, deviations, np.hypot(sizes[0], sizes[1]), scales
-    return Estimate(errors, spreads, slack, explained, *by_output, step, max(pulls), uncertainty)
+
+
+class _Measure(NamedTuple):
+    error: float
+    spread: float
+    pull: float  # relative
+    slack: float  # over 1 if changes that the step cannot see move it freely
+
+
+def _worst(entries: list[_Measure]) -> _Measure:
+    """An array's entries may differ in size, so its error is the worst of their relative ones."""
+    errors, spreads, pulls, slacks = np.transpose(entries)
+    spread = _norm(spreads)
+    return _Measure(float(np.max(errors / spreads)) * spread, spread, max(pulls), max(slacks))
 
 
 def _scales_as_found(

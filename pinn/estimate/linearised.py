@@ -14,13 +14,14 @@ from ..preparation import Setup
 from ..sampling import Adaptive, Plan, blocks_of
 
 DAMPING = {"float64": 1e-15, "float32": 1e-13}  # of the trace of JᵀJ
+MOST_ENTRIES = 2**26  # of the Jacobian, where fewer points would do
 COLUMNS = 1500  # past this many weights, a random choice of them spans the step
 
 
 def fresh_plan(plan: Plan, weights: int) -> Plan:
     """The points for an estimate: twice those trained on, and enough to pin every column."""
     columns = _columns(plan, weights)
-    rows = np.clip(2 * plan.equation_rows, max(3 * columns, 3000), max(12 * columns, 6000))
+    rows = max(min(2 * plan.equation_rows, MOST_ENTRIES / columns), 3 * columns, 3000)
     return dataclasses.replace(plan, sampler=Adaptive()).with_equation_rows(rows)
 
 

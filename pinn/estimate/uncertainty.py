@@ -58,6 +58,10 @@ def from_noise(
         for column, slope in _entries(setup, skeleton, vector)
     ]
     covariance = np.inner(effects, effects) if effects else np.zeros((0, 0))
+    if (
+        np.isnan(softness.stated) & (softness.observed > 0) & (softness.observed - used < 0.5)
+    ).any():
+        covariance = covariance * np.nan  # the fit uses up every observation, so hides the noise
     changes = replicas(noise, REPLICAS)[0]
     sizes = _sizes(setup, skeleton, vector, changes[:DIRECTIONS], np.diag(covariance))
     return Uncertainty(misfit, noise, covariance, changes, sizes)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import ProblemError, require_positive
 from ..evaluator import Evaluator
+from ..horizon import Horizon
 from ..least_squares import LeastSquares, least_squares
 from ..objective import Block
 from ..sampling import Evidence, blocks_of, host_uniforms
@@ -38,6 +39,7 @@ class _Trainer(Trainer):
         self._damping, self._random = damping, random
         self._blocks: list[Block] = []
         self._age = 0  # of the points, in steps
+        self._horizon: Horizon | None = None
 
     def retreat(self) -> None:
         self._damping *= 1e3
@@ -45,7 +47,8 @@ class _Trainer(Trainer):
 
     def advance(self, evaluator: Evaluator, vector: np.ndarray, limit: Limit) -> Round:
         plan = evaluator.plan
-        _check_size(plan.rows, vector.size)
+        if plan.horizon != self._horizon:
+            self._blocks, self._horizon = [], plan.horizon
         with np.errstate(all="ignore"):  # a trial step may overflow, and is then rejected
             for steps in range(1, min(ROUND, limit.steps) + 1):
                 if len(self._blocks) != plan.blocks or self._age >= plan.sampler.period(ROUND):
@@ -121,7 +124,7 @@ def _bent_step(model: LeastSquares, residuals: Any, rows: Any, firm: Any) -> tup
     return change, loss
 
 
-def _check_size(rows: int, weights: int) -> None:
+def check_size(rows: int, weights: int) -> None:
     if rows * weights > MOST_ENTRIES:
         raise ProblemError(
             f"GaussNewton: {rows:,} residuals and {weights:,} weights make a Jacobian past the "

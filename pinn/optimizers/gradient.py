@@ -143,7 +143,10 @@ def _run(
         updates, state = transformation.update(
             slopes, carry.state, carry.arrays, value=loss, grad=slopes, value_fn=loss_of
         )
-        arrays = optax.apply_updates(carry.arrays, [length * update for update in updates])
-        return _Carry(arrays, state, carry.batch, loss)
+        updates = updates if method.searches else [length * update for update in updates]
+        # After a NaN the weights stay as they were, so that they show which term caused it.
+        loss = loss + 0 * (carry.loss + sum(update.sum() for update in updates))
+        updates = [jnp.where(jnp.isfinite(loss), update, 0) for update in updates]
+        return _Carry(optax.apply_updates(carry.arrays, updates), state, carry.batch, loss)
 
     return jax.lax.fori_loop(span[0], span[1], step, carry)

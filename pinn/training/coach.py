@@ -54,7 +54,8 @@ class Coach:
         self.totals.append(math.sqrt(state.loss))
         self.residuals.append(math.sqrt(state.firm_loss))
         self.errors.append(math.inf if state.estimate is None else state.estimate.worst)
-        self.is_below_noise |= state.estimate is not None and state.estimate.is_below_noise
+        if state.estimate is not None:
+            self.is_below_noise = state.estimate.is_below_noise
         trained = done.loss - (state.loss - state.firm_loss)
         self.overfits = self.overfits + 1 if state.firm_loss > OVERFIT**2 * trained else 0
 
@@ -110,7 +111,7 @@ class Coach:
         return self._begin(wider(state, 2 * self.architecture.frequency, self.random))
 
     def _fresh_start(self, state: State) -> State | None:
-        own = all(map(Automatic.made, state.model.networks.values()))
+        own = all(state.setup.owns)
         if self.may_march and (march := March.of(state, self.random)):
             self.march, self.may_march, self.may_restart = march, False, False
             return march.start((own and self._restarted(state)) or state)

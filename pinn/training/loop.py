@@ -18,6 +18,7 @@ from ..state import State, gradient_plan, plan_for
 from .coach import Coach, levelled
 
 RETREATS = 5
+REFUTING = 10  # an estimate this much worse than the best has the best looked at again
 AIM = 0.5  # of tol, since an estimate has its own error; or else tol itself, twice in a row
 
 
@@ -26,6 +27,11 @@ def plan_of(stage: Stage, setup: Setup, model: Model) -> Plan:
     if isinstance(stage.optimizer, GaussNewton):
         return plan_for(setup, stage.sampler)
     return gradient_plan(setup, stage.sampler, model)
+
+
+def _error(state: State, yardstick: State) -> float:
+    assert state.estimate is not None and yardstick.estimate is not None
+    return state.estimate.against(yardstick.estimate)
 
 
 def _work(state: State) -> float:
@@ -89,13 +95,14 @@ class Training:
         # A schedule may gain late, so given steps are all taken.
         gives_up = (self.tol is not None or not is_last) and (newton or end == math.inf)
         trainer, coach = stage.optimizer.start(self.random), Coach(self.random, self.may_restart)
-        retreats = 0.0
+        retreats, safest = 0.0, self.state  # where to go back to after a NaN
         while self.step < end:
             # Time is kept back for the step under way and for the last estimate.
             reserve = 3 * self._pace * _work(self.state) if newton else self._estimating
             limit = Limit(int(min(end - self.step, 2**30)), self.deadline - reserve)
             if limit.seconds <= 0:
                 return "max_time"
+            safest = self.state if newton or self.state.loss < safest.loss else safest
             before, starts, running = self.state, coach.starts, self.log.times["run_time"]
             done = trainer.advance(before.evaluator, before.vector, limit)
             self._pace = (self.log.times["run_time"] - running) / done.steps / _work(before)
@@ -105,7 +112,7 @@ class Training:
                 self._blame(state)
                 if (retreats := retreats + 1) > RETREATS:
                     return "diverged"
-                self.state = before if before.plan.horizon else self._candidate or before
+                self.state = safest
                 trainer.retreat()
                 continue
             retreats = max(retreats - 0.25, 0)
@@ -161,15 +168,19 @@ class Training:
         return pending or expected < 4 * self.tol or self.step >= self._last_step + 20
 
     def _keep(self, state: State) -> None:
-        assert self.tol is not None
-        new, old = state.estimate, self._best.estimate if self._best else None
-        assert new is not None
-        self._candidate = None
-        if old is None or (new.meets(self.tol), -new.worst) >= (
-            old.meets(self.tol),
-            -old.against(new),
-        ):
-            self._best = state
+        """Remember the better of this and the best state, both of which have estimates."""
+        best, self._candidate = self._best, None
+        if best is not None and REFUTING * _error(best, state) < min(_error(state, state), 1):
+            # The newer points may have found something that the older estimate missed.
+            plan = dataclasses.replace(best.plan, densities=state.plan.densities)
+            again = best.with_plan(plan).moved(best.vector, self.random).estimated(self.random)
+            best = again if _error(again, state) > 2 * _error(best, state) else best
+
+        def rank(each: State) -> tuple[bool, float]:
+            assert each.estimate is not None and self.tol is not None
+            return not each.estimate.meets(self.tol), _error(each, state)
+
+        self._best = min([state, best or state], key=rank)
 
     def _settled(self, state: State) -> str | None:
         if (estimate := state.estimate) is None or self.tol is None or state.plan.horizon:

@@ -1,6 +1,7 @@
 """Changes to a model in the middle of a solve."""
 
 import dataclasses
+import itertools
 from typing import Any
 
 import equinox as eqx
@@ -8,7 +9,7 @@ import numpy as np
 
 from ..assembly import field_units, inferred
 from ..laws import arrays_of
-from ..model import Branch, Model
+from ..model import Branch
 from ..nn.architectures import Automatic, widened
 from ..nn.layers import Dense
 from ..optimizers.gauss_newton import MOST_ENTRIES
@@ -52,28 +53,28 @@ def with_rows(state: State, rows: float) -> State:
 def can_widen(state: State) -> bool:
     weights = WIDENING**2 * state.vector.size
     fits = weights <= MOST_WEIGHTS and weights * state.plan.rows <= MOST_ENTRIES / 2
-    return fits and _width(state.model) > 0
+    return fits and _width(state) > 0
 
 
 def wider(state: State, frequency: float, random: np.random.Generator) -> State:
     """The same fields, from wider networks where they are the solver's own."""
-    width = round(WIDENING * _width(state.model))
+    width = round(WIDENING * _width(state))
     fresh = state.setup.model(random, Automatic(width, frequency=frequency))
     branches = [
-        dataclasses.replace(old, network=widened(old.network, new.network))
-        if Automatic.made(old.network)
-        else old
-        for old, new in zip(state.model.branches, fresh.branches, strict=True)
+        dataclasses.replace(old, network=widened(old.network, new.network)) if own else old
+        for old, new, own in zip(
+            state.model.branches, fresh.branches, state.setup.owns, strict=True
+        )
     ]
     model = dataclasses.replace(state.model, branches=tuple(branches))
     state = State.of(state.setup, model, state.plan, random)
     return with_rows(state, ROWS_PER_WEIGHT * state.vector.size)
 
 
-def _width(model: Model) -> int:
+def _width(state: State) -> int:
     """Of the solver's own networks; zero if there are none."""
-    own = filter(Automatic.made, model.networks.values())
-    return max((len(network.layers[0].weight) for network in own), default=0)
+    own = itertools.compress(state.model.branches, state.setup.owns)
+    return max((len(branch.network.layers[0].weight) for branch in own), default=0)
 
 
 def measured_scales(state: State) -> Scales | None:
@@ -92,14 +93,15 @@ def measured_scales(state: State) -> Scales | None:
     parameters, unknowns = dict(old.parameters), dict(old.unknowns)
     parameters |= {name: arrays_of(law) for name, law in state.model.laws.items()}
     for name, unknown in state.model.unknowns.items():
-        parameters[name] = value = np.asarray(unknown.value, float)
+        value = np.asarray(unknown.value, float)
         bounds = [bound for bound in problem.unknowns[name].bounds or () if bound is not None]
         gap = np.min([np.abs(value - bound) for bound in bounds or [0.0]], axis=0)
-        if estimate.relative[name] < 0.3 and np.all(gap > 0):
-            unknowns[name] = gap if bounds else np.maximum(gap, 0.1 * gap.max())
-            ratios += [unknowns[name] / old.unknowns[name], old.unknowns[name] / unknowns[name]]
-        else:
-            parameters[name] = old.parameters[name]
+        settled = estimate.entry_errors[name] < 0.1 * gap
+        # Without a bound it may be passing through zero, so its scale falls only by steps.
+        size = gap if bounds else np.maximum(gap, old.unknowns[name] / 10)
+        unknowns[name] = np.where(settled, size, old.unknowns[name])
+        parameters[name] = value if np.all(gap > 0) else old.parameters[name]
+        ratios += [unknowns[name] / old.unknowns[name], old.unknowns[name] / unknowns[name]]
     far = max(np.max(ratio) for ratio in ratios) > (2 if state.plan.horizon else MISMATCH)
     return Scales(offset, scale, parameters, unknowns) if far else None
 
