@@ -1,9 +1,12 @@
 """What a problem's terms, by their form, leave free or fail to drive."""
 
+import itertools
+
 import numpy as np
 
 from .geometry import Domain
 from .lowering.system import order_along
+from .nn.architectures import Architecture
 from .preparation import Setup
 
 CONSTANT, FUNCTION_OF_TIME = "an added constant", "an added function of time"
@@ -49,3 +52,69 @@ def zero_is_a_solution(setup: Setup) -> bool:
     with np.errstate(all="ignore"):
         responses = probe(probe.jets(nothing, nothing), setup.scales.parameters)
     return not any(r.residual.any() for r in responses[: len(setup.system.groups)])
+
+
+def bare_order(setup: Setup) -> int:
+    """The equations' highest order across a face that has no condition; zero if none is bare."""
+    problem, groups = setup.problem, setup.system.groups
+    domain, dimension = problem.domain, len(problem.inputs)
+    held = set()
+    for group in groups[1:]:
+        if group.kind in ("boundary", "section"):
+            points = group.region.spread(max(256, 4 * dimension), dimension)[0]
+            for sign, ends in ((-1, domain.lower), (1, domain.upper)):
+                held |= {(axis, sign) for axis in np.flatnonzero((points == ends).any(0)).tolist()}
+    periodic = set.intersection(*problem.periodic.values())
+    return max(
+        (
+            order_along(order, axis, domain.space)
+            for order in groups[0].expression.orders
+            for axis in set(domain.space) - periodic
+            if not {(axis, -1), (axis, 1)} <= held
+        ),
+        default=0,
+    )
+
+
+def free_slopes(setup: Setup) -> list[str]:
+    """The fields in some linear change that no term notices, such as a rigid rotation.
+
+    The estimate finds most freedoms, but not one that a network with a very simple solution
+    cannot make.
+    """
+    problem, probe, scales, free = setup.problem, setup.probe, setup.scales, free_parts(setup)
+    domain, groups = problem.domain, setup.system.groups
+    is_local = all(group.expression.is_local or group.kind == "periodic" for group in groups)
+    # A user's module may have conditions built in.
+    if not is_local or not all(isinstance(b.source, Architecture | None) for b in setup.blueprints):
+        return []
+    changes = [
+        (field, output, axis)
+        for field, columns in problem.columns.items()
+        for output in columns.ravel().tolist()
+        for axis in (None, *sorted(set(problem.axes[field]) - problem.periodic[field]))
+        if output not in free or axis not in (None, *free_axes(domain, free[output]))
+    ]
+    if not changes:
+        return []
+    effects, half = [], (domain.upper - domain.lower) / 2
+    with np.errstate(all="ignore"):
+        responses = probe(probe.jets(scales.offset, scales.scale), scales.parameters)
+        for group, (points, _), response in zip(groups, probe.samples, responses, strict=False):
+            slopes = response.by_jet * probe.units(group, scales.scale)
+            sizes = np.sqrt((slopes**2).sum(axis=(2, 3, 4)))
+            by_order = dict(
+                zip(group.expression.orders, np.moveaxis(slopes.sum(2), 2, 0), strict=True)
+            )
+            nothing, unit = 0 * slopes[:, :, 0, 0], (points - domain.lower) / half - 1
+            value = by_order.get((), nothing)
+            columns = [
+                value[..., i]
+                if axis is None
+                else value[..., i] * unit[:, axis, None] + by_order.get((axis,), nothing)[..., i]
+                for _, i, axis in changes
+            ]
+            effects.append((np.stack(columns, -1) / sizes[..., None]).reshape(-1, len(changes)))
+    _, values, modes = np.linalg.svd(np.nan_to_num(np.concatenate(effects)), full_matrices=False)
+    involved = (np.abs(modes[values < 1e-11]) > 1e-3).any(axis=0)
+    return list(dict.fromkeys(change[0] for change in itertools.compress(changes, involved)))

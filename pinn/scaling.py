@@ -92,12 +92,12 @@ def _constant_roots(probe: Probe, g: int, row: int, output: int) -> np.ndarray:
 
 
 def balancing_scale(probe: Probe, scales: Scales, output: int) -> float:
-    """The least variation at which an output matters beside the others; infinite if none."""
+    """The variation at which an output rivals the others in every row; infinite if in none."""
     with np.errstate(all="ignore"):
         balance = _Balance(probe, _structure(probe), scales.offset, scales.parameters)
         kinds, others = ("interior", "boundary", "section"), scales.scale
         answers = balance.answers(output, others, kinds, others, balance.residuals(0 * others))
-        return min((answer for answer in answers if answer > 0), default=np.inf)
+        return max(answers, default=0.0) or np.inf
 
 
 @dataclasses.dataclass(frozen=True)

@@ -61,19 +61,20 @@ def test_understated_noise_warns():
         solve(problem_of(cooling(TIMES, 3, 1, 2) + NOISE / 3, noise=0.002, rate=1.0))
 
 
-def test_unknowns_that_enter_only_as_a_product_are_named():
+@pytest.mark.parametrize("noise", [0.0, 0.3])
+def test_unknowns_that_enter_only_as_a_product_are_named(noise):
     problem = pinn.Problem(
         pinn.Time(t=(0, 4)),
         fields=["u"],
         equations=lambda u, t, a, b, c: d(u, t) + a * b * (u - c),
-        conditions=pinn.Data(t=TIMES, u=cooling(TIMES, 3, 1, 2)),
+        conditions=pinn.Data(t=TIMES, u=cooling(TIMES, 3, 1, 2) + noise * NOISE),
         parameters={"a": pinn.Unknown(1.0), "b": pinn.Unknown(2.0), "c": pinn.Unknown(1.0)},
     )
     with pytest.warns(pinn.ConvergenceWarning, match="cannot tell a and b apart"):
         solution = solve(problem)
     found = solution.parameters
     assert set(solution.undetermined) == {"a", "b"} and solution.standard_errors["a"] == np.inf
-    assert (found["a"] * found["b"], found["c"]) == pytest.approx((1, 2), rel=1e-4)
+    assert (found["a"] * found["b"], found["c"]) == pytest.approx((1, 2), rel=1e-4 + noise / 10)
 
 
 def test_a_penalty_picks_among_the_solutions_without_bending_the_equation():
@@ -88,7 +89,7 @@ def test_a_penalty_picks_among_the_solutions_without_bending_the_equation():
             pinn.Penalty(lambda push: push),
         ],
     )
-    solution, times = solve(problem, tol=1e-2, max_steps=150), jnp.linspace(0, 1, 50)
+    solution, times = solve(problem, network=pinn.nn.MLP(6, 1), tol=1e-2), jnp.linspace(0, 1, 50)
     assert np.std(solution(t=times)["push"] - (6 - 12 * times)) < 1e-2 * 3.5
 
 
@@ -115,8 +116,11 @@ def test_an_unknown_on_its_bound_warns():
     problem = pinn.Problem(
         usual.domain, usual.fields, usual.equations, usual.conditions, parameters
     )
-    with pytest.warns(pinn.ProblemWarning, match="rate has ended on its bound, 0.9"):
-        solve(problem, tol=1e-2, max_steps=60)
+    with (
+        pytest.warns(pinn.ProblemWarning, match="rate has ended on its bound, 0.9"),
+        pytest.warns(pinn.ConvergenceWarning),
+    ):
+        solve(problem, tol=1e-2, max_steps=30)
 
 
 def test_sets_of_data_count_by_their_noise():

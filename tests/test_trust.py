@@ -8,7 +8,7 @@ from cases import XS, sagging, small_mlp, solve, true_error
 import pinn
 from pinn import d
 from pinn.estimate import linearised
-from pinn.freedom import CONSTANT, FUNCTION_OF_TIME, free_parts
+from pinn.freedom import CONSTANT, FUNCTION_OF_TIME, bare_order, free_parts, free_slopes
 from pinn.preparation import set_up
 from pinn.sampling import Adaptive, Evidence
 from pinn.scaling import Scales
@@ -162,3 +162,32 @@ def test_an_estimate_that_later_points_refute_is_not_kept():
     training._keep(blind)
     training._keep(seeing)
     assert training.result().estimate.worst > 1e-2
+
+
+def test_a_rigid_rotation_is_free_until_a_condition_holds_it():
+    def stress(w):
+        return pinn.grad(w) + pinn.grad(w).T + pinn.div(w) * jnp.eye(2)
+
+    def slopes(*held):
+        pulled = pinn.Boundary(lambda w, normal: stress(w) @ normal - normal)
+        square, field = pinn.Box(x=(0, 1), y=(0, 0.1)), pinn.Field("w", shape=(2,))
+        problem = pinn.Problem(square, field, lambda w: pinn.div(stress(w)), [pulled, *held])
+        return free_slopes(set_up(problem, None, "float64"))
+
+    pin, roller = (
+        pinn.Point({"x": 0, "y": 0}, lambda w: w),
+        pinn.Point({"x": 1, "y": 0}, lambda w: w[1]),
+    )
+    assert (slopes(), slopes(pin), slopes(pin, roller)) == (["w"], ["w"], [])
+
+
+def test_bare_faces_are_found():
+    def order(*conditions):
+        domain, start = LINE * pinn.Time(t=(0, 1)), pinn.Initial(u=0.0)
+        problem = pinn.Problem(
+            domain, "u", lambda u, x, t: d(u, t) - d(u, x, x), [start, *conditions]
+        )
+        return bare_order(set_up(problem, None, "float64"))
+
+    left, right = pinn.Dirichlet("x_min", u=0.0), pinn.Point({"x": 1.0}, lambda u: u)
+    assert (order(left), order(left, right), order(pinn.Periodic("x"))) == (2, 0, 0)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..evaluator import Evaluator, Survey
-from ..freedom import free_parts
+from ..freedom import bare_order, free_parts, free_slopes
 from ..preparation import Setup
 from ..scaling import balancing_scale
 from .linearised import Linearised
@@ -20,6 +20,7 @@ from .moves import DIRECTIONS, field_moves, modulo, sample, unknown_moves
 from .uncertainty import Uncertainty, from_noise
 
 PROBES = DIRECTIONS - 2
+SENSITIVE = 300  # spreads moved per unit of residual
 TRUSTED_SHARE = 0.25  # of the residual, that the step must remove to be taken at its word
 NEARLY_CONSTANT, CONSTANT_SPREAD = 1e-4, 0.1  # of a field's scale
 
@@ -102,17 +103,23 @@ def estimate_error(
     scales = _scales_as_found(setup, means, deviations, output_errors)
     # A field that is flat only because the network has not found its detail leaves a residual.
     is_solved = _norm(system.residuals[~system.soft]) < 10 * NEARLY_CONSTANT
+    greatest_gain = _greatest_gain(setup, system)
     rounding = float(np.finfo(vector.dtype).eps) / 2
 
     def measure(moves: np.ndarray, size: Any, spread: Any, scale: Any) -> _Measure:
         """`moves` is [direction, component]."""
         moves, spread, scale = np.linalg.norm(moves, axis=1), _norm(spread), _norm(scale)
-        error = float(np.nan_to_num(_norm([*moves[:2], rounding * _norm(size)]), nan=np.inf))
-        blind = _norm(moves[2:]) / math.sqrt(PROBES) / max(spread, CONSTANT_SPREAD * scale)
+        gain = _norm(moves[2:]) / math.sqrt(PROBES)
+        blind = gain / max(spread, CONSTANT_SPREAD * scale)
+        # Where a problem is very sensitive, what the step leaves can drive changes that it misses.
+        missed = gain * math.sqrt(unexplained) / 3 if SENSITIVE < blind < greatest_gain else 0.0
+        error = float(
+            np.nan_to_num(_norm([*moves[:2], missed, rounding * _norm(size)]), nan=np.inf)
+        )
         unresolved = spread < min(3 * error, NEARLY_CONSTANT * scale)
         if (unresolved and is_solved) or spread < 1e-12 * scale:
             spread = CONSTANT_SPREAD * scale
-        return _Measure(error, spread, float(moves[1]) / spread, blind / system.greatest_gain)
+        return _Measure(error, spread, float(moves[1]) / spread, blind / greatest_gain)
 
     measures, entry_errors = {}, {}
     for name, columns in setup.problem.columns.items():
@@ -128,13 +135,13 @@ def estimate_error(
         entries = list(map(measure, moves, value.ravel(), value.ravel(), scale))
         measures[name] = _worst(entries)
         entry_errors[name] = np.reshape([entry.error for entry in entries], value.shape)
-    uncertainty = None
+    sliding, uncertainty = free_slopes(setup), None
     if setup.softness.observed.any():
         uncertainty = from_noise(setup, evaluator.skeleton, vector, system, left, random)
     return Estimate(
         errors={name: each.error for name, each in measures.items()},
         spreads={name: each.spread for name, each in measures.items()},
-        loose=[name for name, each in measures.items() if each.slack > 1],
+        loose=[name for name, each in measures.items() if each.slack > 1 or name in sliding],
         explained=explained,
         means=means,
         deviations=deviations,
@@ -152,6 +159,20 @@ class _Measure(NamedTuple):
     spread: float
     pull: float  # relative
     slack: float  # over 1 if changes that the step cannot see move it freely
+
+
+def _greatest_gain(setup: Setup, system: Linearised) -> float:
+    """Spreads moved per unit of residual, past which a change counts as free.
+
+    A free change that the network can make exactly has a gain near 0.03 / √damping, and one that
+    it can only imitate much less. That overlaps with the gains of sensitive problems, such as a
+    slender beam, so the problem's form decides where the line is drawn.
+    """
+    usual = float(np.clip(2e-3 / math.sqrt(system.damping), 300, 1e4))
+    if any(group.kind in ("data", "penalty") for group in setup.system.groups):
+        return usual
+    order = bare_order(setup) if len(setup.problem.inputs) > 1 else 0
+    return 100.0 if order > 1 else usual if order == 1 else 4 * usual
 
 
 def _worst(entries: list[_Measure]) -> _Measure:

@@ -56,15 +56,7 @@ class Linearised:
         with precision("float64"):
             self._model = least_squares(pieces, "float64")
             dampings = DAMPING[setup.dtype] * self._model.trace * 10.0 ** np.arange(6)
-            self._damping = next(filter(self._model.factor, dampings.tolist()), math.nan)
-
-    @property
-    def greatest_gain(self) -> float:
-        """Spreads moved per unit of residual, past which a change counts as free.
-
-        A free change is held by damping alone, and has a gain near 0.03 / √damping.
-        """
-        return float(np.clip(2e-3 / math.sqrt(self._damping), 300, 1e4))
+            self.damping = next(filter(self._model.factor, dampings.tolist()), math.nan)
 
     def _trimmed(self, jacobian: Any, live: np.ndarray) -> Any:
         if len(self.kept) < self._vector.size:
@@ -81,7 +73,7 @@ class Linearised:
     def blind_change(self) -> np.ndarray:
         """A random change of the kind that only damping holds back, worth a unit of residual."""
         noise = self._model.root_inverse_times(self._random.normal(size=len(self.kept)))
-        return self._whole(self._damping * self._model.inverse_times(noise))
+        return self._whole(self.damping * self._model.inverse_times(noise))
 
     @precision("float64")
     def influence(self, column: int) -> np.ndarray:
@@ -90,7 +82,7 @@ class Linearised:
 
     def _whole(self, change: Any) -> np.ndarray:
         whole = np.zeros_like(self._vector)
-        whole[self.kept] = np.asarray(change) if self._damping > 0 else math.nan
+        whole[self.kept] = np.asarray(change) if self.damping > 0 else math.nan
         return whole
 
 
