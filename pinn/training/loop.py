@@ -19,7 +19,8 @@ from .coach import Coach, levelled
 
 RETREATS = 5
 REFUTING = 10  # an estimate this much worse than the best has the best looked at again
-AIM = 0.5  # of tol, since an estimate has its own error; or else tol itself, twice in a row
+# An estimate has its own error, so aim below tol, but settle for it after this many rounds.
+AIM, PATIENCE = 0.5, 6
 
 
 def plan_of(stage: Stage, setup: Setup, model: Model) -> Plan:
@@ -185,10 +186,11 @@ class Training:
     def _settled(self, state: State) -> str | None:
         if (estimate := state.estimate) is None or self.tol is None or state.plan.horizon:
             return None
-        self._met = self._met + 1 if estimate.meets(self.tol) else 0
+        self._met += estimate.meets(self.tol)
         self._loose = self._loose + 1 if state.is_undetermined else 0
         rest = [error for name, error in estimate.relative.items() if name not in estimate.loose]
         if self._loose >= 3 and max(rest, default=0.0) <= self.tol:
             self._best = state
             return "undetermined"
-        return "converged" if estimate.meets(AIM * self.tol) or self._met >= 2 else None
+        settled = self._met >= PATIENCE and estimate.meets(self.tol)
+        return "converged" if estimate.meets(AIM * self.tol) or settled else None
