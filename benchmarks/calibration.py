@@ -12,7 +12,7 @@ import numpy as np
 import truth
 from workers import run_all, serve
 
-SEEDS, SECONDS = (0, 1, 2), 30
+SEEDS, SECONDS = (0, 1, 2), 20
 RUNS = [(1e-2, None), (1e-4, None), (1e-6, None), (1e-6, 5), (1e-6, 15)]  # tol and max_steps
 
 
