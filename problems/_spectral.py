@@ -1,0 +1,136 @@
+"""Spectral solutions for the problems that have no closed form. They use nothing of `pinn`."""
+
+import functools
+
+import diffrax
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.polynomial import legendre, polynomial
+from scipy.interpolate import make_interp_spline
+
+
+@functools.cache
+def periodic(rate, start, interval, end, points, snapshots):
+    """The function (x, t) that solves u_t = rate(u, dx), where dx(u, n) is an nth derivative.
+
+    A Fourier series in space, Diffrax in time, and a spline through the snapshots.
+    """
+    left, length = interval[0], interval[1] - interval[0]
+    modes = np.fft.fftfreq(points, 1 / points).astype(int)
+    kept = modes != -points // 2  # the sign of the highest mode is ambiguous
+
+    # Sampling a start with a kink on the grid itself would alias into every mode.
+    fine = np.asarray(start(left + length * np.arange(64 * points) / (64 * points)))
+    first = np.fft.ifft(np.fft.fft(fine)[modes] * kept / 64)
+    real = np.isrealobj(fine)
+
+    def dx(u, order):
+        factor = (2j * np.pi / length * modes) ** order * kept
+        if real:
+            return jnp.fft.irfft(factor[: points // 2 + 1] * jnp.fft.rfft(u))
+        return jnp.fft.ifft(factor * jnp.fft.fft(u))
+
+    def slope(t, parts, _):
+        if real:
+            return rate(parts, dx)
+        change = rate(parts[0] + 1j * parts[1], dx)  # Diffrax wants a real state
+        return jnp.stack([change.real, change.imag])
+
+    times = np.linspace(0, end, snapshots + 1)
+    with jax.default_device(jax.devices("cpu")[0]):  # many tiny steps, which a GPU is slow at
+        path = diffrax.diffeqsolve(
+            diffrax.ODETerm(slope),
+            diffrax.Tsit5(),
+            *(0.0, end, None, jnp.array(first.real if real else [first.real, first.imag])),
+            saveat=diffrax.SaveAt(ts=times),
+            stepsize_controller=diffrax.PIDController(rtol=0, atol=1e-4 / points**2),
+            max_steps=10**7,
+        )
+    values = np.asarray(path.ys)
+    if real:
+        series = np.fft.rfft(values)[:, :-1] / points * np.r_[1, np.full(points // 2 - 1, 2)]
+    else:
+        series = np.fft.fftshift(np.fft.fft(values[:, 0] + 1j * values[:, 1]), axes=1) / points
+    spline = make_interp_spline(times, series, k=5)
+
+    def evaluate(x, t):
+        turn = np.exp(2j * np.pi * (x - left) / length)
+        levels, level = np.unique(t, return_inverse=True)
+        total = polynomial.polyval(turn, spline(levels).T[:, level], tensor=False)
+        return total.real if real else total / turn ** (points // 2)
+
+    return functools.partial(_in_chunks, evaluate)
+
+
+def _in_chunks(evaluate, x, t, size=1000):
+    """In order of time, so that the points of a grid share their series."""
+    x, t = np.broadcast_arrays(x, t)
+    order = np.argsort(t, axis=None)
+    chunks = np.split(order, range(size, t.size, size))
+    values = np.concatenate([evaluate(x.flat[chunk], t.flat[chunk]) for chunk in chunks])
+    return values[np.argsort(order)].reshape(x.shape)
+
+
+@functools.cache
+def cavity(lid, viscosity, size):
+    """The function (x, y) that gives u and v in the unit square, under a lid of speed lid(x).
+
+    Galerkin's method for the stream function ψ, with `size` polynomials each way that are clamped
+    at both walls. One more in y carries the lid.
+    """
+    n = np.arange(size)
+    basis = np.zeros((size + 4, size + 1))
+    basis[n, n], basis[n + 4, n] = 1, (2 * n + 3) / (2 * n + 7)
+    basis[n + 2, n] = -2 * (2 * n + 5) / (2 * n + 7)
+    basis[:, :size] /= (2 * n + 3) ** 1.5
+    basis[:4, size] = legendre.legfromroots([-1, -1, 1]) / 8  # y²(y − 1)
+
+    def table(x, order):
+        return legendre.legvander(2 * x - 1, size + 3 - order) @ legendre.legder(basis, order, 2)
+
+    nodes, weights = legendre.leggauss(3 * size // 2 + 6)
+    nodes, area = (nodes + 1) / 2, np.outer(weights, weights)
+    full = [table(nodes, order) for order in range(3)]
+    clamped = [values[:, :size] for values in full]
+    psi = np.zeros((size + 1, size + 1))
+    root = np.sqrt(weights)
+    psi[:size, size] = np.linalg.lstsq(root[:, None] * clamped[0], root * lid(nodes), rcond=None)[0]
+
+    def form(test, factor, trial):
+        """∫ ∂ᵗᵉˢᵗφ · factor · ∂ᵗʳⁱᵃˡψ, with both functions' x indices along the rows."""
+        across, up = (
+            (clamped[i][:, :, None] * clamped[j][:, None]).reshape(len(nodes), -1)
+            for i, j in zip(test, trial, strict=True)
+        )
+        return across.T @ (area * factor) @ up
+
+    def newton_step(nu):
+        """For ∫ Δψ (ν Δφ + u φ_x + v φ_y) = 0, where u = ψ_y and v = −ψ_x."""
+        u, v = full[0] @ psi @ full[1].T, -full[1] @ psi @ full[0].T
+        curl = full[2] @ psi @ full[0].T + full[0] @ psi @ full[2].T
+        tests = {(2, 0): nu, (0, 2): nu, (1, 0): u, (0, 1): v}
+        residual = sum(
+            clamped[i].T @ (area * curl * factor) @ clamped[j] for (i, j), factor in tests.items()
+        )
+        slopes = form((1, 0), curl, (0, 1)) - form((0, 1), curl, (1, 0))
+        for test, factor in tests.items():
+            slopes += form(test, factor, (2, 0)) + form(test, factor, (0, 2))
+        slopes = slopes.reshape((size,) * 4).transpose(0, 2, 1, 3).reshape(size**2, -1)
+        return np.linalg.solve(slopes, -residual.ravel()).reshape(size, size)
+
+    for nu in np.r_[np.geomspace(1, viscosity, 7), [viscosity] * 10]:  # from nearly Stokes flow
+        step = newton_step(nu)
+        psi[:size, :size] += step
+        if nu == viscosity and np.abs(clamped[0] @ step @ clamped[1].T).max() < 1e-7:
+            break
+    else:
+        raise RuntimeError("Newton's method did not converge for the cavity.")
+
+    def evaluate(x, y):
+        x, y = np.broadcast_arrays(x, y)
+        u = np.sum(table(x.ravel(), 0) @ psi * table(y.ravel(), 1), axis=1)
+        v = -np.sum(table(x.ravel(), 1) @ psi * table(y.ravel(), 0), axis=1)
+        return {"u": u.reshape(x.shape), "v": v.reshape(x.shape)}
+
+    return evaluate
