@@ -1,6 +1,8 @@
 """The record of a solve: its history, its clock, and the progress bar."""
 
+import importlib
 import math
+import sys
 import time
 from typing import Any
 
@@ -8,7 +10,10 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
+from .display import progress_html
 from .state import State
+
+REFRESH = 0.2  # the fewest seconds between messages to a notebook
 
 
 class Log:
@@ -18,7 +23,8 @@ class Log:
         self._tol, self._seconds, self._steps, self._progress = tol, seconds, steps, progress
         self._rows: list[dict[str, float]] = []
         self._spans: list[tuple[float, float]] = []
-        self._bar: Any = None
+        self._bar: _TextBar | _NotebookBar | None = None
+        self._percent = 0
         self._error = math.inf
         self.started = time.perf_counter()
 
@@ -69,6 +75,50 @@ class Log:
             goal = min(self._tol, 0.5)
             shares.append(math.log(max(self._error, goal)) / math.log(goal))
         if self._bar is None:
-            self._bar = tqdm(total=100, bar_format="{percentage:3.0f}%|{bar:20}| {elapsed} {desc}")
-        self._bar.n = max(self._bar.n, int(100 * min(max(shares), 1)))
-        self._bar.set_description_str(text)
+            self._bar = _NotebookBar() if _in_notebook() else _TextBar()
+        self._percent = max(self._percent, int(100 * min(max(shares), 1)))
+        self._bar.show(self._percent, f"{tqdm.format_interval(self.elapsed)} {text}")
+
+
+class _TextBar:
+    def __init__(self) -> None:
+        self._line = tqdm(total=100, bar_format="{percentage:3.0f}%|{bar:20}| {desc}")
+
+    def show(self, percent: int, text: str) -> None:
+        self._line.n = percent
+        self._line.set_description_str(text)
+
+    def close(self) -> None:
+        self._line.close()
+
+
+class _NotebookBar:
+    """One output that is replaced in place. It needs no widgets, and stays in a saved notebook."""
+
+    def __init__(self) -> None:
+        self._output: Any = None
+        self._latest: dict[str, str] = {}
+        self._sent = -math.inf
+
+    def show(self, percent: int, text: str) -> None:
+        page = progress_html(percent, text)
+        self._latest = {"text/plain": f"{percent}% {text}", "text/html": page}
+        if time.perf_counter() - self._sent > REFRESH:
+            self._send()
+
+    def close(self) -> None:
+        self._send()
+
+    def _send(self) -> None:
+        if self._output is None:
+            display = importlib.import_module("IPython.display").display
+            self._output = display(self._latest, raw=True, display_id=True)
+        else:
+            self._output.update(self._latest, raw=True)
+        self._sent = time.perf_counter()
+
+
+def _in_notebook() -> bool:
+    """IPython in a terminal has no kernel."""
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import evaluation
+from . import display, evaluation
 from .assessment import assess
 from .model import Model
 from .problem import Problem
@@ -139,19 +139,28 @@ class Solution:
         return plot_history(self, path)
 
     def __repr__(self) -> str:
-        inferred = {name: self.parameters[name] for name in self.problem.unknowns}
-        rows = {
-            "estimated error": ", ".join(f"{n} {e:.1e}" for n, e in self.error_estimates.items()),
-            "undetermined": "; ".join(f"{n}: {what}" for n, what in self.undetermined.items()),
-            "inferred": ", ".join(
-                f"{n} = {_brief(value)}{self._bar(n)}" for n, value in inferred.items()
-            ),
-            "cost": _cost(self.stats),
-        }
         lines = [f"Solution: {self.status}"]
         lines += [_wrap("  ", line) for line in self.message.splitlines()]
-        lines += [_wrap(f"  {title:<17}", text) for title, text in rows.items() if text]
+        for title, entries in self._rows().items():
+            text = ("; " if title == "undetermined" else ", ").join(entries)
+            lines += [_wrap(f"  {title:<17}", text)] if text else []
         return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        unjudged = self.status in ("finished", "running")
+        colour = display.GOOD if self.converged else display.NEUTRAL if unjudged else display.BAD
+        rows = {"verdict": self.message.splitlines()} | self._rows()
+        return display.summary(f"Solution: {self.status}", rows, colour)
+
+    def _rows(self) -> dict[str, list[str]]:
+        inferred = {name: self.parameters[name] for name in self.problem.unknowns}
+        cost = _cost(self.stats)
+        return {
+            "estimated error": [f"{n} {e:.1e}" for n, e in self.error_estimates.items()],
+            "undetermined": [f"{n}: {what}" for n, what in self.undetermined.items()],
+            "inferred": [f"{n} = {_brief(value)}{self._bar(n)}" for n, value in inferred.items()],
+            "cost": [cost] if cost else [],
+        }
 
     def _bar(self, name: str) -> str:
         error = self.standard_errors.get(name, 0.0)

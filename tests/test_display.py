@@ -1,0 +1,74 @@
+import dataclasses
+import html.parser
+import sys
+import types
+
+import pytest
+
+import pinn
+from pinn import Box, display
+from pinn.log import Log
+from tests.test_solution import exact
+
+NAME = '<img src="x" onerror="alert(1)"> & $a$'
+
+
+class Page(html.parser.HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.tags, self.texts = set(), []
+        self.feed(source)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def assert_shows(source, *texts):
+    page = Page(source)
+    assert page.tags <= {"div", "b", "table", "tr", "th", "td", "br"}
+    for text in texts:
+        assert any(text in shown for shown in page.texts), (text, page.texts)
+
+
+def test_names_in_a_domain_and_a_problem_stay_text():
+    domain = Box(x=(0, 1), name=NAME)
+    assert_shows(display.domain_html(domain), "x in [0, 1]", f"{NAME}.x_min")
+    equation, condition = pinn.Equation(lambda u: u, name=NAME + "1"), pinn.Dirichlet(u=0.0)
+    problem = pinn.Problem(domain, "u", equation, condition, {"k": pinn.Unknown(2.0)})
+    assert_shows(display.problem_html(problem), NAME + "1", "Dirichlet", "k = Unknown(2.0)")
+
+
+def test_a_solution_shows_its_verdict_and_its_unknowns():
+    solution = exact(Box(x=(0, 1)), "u", lambda x: x, parameters={"c": pinn.Unknown(2.0)})
+    assert display.GOOD in solution._repr_html_()
+    failed = dataclasses.replace(solution, status="stalled", message=NAME)
+    failed = dataclasses.replace(failed, standard_errors={"c": 0.25})
+    assert display.GOOD not in failed._repr_html_()
+    assert_shows(failed._repr_html_(), "Solution: stalled", NAME, "u 2.0e-06", "c = 2 ± 0.25")
+
+
+def test_long_summaries_are_cut():
+    source = display.summary("Long", {"lines": ["x" * 10_000] * 1000})
+    assert len(source) < 60_000 and "and 976 more" in source
+
+
+@pytest.mark.parametrize("progress", [True, False])
+def test_a_notebook_gets_one_bar_that_is_updated(progress, monkeypatch, capsys):
+    outputs = []
+
+    def show(bundle, raw, display_id):
+        outputs.append(shown := dict(bundle))
+        return types.SimpleNamespace(update=lambda bundle, raw: shown.update(bundle))
+
+    shell = types.SimpleNamespace(kernel=object())
+    monkeypatch.setitem(sys.modules, "IPython", types.SimpleNamespace(get_ipython=lambda: shell))
+    monkeypatch.setitem(sys.modules, "IPython.display", types.SimpleNamespace(display=show))
+    with Log(None, float("inf"), 40, progress) as log:
+        for step in range(0, 50, 10):
+            log.note(step, types.SimpleNamespace(estimate=None, loss=0.5, losses={}))
+    assert capsys.readouterr() == ("", "")
+    assert len(outputs) == progress
+    assert all('value="100"' in o["text/html"] and "step 40" in o["text/plain"] for o in outputs)
