@@ -2,8 +2,10 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ..notation.expression import LAPLACIAN, Order
@@ -15,18 +17,22 @@ def general_jet(
     function: Function, point: jax.Array, orders: Sequence[Order], space: Sequence[int]
 ) -> list[jax.Array]:
     """One array per order. Derivatives of equal degree share a trace, under `vmap`."""
-    pieces = {o: [(axis, axis) for axis in space] if o == LAPLACIAN else [o] for o in orders}
-    plain = sorted({piece for group in pieces.values() for piece in group})
-    unit = np.eye(len(point), dtype=point.dtype)
-    found: dict[Order, jax.Array] = {(): function(point)} if () in plain else {}
-    for degree in sorted({len(order) for order in plain} - {0}):
-        batch = [order for order in plain if len(order) == degree]
-        results = jax.vmap(functools.partial(_along, function, point))(unit[np.array(batch)])
-        found.update(zip(batch, results, strict=True))
-    return [functools.reduce(jax.lax.add, (found[p] for p in pieces[order])) for order in orders]
+    found: dict[Order, jax.Array] = {(): function(point)} if () in orders else {}
+    for degree in sorted({2 if o == LAPLACIAN else len(o) for o in orders} - {0}):
+        plain = [order for order in orders if len(order) == degree and order != LAPLACIAN]
+        diagonal = [(axis, axis) for axis in space] if degree == 2 and LAPLACIAN in orders else []
+        batch = list(dict.fromkeys(diagonal + plain))
+        directions = jax.nn.one_hot(np.array(batch), len(point), dtype=point.dtype)
+        results = jax.vmap(functools.partial(along, function, point))(directions)
+        if plain:
+            found.update(zip(batch, jnp.unstack(results), strict=True))
+        if diagonal:
+            found[LAPLACIAN] = results[: len(diagonal)].sum(axis=0)
+    return [found[order] for order in orders]
 
 
-def _along(function: Function, point: jax.Array, directions: jax.Array) -> jax.Array:
+def along(function: Function, point: jax.Array, directions: Any) -> jax.Array:
+    """The derivative along each of the directions in turn."""
     if not len(directions):
         return function(point)
-    return jax.jvp(lambda x: _along(function, x, directions[1:]), (point,), (directions[0],))[1]
+    return jax.jvp(lambda x: along(function, x, directions[1:]), (point,), (directions[0],))[1]

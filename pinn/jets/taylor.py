@@ -2,6 +2,8 @@
 
 A layer written with `linear`, `elementwise`, `concatenate` and arithmetic takes either an array
 or a `Taylor`. Under `vmap`, each derivative then costs one more matrix product per layer.
+In many dimensions the derivatives along each axis of space are stacked and share one product, so
+the size of the program does not grow with the dimension.
 """
 
 import collections
@@ -18,6 +20,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..notation.expression import LAPLACIAN, Order
+from .general import along, general_jet
+
+EACH = -2  # in an order, every axis of space in turn; the part then has a row for each
+MOST_APART = 3  # axes of space whose derivatives are kept in arrays of their own
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +35,11 @@ class Taylor:
     space: tuple[int, ...]
 
     __array_priority__ = 1000  # so that `array * taylor` comes here
+
+    @property
+    def summed(self) -> tuple[int, ...]:
+        """What a Laplacian sums over."""
+        return (EACH,) if (EACH,) in self.orders else self.space
 
     def _with(self, parts: dict[Order, Any]) -> "Taylor":
         present = {order: part for order, part in parts.items() if part is not None}
@@ -47,8 +58,8 @@ class Taylor:
 
         def leibniz(order: Order) -> Any:
             return _sum(
-                _product([self.parts.get(left), other.parts.get(right)], count)
-                for (left, right), count in _splits(order, self.space).items()
+                _term(order, [self.parts.get(left), other.parts.get(right)], count, left)
+                for (left, right), count in _splits(order, self.summed).items()
             )
 
         return self._with({order: leibniz(order) for order in self.orders})
@@ -60,30 +71,72 @@ def fused_jet(
     function: Callable[[Any], Any], point: jax.Array, orders: Sequence[Order], space: Sequence[int]
 ) -> list[jax.Array]:
     """One array per order, from a single pass through a function that takes a `Taylor`."""
-    space = tuple(space)
-    kept = tuple(sorted({left for order in orders for left, _ in _splits(order, space)}))
-    unit = np.eye(len(point), dtype=point.dtype)
-    seeds: dict[Order, Any] = {(axis,): unit[axis] for axis in range(len(point)) if (axis,) in kept}
-    parts = function(Taylor({(): point, **seeds}, kept, space)).parts
-    return [parts[order] if order in parts else jnp.zeros_like(parts[()]) for order in orders]
+    rows = {axis: row for row, axis in enumerate(space)}
+    used = rows.keys() if LAPLACIAN in orders else rows.keys() & set(itertools.chain(*orders))
+    stacked = len(used) > MOST_APART
+    places = [_place(order, rows) if stacked else (order, None) for order in orders]
+    summed = (EACH,) if stacked else tuple(space)
+    kept = tuple(sorted({left for order, _ in places for left, _ in _splits(order, summed)}))
+
+    def seed(axis: int) -> Any:
+        if axis == EACH:
+            return jax.nn.one_hot(np.array(space), len(point), dtype=point.dtype)
+        return np.eye(1, len(point), axis, dtype=point.dtype)[0]
+
+    seeds = {order: seed(*order) for order in kept if len(order) == 1 and order != LAPLACIAN}
+    parts = function(Taylor({(): point, **seeds}, kept, tuple(space))).parts
+    # All rows at once, whose transpose is one concatenation and not a padding for each.
+    split = functools.cache(lambda order: jnp.unstack(parts[order]))
+
+    def result(order: Order, row: int | None) -> jax.Array:
+        if order not in parts:
+            return jnp.zeros_like(parts[()])
+        return parts[order] if row is None else split(order)[row]
+
+    return [result(*place) for place in places]
+
+
+def _place(order: Order, rows: dict[int, int]) -> tuple[Order, int | None]:
+    """The part that holds a derivative, and its row there if it is along one axis of space."""
+    if len(along := {axis for axis in order if axis in rows}) != 1:
+        return order, None
+    return tuple(sorted(EACH if axis in rows else axis for axis in order)), rows[along.pop()]
+
+
+def of_point(function: Callable[[jax.Array], jax.Array], x: Any) -> Any:
+    """Any function of the point itself, as `fused_jet` passes it, on the general engine."""
+    if not isinstance(x, Taylor):
+        return function(x)
+    point, plain = x.parts[()], [order for order in x.orders if EACH not in order]
+
+    def row(order: Order, each: jax.Array) -> jax.Array:
+        return along(function, point, [each if a == EACH else x.parts[(a,)] for a in order])
+
+    parts = dict(zip(plain, general_jet(function, point, plain, x.space), strict=True))
+    for order in sorted(set(x.orders) - set(plain)):
+        parts[order] = jax.vmap(functools.partial(row, order))(x.parts[(EACH,)])
+    return x._with(parts)
 
 
 def linear(function: Callable[[Any], Any], x: Any) -> Any:
     """Apply a linear map."""
-    if isinstance(x, Taylor):
-        return x._with({order: function(part) for order, part in x.parts.items()})
-    return function(x)
+    if not isinstance(x, Taylor):
+        return function(x)
+    return x._with(
+        {o: (jax.vmap(function) if EACH in o else function)(x.parts[o]) for o in x.parts}
+    )
 
 
 def concatenate(pieces: Sequence[Any]) -> Any:
     if not isinstance(pieces[0], Taylor):
         return jnp.concatenate(pieces)
-    return pieces[0]._with(
-        {
-            order: jnp.concatenate([p.parts.get(order, 0 * p.parts[()]) for p in pieces])
-            for order in sorted({order for piece in pieces for order in piece.parts})
-        }
-    )
+
+    def joined(order: Order, like: Any) -> jax.Array:
+        zeros = (np.zeros((*like.shape[:-1], len(p.parts[()])), like.dtype) for p in pieces)
+        return jnp.concatenate([p.parts.get(order, next(zeros)) for p in pieces], axis=-1)
+
+    present = {order: part for piece in pieces for order, part in piece.parts.items()}
+    return pieces[0]._with({order: joined(order, present[order]) for order in sorted(present)})
 
 
 def elementwise(function: Callable[[Any], Any], x: Any) -> Any:
@@ -95,8 +148,9 @@ def elementwise(function: Callable[[Any], Any], x: Any) -> Any:
 
     def chain(order: Order) -> Any:
         by_size = collections.defaultdict(list)
-        for blocks, count in _partitions(order, x.space).items():
-            by_size[len(blocks)].append(_product([x.parts.get(b) for b in blocks], count))
+        for blocks, count in _partitions(order, x.summed).items():
+            factors = [x.parts.get(block) for block in blocks]
+            by_size[len(blocks)].append(_term(order, factors, count, blocks[0]))
         return _sum(_product([slopes[size], _sum(terms)]) for size, terms in by_size.items())
 
     return x._with({order: chain(order) if order else slopes[0] for order in x.orders})
@@ -175,6 +229,14 @@ def _partitions(order: Order, space: tuple[int, ...]) -> dict[tuple[Order, ...],
 def _sum(terms: Iterable[Any]) -> Any:
     present = [term for term in terms if term is not None]
     return functools.reduce(operator.add, present) if present else None
+
+
+def _term(order: Order, factors: Sequence[Any], count: int, first: Order) -> Any:
+    """One product in the rule for `order`. In a Laplacian, stacked factors are summed over."""
+    product = _product(factors, count)
+    return (
+        product.sum(0) if product is not None and order == LAPLACIAN and EACH in first else product
+    )
 
 
 def _product(factors: Sequence[Any], count: int = 1) -> Any:

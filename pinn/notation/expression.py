@@ -16,6 +16,7 @@ from .jaxprs import Operation
 # The axes of a partial derivative, sorted: () is the value, (0, 0, 1) is ∂³/∂x²∂y.
 Order = tuple[int, ...]
 LAPLACIAN: Order = (-1,)  # an entry of its own, which costs one derivative and not one per axis
+JOINS = {"stack", "concatenate", "broadcast_in_dim"}  # what `jnp.stack` is made of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,11 +89,14 @@ def ancestors(
 
 
 def evaluate(
-    nodes: Sequence[Node], targets: Sequence[int], leaf: Callable[[Node], Any]
+    nodes: Sequence[Node],
+    targets: Sequence[int],
+    leaf: Callable[[Node], Any],
+    known: Mapping[int, Any] | None = None,
 ) -> list[Any]:
-    values: dict[int, Any] = {}
+    values = dict(known or {})
     results: dict[Any, list[Any]] = {}
-    for i in ancestors(nodes, targets):
+    for i in ancestors(nodes, targets, stop=values.__contains__):
         node = nodes[i]
         if isinstance(node.source, Constant):
             values[i] = np.frombuffer(node.source.data, node.dtype).reshape(node.shape)
@@ -208,7 +212,30 @@ class Expression:
     def __call__(
         self, point: Any, tag: Any, parameters: Mapping[str, Any], read: Reader | None = None
     ) -> list[Any]:
-        return evaluate(self.nodes, self.outputs, self._leaves(point, tag, parameters, read))
+        # Reads and vectors are taken whole, or the program would hold a slice for every axis.
+        leaf = self._leaves(point, tag, parameters, read)
+        known = {
+            i: leaf(node) for i, node in enumerate(self.nodes) if isinstance(node.source, Read)
+        }
+        known |= {i: point[span] for i, span in self._vectors.items()}
+        return evaluate(self.nodes, self.outputs, leaf, known)
+
+    @functools.cached_property
+    def _vectors(self) -> dict[int, slice]:
+        """The nodes that do no more than list a run of the point's coordinates."""
+        runs: dict[int, range] = {}
+        for i, (source, inputs, shape, *_) in enumerate(self.nodes):
+            if isinstance(source, Coordinate):
+                runs[i] = range(source.axis, source.axis + 1)
+            elif getattr(source, "name", "") in JOINS and all(j in runs for j in inputs):
+                axes = [axis for j in inputs for axis in runs[j]]
+                run = range(axes[0], axes[-1] + 1)
+                if axes == list(run) and shape == (len(run),):
+                    runs[i] = run
+        used = {j for i, node in enumerate(self.nodes) if i not in runs for j in node.inputs}
+        return {
+            i: slice(run.start, run.stop) for i, run in runs.items() if len(run) > 1 and i in used
+        }
 
     def _leaves(
         self, point: Any, tag: Any, parameters: Mapping[str, Any], read: Reader | None

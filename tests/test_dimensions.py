@@ -1,0 +1,65 @@
+"""Many dimensions: stacked derivatives, programs of constant size, and the sampled Laplacian."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from support import assert_close, quickly
+
+import pinn
+from pinn import nn
+from pinn.jets import fused_jet, general_jet, of_point
+from pinn.jets.taylor import concatenate, elementwise
+from pinn.notation.expression import LAPLACIAN
+from pinn.preparation import set_up
+
+KEY = jax.random.key(0)
+
+
+def poisson(size, equation=lambda u, x: pinn.laplacian(u) - jnp.sin(x).sum()):
+    return pinn.Problem(pinn.Box(x=[(0, 1)] * size), "u", equation, pinn.Dirichlet(u=0.0))
+
+
+def test_stacked_derivatives_match_jax():
+    network, space = nn.MLP(4, 2)(8, 2, KEY), (0, 1, 2, 4, 5)  # axis 3 is time
+    point = np.random.default_rng(0).uniform(size=6)
+
+    def function(x):
+        wall = of_point(lambda p: jnp.stack([p @ p, jnp.sin(p).prod()]), x)
+        return network(concatenate([x, wall])) * elementwise(jnp.cos, wall) + wall
+
+    orders = [(), LAPLACIAN, (0,), (3,), (5,), (4, 4), (1, 3), (3, 4), (0, 5), (2, 2, 3), (1, 1, 1)]
+    jets = quickly(lambda x: [f(function, x, orders, space) for f in (fused_jet, general_jet)])
+    first = jax.jacfwd(function)
+    tensors = quickly(lambda x: [function(x), first(x), *(jax.jacfwd(first)(x),)])(point)
+    for order, fused, general in zip(orders, *jets(point), strict=True):
+        assert_close(fused, general, 1e-11)
+        if order == LAPLACIAN:
+            assert_close(fused, sum(tensors[2][:, a, a] for a in space), 1e-11)
+        elif len(order) < 3:
+            assert_close(fused, tensors[len(order)][:, *order], 1e-11)
+
+
+@pytest.mark.parametrize("engine", ["fused", "general"])
+def test_the_program_of_a_laplacian_does_not_grow_with_the_dimension(engine):
+    def network(m, n, key):
+        mlp = eqx.nn.MLP(m, n, 4, 1, jnp.tanh, key=key)
+        return mlp if engine == "fused" else eqx.nn.Sequential([mlp])
+
+    def length(size):
+        setup = set_up(poisson(size), network, "float64")
+        model, objective = setup.model(np.random.default_rng(0)), setup.objective()
+        assert model.engine == engine
+        return len(jax.make_jaxpr(lambda x: objective.at(0, model, x, x))(np.zeros(size)).eqns)
+
+    assert length(5) == length(40)
+
+
+def test_a_vector_coordinate_keeps_its_place_among_the_others():
+    domain = pinn.Box(s=(0, 1), x=[(0, 1)] * 20)
+    problem = pinn.Problem(domain, "u", lambda u, s, x: [x - u, jnp.stack([x[1], s]), x[::-1]])
+    (group,) = pinn.lowering.lower(problem).groups
+    point = np.arange(21.0)
+    (rows,) = group.expression(point, point, {}, lambda *_: 0.5)
+    assert_close(rows, np.r_[point[1:] - 0.5, 2, 0, point[:0:-1]])
