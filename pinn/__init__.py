@@ -10,7 +10,7 @@ from .data import Data
 from .diagnosis import diagnose
 from .errors import ConvergenceWarning, ProblemError, ProblemWarning
 from .fields import Field, Unknown
-from .geometry import Box, Range, Time
+from .geometry import Ball, Box, Polygon, Range, Time
 from .low_road import loss
 from .nn.wrappers import freeze
 from .notation.elsewhere import at, integral
@@ -41,6 +41,7 @@ if "JAX_ENABLE_X64" not in os.environ:
 
 __all__ = [
     "Adaptive",
+    "Ball",
     "Boundary",
     "Box",
     "ConvergenceWarning",
@@ -58,6 +59,7 @@ __all__ = [
     "Penalty",
     "Periodic",
     "Point",
+    "Polygon",
     "Problem",
     "ProblemError",
     "ProblemWarning",

@@ -16,7 +16,7 @@ import numpy as np
 
 from .density import Density
 from .errors import ProblemError, require_count
-from .geometry import Patches, Pool, Region
+from .geometry import Cloud, Patches, Pool, Region
 from .geometry.regions import low_discrepancy
 from .horizon import Horizon
 from .lowering import Group
@@ -34,6 +34,9 @@ MARGIN = 1e-6  # keeps the equations off the boundary itself
 # As arguments of compiled code, regions with other numbers in them compile nothing new.
 jax.tree_util.register_dataclass(Patches, ["lower", "upper", "normals"], ["logarithmic"])
 jax.tree_util.register_dataclass(Pool, ["points", "tags"], ["whole"])
+jax.tree_util.register_pytree_node(
+    Cloud, lambda c: ((c.frame, c.in_space, c.source.dots), None), lambda _, parts: Cloud(*parts)
+)
 
 
 class Sample(NamedTuple):
@@ -137,15 +140,14 @@ class Plan:
             if group.kind in ("interior", "penalty"):
                 return interior
             region = group.region
-            faces = len(region.lower) if isinstance(region, Patches) else 1
-            share = min(max(faces, 2) / 16, 0.5)
+            share = min(max(region.pieces, 2) / 16, 0.5)
             return region.count or sampler.boundary or math.ceil(interior * share)
 
         totals = (interior, *map(total, groups[1:]))
         blocks = math.ceil(max(totals) / per_block)
         counts = tuple(math.ceil(n / blocks) for n in totals)
         dimension = regions[0].spread(1, 1)[1].shape[1]
-        active = tuple(_active(region, dimension) for region in regions)
+        active = tuple(region.active for region in regions)
         nothing = np.zeros((0, dimension + 1), dtype), np.zeros(0, dtype)
         depths = [DEPTHS.get(group.kind, DEPTHS["boundary"]) for group in groups]
         densities = tuple(
@@ -201,16 +203,18 @@ class Plan:
             unit = (xp.asarray(lattice, dtype=dtype) + shift[:, 1:]) % 1
         else:
             unit = shift[:, 1:]
-        if self.sampler.adaptive and density is not None and density.cuts:
+        if follows := self.sampler.adaptive and density is not None and density.cuts:
             unit, weights = _follow(density, active, unit, shift[0, 0])
         else:
             pick = (steps + (0.5 if density is None else shift[0, 0])) / total
             unit = xp.concatenate([pick[:, None], unit[:, 1:]], axis=1)
         # Spare slots repeat points, with no weight.
         index = np.arange(slots) % total
-        weights = (weights / weights.sum())[index] * (np.arange(slots) < total)
         unit = unit[index] if slots > total else unit
-        points, tags = self.regions[g].place(unit[:, 0], xp.clip(unit[:, 1:], MARGIN, 1 - MARGIN))
+        region, numbers = self.regions[g], (unit[:, 0], xp.clip(unit[:, 1:], MARGIN, 1 - MARGIN))
+        points, tags, shares = region.favour(*numbers) if follows else (*region.place(*numbers), 1)
+        weights = weights[index] * shares * (np.arange(slots) < total)
+        weights = weights / weights.sum()
         if self.horizon:
             points = self.horizon.confine(points)
             weights = weights * self.horizon.emphasis(points) ** 2
@@ -272,10 +276,3 @@ def _towards_ends(unit: Any) -> Any:
     """Log-uniform distances from an end, where a network could hide a defect."""
     distance = NEAREST * (FARTHEST / NEAREST) ** (2 * unit % 1)
     return unit.__array_namespace__().where(unit < 0.5, distance, 1 - distance)
-
-
-def _active(region: Region, dimension: int) -> tuple[bool, ...]:
-    """Which of the random numbers, the pick first, move a region's points."""
-    if not isinstance(region, Patches):
-        return (True, *[False] * dimension)
-    return (len(region.lower) > 1, *map(bool, np.max(region.upper - region.lower, axis=0)))

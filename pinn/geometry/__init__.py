@@ -1,6 +1,19 @@
 """Domains, and the regions of them on which terms hold."""
 
+from .clouds import Cloud
 from .domains import Box, Domain, Range, Time
 from .regions import Patches, Pool, Region
+from .shapes import Ball, Polygon
 
-__all__ = ["Box", "Domain", "Patches", "Pool", "Range", "Region", "Time"]
+__all__ = [
+    "Ball",
+    "Box",
+    "Cloud",
+    "Domain",
+    "Patches",
+    "Polygon",
+    "Pool",
+    "Range",
+    "Region",
+    "Time",
+]

@@ -1,16 +1,20 @@
-"""Boxes, time intervals, ranges of parameters, and their products."""
+"""Domains and how they combine; boxes, time intervals, and ranges of parameters."""
 
 import dataclasses
+import functools
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from ..errors import ProblemError, choices
 from ..names import check_name
-from .regions import Patches
-
-SLACK = 1e-6  # of an axis' length: how far outside a point may lie, to allow for rounding
+from .bodies import Body
+from .clouds import Cloud
+from .pools import Source
+from .regions import SLACK, Patches, Region
+from .solids import Combination, Slab, Solid
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,12 +29,22 @@ class Axis:
     owner: str | None  # the name of the box that it came from
     range: "Range | None" = None  # for a parameter, which is neither space nor time
 
+    def parts(self, sign: int) -> tuple[str, ...]:
+        """The names of a box's face at one end."""
+        prefix, side = f"{self.owner}." if self.owner else "", "min" if sign < 0 else "max"
+        names = [f"{prefix}{self.coordinate}_{side}", f"{prefix}{self.label}_{side}"]
+        return tuple(dict.fromkeys(names + ([self.owner] if self.owner else [])))
+
 
 class Domain:
-    """A product of intervals. Make one with `Box`, `Time` and `*`."""
+    """Make one with `Box`, `Ball`, `Polygon`, `Mesh` and `Time`, and with `*`, `|`, `&` and `-`.
 
-    def __init__(self, axes: Sequence[Axis]) -> None:
-        self.axes = tuple(axes)
+    Its axes give a bounding box, and its `solid` the shape in space, unless that is the whole box.
+    """
+
+    def __init__(self, axes: Sequence[Axis], solid: Solid | None = None) -> None:
+        self.axes, self.solid = tuple(axes), solid
+        self._regions: dict[Any, Any] = {}  # pools take a while to fill
         self.lower = np.array([axis.lower for axis in axes])
         self.upper = np.array([axis.upper for axis in axes])
         self.labels = tuple(axis.label for axis in axes)
@@ -51,14 +65,140 @@ class Domain:
             raise ProblemError(f"Both factors of a domain have {shared[0]!r}. Rename one.")
         if self.time is not None and other.time is not None:
             raise ProblemError("A domain has at most one Time. Make the other a Box.")
-        return Domain(self.axes + other.axes)
+        axes = self.axes + other.axes
+        if self.is_box and other.is_box:
+            return Domain(axes)
+        solids = [each._shape_in(Domain(axes)) for each in (self, other) if each.space]
+        return Domain(axes, Combination.of("&", *solids) if len(solids) > 1 else solids[0])
+
+    def __or__(self, other: "Domain") -> "Domain":
+        return self._combined("|", other) if isinstance(other, Domain) else NotImplemented
+
+    def __and__(self, other: "Domain") -> "Domain":
+        return self._combined("&", other) if isinstance(other, Domain) else NotImplemented
+
+    def __sub__(self, other: "Domain") -> "Domain":
+        return self._combined("-", other) if isinstance(other, Domain) else NotImplemented
+
+    def _combined(self, operator: Literal["|", "&", "-"], other: "Domain") -> "Domain":
+        if operator == "&" and len(other.space) > len(self.space):
+            return other & self
+        subject = f"The domains ({self}) {operator} ({other})"
+        self._check_operand(subject, other, is_whole=operator == "|")
+        solid = Combination.of(operator, self.shape, other._shape_in(self))
+        lower, upper = solid.bounds(*np.outer([-np.inf, np.inf], np.ones(len(self.axes))))
+        axes = list(self.axes)
+        for i in self.space:
+            axes[i] = dataclasses.replace(axes[i], lower=float(lower[i]), upper=float(upper[i]))
+        if (domain := Domain(axes, solid))._is_empty:
+            raise ProblemError(f"{subject} leave nothing. Check their places, sizes and order.")
+        return domain
+
+    def _check_operand(self, subject: str, other: "Domain", is_whole: bool) -> None:
+        ours, theirs = ({d.labels[i] for i in d.space} for d in (self, other))
+        if not theirs or not (theirs == ours if is_whole else theirs <= ours):
+            raise ProblemError(
+                f"{subject} do not have the same coordinates in space. Name them alike, or use * "
+                "for a product."
+            )
+        if other.time is not None and other.axes[other.time] not in self.axes:
+            raise ProblemError(f"{subject} differ in time. Combine in space, then multiply by Time.")
+
+    @property
+    def is_box(self) -> bool:
+        return self.solid is None
+
+    @functools.cached_property
+    def shape(self) -> Solid:
+        """The solid, which for a box is made of slabs."""
+        if self.solid is not None:
+            return self.solid
+        boxes = []
+        for owner, own in itertools.groupby(self.space, lambda i: self.axes[i].owner):
+            ends = ((i, self.axes[i]) for i in own)
+            slabs = (Slab((i,), a.lower, a.upper, (a.parts(-1), a.parts(1))) for i, a in ends)
+            boxes.append(Combination("&", tuple(slabs), owner))
+        return boxes[0] if len(boxes) == 1 else Combination("&", tuple(boxes))
+
+    def _shape_in(self, other: "Domain") -> Solid:
+        places = {label: i for i, label in enumerate(other.labels)}
+        return self.shape.moved([places.get(label, -1) for label in self.labels])
+
+    @functools.cached_property
+    def body(self) -> Body:
+        return Body(self.shape, self.space, *self.shape.bounds(self.lower, self.upper))
+
+    @property
+    def _is_empty(self) -> bool:
+        body = self.body
+        return body.free != body.space or not len(body.sample(1)[0])
+
+    def contains(self, points: np.ndarray) -> np.ndarray:
+        """For points [n, axis]: whether each is inside or on the boundary, up to rounding."""
+        points = np.asarray(points, float)
+        inside = ~self.outside(points).any(axis=1)
+        if not self.is_box:
+            inside[inside] = self.body.contains(points[inside])
+        return inside
+
+    def within(self, where: "Domain | str") -> "Domain":
+        """A subdomain, given as a shape or by name. It keeps the axes, and so the bounds."""
+        if not isinstance(where, Domain | str):
+            raise ProblemError(
+                f"a subdomain is a shape, such as Box(x=(0, 0.5)), or the name of one, not {where!r}."
+            )
+        if (key := ("within", where)) not in self._regions:
+            if isinstance(where, Domain):
+                self._check_operand(f"the domain and its subdomain ({where})", where, False)
+                solid = where._shape_in(self)
+            elif found := [solid for name, solid in self.shape.subdomains() if name == where]:
+                solid = Combination("|", tuple(found))
+            else:
+                advice = choices(where, self.subdomains) if self.subdomains else "Give a shape."
+                raise ProblemError(f"there is no subdomain {where!r}. {advice}")
+            if (domain := Domain(self.axes, Combination("&", (self.shape, solid))))._is_empty:
+                raise ProblemError(f"the subdomain ({where}) has nothing in the domain ({self}).")
+            self._regions[key] = domain
+        return self._regions[key]
+
+    @property
+    def subdomains(self) -> list[str]:
+        """The names that `within` takes."""
+        return list(dict(self.shape.subdomains())) if self.space else []
+
+    def interface(self, a: "Domain | str", b: "Domain | str") -> Region:
+        """The common boundary of two subdomains, with normals out of the first."""
+        first, beyond = self.within(a), self.within(b).shape
+        faces = (dataclasses.replace(face, beyond=beyond) for face in first.body.faces)
+        if not (shared := tuple(face for face in faces if face.measure > 0)):
+            raise ProblemError(
+                f"the subdomains ({a}) and ({b}) have no common boundary. They must touch, and "
+                "not overlap: around an inclusion, use domain - inclusion."
+            )
+        return first._cloud(Source(first.body, shared))
+
+    def _cloud(self, source: Source) -> Cloud:
+        frame = Domain(self.axes).interior().section(dict.fromkeys(self.space, 0.0))
+        assert isinstance(frame, Patches)
+        return Cloud(frame, np.isin(np.arange(len(self.axes)), self.space), source)
+
+    def plot(self, **options: Any) -> Any:
+        """A figure of the parts by name, with sampled points and their normals."""
+        from ..plots.domains import plot_domain
+
+        return plot_domain(self, **options)
+
+    def _repr_html_(self) -> str:
+        from ..plots.domains import domain_html
+
+        return domain_html(self)
 
     def swept(self, ranges: Mapping[str, "Range"]) -> "Domain":
         """With an axis for each of these parameters, in place of any that it had."""
         if not ranges and not self.ranges:
             return self
         extra = [Axis(name, name, r.lower, r.upper, False, None, r) for name, r in ranges.items()]
-        return Domain([axis for axis in self.axes if not axis.range] + extra)
+        return Domain([axis for axis in self.axes if not axis.range] + extra, self.solid)
 
     @property
     def middle(self) -> np.ndarray:
@@ -73,33 +213,39 @@ class Domain:
             same = len(spans) > 1 and len(set(spans)) == 1
             return f"{spans[0]}^{len(spans)}" if same else " × ".join(spans)
 
-        return ", ".join(f"{name} in {interval(i)}" for name, i in self.coordinates.items())
+        box = ", ".join(f"{name} in {interval(i)}" for name, i in self.coordinates.items())
+        return box if self.is_box else f"a shape with {box}"
 
     @property
-    def parts(self) -> dict[str, list[tuple[int, int]]]:
-        """The faces of each boundary part, as (axis, sign of the outward normal)."""
-        parts: dict[str, list[tuple[int, int]]] = {}
-        for i in self.space:
-            axis = self.axes[i]
-            prefix = f"{axis.owner}." if axis.owner else ""
-            for side, sign in (("min", -1), ("max", 1)):
-                names = [f"{prefix}{axis.coordinate}_{side}", f"{prefix}{axis.label}_{side}"]
-                for name in dict.fromkeys(names + ([axis.owner] if axis.owner else [])):
-                    parts.setdefault(name, []).append((i, sign))
+    def parts(self) -> dict[str, list[Any]]:
+        """The faces of each boundary part: for a box, as (axis, sign of the outward normal)."""
+        named: Iterable[tuple[Any, tuple[str, ...]]]
+        if self.is_box:
+            named = (((i, s), self.axes[i].parts(s)) for i in self.space for s in (-1, 1))
+        else:
+            named = ((face, face.names) for face in self.body.faces)
+        parts: dict[str, list[Any]] = {}
+        for face, names in named:
+            for name in names:
+                parts.setdefault(name, []).append(face)
         return parts
 
-    def interior(self) -> Patches:
+    def interior(self) -> Patches | Cloud:
+        if not self.is_box:
+            return self._regions.setdefault("interior", self._cloud(Source(self.body)))
         normals = np.zeros((1, len(self.axes)))
         return Patches(self.lower[None], self.upper[None], normals, self.logarithmic)
 
-    def boundary(self, names: Sequence[str] | None = None, skip: Iterable[int] = ()) -> Patches:
-        """The named parts, or else every face but those across the axes in `skip`."""
+    def boundary(self, names: Sequence[str] | None = None, skip: Iterable[int] = ()) -> Patches | Cloud:
+        """The named parts, or else every face but those at the ends of the axes in `skip`."""
         parts = self.parts
+        for name in names or ():
+            self._check_part(name)
+        if not self.is_box:
+            return self._boundary_of_shape(names, tuple(sorted(skip)) if names is None else ())
         if names is None:
             faces = {(i, sign) for i in set(self.space) - set(skip) for sign in (-1, 1)}
         else:
-            for name in names:
-                self._check_part(name)
             faces = {face for name in names for face in parts[name]}
         lower, upper = (np.tile(bound, (len(faces), 1)) for bound in (self.lower, self.upper))
         normals = np.zeros_like(lower)
@@ -108,10 +254,24 @@ class Domain:
             normals[row, axis] = sign
         return Patches(lower, upper, normals, self.logarithmic)
 
+    def _boundary_of_shape(self, names: Sequence[str] | None, skip: tuple[int, ...]) -> Patches | Cloud:
+        faces = tuple(f for f in self.body.faces if names is None or set(names) & set(f.names))
+        if (key := (faces, skip)) not in self._regions:
+            if seams := tuple((a, ends[a]) for a in skip for ends in (self.lower, self.upper)):
+                cut = (dataclasses.replace(face, seams=seams) for face in faces)
+                faces = tuple(face for face in cut if face.measure > 0)
+            cloud = self._cloud(Source(self.body, faces))
+            self._regions[key] = cloud if faces else cloud.frame.subset([])
+        return self._regions[key]
+
     def _check_part(self, name: str) -> None:
         if name in self.parts:
             return
         advice = choices(name, self.parts) if self.space else "The domain has no space."
+        if self.space and not self.parts:
+            advice = "No part has a name. Give the shape name=, or use a predicate."
+        if self.space and any(name in face for p in self.body.primitives for face in p.names):
+            advice = f"Nothing of it is left on the boundary of the combined shape. {advice}"
         if self.time is not None:
             advice += " For the ends of the time interval use Initial or Final."
         raise ProblemError(f"there is no boundary part {name!r}. {advice}")
@@ -137,6 +297,12 @@ class Domain:
                 raise ProblemError(
                     f"{self.labels[i]} = {value:g} is outside the domain ({self}). Move it inside."
                 )
+        cuts = {i: value for i, value in fixed.items() if i in self.space}
+        if cuts and not self.is_box:
+            cut = self.body.section(cuts)
+            if not (len(cut.sample(1)[0]) if cut.free else self.body.contains(cut.lower[None])[0]):
+                place = ", ".join(f"{self.labels[i]} = {value:g}" for i, value in cuts.items())
+                raise ProblemError(f"{place} is outside the domain ({self}). Move it inside.")
         return fixed
 
     def outside(self, points: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+SLACK = 1e-6  # of an axis' length: how far outside a point may lie, to allow for rounding
 GAUSS_ORDER = 8
 PANELS = {1: 512, 2: 64, 3: 12}  # per axis, by the dimension of a patch
 SCATTERED_NODES = 2**17
@@ -34,6 +35,33 @@ class Region(abc.ABC):
     def place(self, pick: Any, uniform: Any) -> tuple[Any, Any]:
         """Points and tags for numbers in [0, 1): `pick` chooses a piece, `uniform` a spot in it."""
 
+    @property
+    def pieces(self) -> int:
+        """How many faces share its points."""
+        return 1
+
+    @property
+    @abc.abstractmethod
+    def active(self) -> tuple[bool, ...]:
+        """Which of the random numbers, the pick first, move its points."""
+
+    @property
+    def fixed(self) -> dict[int, float]:
+        """The axes along which it is known not to extend, and its place on each."""
+        return {}
+
+    def favour(self, pick: Any, uniform: Any) -> tuple[Any, Any, Any]:
+        """As `place`, but with more points where a shape needs them, and weights to undo that."""
+        return *self.place(pick, uniform), 1.0
+
+    def section(self, fixed: Mapping[int, float]) -> "Region":
+        """What is left when some axes take given values."""
+        raise NotImplementedError
+
+    def quadrature(self) -> tuple[np.ndarray, ...]:
+        """Nodes, normals and weights."""
+        raise NotImplementedError
+
     def spread(self, count: int, dimension: int) -> tuple[np.ndarray, np.ndarray]:
         """A fixed, even sample."""
         return self.place((np.arange(count) + 0.5) / count, low_discrepancy(count, dimension))
@@ -51,6 +79,23 @@ class Patches(Region):
     @property
     def count(self) -> int | None:
         return len(self.lower) if np.array_equal(self.lower, self.upper) else None
+
+    @property
+    def pieces(self) -> int:
+        return len(self.lower)
+
+    @property
+    def active(self) -> tuple[bool, ...]:
+        return (len(self.lower) > 1, *map(bool, np.max(self.upper - self.lower, axis=0)))
+
+    @property
+    def fixed(self) -> dict[int, float]:
+        flat = self.lower.min(axis=0) == self.upper.max(axis=0)
+        return {axis: float(self.lower[0, axis]) for axis in np.flatnonzero(flat).tolist()}
+
+    def holds(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
+        """Whether each point of the boundary, with its normal, lies on these faces."""
+        return (normals @ self.normals.T > 0.5).any(axis=1)
 
     def place(self, pick: Any, uniform: Any) -> tuple[Any, Any]:
         xp = uniform.__array_namespace__()
@@ -71,7 +116,6 @@ class Patches(Region):
         return Patches(self.lower[keep], self.upper[keep], self.normals[keep], self.logarithmic)
 
     def section(self, fixed: Mapping[int, float]) -> "Patches":
-        """What is left when some axes take given values."""
         lower, upper = self.lower.copy(), self.upper.copy()
         keep = np.ones(len(lower), bool)
         for axis, value in fixed.items():
@@ -104,6 +148,10 @@ class Pool(Region):
     @property
     def count(self) -> int | None:
         return len(self.points) if self.whole else None
+
+    @property
+    def active(self) -> tuple[bool, ...]:
+        return (True, *[False] * self.points.shape[1])
 
     def place(self, pick: Any, uniform: Any) -> tuple[Any, Any]:
         xp = uniform.__array_namespace__()

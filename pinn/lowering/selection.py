@@ -1,13 +1,13 @@
 """What a `where` selects of the boundary."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 import jax
 import numpy as np
 
 from ..errors import ProblemError
 from ..fields import Unknown
-from ..geometry import Pool, Region
+from ..geometry import Cloud, Pool, Region
 from ..precision import precision
 from ..problem import Problem
 from ..terms import Where
@@ -31,17 +31,26 @@ class Selection:
                 f"where must be a part's name, a list of names or a predicate, not {where!r}. "
                 "Give values by keyword, as in Dirichlet('x_min', u=0.0)."
             )
-        if not len(self.faces.lower):
+        if not self.faces.pieces:
             raise ProblemError(
                 "the domain has no boundary in space, or all of it is periodic. Use Initial or "
                 "Final for the ends of time, and Point for a chosen place."
             )
 
+    @property
+    def key(self) -> Hashable:
+        """Equal for selections that are surely the same."""
+        faces = self.faces
+        return (faces if isinstance(faces, Cloud) else faces.normals.tobytes()), self.predicate
+
     def holds(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
         """Whether each point of the boundary is selected."""
-        on_faces = (normals @ self.faces.normals.T > 0.5).any(axis=1)
+        return self.faces.holds(points, normals) & self.chooses(points, normals)
+
+    def chooses(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
+        """The same, for points that are known to lie on the faces."""
         if self.predicate is None:
-            return on_faces
+            return np.ones(len(points), bool)
         domain = self._problem.domain
         fixed = {n: v for n, v in self._problem.parameters.items() if not isinstance(v, Unknown)}
 
@@ -55,21 +64,22 @@ class Selection:
             except (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError):
                 # Nothing is differentiated here, so plain Python and NumPy will do.
                 chosen = np.array([decide(p, n) for p, n in zip(points, normals, strict=True)])
-        if chosen.dtype != bool or chosen.shape != on_faces.shape:
+        if chosen.dtype != bool or chosen.shape != (len(points),):
             raise ProblemError(
                 "the predicate must return one True or False, as lambda x: x < 0.5 does. Give "
                 "values by keyword, as in Dirichlet(u=lambda x: x)."
             )
-        return on_faces & chosen
+        return chosen
 
     def region(self) -> Region:
         """The selection, sampled directly."""
         if self.predicate is None:
             return self.faces
-        count = len(self.faces.lower)
-        trials = self.faces.count or count * TRIALS
-        points, normals = self.faces.spread(trials, self.faces.lower.shape[1])
-        chosen = self.holds(points, normals)
+        faces, domain = self.faces, self._problem.domain
+        count = 8 if isinstance(faces, Cloud) else faces.pieces
+        trials = faces.count or count * TRIALS
+        points, normals = faces.spread(trials, len(domain.axes))
+        chosen = self.chooses(points, normals)
         if not chosen.any():
             raise ProblemError(
                 f"the predicate selects none of {trials} points tried on the boundary "
@@ -77,7 +87,19 @@ class Selection:
                 f"name a part: {', '.join(list(self._problem.domain.parts)[:8])}. For a single "
                 "point or an inner line use Point, and for the start of time Initial."
             )
+        if isinstance(faces, Cloud):
+            return self._of_cloud(faces) or Pool(points[chosen], normals[chosen], bool(faces.count))
         share = chosen.reshape(count, -1).mean(axis=1)
         if np.isin(share, (0, 1)).all():
-            return self.faces.subset(share == 1)
+            return faces.subset(share == 1)
         return Pool(points[chosen], normals[chosen])
+
+    def _of_cloud(self, faces: Cloud) -> Cloud | None:
+        """Its pool thinned out, unless the predicate varies with more than the place."""
+        dots, dimension = faces.source.dots, len(faces.in_space)
+        others = faces.frame.spread(len(dots.points), dimension)[0]
+        chosen, again = (
+            self.chooses(np.where(faces.in_space, dots.points, each), dots.normals)
+            for each in (others, np.roll(others, 1, axis=0))
+        )
+        return faces.kept(chosen) if (chosen == again).all() and not faces.count else None

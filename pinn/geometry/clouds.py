@@ -1,0 +1,123 @@
+"""The regions of a domain that is no box."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..errors import ProblemError
+from .pools import Source
+from .regions import Patches, Region
+from .rules import Fineness, gauss
+from .solids import Slab
+
+ALONG_TIME = 8  # panels, where space has hundreds of thousands of nodes already
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Cloud(Region):
+    """A pool of points in space, from which `pick` chooses, times intervals of the other axes."""
+
+    frame: Patches  # one box, which is flat and at zero along the axes of space
+    in_space: np.ndarray  # by axis
+    source: Any  # a `Source`; in compiled code, its `Dots` alone
+
+    @property
+    def count(self) -> int | None:
+        faces = getattr(self.source, "faces", None)
+        is_finite = faces and not faces[0].dimension and self.frame.count
+        return len(self.source.dots.points) if is_finite else None
+
+    @property
+    def pieces(self) -> int:
+        """The faces of a box that would need as many points."""
+        faces = getattr(self.source, "faces", None)
+        if not faces:
+            return 4
+        return sum(min(len(face.cells[0]), 8) + (face.primitive.parameters > 0) for face in faces)
+
+    @property
+    def active(self) -> tuple[bool, ...]:
+        return (True, *self.frame.active[1:])
+
+    @property
+    def fixed(self) -> dict[int, float]:
+        fixed = {a: value for a, value in self.frame.fixed.items() if not self.in_space[a]}
+        if body := getattr(self.source, "body", None):
+            fixed |= {a: float(body.lower[a]) for a in body.space if a not in body.free}
+        return fixed
+
+    def place(self, pick: Any, uniform: Any) -> tuple[Any, Any]:
+        xp = uniform.__array_namespace__()
+        shares = xp.asarray(self.source.dots.shares, dtype=uniform.dtype)
+        return self._at(xp.searchsorted(shares[:-1], pick), uniform)
+
+    def favour(self, pick: Any, uniform: Any) -> tuple[Any, Any, Any]:
+        xp = uniform.__array_namespace__()
+        weights = xp.asarray(self.source.dots.weights)
+        index = xp.minimum((pick * len(weights)).astype("int32"), len(weights) - 1)
+        return *self._at(index, uniform), weights[index].astype(uniform.dtype)
+
+    def _at(self, index: Any, uniform: Any) -> tuple[Any, Any]:
+        xp, dots = uniform.__array_namespace__(), self.source.dots
+        points, normals = (xp.asarray(array)[index].astype(uniform.dtype) for array in dots[:2])
+        others = self.frame.place(xp.zeros(len(uniform)), uniform)[0]
+        return xp.where(self.in_space, points, others), normals
+
+    def section(self, fixed: Mapping[int, float]) -> Region:
+        cuts = {axis: value for axis, value in fixed.items() if self.in_space[axis]}
+        frame = self.frame.section({a: value for a, value in fixed.items() if a not in cuts})
+        if not cuts:
+            return Cloud(frame, self.in_space, self.source)
+        body, faces = self.source.body.section(cuts), self.source.faces
+        if faces is None and not body.free:
+            return frame.section({axis: body.lower[axis] for axis in body.space})
+        if faces is None:
+            return Cloud(frame, self.in_space, Source(body))
+        kept = []
+        for face in faces:
+            if cuts.keys() <= set(face.along):
+                lower, upper = face.lower.copy(), face.upper.copy()
+                axes = list(cuts)
+                lower[axes] = upper[axes] = (body.lower + body.inward)[axes]
+                along = tuple(axis for axis in face.along if axis not in cuts)
+                kept.append(dataclasses.replace(face, along=along, lower=lower, upper=upper))
+            elif not isinstance(face.primitive, Slab):
+                raise ProblemError(
+                    "a part can be cut only across an axis along which it is straight, such as a "
+                    "cylinder's. Leave that coordinate out, or use evaluate at points of the part."
+                )
+        return Cloud(frame, self.in_space, Source(body, tuple(kept))) if kept else frame.subset([])
+
+    def quadrature(self, fineness: Fineness | None = None) -> tuple[np.ndarray, ...]:
+        """Nodes, normals and weights."""
+        lower, upper = self.frame.lower[0], self.frame.upper[0]
+        others = np.flatnonzero(upper > lower)
+        if len(others) and fineness is None and len(self.source.body.free) > 1:
+            fineness = Fineness(6, 8 if len(self.source.body.free) == 2 else 3, 32, 6, 1e-6)
+        points, normals, weights = self.source.quadrature(fineness)
+        points = np.where(self.in_space, points, lower)
+        nodes, shares = gauss(8)
+        nodes = ((np.arange(ALONG_TIME)[:, None] + nodes) / ALONG_TIME).ravel()
+        for axis in others:
+            length = upper[axis] - lower[axis]
+            points, normals = points.repeat(len(nodes), 0), normals.repeat(len(nodes), 0)
+            points[:, axis] += np.tile(nodes * length, len(weights))
+            weights = np.outer(weights, np.tile(shares, ALONG_TIME) * length / ALONG_TIME).ravel()
+        return points, normals, weights
+
+    def holds(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
+        """Whether each point of the boundary, with its normal, lies on these faces."""
+        body = self.source.body
+        own = {(face.leaf, face.index) for face in self.source.faces}
+        chosen = np.array([(face.leaf, face.index) in own for face in body.faces])
+        rows, faces, found = body.touching(points)
+        agrees = chosen[faces] & ((found * normals[rows]).sum(axis=1) > 0.99)
+        for axis, place in self.source.faces[0].seams:
+            agrees &= (points[rows, axis] != place) | (np.abs(found[:, axis]) < 0.5)
+        return np.isin(np.arange(len(points)), rows[agrees])
+
+    def kept(self, keep: np.ndarray) -> "Cloud":
+        """With some of its pool, and so with no rule of quadrature."""
+        return Cloud(self.frame, self.in_space, self.source.dots.kept(keep))

@@ -1,0 +1,149 @@
+"""What closed chains of segments, or closed surfaces of triangles, enclose."""
+
+import dataclasses
+import functools
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from .casting import Shadows
+from .solids import Bounds, Names, Primitive, Solid
+
+FEW_EDGES = 2000  # up to which every crease guides the quadrature, and not the outline alone
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Polytope(Primitive):
+    """Each facet is a cell. Seen from outside, its vertices run anticlockwise; in the plane, the
+    inside is to the left of a segment.
+    """
+
+    axes: tuple[int, ...]
+    vertices: np.ndarray  # [vertex, axis]
+    facets: np.ndarray  # [facet, corner]: numbers of vertices
+    labels: np.ndarray  # the face of each facet
+    names: Names
+    name: str | None = None
+    regions: tuple["Polytope", ...] = ()  # named subdomains
+
+    @functools.cached_property
+    def corners(self) -> np.ndarray:
+        """[facet, corner, axis]"""
+        return self.vertices[self.facets]
+
+    @functools.cached_property
+    def measures(self) -> np.ndarray:
+        return np.linalg.norm(area_vectors(self.corners), axis=1)
+
+    @functools.cached_property
+    def normals(self) -> np.ndarray:
+        return area_vectors(self.corners) / np.where(self.measures > 0, self.measures, 1)[:, None]
+
+    @property
+    def volume(self) -> float:
+        arms = self.corners[:, 0] - self.vertices.mean(axis=0)
+        return float((arms * area_vectors(self.corners)).sum() / len(self.axes))
+
+    @functools.cached_property
+    def _views(self) -> dict[tuple[int, ...], Shadows]:
+        return {}
+
+    def _view(self, *order: int) -> Shadows:
+        """With these of its own axes, in this order: the facets, or else their creases."""
+        if order not in self._views:
+            whole = len(order) == len(self.axes)
+            pieces = self.corners if whole else self.vertices[self._creases(3 - sum(order))]
+            self._views[order] = Shadows(pieces[:, :, order])
+        return self._views[order]
+
+    def _creases(self, along: int) -> np.ndarray:
+        """The edges at which the depth along an axis is least smooth."""
+        edges = np.sort(self.facets[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2), axis=1)
+        order = np.lexsort(edges.T)
+        first, second = self.normals[order[::2] // 3], self.normals[order[1::2] // 3]
+        bent = np.abs(first - second).max(axis=1) > 1e-6
+        if bent.sum() > FEW_EDGES:
+            bent &= np.sign(first[:, along].round(6)) != np.sign(second[:, along].round(6))
+        return edges[order[::2][bent]]
+
+    def inside(self, points: np.ndarray) -> np.ndarray:
+        own, (lower, upper) = points[:, self.axes], self.extent()
+        inside = ((own >= lower) & (own <= upper)).all(axis=1)
+        own = own[inside]
+        rows, heights = self._view(*range(len(self.axes))).crossings(own)
+        inside[inside] = np.bincount(rows[heights > own[rows, -1]], minlength=len(own)) % 2 == 1
+        return inside
+
+    def extent(self) -> Bounds:
+        return self.vertices.min(axis=0), self.vertices.max(axis=0)
+
+    def breaks(self, points: np.ndarray, axis: int, free: Collection[int]) -> tuple[Any, Any]:
+        along = self.axes.index(axis)
+        known = [i for i, a in enumerate(self.axes) if a != axis and a not in free]
+        if known:
+            return self._view(*known, along).crossings(points[:, [self.axes[i] for i in known]])
+        places = np.unique(self.vertices[:, along])
+        return np.arange(len(points)).repeat(len(places)), np.tile(places, len(points))
+
+    def touches(self, points: np.ndarray, slack: float) -> tuple[np.ndarray, ...]:
+        own, found = points[:, self.axes], []
+        for rows, facets in self._view(*range(len(self.axes))).candidates(own):
+            height = ((own[rows] - self.corners[facets, 0]) * self.normals[facets]).sum(axis=1)
+            level = (np.abs(height) <= slack) & (self.measures[facets] > 0)
+            rows, facets = rows[level], facets[level]
+            near = _overhang(own[rows], self.corners[facets], self.normals[facets]) <= 2 * slack
+            found.append((rows[near], facets[near]))
+        rows, facets = map(np.concatenate, zip(*found, strict=True))
+        return rows, self.labels[facets], self.normals[facets]
+
+    def evened(self, unit: np.ndarray) -> np.ndarray:
+        return unit ** ([0.5, 1] if len(self.axes) == 3 else 1)
+
+    def surface(self, cells: np.ndarray, unit: np.ndarray) -> tuple[np.ndarray, ...]:
+        corners, stretch = self.corners[cells], self.measures[cells]
+        # Adding to a vertex keeps a coordinate that the facet fixes exact, for predicates.
+        points = corners[:, 0] + unit[:, :1] * (corners[:, 1] - corners[:, 0])
+        if len(self.axes) == 3:
+            points = points + unit[:, :1] * unit[:, 1:] * (corners[:, 2] - corners[:, 1])
+            stretch = 2 * unit[:, 0] * stretch
+        return points, self.normals[cells], stretch
+
+    def cells(self, face: int) -> tuple[np.ndarray, np.ndarray]:
+        cells = np.flatnonzero((self.labels == face) & (self.measures > 0))
+        return cells, self.measures[cells]
+
+    def locate(self, cells: np.ndarray, points: np.ndarray) -> np.ndarray:
+        corners = self.corners[cells]
+        unit = (points[:, self.axes] - corners[:, :1]) @ np.linalg.pinv(np.diff(corners, axis=1))
+        unit[..., 1:] /= unit[..., :1].clip(1e-9)
+        return unit
+
+    def moved(self, axes: Sequence[int]) -> Primitive:
+        if (new := tuple(axes[i] for i in self.axes)) == self.axes:
+            return self
+        regions = tuple(dataclasses.replace(region, axes=new) for region in self.regions)
+        return dataclasses.replace(self, axes=new, regions=regions)
+
+    def subdomains(self) -> Iterator[tuple[str, Solid]]:
+        yield from super().subdomains()
+        for region in self.regions:
+            yield from region.subdomains()
+
+
+def area_vectors(corners: np.ndarray) -> np.ndarray:
+    """Each facet's normal times its measure."""
+    first = corners[:, 1] - corners[:, 0]
+    if corners.shape[1] == 2:
+        return first[:, ::-1] * [1, -1] + 0.0
+    return np.cross(first, corners[:, 2] - corners[:, 0]) / 2
+
+
+def _overhang(points: np.ndarray, corners: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    """The distance from each point to the edges of its facet; zero if it lies over a triangle."""
+    edges, offsets = np.roll(corners, -1, axis=1) - corners, points[:, None] - corners
+    share = ((offsets * edges).sum(axis=2) / (edges**2).sum(axis=2)).clip(0, 1)
+    distance = np.linalg.norm(offsets - share[..., None] * edges, axis=2).min(axis=1)
+    if corners.shape[1] == 2:
+        return distance
+    return distance * ((np.cross(edges, offsets) * normals[:, None]).sum(axis=2) < 0).any(axis=1)

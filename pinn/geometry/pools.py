@@ -1,0 +1,162 @@
+"""Dense pools of points that stand in for the inside of a shape, or for faces of it."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .bodies import SMOOTH, Body
+from .faces import Face
+from .regions import low_discrepancy
+
+INSIDE, ON_FACES, MOST_NUMBERS = 2**17, 2**15, 2**23
+GRADED = 0.125  # points of each graded kind, for each uniform one
+NEAREST, FARTHEST = 1e-4, 0.1  # of the shape's size: the distances of graded points
+DECADES = math.log(FARTHEST / NEAREST)
+
+
+class Dots(NamedTuple):
+    """Uniform points, and then graded ones. Neighbours in either list are neighbours in space."""
+
+    points: np.ndarray
+    normals: np.ndarray
+    shares: np.ndarray  # cumulative, of the uniform points alone
+    weights: np.ndarray  # in a loss, with a mean of one
+
+    @property
+    def dots(self) -> "Dots":
+        return self
+
+    def kept(self, keep: np.ndarray) -> "Dots":
+        shares = np.cumsum(np.diff(self.shares, prepend=0)[keep[: len(self.shares)]])
+        weights = self.weights[keep] / self.weights[keep].mean()
+        return Dots(self.points[keep], self.normals[keep], shares / shares[-1], weights)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Source:
+    """Some faces of a body, or else its inside."""
+
+    body: Body
+    faces: tuple[Face, ...] | None = None
+
+    def quadrature(self, *fineness: Any) -> tuple[np.ndarray, ...]:
+        rules = [part.quadrature(*fineness) for part in self.faces or [self.body]]
+        return tuple(map(np.concatenate, zip(*rules, strict=True)))
+
+    @functools.cached_property
+    def dots(self) -> Dots:
+        return _inside(self.body) if self.faces is None else _on_faces(self.body, self.faces)
+
+
+def _on_faces(body: Body, faces: Sequence[Face]) -> Dots:
+    """Each face has a share, so a small hole counts; within a face, points are uniform."""
+    measures, total = np.array([face.measure for face in faces]), _affordable(ON_FACES, body)
+    shares = (measures / measures.sum() + 1 / len(faces)) / 2
+    uniform, graded = [], []
+    for face, share in zip(faces, shares, strict=True):
+        points, normals = face.sample(count := math.ceil(share * total))
+        order = np.s_[:] if face.dimension == 1 else _coherent(points)
+        each = share / max(len(points), 1)
+        uniform.append((points[order], normals[order], np.full(len(points), each)))
+        if face.dimension == 1:
+            points, normals, lengths = _towards_ends(face, math.ceil(2 * GRADED * count))
+            graded.append((points, normals, np.minimum(share * lengths / face.measure, each)))
+    return _joined(uniform, graded)
+
+
+def _towards_ends(face: Face, count: int) -> tuple[np.ndarray, ...]:
+    """Points at log-uniform distances from the ends of a curve's pieces, and the length of each."""
+    cells, starts, ends, lengths = face.pieces
+    piece, place = np.divmod((np.arange(count) + 0.5) / count * len(cells), 1)
+    piece, gap = piece.astype(int), _graded(1 - np.abs(2 * place - 1))
+    unit = starts[piece] + np.where(place < 0.5, gap, 1 - gap) * (ends - starts)[piece]
+    points, normals, stretch = face.at(cells[piece], unit[:, None])
+    stands_for = gap * lengths[piece] * DECADES * 2 * len(cells) / count
+    return points[stretch > 0], normals[stretch > 0], stands_for[stretch > 0]
+
+
+def _inside(body: Body) -> Dots:
+    """A network could hide a defect in a thin layer, so some points crowd to walls and corners."""
+    points, volume = body.sample(count := _affordable(INSIDE, body))
+    points, each = points[_coherent(points)], 1 / len(points)
+    uniform, graded = [(points, 0 * points, np.full(len(points), each))], []
+    if body.free == body.space:
+        for points, volumes in (_by_walls(body, int(GRADED * count)), _by_corners(body, count)):
+            kept = body.solid.inside(points)
+            order = np.flatnonzero(kept)[_coherent(points[kept])]
+            weights = 1 / (volume / volumes[order] + 1 / each)
+            graded.append((points[order], 0 * points[order], weights))
+    return _joined(uniform, graded)
+
+
+def _by_walls(body: Body, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Points, and the volume that each stands for."""
+    measures, found = np.array([face.measure for face in body.faces]), []
+    shares = (measures / measures.sum() + 1 / len(measures)) / 2
+    for face, share in zip(body.faces, shares, strict=True):
+        points, normals = face.sample(wanted := math.ceil(share * count))
+        if face.dimension == 0:
+            points, normals = points.repeat(wanted, axis=0), normals.repeat(wanted, axis=0)
+        size = np.linalg.norm(normals * (body.upper - body.lower), axis=1)
+        depth = size * _graded(np.random.default_rng(0).random(len(points)))
+        volumes = depth * DECADES * face.measure / max(len(points), 1)
+        found.append((points - depth[:, None] * normals, volumes))
+    points, volumes = map(np.concatenate, zip(*found, strict=True))
+    return points, volumes
+
+
+def _by_corners(body: Body, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """In the plane, points around the re-entrant corners, where solutions are singular."""
+    corners = reentrant_corners(body)
+    count = int(GRADED * count) if len(corners) else 0
+    unit, size = low_discrepancy(count, 2), (body.upper - body.lower)[list(body.space)].min()
+    radius, turn = size * _graded(unit[:, 0]), 2 * np.pi * unit[:, 1]
+    points = corners[np.arange(count) * len(corners) // max(count, 1)]
+    if count:
+        points[:, body.space] += radius[:, None] * np.column_stack([np.cos(turn), np.sin(turn)])
+    return points, 2 * np.pi * radius**2 * DECADES * len(corners) / max(count, 1)
+
+
+def reentrant_corners(body: Body) -> np.ndarray:
+    """Of a plane shape: where its angle is well over a straight one."""
+    found = [np.zeros((0, len(body.lower)))]
+    if len(body.space) != 2:
+        return found[0]
+    for face in body.faces:
+        cells, starts, ends, _ = face.pieces
+        found += [face.at(cells, place[:, None])[0] for place in (starts, ends)]
+    points, size = np.concatenate(found), body.upper - body.lower
+    points = points[np.unique((points / size).round(7), axis=0, return_index=True)[1]]
+    turns = (np.arange(48) + 0.37) * 2 * np.pi / 48
+    ring = np.zeros((len(turns), len(size)))
+    ring[:, body.space] = np.column_stack([np.cos(turns), np.sin(turns)])
+    around = points[:, None] + 1e-6 * size[list(body.space)].min() * ring
+    share = body.solid.inside(around.reshape(-1, len(size))).reshape(len(points), -1).mean(axis=1)
+    return points[share > 0.5 + math.acos(SMOOTH) / (2 * np.pi)]
+
+
+def _graded(unit: np.ndarray) -> np.ndarray:
+    return NEAREST * (FARTHEST / NEAREST) ** unit
+
+
+def _affordable(count: int, body: Body) -> int:
+    return min(count * (4 if len(body.space) > 3 else 1), MOST_NUMBERS // len(body.lower))
+
+
+def _coherent(points: np.ndarray) -> np.ndarray:
+    """The order of the leaves of a k-d tree."""
+    from scipy.spatial import KDTree  # slow to import, and boxes do without
+
+    if points.shape[1] > 8 or not len(points):
+        return np.arange(len(points))
+    return KDTree(points / np.ptp(points, axis=0).clip(1e-300), leafsize=4).indices
+
+
+def _joined(uniform: list[Any], graded: list[Any]) -> Dots:
+    points, normals, weights = map(np.concatenate, zip(*uniform, *graded, strict=True))
+    shares = np.cumsum(weights[: sum(len(each[0]) for each in uniform)])
+    return Dots(points, normals, shares / shares[-1], weights / weights.mean())

@@ -1,0 +1,160 @@
+"""Balls and polygons."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import ProblemError, require_positive
+from ..names import check_name
+from .domains import Axis, Domain
+from .polytopes import Polytope
+from .solids import Slab, Sphere
+
+MOST_VERTICES = 20_000
+
+
+class Ball(Domain):
+    """`Ball(x=0, y=0, radius=1)`, with the centre by coordinate; a list makes one a vector."""
+
+    def __init__(self, /, *, radius: float = 1.0, name: str | None = None, **centre: Any) -> None:
+        check_owner("Ball", name)
+        radius = require_positive("Ball: radius", radius)
+        if not centre:
+            raise ProblemError("Ball needs a centre, as in Ball(x=0, y=0, radius=1).")
+        axes, middle = [], []
+        for coordinate, given in centre.items():
+            check_name("coordinate", coordinate)
+            values = _numbers(given)
+            if values.ndim > 1 or not values.size or not np.isfinite(values).all():
+                raise ProblemError(
+                    f"Ball: {coordinate}={given!r} is not a coordinate of the centre. Give a "
+                    "number, or a list of numbers for a vector."
+                )
+            for i, value in enumerate(values.ravel().tolist()):
+                label = f"{coordinate}[{i}]" if values.ndim else coordinate
+                axes.append(Axis(coordinate, label, value - radius, value + radius, False, name))
+                middle.append(value)
+        names = (name,) if name else ()
+        if len(axes) == 1:
+            super().__init__(axes, Slab((0,), axes[0].lower, axes[0].upper, (names, names), name))
+        else:
+            own = tuple(range(len(axes)))
+            super().__init__(axes, Sphere(own, np.array(middle), radius, (names,), name))
+
+
+class Polygon(Domain):
+    """What a closed chain of vertices encloses, in either winding.
+
+    edges: a part's name, or None, for each edge. Edge i runs from vertex i to the next.
+    """
+
+    def __init__(
+        self,
+        vertices: Any,
+        coordinates: Sequence[str] = ("x", "y"),
+        edges: Sequence[str | None] | None = None,
+        *,
+        name: str | None = None,
+    ) -> None:
+        check_owner("Polygon", name)
+        points = _vertices(vertices)
+        count = len(points)
+        if edges is None:
+            edges = [None] * count
+        if not isinstance(edges, list | tuple) or not all(isinstance(e, str | None) for e in edges):
+            raise ProblemError(f"Polygon: edges= takes a list of names, not {edges!r}.")
+        if len(edges) != count:
+            raise ProblemError(
+                f"Polygon: it has {count} edges, but edges= has {len(edges)} names. Give one for "
+                "each, from the first vertex on, with None for an edge that needs no name."
+            )
+        _check_simple(points)
+        facets = np.column_stack([np.arange(count), np.roll(np.arange(count), -1)])
+        arms = points - points[0]
+        if _cross(arms, np.roll(arms, -1, axis=0)).sum() < 0:
+            facets = facets[:, ::-1]
+        faces = {edge: i for i, edge in enumerate(dict.fromkeys(edges))}
+        names = tuple(tuple(dict.fromkeys(filter(None, (edge, name)))) for edge in faces)
+        solid = Polytope((0, 1), points, facets, np.array([faces[e] for e in edges]), names, name)
+        super().__init__(axes_around("Polygon", points, coordinates, name), solid)
+
+
+def check_owner(kind: str, name: Any) -> None:
+    if not isinstance(name, str | None):
+        raise ProblemError(f"{kind}: name= takes a string, and cannot name a coordinate.")
+
+
+def axes_around(kind: str, points: np.ndarray, coordinates: Any, owner: str | None) -> list[Axis]:
+    size = points.shape[1]
+    if not isinstance(coordinates, list | tuple) or not len(set(coordinates)) == len(coordinates) == size:
+        raise ProblemError(
+            f"{kind}: coordinates= takes {size} different names, as in {tuple('xyz'[:size])}, not "
+            f"{coordinates!r}."
+        )
+    for coordinate in coordinates:
+        check_name("coordinate", coordinate)
+    spans = zip(coordinates, points.min(axis=0).tolist(), points.max(axis=0).tolist(), strict=True)
+    return [Axis(name, name, lower, upper, False, owner) for name, lower, upper in spans]
+
+
+def _numbers(given: Any) -> np.ndarray:
+    try:
+        array = np.asarray(given)
+    except ValueError:
+        return np.zeros(0)
+    return array.astype(float) if array.dtype.kind in "iuf" else np.zeros(0)
+
+
+def _vertices(given: Any) -> np.ndarray:
+    points = _numbers(given)
+    if points.ndim != 2 or points.shape[1] != 2 or not np.isfinite(points).all():
+        raise ProblemError(
+            "Polygon: the vertices must be pairs of finite numbers, as in "
+            "Polygon([(0, 0), (1, 0), (0, 1)])."
+        )
+    rounding = 1e-12 * np.abs(points).max(initial=0)
+    if len(points) > 1 and np.abs(points[0] - points[-1]).max() <= rounding:
+        points = points[:-1]
+    if not 3 <= len(points) <= MOST_VERTICES:
+        raise ProblemError(
+            f"Polygon: it has {len(points):,} vertices, and takes from 3 to {MOST_VERTICES:,}."
+        )
+    for i in np.flatnonzero(np.abs(points - np.roll(points, 1, axis=0)).max(1) <= rounding)[:1]:
+        raise ProblemError(f"Polygon: vertex {i}, {_shown(points[i])}, is repeated. Remove one.")
+    return points
+
+
+def _check_simple(points: np.ndarray) -> None:
+    """Edges may meet only their two neighbours, and only end to end."""
+    ends = np.roll(points, -1, axis=0)
+    edges, before = ends - points, points - np.roll(points, 1, axis=0)
+    dot = (edges * before).sum(axis=1)
+    for i in np.flatnonzero((dot < 0) & (np.abs(_cross(edges, before)) <= -1e-12 * dot))[:1]:
+        raise ProblemError(
+            f"Polygon: it doubles back on itself at vertex {i}, {_shown(points[i])}, so it has no "
+            "area there. Move or remove that vertex."
+        )
+    lower, upper = np.minimum(points, ends), np.maximum(points, ends)
+    for i in range(len(points) - 2):
+        rest = np.s_[i + 2 : len(points) - (i == 0)]
+        near = i + 2 + np.flatnonzero((lower[rest, 0] <= upper[i, 0]) & (upper[rest, 0] >= lower[i, 0]))
+        near = near[(lower[near, 1] <= upper[i, 1]) & (upper[near, 1] >= lower[i, 1])]
+        if not len(near):
+            continue
+        ours = [np.sign(_cross(edges[i], p[near] - points[i])) for p in (points, ends)]
+        theirs = [np.sign(_cross(edges[near], p[i] - points[near])) for p in (points, ends)]
+        for j in near[(ours[0] * ours[1] <= 0) & (theirs[0] * theirs[1] <= 0)][:1]:
+            raise ProblemError(
+                f"Polygon: it crosses or touches itself, where the edge from {_shown(points[i])} "
+                f"to {_shown(ends[i])} meets that from {_shown(points[j])} to {_shown(ends[j])}. "
+                "List the vertices in order around the outline; for a hole, subtract a Polygon."
+            )
+
+
+def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
+
+
+def _shown(point: np.ndarray) -> str:
+    return f"({point[0]:g}, {point[1]:g})"
