@@ -8,7 +8,7 @@ import numpy as np
 
 ROOT = pathlib.Path(__file__).parent.parent
 sys.path.insert(0, str(ROOT))
-NAMES = sorted(path.stem for path in (ROOT / "problems").glob("*.py"))
+NAMES = sorted(path.stem for path in (ROOT / "problems").glob("[a-z]*.py"))
 GRID_POINTS = 100_000
 
 
@@ -22,7 +22,7 @@ def settings(case):
 
 
 def grid(problem):
-    """Cell centres of a dense grid, by coordinate; random points past three dimensions."""
+    """Cell centres of a dense grid, by coordinate; scattered points where few would be inside."""
     domain = problem.domain
     size = len(problem.inputs)
     if size > 3:
@@ -31,6 +31,10 @@ def grid(problem):
         side = round(GRID_POINTS ** (1 / size))
         unit = (np.indices((side,) * size).reshape(size, -1).T + 0.5) / side
     points = domain.lower + unit * (domain.upper - domain.lower)
+    if not domain.is_box:
+        points = points[domain.contains(points)]
+        if len(points) < len(unit) / 10:
+            points = domain.interior().spread(len(unit) // 5, size)[0]
     return {name: points[:, index] for name, index in domain.coordinates.items()}
 
 

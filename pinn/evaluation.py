@@ -72,18 +72,17 @@ def integrate(
         fixed = sorted(_axes(domain, given) | set(domain.ranges))
         whole = selection.faces if selection else domain.interior()
         region = whole.section({axis: domain.lower[axis] for axis in fixed})
-        if not len(region.lower):
+        if not region.pieces:
             raise ProblemError(
                 "the part already fixes a coordinate that is given. Leave that coordinate out."
             )
         if selection:
             selection.region()  # refuses a predicate that selects nothing
-    nodes, normals, weights = region.quadrature()
 
-    def totals(batch: np.ndarray) -> list[np.ndarray]:
+    def totals(batch: np.ndarray, nodes: Any, normals: Any, weights: Any) -> list[np.ndarray]:
         points, tags = np.tile(nodes, (len(batch), 1)), np.tile(normals, (len(batch), 1))
         points[:, fixed] = np.repeat(batch[:, fixed], len(nodes), axis=0)
-        chosen = np.flatnonzero(selection.holds(points, tags)) if selection else np.s_[:]
+        chosen = np.flatnonzero(selection.chooses(points, tags)) if selection else np.s_[:]
         sums = []
         for values in quantity(points[chosen], tags[chosen]):
             integrand = np.zeros((len(points), *values.shape[1:]), values.dtype)
@@ -93,8 +92,13 @@ def integrate(
             sums.append(total.astype(values.dtype if values.dtype.kind in "fc" else _dtype(model)))
         return sums
 
-    step = max(1, NODES // len(nodes))
-    pieces = [totals(places[i : i + step]) for i in range(0, len(places) or 1, step)]
+    if domain.is_box or not set(fixed) & set(domain.space) or not len(places):
+        rule = region.quadrature()
+        step = max(1, NODES // max(len(rule[0]), 1))
+        pieces = [totals(places[i : i + step], *rule) for i in range(0, len(places) or 1, step)]
+    else:  # each cut through a shape has an outline of its own
+        cuts = (whole.section({axis: place[axis] for axis in fixed}) for place in places)
+        pieces = [totals(p[None], *cut.quadrature()) for p, cut in zip(places, cuts, strict=True)]
     return quantity.arrange([np.concatenate(each) for each in zip(*pieces, strict=True)], shape)
 
 
@@ -195,6 +199,13 @@ def gather_points(
             f"at the point {domain.describe(points[row])}. The error estimate says nothing there. "
             f"Move the point inside, or {beyond}."
         )
+    if not domain.is_box and set(domain.space) <= _axes(domain, given):
+        for row in np.flatnonzero(~domain.contains(points))[:1]:
+            raise ProblemError(
+                f"the point {domain.describe(points[row])} is outside the domain ({domain}). The "
+                "error estimate says nothing there. Keep the points for which "
+                f"problem.domain.contains is true, or {beyond}."
+            )
     return points, shape
 
 
@@ -238,17 +249,22 @@ def _periodic(problem: Problem, fields: Collection[str] = ()) -> set[int]:
 
 def _normals(domain: Domain, points: np.ndarray) -> np.ndarray:
     """Outward. At a corner, that of the face on which all the points lie."""
+    normals = _box_normals(domain, points) if domain.is_box else domain.body.normals(points)
+    if (unclear := ~(np.abs(np.linalg.norm(normals, axis=1) - 1) < 0.1)).any():
+        raise ProblemError(
+            f"there is no normal at {domain.describe(points[unclear][0])}, which is inside or at "
+            "a corner. Give points on one face, or use integrate(fn, where)."
+        )
+    return normals
+
+
+def _box_normals(domain: Domain, points: np.ndarray) -> np.ndarray:
     position = (points - domain.lower) / (domain.upper - domain.lower)
     normals = (position >= 1 - SLACK).astype(float) - (position <= SLACK)
     normals *= np.isin(range(len(domain.axes)), domain.space)
     shared = ((normals == normals[:1]) & (normals != 0)).all(axis=0)
     if shared.sum() == 1:
         normals *= shared
-    if (unclear := np.count_nonzero(normals, axis=1) != 1).any():
-        raise ProblemError(
-            f"there is no normal at {domain.describe(points[unclear][0])}, which is inside or at "
-            "a corner. Give points on one face, or use integrate(fn, where)."
-        )
     return normals
 
 

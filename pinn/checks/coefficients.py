@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..errors import ProblemError
-from ..geometry import Patches
 from ..lowering import Layout
 from ..lowering.scope import flat_residual
 from ..notation.expression import Expression
@@ -65,7 +64,14 @@ def _jumps(
 
     size = np.quantile(magnitudes(measure, starts, ends), 0.99, axis=0)
     least = np.where(size > 0, JUMP * size, np.finfo(float).tiny ** 0.5)
-    return [jump.point for jump in find_jumps(measure, starts, ends, least)]
+    points = np.reshape(
+        [j.point for j in find_jumps(measure, starts, ends, least)], (-1, len(starts.T))
+    )
+    # A jump in a hole, or on its wall, is not crossed.
+    step = 1e-4 * (ends - starts)[0]
+    return list(
+        points[problem.domain.contains(points - step) & problem.domain.contains(points + step)]
+    )
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1), compiler_options=QUICK_COMPILE)
@@ -98,8 +104,6 @@ def _is_joined(setup: Setup, operand: Expression, axis: int, place: float) -> bo
     slack = 1e-6 * (domain.upper - domain.lower)[axis]
     switches = sum(setup.problem.columns[f].size for f in {r.field for r in reads(operand.nodes)})
     return switches > 1 and any(
-        isinstance(region := group.region, Patches)
-        and group.kind == "section"
-        and np.allclose([region.lower[0, axis], region.upper[0, axis]], place, 0, slack)
+        group.kind == "section" and abs(group.region.fixed.get(axis, np.inf) - place) <= slack
         for group in setup.system.groups
     )

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 
 from ..errors import warn
+from ..geometry import Domain
 from ..preparation import Setup
 from .sides import PAIRS, conditions, on_sides, placed, rivals, time_first
 
@@ -16,18 +17,10 @@ VALUE_AT, SELECTED_AT = 1e-12, 1e-4
 
 def check_corners(setup: Setup) -> None:
     problem, domain = setup.problem, setup.problem.domain
-    corners = (
-        ((a, p), (b, q))
-        for a, b in itertools.combinations(time_first(domain), 2)
-        for p, q in itertools.product((-1, 1), repeat=2)
-    )
-    pairs = list(itertools.islice(itertools.cycle(corners), PAIRS))
-    if not pairs:
+    if (found := _of_box(domain) if domain.is_box else _of_shape(domain)) is None:
         return
-    unit, normals = on_sides(domain, [pair[k] for k in (0, 1) for pair in pairs])
-    towards = np.roll(normals, PAIRS, axis=0)
-    unit = np.where(towards == 0, unit, towards > 0)
-    points, selected_at = (placed(domain, unit - gap * towards) for gap in (VALUE_AT, SELECTED_AT))
+    corners, away, normals = found
+    points, selected_at = (corners + gap * away for gap in (VALUE_AT, SELECTED_AT))
     warned = set()
     for a, b, (order, output) in rivals(conditions(setup, points, normals, selected_at)):
         first, second = a.values[order, output][:PAIRS], b.values[order, output][PAIRS:]
@@ -42,7 +35,49 @@ def check_corners(setup: Setup) -> None:
         warn(
             f"{' and '.join(dict.fromkeys([a.term, b.term]))}: the values of "
             f"{problem.outputs[output]} disagree at the corner "
-            f"{domain.describe(placed(domain, unit[i]))}, where they are {shown[0]:.6g} and "
+            f"{domain.describe(corners[i])}, where they are {shown[0]:.6g} and "
             f"{shown[1]:.6g}. The solution jumps there, so it will be less accurate nearby. If the "
             "jump is not meant, make the values agree, or blend one into the other."
         )
+
+
+def _of_box(domain: Domain) -> tuple[np.ndarray, ...] | None:
+    """In pairs: a corner, the way along one of its sides, and the normal of that side."""
+    corners = (
+        ((a, p), (b, q))
+        for a, b in itertools.combinations(time_first(domain), 2)
+        for p, q in itertools.product((-1, 1), repeat=2)
+    )
+    pairs = list(itertools.islice(itertools.cycle(corners), PAIRS))
+    if not pairs:
+        return None
+    unit, normals = on_sides(domain, [pair[k] for k in (0, 1) for pair in pairs])
+    towards = np.roll(normals, PAIRS, axis=0)
+    unit = np.where(towards == 0, unit, towards > 0)
+    return placed(domain, unit), -towards * (domain.upper - domain.lower), normals
+
+
+def _of_shape(domain: Domain) -> tuple[np.ndarray, ...] | None:
+    """Where the walls meet the ends of time and, in the plane, each other."""
+    if not (walls := domain.boundary()).pieces:
+        return None
+    size, pairs = domain.upper - domain.lower, []
+    points, normals = walls.spread(PAIRS, len(size))
+    if (time := domain.time) is not None:
+        sign = np.outer(np.resize([-1, 1], PAIRS), np.arange(len(size)) == time)
+        ends = np.where(sign == 0, points, placed(domain, sign > 0))
+        pairs.append([(ends, -sign * size, normals), (ends, -normals * size, sign)])
+    if len(domain.space) == 2:
+        ends, away, normals = domain.body.ends
+        ends = np.where(np.isin(range(len(size)), domain.space), ends, domain.middle)
+        order = np.lexsort((ends / size).round(6).T)
+        meet = (np.abs(np.diff(ends[order], axis=0)) < 1e-6 * size).all(axis=1)
+        pairs.append([(ends[i], away[i], normals[i]) for i in (order[:-1][meet], order[1:][meet])])
+    if not (count := sum(len(pair[0][0]) for pair in pairs)):
+        return None
+    chosen = np.resize(np.random.default_rng(0).permutation(count), PAIRS)
+    sides = [
+        [np.concatenate(a)[chosen] for a in zip(*side, strict=True)]
+        for side in zip(*pairs, strict=True)
+    ]
+    return tuple(map(np.concatenate, zip(*sides, strict=True)))

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..errors import ProblemError
 from ..lowering.system import order_along
+from ..notation.expression import LAPLACIAN
 from ..preparation import Setup
 from .sides import Condition, conditions, opposite_points, rivals
 from .structure import ABSENT, by_degree, matching, nodes_by_term, rank, reads
@@ -24,7 +25,7 @@ def check_excess(setup: Setup) -> None:
         return
     boundary = [condition for condition in found if condition.kind == "boundary"]
     if len(boundary) > 1:
-        _check_counts(setup, boundary, points, normals)
+        (_check_counts if domain.is_box else _check_walls)(setup, boundary, points, normals)
 
 
 def _check_agreement(
@@ -41,8 +42,9 @@ def _check_agreement(
             name = problem.outputs[output]
             what = f"the same derivative of {name}" if order else name
             fix = f"{WHERE} Give each its own part." if "boundary" in (a.kind, b.kind) else ""
+            place = _place(setup, points[i], normals[i])
             raise ProblemError(
-                f"{a.term} and {b.term} both prescribe {what} {_place(setup, normals[i])}, with "
+                f"{a.term} and {b.term} both prescribe {what} {place}, with "
                 f"different values: {_shown(first[i], typical)} and {_shown(second[i], typical)} "
                 f"at {domain.describe(points[i])}. {fix or 'Remove one of them.'}"
             )
@@ -80,13 +82,47 @@ def _check_counts(
                 terms = dict.fromkeys(
                     found[row].term for row in np.flatnonzero(alone[i, :, output])
                 )
+                place = _place(setup, points[here[i]], normals[here[i]])
                 raise ProblemError(
                     f"{' and '.join(terms)}: {name} has too many conditions "
-                    f"{_place(setup, normals[here[i]])}. At {domain.describe(points[here[i]])} it "
+                    f"{place}. At {domain.describe(points[here[i]])} it "
                     f"has {count[i]}, which makes {_both_ends(count)[i]} with the opposite side, "
                     f"but its order in {domain.labels[axis]} is {order}. {WHERE} Give each its "
                     "own part, or remove one. To fix a free constant, use Point."
                 )
+
+
+def _check_walls(
+    setup: Setup, found: list[Condition], points: np.ndarray, normals: np.ndarray
+) -> None:
+    """A shape has no opposite sides to count over, so only a lone field's excess is sure."""
+    problem, domain = setup.problem, setup.problem.domain
+    if len(problem.outputs) > 1:
+        return
+    order = max(_greatest_orders(setup, axis).max() for axis in domain.space)
+    orders = list(dict.fromkeys(o for condition in found for o in condition.orders))
+    slopes = np.zeros((len(points), len(found), len(orders)))
+    for row, condition in enumerate(found):
+        slopes[:, row, [orders.index(o) for o in condition.orders]] = condition.slopes[..., 0]
+    # A derivative along the wall says nothing new, so count the degrees across it.
+    across = [
+        normals[:, list(o)].prod(axis=1) if o != LAPLACIAN else 1 + 0 * normals[:, 0]
+        for o in orders
+    ]
+    degrees = np.array([2 if o == LAPLACIAN else len(o) for o in orders])
+    symbols = (slopes * np.transpose(across)[:, None]) @ (degrees[:, None] == np.unique(degrees))
+    symbols *= np.abs(symbols) > 1e-6 * np.abs(slopes).max(axis=2, keepdims=True)
+    count = rank(symbols)[on_wall := normals[:, list(domain.space)].any(axis=1)]
+    crowded = count > max(1, (order + 1) // 2)
+    if crowded.sum() >= OVERLAP and count.all():
+        i = np.flatnonzero(on_wall)[crowded.argmax()]
+        terms = dict.fromkeys(found[row].term for row in np.flatnonzero(symbols[i].any(axis=1)))
+        raise ProblemError(
+            f"{' and '.join(terms)}: {problem.outputs[0]} has too many conditions "
+            f"{_place(setup, points[i], normals[i])}. At {domain.describe(points[i])} it has "
+            f"{count[crowded.argmax()]}, but its order is {order}. {WHERE} Give each its own "
+            "part, or remove one. To fix a free constant, use Point."
+        )
 
 
 def _both_ends(count: np.ndarray) -> np.ndarray:
@@ -107,10 +143,15 @@ def _greatest_orders(setup: Setup, axis: int) -> np.ndarray:
     return np.array([by_term[name] for name in group.rows])
 
 
-def _place(setup: Setup, normal: np.ndarray) -> str:
+def _place(setup: Setup, point: np.ndarray, normal: np.ndarray) -> str:
+    if not (domain := setup.problem.domain).is_box and normal[list(domain.space)].any():
+        names = [
+            n for n in domain.parts if domain.boundary([n]).holds(point[None], normal[None])[0]
+        ]
+        return f"on {names[0] if names else 'the boundary'}"
     axis = int(np.flatnonzero(normal)[0])
     side = (axis, int(normal[axis]))
-    names = [name for name, sides in setup.problem.domain.parts.items() if sides == [side]]
+    names = [name for name, sides in domain.parts.items() if sides == [side]]
     return f"on {names[0]}" if names else f"at the {'start' if side[1] < 0 else 'end'}"
 
 

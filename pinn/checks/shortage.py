@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import ProblemError, warn
-from ..geometry import Patches
 from ..nn.architectures import Architecture
 from ..nn.fusion import fused_form
 from ..nn.wrappers import Physical
@@ -117,9 +116,8 @@ def _systems(setup: Setup) -> list[tuple[np.ndarray, np.ndarray]]:
 def _sides(setup: Setup, g: int) -> set[tuple[int, int]]:
     group, normals = setup.system.groups[g], setup.probe.samples[g][1]
     if group.kind == "boundary":
-        return {(axis, int(normals[i, axis])) for i, axis in np.argwhere(normals).tolist()}
-    assert isinstance(group.region, Patches)
-    return {(axis, 0) for axis in np.flatnonzero(group.region.lower == group.region.upper).tolist()}
+        return {(a, int(np.sign(normals[i, a]))) for i, a in np.argwhere(normals).tolist()}
+    return {(axis, 0) for axis in group.region.fixed}
 
 
 def _is_sideways(rows: list[_Row], outputs: np.ndarray) -> bool:

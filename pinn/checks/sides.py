@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..geometry import Domain, Patches
+from ..geometry import Domain
 from ..geometry.regions import low_discrepancy
 from ..lowering import Group
 from ..notation.expression import Order
@@ -40,10 +40,18 @@ def on_sides(domain: Domain, sides: Sequence[Side]) -> tuple[np.ndarray, np.ndar
 
 
 def opposite_points(domain: Domain) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs that face each other across the domain, with their normals."""
+    """Pairs that face each other across a box, with their normals. A shape's are in no order."""
     axes = np.resize(time_first(domain), PAIRS)
     unit, normals = on_sides(domain, [(axis, sign) for sign in (-1, 1) for axis in axes])
-    return placed(domain, unit), normals
+    points = placed(domain, unit)
+    if domain.is_box:
+        return points, normals
+    space, on_wall = list(domain.space), np.tile(axes != domain.time, 2)
+    for rows, region in ((on_wall, domain.boundary()), (~on_wall, domain.interior())):
+        if rows.any() and region.pieces:
+            found = region.spread(rows.sum(), len(domain.axes))
+            points[np.ix_(rows, space)], normals[np.ix_(rows, space)] = (a[:, space] for a in found)
+    return points, normals
 
 
 def time_first(domain: Domain) -> list[int]:
@@ -108,6 +116,6 @@ def rivals(
 def _holds(group: Group, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
     if group.selection is not None:
         return group.selection.holds(points, normals)
-    assert isinstance(region := group.region, Patches)
-    fixed = region.lower[0] == region.upper[0]
-    return ((normals != 0) == fixed).all(axis=1) & (points == region.lower)[:, fixed].all(axis=1)
+    fixed = group.region.fixed
+    is_across = ((normals != 0) == np.isin(range(points.shape[1]), list(fixed))).all(axis=1)
+    return is_across & (points[:, list(fixed)] == list(fixed.values())).all(axis=1)

@@ -39,6 +39,11 @@ def reference(
     """
     if not isinstance(problem, Problem):
         raise ProblemError(f"The first argument must be a pinn.Problem, not {problem!r}.")
+    if not problem.domain.is_box:
+        raise ProblemError(
+            f"reference: it solves on a Time, or on a Box of one interval times a Time, and not on "
+            f"{problem.domain}. Use pinn.solve."
+        )
     tol = require_positive("tol", tol)
     with precision("float64"), blame("reference"):
         values = _values(problem, parameters)

@@ -1,5 +1,6 @@
 """How far a change of the weights moves the fields, apart from what the problem leaves free."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping
 from typing import Any
@@ -8,10 +9,12 @@ import jax
 import numpy as np
 
 from ..freedom import FOR_EACH, free_axes, free_parts
+from ..geometry import Domain
 from ..geometry.regions import low_discrepancy
+from ..model import Model
 from ..precision import precision
 from ..preparation import Setup
-from ..trainable import Skeleton
+from ..trainable import Skeleton, pack
 
 POINTS, CHUNK, LEVELS = 8192, 2048, 64
 DIRECTIONS = 4  # that one compiled program takes
@@ -19,21 +22,25 @@ DIRECTIONS = 4  # that one compiled program takes
 Levels = Mapping[int, np.ndarray]  # for each free output, the level of each point
 
 
-def sample(setup: Setup, free: Mapping[int, str]) -> tuple[np.ndarray, Levels]:
+def sample(setup: Setup | Domain, free: Mapping[int, str]) -> tuple[np.ndarray, Levels]:
     """Even points. Those of one level share the coordinates along which a free part varies."""
-    domain = setup.problem.domain
+    domain = setup if isinstance(setup, Domain) else setup.problem.domain
     along = {output: free_axes(domain, part) for output, part in free.items()}
     unit, index = low_discrepancy(POINTS, len(domain.axes)), np.arange(POINTS)
+    per_place = 1
     if axes := sorted(set().union(*along.values())):
         # The same points at every level, so that their means compare.
         count = max(2, round(LEVELS ** (1 / len(axes))))
-        unit = unit[index // count ** len(axes)]
+        per_place = count ** len(axes)
+        unit = unit[index // per_place]
         unit[:, axes] = (index[:, None] // count ** np.arange(len(axes)) % count + 0.5) / count
     levels = {
         output: np.unique(unit[:, own], axis=0, return_inverse=True)[1] if own else 0 * index
         for output, own in along.items()
     }
-    return domain.interior().place(np.zeros(POINTS), unit)[0], levels
+    # A shape's points are chosen by the pick, so that too repeats from level to level.
+    pick = (index // per_place + 0.5) / -(-POINTS // per_place)
+    return domain.interior().place(pick, unit)[0], levels
 
 
 def modulo(values: np.ndarray, free: Mapping[int, str], levels: Levels) -> np.ndarray:
@@ -50,25 +57,46 @@ def moves_at(
     setup: Setup, skeleton: Skeleton, vector: np.ndarray, directions: np.ndarray, points: np.ndarray
 ) -> np.ndarray:
     """[point, output]: the root mean square, over the directions, of the fields' change."""
-    # A picture shows one value of each Range, so the free parts are found there.
-    free = {output: part.removesuffix(FOR_EACH) for output, part in free_parts(setup).items()}
-    known, levels = sample(setup, free)
-    ranges = list(setup.problem.domain.ranges)
-    known[:, ranges] = np.median(points[:, ranges], axis=0)
-    everywhere = np.concatenate([known, points]) if free else points
-    time = setup.problem.domain.time or 0
-    order, total = np.argsort(known[:, time]), np.zeros(())
-    batches = np.resize(directions, (-(-len(directions) // DIRECTIONS), DIRECTIONS, vector.size))
-    for batch in batches:
-        with precision(setup.dtype):
-            changes = field_moves(skeleton, vector, batch, everywhere)[1]
-        there, wanted = np.split(changes, [len(everywhere) - len(points)], axis=1)
-        for change, shifts in zip(wanted, there - modulo(there, free, levels), strict=True):
-            for output in free:
-                shift = shifts[order, output]
-                change[:, output] -= np.interp(points[:, time], known[order, time], shift)
-        total = total + np.mean(wanted**2, axis=0) / len(batches)
-    return np.sqrt(total)
+    return Moves.of(setup, skeleton.rebuild(vector), directions)(points)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Moves:
+    """From points to [point, output]: the RMS, over the directions, of the fields' change."""
+
+    domain: Domain
+    free: Mapping[int, str]
+    model: Model
+    directions: np.ndarray
+
+    @classmethod
+    def of(cls, setup: Setup, model: Model, directions: np.ndarray) -> "Moves":
+        return cls(setup.problem.domain, free_parts(setup), model, directions)
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        domain, directions = self.domain, self.directions
+        vector, skeleton = pack(self.model)
+        # A picture shows one value of each Range, so the free parts are found there.
+        free = {output: part.removesuffix(FOR_EACH) for output, part in self.free.items()}
+        known, levels = sample(domain, free)
+        ranges = list(domain.ranges)
+        known[:, ranges] = np.median(points[:, ranges], axis=0)
+        everywhere = np.concatenate([known, points]) if free else points
+        time = domain.time or 0
+        order, total = np.argsort(known[:, time]), np.zeros(())
+        batches = np.resize(
+            directions, (-(-len(directions) // DIRECTIONS), DIRECTIONS, vector.size)
+        )
+        for batch in batches:
+            with precision(vector.dtype.name):
+                changes = field_moves(skeleton, vector, batch, everywhere)[1]
+            there, wanted = np.split(changes, [len(everywhere) - len(points)], axis=1)
+            for change, shifts in zip(wanted, there - modulo(there, free, levels), strict=True):
+                for output in free:
+                    shift = shifts[order, output]
+                    change[:, output] -= np.interp(points[:, time], known[order, time], shift)
+            total = total + np.mean(wanted**2, axis=0) / len(batches)
+        return np.sqrt(total)
 
 
 def field_moves(

@@ -39,6 +39,25 @@ class Body:
         found = faces_of(self.solid, self.space, self.lower, self.upper)
         return tuple(face for face in found if face.measure > 0)
 
+    @property
+    def walls(self) -> tuple[Face, ...]:
+        """The faces, less those that part a subdomain from the rest."""
+        if isinstance(solid := self.solid, Combination) and solid.is_subdomain:
+            return tuple(face for face in self.faces if face.leaf < solid.operands[0].size)
+        return self.faces
+
+    @functools.cached_property
+    def ends(self) -> tuple[np.ndarray, ...]:
+        """In the plane, of each piece of the boundary: its ends, the way in, and the normal."""
+        found = []
+        for face in self.faces:
+            cells, starts, ends, _ = face.pieces
+            for end, other in ((starts, ends), (ends, starts)):
+                places = (end + gap * (other - end) for gap in (0, 1e-5))
+                (point, *_), (near, normal, _) = (face.at(cells, p[:, None]) for p in places)
+                found.append((point, (near - point) / 1e-5, normal))
+        return tuple(map(np.concatenate, zip(*found, strict=True)))
+
     def section(self, fixed: Mapping[int, float]) -> "Body":
         lower, upper = self.lower.copy(), self.upper.copy()
         inward = np.zeros(len(lower)) + self.inward
@@ -75,12 +94,14 @@ class Body:
         doubtful = rows[inside[rows] & (touched > 1)]
         reach = 4 * SLACK * (self.upper - self.lower)
         around = points[doubtful, None] + reach * (2 * low_discrepancy(256, len(reach)) - 1)
-        around[:, 0] = points[doubtful] + 8 * SLACK * (self.lower + reach / 8 / SLACK - points[doubtful])
+        around[:, 0] = points[doubtful] + 8 * SLACK * (
+            self.lower + reach / 8 / SLACK - points[doubtful]
+        )
         inside[doubtful] = self.solid.inside(around.reshape(-1, len(reach))).reshape(-1, 256).any(1)
         return inside
 
     def touching(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each face that a point lies on: the point's row, the face's number, and the normal."""
+        """For each face that a point is on: the point's row, the face's number, the normal."""
         found = [(np.zeros(0, int), np.zeros(0, int), np.zeros((0, points.shape[1])))]
         for leaf, primitive in enumerate(self.primitives):
             numbers = np.full(len(primitive.names), -1)

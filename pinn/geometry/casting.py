@@ -60,7 +60,9 @@ class Shadows:
             meets, run = (x1 >= ends[0]) & (x0 <= ends[1]), np.where(x1 > x0, x1 - x0, 1)
             for upright, x in zip((y0, y1), ends, strict=True):
                 y = np.where(x1 > x0, y0 + (y1 - y0) * (x.clip(x0, x1) - x0) / run, upright)
-                low, high = (np.where(meets, f(v, y), v) for f, v in ((np.fmin, low), (np.fmax, high)))
+                low, high = (
+                    np.where(meets, f(v, y), v) for f, v in ((np.fmin, low), (np.fmax, high))
+                )
         first, counts = self._covered(low, high, 1)
         if counts.clip(0).sum() > MOST_ENTRIES and self._side > 1:
             return None

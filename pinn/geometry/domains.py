@@ -3,11 +3,13 @@
 import dataclasses
 import functools
 import itertools
+import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from ..display import domain_html
 from ..errors import ProblemError, choices
 from ..names import check_name
 from .bodies import Body
@@ -15,6 +17,9 @@ from .clouds import Cloud
 from .pools import Source
 from .regions import SLACK, Patches, Region
 from .solids import Combination, Slab, Solid
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +49,7 @@ class Domain:
 
     def __init__(self, axes: Sequence[Axis], solid: Solid | None = None) -> None:
         self.axes, self.solid = tuple(axes), solid
-        self._regions: dict[Any, Any] = {}  # pools take a while to fill
+        self._known: dict[Any, Any] = {}  # of space alone, since pools take a while to fill
         self.lower = np.array([axis.lower for axis in axes])
         self.upper = np.array([axis.upper for axis in axes])
         self.labels = tuple(axis.label for axis in axes)
@@ -86,12 +91,23 @@ class Domain:
         subject = f"The domains ({self}) {operator} ({other})"
         self._check_operand(subject, other, is_whole=operator == "|")
         solid = Combination.of(operator, self.shape, other._shape_in(self))
+        if (domain := self._around(solid))._is_empty:
+            raise ProblemError(f"{subject} leave nothing. Check their places, sizes and order.")
+        return domain
+
+    def _around(self, solid: Solid) -> "Domain":
         lower, upper = solid.bounds(*np.outer([-np.inf, np.inf], np.ones(len(self.axes))))
         axes = list(self.axes)
         for i in self.space:
             axes[i] = dataclasses.replace(axes[i], lower=float(lower[i]), upper=float(upper[i]))
-        if (domain := Domain(axes, solid))._is_empty:
-            raise ProblemError(f"{subject} leave nothing. Check their places, sizes and order.")
+        return Domain(axes, solid)
+
+    def during(self, start: float, end: float) -> "Domain":
+        """With another interval of time."""
+        ends = {"lower": float(start), "upper": float(end)}
+        axes = [dataclasses.replace(axis, **ends) if axis.is_time else axis for axis in self.axes]
+        domain = Domain(axes, self.solid)
+        domain._known = self._known
         return domain
 
     def _check_operand(self, subject: str, other: "Domain", is_whole: bool) -> None:
@@ -102,7 +118,9 @@ class Domain:
                 "for a product."
             )
         if other.time is not None and other.axes[other.time] not in self.axes:
-            raise ProblemError(f"{subject} differ in time. Combine in space, then multiply by Time.")
+            raise ProblemError(
+                f"{subject} differ in time. Combine in space, then multiply by Time."
+            )
 
     @property
     def is_box(self) -> bool:
@@ -124,9 +142,11 @@ class Domain:
         places = {label: i for i, label in enumerate(other.labels)}
         return self.shape.moved([places.get(label, -1) for label in self.labels])
 
-    @functools.cached_property
+    @property
     def body(self) -> Body:
-        return Body(self.shape, self.space, *self.shape.bounds(self.lower, self.upper))
+        if "body" not in self._known:
+            self._known["body"] = Body(self.shape, self.space, self.lower, self.upper)
+        return self._known["body"]
 
     @property
     def _is_empty(self) -> bool:
@@ -142,12 +162,12 @@ class Domain:
         return inside
 
     def within(self, where: "Domain | str") -> "Domain":
-        """A subdomain, given as a shape or by name. It keeps the axes, and so the bounds."""
+        """A subdomain, given as a shape or by name. Its boundary is its share of the whole's."""
         if not isinstance(where, Domain | str):
             raise ProblemError(
-                f"a subdomain is a shape, such as Box(x=(0, 0.5)), or the name of one, not {where!r}."
+                f"a subdomain is a shape, such as Box(x=(0, 0.5)), or its name, not {where!r}."
             )
-        if (key := ("within", where)) not in self._regions:
+        if (key := ("within", where)) not in self._known:
             if isinstance(where, Domain):
                 self._check_operand(f"the domain and its subdomain ({where})", where, False)
                 solid = where._shape_in(self)
@@ -156,10 +176,13 @@ class Domain:
             else:
                 advice = choices(where, self.subdomains) if self.subdomains else "Give a shape."
                 raise ProblemError(f"there is no subdomain {where!r}. {advice}")
-            if (domain := Domain(self.axes, Combination("&", (self.shape, solid))))._is_empty:
+            domain = self._around(Combination("&", (self.shape, solid), is_subdomain=True))
+            if domain._is_empty:
                 raise ProblemError(f"the subdomain ({where}) has nothing in the domain ({self}).")
-            self._regions[key] = domain
-        return self._regions[key]
+            self._known[key] = domain
+        if self.time is None:
+            return self._known[key]
+        return self._known[key].during(self.lower[self.time], self.upper[self.time])
 
     @property
     def subdomains(self) -> list[str]:
@@ -182,15 +205,13 @@ class Domain:
         assert isinstance(frame, Patches)
         return Cloud(frame, np.isin(np.arange(len(self.axes)), self.space), source)
 
-    def plot(self, **options: Any) -> Any:
-        """A figure of the parts by name, with sampled points and their normals."""
-        from ..plots.domains import plot_domain
+    def plot(self, path: str | os.PathLike[str] | None = None, /) -> "Figure":
+        """Draw the boundary parts by name, with sampled points and outward normals."""
+        from ..plots import plot_domain
 
-        return plot_domain(self, **options)
+        return plot_domain(self, path)
 
     def _repr_html_(self) -> str:
-        from ..plots.domains import domain_html
-
         return domain_html(self)
 
     def swept(self, ranges: Mapping[str, "Range"]) -> "Domain":
@@ -223,7 +244,7 @@ class Domain:
         if self.is_box:
             named = (((i, s), self.axes[i].parts(s)) for i in self.space for s in (-1, 1))
         else:
-            named = ((face, face.names) for face in self.body.faces)
+            named = ((face, face.names) for face in self.body.walls)
         parts: dict[str, list[Any]] = {}
         for face, names in named:
             for name in names:
@@ -232,11 +253,13 @@ class Domain:
 
     def interior(self) -> Patches | Cloud:
         if not self.is_box:
-            return self._regions.setdefault("interior", self._cloud(Source(self.body)))
+            return self._cloud(self._known.setdefault("interior", Source(self.body)))
         normals = np.zeros((1, len(self.axes)))
         return Patches(self.lower[None], self.upper[None], normals, self.logarithmic)
 
-    def boundary(self, names: Sequence[str] | None = None, skip: Iterable[int] = ()) -> Patches | Cloud:
+    def boundary(
+        self, names: Sequence[str] | None = None, skip: Iterable[int] = ()
+    ) -> Patches | Cloud:
         """The named parts, or else every face but those at the ends of the axes in `skip`."""
         parts = self.parts
         for name in names or ():
@@ -254,15 +277,17 @@ class Domain:
             normals[row, axis] = sign
         return Patches(lower, upper, normals, self.logarithmic)
 
-    def _boundary_of_shape(self, names: Sequence[str] | None, skip: tuple[int, ...]) -> Patches | Cloud:
-        faces = tuple(f for f in self.body.faces if names is None or set(names) & set(f.names))
-        if (key := (faces, skip)) not in self._regions:
+    def _boundary_of_shape(
+        self, names: Sequence[str] | None, skip: tuple[int, ...]
+    ) -> Patches | Cloud:
+        faces = tuple(f for f in self.body.walls if names is None or set(names) & set(f.names))
+        if (key := (faces, skip)) not in self._known:
             if seams := tuple((a, ends[a]) for a in skip for ends in (self.lower, self.upper)):
                 cut = (dataclasses.replace(face, seams=seams) for face in faces)
                 faces = tuple(face for face in cut if face.measure > 0)
-            cloud = self._cloud(Source(self.body, faces))
-            self._regions[key] = cloud if faces else cloud.frame.subset([])
-        return self._regions[key]
+            self._known[key] = Source(self.body, faces)
+        cloud = self._cloud(self._known[key])
+        return cloud if cloud.source.faces else cloud.frame.subset([])
 
     def _check_part(self, name: str) -> None:
         if name in self.parts:

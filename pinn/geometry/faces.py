@@ -134,14 +134,16 @@ class Face:
         return points[weights > 0], normals[weights > 0], weights[weights > 0]
 
     def _rules(self, fineness: Fineness | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Nodes as a cell's row and its parameters. Small, whole cells take a plain product rule."""
+        """Nodes as a cell's row and its parameters. Small, whole cells take a product rule."""
         (cells, measures), size = self.cells, self.dimension
         fineness = fineness or (FINE[1] if size == 1 else Fineness(8, 16, 64, 60, 1e-8))
         panels = (measures / measures.sum()) ** (1 / size) * fineness.panels
         plain = panels <= 1
         if plain.any() and not self.is_uncut:
             trial = _product(np.flatnonzero(plain), np.linspace(1e-6, 1 - 1e-6, 4), size)
-            kept = (self.at(cells[trial[:, 0].astype(int)], trial[:, 1:])[2] > 0).reshape(-1, 4**size)
+            kept = (self.at(cells[trial[:, 0].astype(int)], trial[:, 1:])[2] > 0).reshape(
+                -1, 4**size
+            )
             plain[plain] = kept.all(axis=1) | ~kept.any(axis=1)
         order = int(np.clip((MOST_NODES / len(cells)) ** (1 / size), 2, fineness.order))
         nodes, weights = gauss(order)
@@ -161,7 +163,9 @@ class Face:
         solids = [self.solid] if self.beyond is None else [self.solid, self.beyond]
         near = self.lower - self.step, self.upper + self.step
         leaves = (leaf for solid in solids for leaf in solid.leaves(*near))
-        return [(p, box) for p, box in leaves if p is not self.primitive and (box[0] <= box[1]).all()]
+        return [
+            (p, box) for p, box in leaves if p is not self.primitive and (box[0] <= box[1]).all()
+        ]
 
     @functools.cached_property
     def _marks(self) -> np.ndarray:
@@ -228,7 +232,7 @@ def faces_of(solid: Solid, space: tuple[int, ...], lower: Any, upper: Any) -> It
     step = np.maximum(STEP * (upper - lower), 1e-14 * np.maximum(np.abs(lower), np.abs(upper)))
     for leaf, (primitive, box) in enumerate(solid.leaves(lower, upper)):
         along = tuple(axis for axis in space if axis not in primitive.axes)
-        if (box[0] < box[1])[list(space)].all():
+        if (box[0] < box[1])[list(along)].all() and (box[0] <= box[1]).all():
             for index in range(len(primitive.names)):
                 yield Face(solid, leaf, primitive, index, along, *box, step)
 

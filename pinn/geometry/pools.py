@@ -123,13 +123,9 @@ def _by_corners(body: Body, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 def reentrant_corners(body: Body) -> np.ndarray:
     """Of a plane shape: where its angle is well over a straight one."""
-    found = [np.zeros((0, len(body.lower)))]
     if len(body.space) != 2:
-        return found[0]
-    for face in body.faces:
-        cells, starts, ends, _ = face.pieces
-        found += [face.at(cells, place[:, None])[0] for place in (starts, ends)]
-    points, size = np.concatenate(found), body.upper - body.lower
+        return np.zeros((0, len(body.lower)))
+    points, size = body.ends[0], body.upper - body.lower
     points = points[np.unique((points / size).round(7), axis=0, return_index=True)[1]]
     turns = (np.arange(48) + 0.37) * 2 * np.pi / 48
     ring = np.zeros((len(turns), len(size)))

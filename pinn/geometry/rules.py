@@ -9,6 +9,7 @@ import numpy as np
 from .casting import ranges
 
 ROUNDS = 30  # of halving
+DEGREES, MOST_MOMENTS = 32, 512  # of the polynomials that a compressed rule integrates
 
 
 class Fineness(NamedTuple):
@@ -98,7 +99,9 @@ class Nested:
             shares = (length * width[:, None] * weights * stretch).ravel()
             inner = self._fibres(points, level + 1)
             inner = inner._replace(weights=inner.weights * shares[inner.rows])
-            parts = np.bincount(inner.rows, inner.weights * (inner.ends - inner.starts), len(points))
+            parts = np.bincount(
+                inner.rows, inner.weights * (inner.ends - inner.starts), len(points)
+            )
             errors = np.abs(parts.reshape(-1, order) @ roughness).sum(axis=1)
             limit = self.fineness.tolerance * parts.sum() / len(lines) if limit is None else limit
             # A third of what is left, so that the worst panels can be halved again and again.
@@ -121,3 +124,35 @@ def _thinned(rows: np.ndarray, starts: np.ndarray, ends: np.ndarray, most: int) 
     step, stride = ranges(counts)[1], -(-counts[rows] // most)
     first = step % stride == 0
     return rows[first], starts[first], ends[np.roll(first, -1)]
+
+
+def compressed(
+    points: np.ndarray, normals: np.ndarray, weights: np.ndarray, count: int
+) -> tuple[np.ndarray, ...]:
+    """About `count` of a rule's nodes, reweighted to agree with it on low polynomials, and on
+    their products with the normal.
+    """
+    if len(weights) <= count:
+        return points, normals, weights
+    size = np.ptp(points, axis=0)
+    varies = size > 1e-9 * np.abs(points).max(axis=0)
+    unit = 2 * (points - points.min(axis=0))[:, varies] / size[varies] - 1
+    factors = np.column_stack([np.ones(len(points)), normals[:, np.ptp(normals, axis=0) > 1e-9]])
+    powers = np.indices((DEGREES,) * unit.shape[1]).reshape(unit.shape[1], -1).T
+    powers = powers[np.argsort(powers.sum(axis=1), kind="stable")]
+    powers = powers[: min(count // 4, MOST_MOMENTS) // factors.shape[1] + 1]
+
+    def basis(rows: np.ndarray) -> np.ndarray:
+        each = np.polynomial.legendre.legvander(unit[rows], powers.max())
+        return np.prod([each[:, i, own] for i, own in enumerate(powers.T)], axis=0)
+
+    chunks = np.array_split(np.arange(len(points)), 1 + len(points) // 4096)
+    moments = sum((factors[rows].T * weights[rows]) @ basis(rows) for rows in chunks)
+    # Light nodes, which lie near edges, are favoured a little: that keeps the correction small.
+    order, odds = np.random.default_rng(0).permutation(len(points)), weights**0.75
+    total = np.cumsum(odds[order])
+    rows = np.unique(order[np.searchsorted(total, (np.arange(count) + 0.5) / count * total[-1])])
+    start = weights[rows] / (odds[rows] * count / total[-1]).clip(None, 1)
+    matrix = (factors[rows, :, None] * basis(rows)[:, None]).reshape(len(rows), -1).T * start
+    change = np.linalg.lstsq(matrix, np.ravel(moments) - matrix.sum(axis=1), rcond=1e-11)[0]
+    return points[rows], normals[rows], start * (1 + change)

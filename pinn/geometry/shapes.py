@@ -87,7 +87,10 @@ def check_owner(kind: str, name: Any) -> None:
 
 def axes_around(kind: str, points: np.ndarray, coordinates: Any, owner: str | None) -> list[Axis]:
     size = points.shape[1]
-    if not isinstance(coordinates, list | tuple) or not len(set(coordinates)) == len(coordinates) == size:
+    if (
+        not isinstance(coordinates, list | tuple)
+        or not len(set(coordinates)) == len(coordinates) == size
+    ):
         raise ProblemError(
             f"{kind}: coordinates= takes {size} different names, as in {tuple('xyz'[:size])}, not "
             f"{coordinates!r}."
@@ -138,7 +141,11 @@ def _check_simple(points: np.ndarray) -> None:
     lower, upper = np.minimum(points, ends), np.maximum(points, ends)
     for i in range(len(points) - 2):
         rest = np.s_[i + 2 : len(points) - (i == 0)]
-        near = i + 2 + np.flatnonzero((lower[rest, 0] <= upper[i, 0]) & (upper[rest, 0] >= lower[i, 0]))
+        near = (
+            i
+            + 2
+            + np.flatnonzero((lower[rest, 0] <= upper[i, 0]) & (upper[rest, 0] >= lower[i, 0]))
+        )
         near = near[(lower[near, 1] <= upper[i, 1]) & (upper[near, 1] >= lower[i, 1])]
         if not len(near):
             continue

@@ -209,6 +209,7 @@ class Combination(Solid):
     operator: Literal["|", "&", "-"]
     operands: tuple[Solid, ...]
     name: str | None = None
+    is_subdomain: bool = False  # of the first operand, which alone then gives it a boundary
 
     @classmethod
     def of(cls, operator: Literal["|", "&", "-"], left: Solid, right: Solid) -> "Combination":
@@ -228,10 +229,20 @@ class Combination(Solid):
     def bounds(self, lower: np.ndarray, upper: np.ndarray) -> Bounds:
         if self.operator == "|":
             boxes = [operand.bounds(lower, upper) for operand in self.operands]
-            lowers, uppers = zip(*([b for b in boxes if (b[0] <= b[1]).all()] or boxes), strict=True)
+            lowers, uppers = zip(
+                *([b for b in boxes if (b[0] <= b[1]).all()] or boxes), strict=True
+            )
             return np.min(lowers, axis=0), np.max(uppers, axis=0)
         for operand in self.operands[: 1 if self.operator == "-" else None]:
             lower, upper = operand.bounds(lower, upper)
+        for operand in self.operands[1:] if self.operator == "-" else ():
+            if _is_box(operand):  # which may take off a whole end
+                least, most = operand.bounds(lower, upper)
+                if (least < most).all() and (least > lower).sum() + (most < upper).sum() == 1:
+                    lower, upper = (
+                        np.where(most < upper, most, lower),
+                        np.where(least > lower, least, upper),
+                    )
         return lower, upper
 
     def moved(self, axes: Sequence[int]) -> "Combination":
@@ -260,3 +271,9 @@ class Combination(Solid):
         yield from super().subdomains()
         for operand in self.operands:
             yield from operand.subdomains()
+
+
+def _is_box(solid: Solid) -> bool:
+    if isinstance(solid, Combination):
+        return solid.operator == "&" and all(map(_is_box, solid.operands))
+    return isinstance(solid, Slab)

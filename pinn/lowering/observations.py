@@ -62,6 +62,11 @@ def _laid_out(problem: Problem, data: Data) -> tuple[np.ndarray, ...]:
             f"{found}, outside the domain ({domain}). Check the units, drop the row or widen the "
             "domain."
         )
+    for row in np.flatnonzero(~domain.contains(points))[:1].tolist():
+        raise ProblemError(
+            f"{place(row)} has {domain.describe(points[row])}, outside the domain ({domain}). "
+            "Check the units, or drop the row."
+        )
     weighed = []
     for name in observed:
         present = ~np.isnan(tables[name])

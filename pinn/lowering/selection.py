@@ -41,7 +41,9 @@ class Selection:
     def key(self) -> Hashable:
         """Equal for selections that are surely the same."""
         faces = self.faces
-        return (faces if isinstance(faces, Cloud) else faces.normals.tobytes()), self.predicate
+        return (
+            faces.source if isinstance(faces, Cloud) else faces.normals.tobytes()
+        ), self.predicate
 
     def holds(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
         """Whether each point of the boundary is selected."""

@@ -30,6 +30,8 @@ def require_inside(
         gaps = np.where(own & ~np.isnan(gaps), gaps / (domain.upper - domain.lower), 0)
         point, site, axis = np.unravel_index(gaps.argmax(), gaps.shape)
         if gaps[point, site, axis] <= SLACK:
+            if not domain.is_box and own[list(domain.space)].all():
+                _require_in_shape(problem, field, origins, sites)
             continue
         value, label = sites[point, site, axis], domain.labels[axis]
         fix = f"Keep the point inside, as jnp.clip does, or add Periodic({label!r})."
@@ -38,6 +40,16 @@ def require_inside(
         raise ProblemError(
             f"at the point {domain.describe(origins[point].round(8))} it reads {field} at {label} "
             f"= {value:.6g}, which is outside the domain ({domain}). {fix}"
+        )
+
+
+def _require_in_shape(problem: Problem, field: str, origins: Any, sites: Any) -> None:
+    domain, flat = problem.domain, sites.reshape(-1, sites.shape[-1]).astype(float)
+    for row in np.flatnonzero(~domain.body.contains(flat) & np.isfinite(flat).all(axis=1))[:1]:
+        raise ProblemError(
+            f"at the point {domain.describe(origins[row // sites.shape[1]].round(8))} it reads "
+            f"{field} at {domain.describe(flat[row])}, which is outside the domain ({domain}). "
+            "Keep the point inside."
         )
 
 
