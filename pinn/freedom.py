@@ -1,10 +1,12 @@
 """What a problem's terms, by their form, leave free or fail to drive."""
 
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 
 from .geometry import Domain
+from .lowering import Group
 from .lowering.system import order_along
 from .nn.architectures import Architecture
 from .preparation import Setup
@@ -57,23 +59,32 @@ def zero_is_a_solution(setup: Setup) -> bool:
 def bare_order(setup: Setup) -> int:
     """The equations' highest order across a face that has no condition; zero if none is bare."""
     problem, groups = setup.problem, setup.system.groups
-    domain, dimension = problem.domain, len(problem.inputs)
-    held = set()
-    for group in groups[1:]:
+    domain, periodic = problem.domain, set.intersection(*problem.periodic.values())
+    axes = _bare_axes(domain, groups, periodic)
+    orders = groups[0].expression.orders
+    return max((order_along(o, axis, domain.space) for o in orders for axis in axes), default=0)
+
+
+def _bare_axes(domain: Domain, groups: Sequence[Group], periodic: set[int]) -> list[int]:
+    """Those that cross a part of the boundary on which no condition holds."""
+    dimension, held = len(domain.axes), set()
+    if not domain.is_box:
+        if not (walls := domain.boundary(skip=periodic)).pieces:
+            return []
+        points, normals = walls.spread(512, dimension)
+        bare = np.ones(len(points), bool)
+        for group in groups:
+            if group.selection:
+                bare &= ~group.selection.holds(points, normals)
+            elif group.kind == "section" and (fixed := group.region.fixed):
+                bare &= (points[:, list(fixed)] != list(fixed.values())).any(axis=1)
+        return np.flatnonzero(normals[bare].any(axis=0)).tolist() if bare.mean() > 0.01 else []
+    for group in groups:
         if group.kind in ("boundary", "section"):
             points = group.region.spread(max(256, 4 * dimension), dimension)[0]
             for sign, ends in ((-1, domain.lower), (1, domain.upper)):
                 held |= {(axis, sign) for axis in np.flatnonzero((points == ends).any(0)).tolist()}
-    periodic = set.intersection(*problem.periodic.values())
-    return max(
-        (
-            order_along(order, axis, domain.space)
-            for order in groups[0].expression.orders
-            for axis in set(domain.space) - periodic
-            if not {(axis, -1), (axis, 1)} <= held
-        ),
-        default=0,
-    )
+    return [a for a in domain.space if a not in periodic and not {(a, -1), (a, 1)} <= held]
 
 
 def free_slopes(setup: Setup) -> list[str]:

@@ -98,8 +98,7 @@ def lower(problem: Problem, built_in: Collection[str] = ()) -> System:
                     target = builder("interior", "interior", domain.interior())
                 case terms.PrescribedOnBoundary() | terms.Boundary():
                     selection = Selection(problem, term.where, _periodic_axes(problem, term))
-                    key = (selection.faces.normals.tobytes(), selection.predicate)
-                    target = builder(key, "boundary", selection.region(), selection)
+                    target = builder(selection.key, "boundary", selection.region(), selection)
                 case terms.Penalty():
                     target = builder("penalty", "penalty", domain.interior())
                 case Data():
