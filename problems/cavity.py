@@ -38,4 +38,4 @@ def reference(x, y, refinement=1):
     """The velocity alone: the pressure is unbounded at the lid's corners."""
     from problems._spectral import cavity
 
-    return cavity(lid, NU, 32 * refinement)(x, y)
+    return cavity(lid, NU, 36 * refinement)(x, y)

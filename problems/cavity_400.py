@@ -35,7 +35,7 @@ def reference(x, y, refinement=1):
     """The velocity alone. It jumps at the lid's corners, where the pressure is unbounded."""
     from problems._spectral import cavity
 
-    return cavity(np.ones_like, NU, 40 * refinement)(x, y)
+    return cavity(jnp.ones_like, NU, 36 * refinement)(x, y)
 
 
 def checks(solution):

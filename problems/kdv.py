@@ -30,4 +30,4 @@ def rate(u, dx):
 def reference(x, t, refinement=1):
     from problems._spectral import periodic
 
-    return {"u": periodic(rate, start, (-1, 1), 1, 192 * refinement, 500 * refinement)(x, t)}
+    return {"u": periodic(rate, start, (-1, 1), 1, 224 * refinement, 3000 * refinement)(x, t)}
