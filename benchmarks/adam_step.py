@@ -1,9 +1,15 @@
-"""One Adam step on 2D Poisson (tanh 4×64, 4,096 points, float32), against `trace(jax.hessian)`.
+"""One Adam step on Poisson's equation (tanh 4×64, float32), as ratios measured in one run.
 
-Both sides draw fresh points, take the gradient and update the weights. They run in turns, and the
-median of each is reported.
+    python benchmarks/adam_step.py [--points N] [--dimensions 2 10 100] [--cpu-time]
+
+Every side draws fresh points, takes the gradient and updates the weights, many steps to a call.
+They run in turns, and the median of each is reported. `pinn` runs the rounds that `solve` runs.
+folx is measured if it is installed. On a GPU, pass `--points 65536`.
 """
 
+import argparse
+import importlib.util
+import math
 import time
 
 import equinox as eqx
@@ -11,60 +17,144 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from truth import load
 
 import pinn
+from pinn.optimizers import Limit, gradient, stages_of
+from pinn.precision import precision
+from pinn.preparation import set_up
+from pinn.state import State, gradient_plan
 
-INTERIOR, BOUNDARY, TURNS = 4096, 256, 7
-network = eqx.nn.MLP(2, 1, 64, 4, jnp.tanh, dtype=jnp.float32, key=jax.random.key(0))
-adam = optax.adam(1e-3)
-
-
-def plain_loss(network, key):
-    def residual(x):
-        source = 2 * jnp.pi**2 * jnp.prod(jnp.sin(jnp.pi * x))
-        return jnp.trace(jax.hessian(lambda x: network(x)[0])(x)) + source
-
-    first, second = jax.random.split(key)
-    inside = jax.random.uniform(first, (INTERIOR, 2), jnp.float32)
-    along, side = jax.random.uniform(second, (BOUNDARY,), jnp.float32), np.arange(BOUNDARY) % 4
-    end = (side % 2).astype("float32")
-    edge = jnp.where(side[:, None] < 2, jnp.stack([along, end], 1), jnp.stack([end, along], 1))
-    return jnp.mean(jax.vmap(residual)(inside) ** 2) + jnp.mean(jax.vmap(network)(edge) ** 2)
+WIDTH, DEPTH, TURNS, SECONDS = 64, 4, 5, 0.3
+FEWER = {2: 1, 10: 4, 100: 16}  # points than in two dimensions
+ADAM = optax.adam(1e-3)
 
 
-@eqx.filter_jit
-def plain_step(network, state, key):
-    updates, state = adam.update(eqx.filter_grad(plain_loss)(network, key), state)
-    return eqx.apply_updates(network, updates), state
+def network_for(size):
+    return eqx.nn.MLP(size, 1, WIDTH, DEPTH, jnp.tanh, dtype=jnp.float32, key=jax.random.key(0))
 
 
-def time_plain(steps=5):
-    model, state = network, adam.init(eqx.filter(network, eqx.is_array))
-    start = time.perf_counter()
-    for step in range(steps):
-        model, state = plain_step(model, state, jax.random.key(step))
-    jax.block_until_ready(state)
-    return (time.perf_counter() - start) / steps
+def source(x):
+    return jnp.pi**2 * jnp.sin(jnp.pi * x).sum()
 
 
-def time_solve(steps=100):
-    """Through `solve`, so its bookkeeping between rounds is counted too."""
-    history = pinn.solve(
-        load("poisson").problem,
-        network=network,
-        optimizer=adam,
-        sampler=pinn.Uniform(INTERIOR, BOUNDARY),
-        dtype="float32",
-        tol=None,
-        max_steps=steps,
-        progress=False,
-    ).history
-    return (history["time"][-1] - history["time"][0]) / steps
+def by_hessian(function, x):
+    return jnp.trace(jax.hessian(function)(x))
+
+
+def by_folx(function, x):
+    import folx
+
+    return folx.forward_laplacian(function)(x).laplacian
+
+
+def plain(laplacian, size, points):
+    """The loop that one would write by hand. Returns a function that takes so many steps."""
+    weights, rest = eqx.partition(network_for(size), eqx.is_array)
+
+    def loss(weights, key):
+        network, edge = eqx.combine(weights, rest), points // 16
+        x = jax.random.uniform(key, (points + edge, size), jnp.float32)
+        face = np.arange(edge)[:, None] % (2 * size)
+        walls = jnp.where(face // 2 == np.arange(size), (face % 2).astype("float32"), x[:edge])
+        inside = jax.vmap(lambda x: laplacian(lambda x: network(x)[0], x) + source(x))(x[edge:])
+        return jnp.mean(inside**2) + jnp.mean(jax.vmap(network)(walls) ** 2)
+
+    def step(number, carry):
+        weights, state = carry
+        updates, state = ADAM.update(jax.grad(loss)(weights, jax.random.key(number)), state)
+        return optax.apply_updates(weights, updates), state
+
+    run = jax.jit(lambda steps, carry: jax.lax.fori_loop(0, steps, step, carry))
+    start = weights, ADAM.init(weights)
+    return lambda steps: jax.block_until_ready(run(steps, start))
+
+
+class Ours:
+    def __init__(self, size, points):
+        problem = pinn.Problem(
+            pinn.Box(x=[(0, 1)] * size),
+            ["u"],
+            [lambda u, x: pinn.laplacian(u) + source(x)],
+            [pinn.Dirichlet(u=0.0)],
+        )
+        random = np.random.default_rng(0)
+        (stage,) = stages_of(ADAM, pinn.Uniform(points, points // 16))
+        setup = set_up(problem, network_for(size), "float32")
+        model = setup.model(random)
+        self.state = State.of(setup, model, gradient_plan(setup, stage.sampler, model), random)
+        self.trainer = stage.optimizer.start(random)
+
+    def __call__(self, steps):
+        state = self.state
+        while steps:
+            steps -= self.trainer.advance(state.evaluator, state.vector, Limit(steps, 1e18)).steps
+
+    def memory(self):
+        """Bytes: the compiled step's temporaries, and the points with their tags and weights."""
+        evaluator, trainer = self.state.evaluator, self.trainer
+        fixed = evaluator.objective, evaluator.skeleton, evaluator.plan, trainer._seed
+        rest = np.float32(1), np.zeros(2, "int32"), trainer._carry
+        program = gradient._run.lower(trainer._method, *fixed, *rest).compile()
+        points = sum(array.nbytes for array in jax.tree.leaves(trainer._carry.batch))
+        return np.array([program.memory_analysis().temp_size_in_bytes, points])
+
+
+def products(size):
+    """Square matrix products, as a function that takes so many, and the operations of one."""
+    matrix = jnp.full((size, size), 1 / size, jnp.float32)
+    run = jax.jit(lambda steps, a: jax.lax.fori_loop(0, steps, lambda _, b: b @ a, a))
+    return (lambda steps: run(steps, matrix).block_until_ready()), 2 * size**3
+
+
+def operations(size, points):
+    """Of the hidden layers: value, gradient and Laplacian, once forward and twice backward."""
+    return 3 * 2 * WIDTH**2 * (DEPTH - 1) * (points * (size + 2) + points // 16)
+
+
+def race(clock, **runners):
+    """Seconds per step, by name."""
+
+    def pace(run, steps):
+        start = clock()
+        run(steps)
+        return (clock() - start) / steps
+
+    counts = {}
+    for name, run in runners.items():
+        run(1)  # compiles
+        counts[name] = math.ceil(SECONDS / max(pace(run, 2), 1e-5))
+    turns = [[pace(run, counts[name]) for name, run in runners.items()] for _ in range(TURNS)]
+    return dict(zip(runners, np.median(turns, axis=0), strict=True))
+
+
+def report(size, points, clock):
+    gemm, work = products(1024 if jax.default_backend() == "cpu" else 8192)
+    runners = {"pinn": Ours(size, points), "gemm": gemm, "hessian": plain(by_hessian, size, points)}
+    if importlib.util.find_spec("folx"):
+        runners["folx"] = plain(by_folx, size, points)
+    if size == 2:
+        runners["tenfold"] = Ours(size, 10 * points)
+    times = race(clock, **runners)
+    ours, rate = times["pinn"], work / times["gemm"]
+    print(f"\n{size} dimensions, {points:,} points: {1e3 * ours:.2f} ms a step")
+    floor = operations(size, points) / rate
+    print(f"  {ours / floor:.2f}× its matrix products at {rate / 1e9:,.0f} GFLOP/s")
+    for name in [name for name in ("hessian", "folx") if name in times]:
+        print(f"  {times[name] / ours:.1f}× faster than {name} ({1e3 * times[name]:.1f} ms)")
+    if "tenfold" in times:
+        working, held = (runners["tenfold"].memory() - runners["pinn"].memory()) / 2**20
+        print(f"  ten times the points: {times['tenfold'] / ours:.1f}× the time")
+        print(f"  and {working:.2f} MiB more working memory, where the points add {held:.2f} MiB")
 
 
 if __name__ == "__main__":
-    times = np.array([(time_plain(), time_solve()) for _ in range(1 + TURNS)])[1:]
-    plain, ours = 1e3 * np.median(times, axis=0)
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--points", type=int, default=4096, help="in 2D; 1/4 in 10D, 1/16 in 100D")
+    parser.add_argument("--dimensions", type=int, nargs="+", choices=FEWER, default=list(FEWER))
+    parser.add_argument("--cpu-time", action="store_true", help="for one core of a busy machine")
+    options = parser.parse_args()
+    clock = time.process_time if options.cpu_time else time.perf_counter
     print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}")
-    print(f"trace(hessian): {plain:.1f} ms   pinn.solve: {ours:.1f} ms   ratio: {plain / ours:.1f}")
+    with precision("float32"):
+        for size in options.dimensions:
+            report(size, max(16, options.points // FEWER[size]), clock)
