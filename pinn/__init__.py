@@ -10,7 +10,7 @@ from .data import Data
 from .diagnosis import diagnose
 from .errors import ConvergenceWarning, ProblemError, ProblemWarning
 from .fields import Field, Unknown
-from .geometry import Ball, Box, Polygon, Range, Time
+from .geometry import Ball, Box, Mesh, Polygon, Range, Time
 from .low_road import loss
 from .nn.wrappers import freeze
 from .notation.elsewhere import at, integral
@@ -55,6 +55,7 @@ __all__ = [
     "Initial",
     "Integral",
     "LBFGS",
+    "Mesh",
     "Neumann",
     "Penalty",
     "Periodic",

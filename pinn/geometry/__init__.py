@@ -2,6 +2,7 @@
 
 from .clouds import Cloud
 from .domains import Box, Domain, Range, Time
+from .meshes import Mesh
 from .regions import Patches, Pool, Region
 from .shapes import Ball, Polygon
 
@@ -10,6 +11,7 @@ __all__ = [
     "Box",
     "Cloud",
     "Domain",
+    "Mesh",
     "Patches",
     "Polygon",
     "Pool",

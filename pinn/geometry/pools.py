@@ -31,9 +31,9 @@ class Dots(NamedTuple):
         return self
 
     def kept(self, keep: np.ndarray) -> "Dots":
-        shares = np.cumsum(np.diff(self.shares, prepend=0)[keep[: len(self.shares)]])
+        shares = _cumulative(np.diff(self.shares, prepend=0)[keep[: len(self.shares)]])
         weights = self.weights[keep] / self.weights[keep].mean()
-        return Dots(self.points[keep], self.normals[keep], shares / shares[-1], weights)
+        return Dots(self.points[keep], self.normals[keep], shares, weights)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -53,19 +53,35 @@ class Source:
 
 
 def _on_faces(body: Body, faces: Sequence[Face]) -> Dots:
-    """Each face has a share, so a small hole counts; within a face, points are uniform."""
+    """A part is uniform by its measure. Between parts, and in a loss between all faces, half of
+    the share is equal, so that a small hole counts.
+    """
     measures, total = np.array([face.measure for face in faces]), _affordable(ON_FACES, body)
-    shares = (measures / measures.sum() + 1 / len(faces)) / 2
-    uniform, graded = [], []
-    for face, share in zip(faces, shares, strict=True):
+    uniform, graded, counts = [], [], []
+    for face, share in zip(faces, _fair(measures), strict=True):
         points, normals = face.sample(count := math.ceil(share * total))
         order = np.s_[:] if face.dimension == 1 else _coherent(points)
         each = share / max(len(points), 1)
         uniform.append((points[order], normals[order], np.full(len(points), each)))
+        counts.append(len(points))
         if face.dimension == 1:
             points, normals, lengths = _towards_ends(face, math.ceil(2 * GRADED * count))
             graded.append((points, normals, np.minimum(share * lengths / face.measure, each)))
-    return _joined(uniform, graded)
+    is_one = set.intersection(*(set(face.names) for face in faces))
+    keys = [0 if is_one else face.names or face for face in faces]
+    parts = np.array([keys.index(key) for key in keys])
+    parts = np.unique(parts, return_inverse=True)[1]
+    sizes = np.bincount(parts, measures)
+    shares = measures * (_fair(sizes) / sizes)[parts] / np.maximum(counts, 1)
+    return _joined(uniform, graded)._replace(shares=_cumulative(shares.repeat(counts)))
+
+
+def _fair(measures: np.ndarray) -> np.ndarray:
+    return (measures / measures.sum() + 1 / len(measures)) / 2
+
+
+def _cumulative(shares: np.ndarray) -> np.ndarray:
+    return np.cumsum(shares) / shares.sum()
 
 
 def _towards_ends(face: Face, count: int) -> tuple[np.ndarray, ...]:
@@ -96,8 +112,7 @@ def _inside(body: Body) -> Dots:
 def _by_walls(body: Body, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Points, and the volume that each stands for."""
     measures, found = np.array([face.measure for face in body.faces]), []
-    shares = (measures / measures.sum() + 1 / len(measures)) / 2
-    for face, share in zip(body.faces, shares, strict=True):
+    for face, share in zip(body.faces, _fair(measures), strict=True):
         points, normals = face.sample(wanted := math.ceil(share * count))
         if face.dimension == 0:
             points, normals = points.repeat(wanted, axis=0), normals.repeat(wanted, axis=0)
@@ -154,5 +169,5 @@ def _coherent(points: np.ndarray) -> np.ndarray:
 
 def _joined(uniform: list[Any], graded: list[Any]) -> Dots:
     points, normals, weights = map(np.concatenate, zip(*uniform, *graded, strict=True))
-    shares = np.cumsum(weights[: sum(len(each[0]) for each in uniform)])
-    return Dots(points, normals, shares / shares[-1], weights / weights.mean())
+    shares = _cumulative(weights[: sum(len(each[0]) for each in uniform)])
+    return Dots(points, normals, shares, weights / weights.mean())

@@ -140,7 +140,7 @@ def compressed(
     factors = np.column_stack([np.ones(len(points)), normals[:, np.ptp(normals, axis=0) > 1e-9]])
     powers = np.indices((DEGREES,) * unit.shape[1]).reshape(unit.shape[1], -1).T
     powers = powers[np.argsort(powers.sum(axis=1), kind="stable")]
-    powers = powers[: min(count // 4, MOST_MOMENTS) // factors.shape[1] + 1]
+    powers = powers[: min(count // 6, MOST_MOMENTS) // factors.shape[1] + 1]
 
     def basis(rows: np.ndarray) -> np.ndarray:
         each = np.polynomial.legendre.legvander(unit[rows], powers.max())
@@ -154,5 +154,5 @@ def compressed(
     rows = np.unique(order[np.searchsorted(total, (np.arange(count) + 0.5) / count * total[-1])])
     start = weights[rows] / (odds[rows] * count / total[-1]).clip(None, 1)
     matrix = (factors[rows, :, None] * basis(rows)[:, None]).reshape(len(rows), -1).T * start
-    change = np.linalg.lstsq(matrix, np.ravel(moments) - matrix.sum(axis=1), rcond=1e-11)[0]
+    change = np.linalg.lstsq(matrix, np.ravel(moments) - matrix.sum(axis=1), rcond=1e-8)[0]
     return points[rows], normals[rows], start * (1 + change)
