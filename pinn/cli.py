@@ -1,4 +1,4 @@
-"""The command line: `pinn solve FILE.py`."""
+"""The command line: `pinn solve FILE.py` and `pinn show FILE.pinn`."""
 
 import argparse
 import importlib.metadata
@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from . import files
 from .errors import ConvergenceWarning, ProblemError
 from .problem import Problem
 from .solution import Solution
@@ -24,9 +25,8 @@ SAMPLE = 2**15  # points at which a solution is compared with its reference
 def main(argv: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(argv)
     search_path = sys.path.copy()
-    sys.path.insert(0, str(options.file.resolve().parent))  # as `python FILE.py` has it
     try:
-        return _solve(options)
+        return options.run(options)
     except KeyboardInterrupt:
         print("pinn: interrupted", file=sys.stderr)
         return INTERRUPTED
@@ -43,7 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="pinn", description="Solve differential equations.")
     parser.add_argument("--version", action="version", version=f"pinn {_version()}")
-    command = parser.add_subparsers(dest="command", required=True).add_parser(
+    commands = parser.add_subparsers(dest="command", required=True)
+    command = commands.add_parser(
         "solve",
         help="solve the problem in a Python file",
         description="Run a Python file and solve its `problem`, with its `tol` and `network` if it "
@@ -51,6 +52,7 @@ def _parser() -> argparse.ArgumentParser:
         "by name, print the true errors too.",
         epilog="Exit status: 0 converged, 1 not converged, 2 bad input, 130 interrupted.",
     )
+    command.set_defaults(run=_solve)
     add = command.add_argument
     add("file", type=Path, metavar="FILE.py")
     add("--tol", type=float, help="the error to reach (default: the file's `tol`, if any)")
@@ -59,9 +61,33 @@ def _parser() -> argparse.ArgumentParser:
     add("--seed", type=int, help="of the starting weights and the points")
     add("--quiet", action="store_true", help="show no progress bar")
     add = command.add_mutually_exclusive_group().add_argument
+    add("--save", type=Path, metavar="PATH", help="where to save (default: ./FILE.pinn)")
+    add("--no-save", action="store_true", help="do not save the solution")
+    _add_picture(command)
+
+    command = commands.add_parser(
+        "show",
+        help="summarise and plot a saved solution",
+        description="Print the problem and the verdict of a saved solution, and plot it.",
+        epilog="Exit status: 0 shown, 2 bad input.",
+    )
+    command.set_defaults(run=_show)
+    add = command.add_argument
+    add("file", type=Path, metavar="FILE.pinn")
+    add(
+        "--like",
+        type=Path,
+        metavar="FILE.py",
+        help="run this file for its `network` and its problem's laws, if they are your own modules",
+    )
+    _add_picture(command)
+    return parser
+
+
+def _add_picture(command: argparse.ArgumentParser) -> None:
+    add = command.add_mutually_exclusive_group().add_argument
     add("--output", type=Path, metavar="PICTURE", help="where to plot (default: ./FILE.png)")
     add("--no-plot", action="store_true", help="save no picture")
-    return parser
 
 
 def _version() -> str:
@@ -71,15 +97,50 @@ def _version() -> str:
         return "(not installed)"
 
 
-def _solve(options: argparse.Namespace) -> int:
-    if not options.file.is_file():
-        raise ProblemError(f"there is no file {options.file}. Name one that defines `problem`.")
-    picture = None if options.no_plot else options.output or Path(f"{options.file.stem}.png")
+def _show(options: argparse.Namespace) -> int:
+    like = None
+    if options.like:
+        names = _names_in(options.like)
+        networks = names.get("network")
+        like = list(networks.values()) if isinstance(networks, Mapping) else [networks]
+        like += names["problem"].laws.values() if isinstance(names.get("problem"), Problem) else []
+        like = [module for module in like if module is not None]
+    solution, picture = files.load(options.file, like=like), _picture(options)
+    # The file's text may be anyone's, and a terminal obeys control characters.
+    summary = f"{solution.problem!r}\n{solution!r}"
+    print("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in summary))
     if picture:
-        from .plots import check_path
+        solution.plot(picture)
+        print(f"Saved {picture}")
+    return 0
 
-        check_path(picture)
-    names = _users(runpy.run_path, str(options.file), run_name="__problem__")
+
+def _picture(options: argparse.Namespace) -> Path | None:
+    """Where to plot, once that is known to be possible."""
+    if options.no_plot:
+        return None
+    from .plots import check_path
+
+    check_path(picture := options.output or Path(f"{options.file.stem}.png"))
+    return picture
+
+
+def _names_in(file: Path) -> dict[str, Any]:
+    if not file.is_file():
+        raise ProblemError(f"there is no file {file}. Name one that defines `problem`.")
+    sys.path.insert(0, str(file.resolve().parent))  # as `python FILE.py` has it
+    return _users(runpy.run_path, str(file), run_name="__problem__")
+
+
+def _solve(options: argparse.Namespace) -> int:
+    saved = None if options.no_save else options.save or Path(f"{options.file.stem}.pinn")
+    picture = _picture(options)
+    if saved:
+        files.check_path(saved)
+    paths = [path.resolve() for path in (options.file, saved, picture) if path]
+    if len(set(paths)) < len(paths):
+        raise ProblemError("one file would overwrite another. Give each a name of its own.")
+    names = _names_in(options.file)
     if not isinstance(names.get("problem"), Problem):
         raise ProblemError(
             f"{options.file} has no `problem` to solve. Write problem = pinn.Problem(...) at its "
@@ -93,6 +154,9 @@ def _solve(options: argparse.Namespace) -> int:
         warnings.simplefilter("ignore", ConvergenceWarning)  # the verdict is printed below
         solution = solve(names["problem"], progress=not options.quiet, **settings)
     print(solution, flush=True)
+    if saved:
+        solution.save(saved)
+        print(f"Saved {saved}", flush=True)
     if picture:
         solution.plot(picture)
         print(f"Saved {picture}")

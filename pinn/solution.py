@@ -104,6 +104,12 @@ class Solution:
         """
         return evaluation.integrate(self.problem, self.network, fn, where, coordinates)
 
+    def save(self, path: str | os.PathLike[str], /) -> None:
+        """Write one file, from which `pinn.load` gives this solution back."""
+        from .files import save
+
+        save(self, path)
+
     def plot(
         self,
         path: str | os.PathLike[str] | None = None,

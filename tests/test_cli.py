@@ -58,9 +58,36 @@ def test_solving_prints_the_true_error_and_saves_a_picture(run):
     assert Path("line.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_show_summarises_and_plots_what_solve_saved(run, capsys):
+    run(LINE, "--max-steps", "0", "--no-plot")
+    assert cli.main(["show", "line.pinn"]) == 0
+    out = capsys.readouterr().out
+    assert "x in [0, 2]" in out and "bend" in out and "Solution: max_steps" in out
+    assert Path("line.png").read_bytes().startswith(b"\x89PNG")
+    assert cli.main(["show", "line.png"]) == 2 and "not a solution" in capsys.readouterr().err
+
+
+def test_show_takes_a_module_from_a_script_and_prints_no_control_characters(run, solver, capsys):
+    solver.solution = dataclasses.replace(solver.solution, message="Met.\x1b[2J")
+    source = LINE + (
+        "from tests.test_solution import Formula\n"
+        "network = Formula(lambda x: [1.01 * x, 1e-3, x + 7])"
+    )
+    run(source, "--no-plot", "--save", "own.pinn")
+    assert cli.main(["show", "own.pinn"]) == 2 and "of your own" in capsys.readouterr().err
+    assert cli.main(["show", "own.pinn", "--no-plot", "--like", "cases/line.py"]) == 0
+    assert r"Met.\x1b[2J" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("path", ["missing/u.pinn", "cases", "cases/line.py"])
+def test_a_bad_place_to_save_is_refused_before_training(run, solver, path):
+    assert run(LINE, "--save", path)[0] == 2 and not solver.calls
+    assert Path("cases/line.py").read_text() == LINE
+
+
 def test_missing_the_tolerance_fails(run):
     status, out, err = run(LINE, "--max-steps", "1", "--tol", "1e-9", "--no-plot", "--quiet")
-    assert (status, err) == (1, "") and "max_steps" in out
+    assert (status, err) == (1, "") and "max_steps" in out and Path("line.pinn").exists()
     assert not Path("line.png").exists()
 
 
