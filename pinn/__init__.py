@@ -10,6 +10,7 @@ from .data import Data
 from .diagnosis import diagnose
 from .errors import ConvergenceWarning, ProblemError, ProblemWarning
 from .fields import Field, Unknown
+from .files import load
 from .geometry import Ball, Box, Mesh, Polygon, Range, Time
 from .low_road import loss
 from .nn.wrappers import freeze
@@ -85,6 +86,7 @@ __all__ = [
     "hessian",
     "integral",
     "laplacian",
+    "load",
     "loss",
     "nn",
     "reference",
