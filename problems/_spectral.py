@@ -17,7 +17,7 @@ def periodic(rate, start, interval, end, points, snapshots):
     A Fourier series in space, Diffrax in time, and a spline through the snapshots.
     """
     left, length = interval[0], interval[1] - interval[0]
-    modes = np.fft.fftfreq(points, 1 / points).astype(int)
+    modes = np.fft.ifftshift(np.arange(points) - points // 2)
     kept = modes != -points // 2  # the sign of the highest mode is ambiguous
 
     # Sampling a start with a kink on the grid itself would alias into every mode.
