@@ -47,7 +47,8 @@ class Log:
 
     @property
     def history(self) -> dict[str, np.ndarray]:
-        return {name: np.array([row[name] for row in self._rows]) for name in self._rows[0]}
+        names = dict.fromkeys(name for row in self._rows for name in row)
+        return {name: np.array([row.get(name, 0.0) for row in self._rows]) for name in names}
 
     @property
     def times(self) -> dict[str, float]:
@@ -58,19 +59,31 @@ class Log:
         total = self.elapsed
         return {"time": total, "compile_time": compiling, "run_time": total - compiling}
 
-    def note(self, step: int, state: State) -> None:
-        error = math.nan if state.estimate is None or state.plan.horizon else state.estimate.worst
+    def note(self, step: int, state: State, solved: float | None = None) -> None:
+        """solved: the share of the time that is done, where the state is of one window only."""
+        estimate = state.estimate if solved is None else None
+        error = math.nan if estimate is None or state.plan.horizon else estimate.worst
         row = {"step": step, "time": self.elapsed, "loss": state.loss, "error_estimate": error}
         self._rows.append(row | state.losses)
         self._error = error if error < self._error else self._error
         if self._progress:
-            self._show(step, state.loss)
+            self._show(step, state.loss, solved)
 
-    def _show(self, step: int, loss: float) -> None:
+    def conclude(self, error: float) -> None:
+        """End on the estimate of the whole, after windows."""
+        self._error = self._rows[-1]["error_estimate"] = error
+        if self._progress:
+            self._show(int(self._rows[-1]["step"]), self._rows[-1]["loss"], None)
+
+    def _show(self, step: int, loss: float, solved: float | None) -> None:
         """The bar is at the nearest of the ends: the tolerance, in digits, or a budget."""
         shares = [self.elapsed / self._seconds, step / max(self._steps, 1)]
         text = f"step {step}, loss {loss:.1e}"
-        if self._tol is not None and self._error < math.inf:
+        if solved is not None:
+            text += f", {solved:.0%} of the time solved"
+            shares.append(solved)
+            self._percent = 0  # a try in one piece may have got further
+        elif self._tol is not None and self._error < math.inf:
             text += f", estimated error {self._error:.1e}"
             goal = min(self._tol, 0.5)
             shares.append(math.log(max(self._error, goal)) / math.log(goal))

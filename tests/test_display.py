@@ -72,3 +72,15 @@ def test_a_notebook_gets_one_bar_that_is_updated(progress, monkeypatch, capsys):
     assert capsys.readouterr() == ("", "")
     assert len(outputs) == progress
     assert all('value="100"' in o["text/html"] and "step 40" in o["text/plain"] for o in outputs)
+
+
+def test_windows_move_the_bar_and_only_the_whole_has_an_estimate(capsys):
+    estimate = types.SimpleNamespace(worst=1e-9)
+    with Log(1e-4, float("inf"), float("inf"), True) as log:
+        log.note(0, types.SimpleNamespace(estimate=None, loss=1.0, losses={"start": 1.0}))
+        log.note(10, types.SimpleNamespace(estimate=estimate, loss=0.5, losses={}), 0.62)
+        assert " 62%|" in (shown := capsys.readouterr().err) and "62% of the time solved" in shown
+        assert str(log.history["error_estimate"]) == "[nan nan]"
+        log.conclude(3e-5)
+    assert "100%" in (shown := capsys.readouterr().err) and "estimated error 3.0e-05" in shown
+    assert log.history["error_estimate"][-1] == 3e-5 and log.history["start"].tolist() == [1, 0]
