@@ -10,7 +10,7 @@ import numpy as np
 
 from ..freedom import FOR_EACH, free_axes, free_parts
 from ..geometry import Domain
-from ..geometry.regions import low_discrepancy
+from ..geometry.regions import low_discrepancy, stratified
 from ..model import Model
 from ..precision import precision
 from ..preparation import Setup
@@ -39,7 +39,7 @@ def sample(setup: Setup | Domain, free: Mapping[int, str]) -> tuple[np.ndarray, 
         for output, own in along.items()
     }
     # A shape's points are chosen by the pick, so that too repeats from level to level.
-    pick = (index // per_place + 0.5) / -(-POINTS // per_place)
+    pick = stratified(-(-POINTS // per_place))[index // per_place]
     return domain.interior().place(pick, unit)[0], levels
 
 

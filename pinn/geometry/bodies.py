@@ -168,7 +168,8 @@ class Body:
         if not len(rows):
             return lines[:0], 0.0
         total = np.cumsum(ends - starts)
-        place = (np.arange(count) + 0.5) / count * total[-1]
+        # At even steps, chords of one length would all have their points at the same heights.
+        place = (np.arange(count) + np.random.default_rng(1).random(count)) / count * total[-1]
         chord = np.searchsorted(total[:-1], place)
         points = lines[rows[chord]]
         back = ((total[chord] - place) / (ends - starts)[chord]).clip(SLACK, 1 - SLACK)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import ProblemError
 from .pools import Source
-from .regions import Patches, Region
+from .regions import Patches, Region, low_discrepancy, stratified
 from .rules import Fineness, gauss
 from .solids import Slab
 
@@ -52,6 +52,9 @@ class Cloud(Region):
         xp = uniform.__array_namespace__()
         shares = xp.asarray(self.source.dots.shares, dtype=uniform.dtype)
         return self._at(xp.searchsorted(shares[:-1], pick), uniform)
+
+    def spread(self, count: int, dimension: int) -> tuple[np.ndarray, np.ndarray]:
+        return self.place(stratified(count), low_discrepancy(count, dimension))
 
     def favour(self, pick: Any, uniform: Any) -> tuple[Any, Any, Any]:
         xp = uniform.__array_namespace__()

@@ -25,6 +25,11 @@ def low_discrepancy(count: int, dimension: int) -> np.ndarray:
     return (0.5 + np.outer(np.arange(1, count + 1), root ** -np.arange(1.0, dimension + 1))) % 1
 
 
+def stratified(count: int) -> np.ndarray:
+    """A number in each of `count` equal steps; their middles could resonate with a pool."""
+    return (np.arange(count) + np.random.default_rng(0).uniform(0.01, 0.99, count)) / count
+
+
 class Region(abc.ABC):
     @property
     @abc.abstractmethod
