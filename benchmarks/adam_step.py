@@ -22,6 +22,7 @@ import pinn
 from pinn.optimizers import Limit, gradient, stages_of
 from pinn.precision import precision
 from pinn.preparation import set_up
+from pinn.sampling import host_uniforms
 from pinn.state import State, gradient_plan
 
 WIDTH, DEPTH, TURNS, SECONDS = 64, 4, 5, 0.3
@@ -95,7 +96,8 @@ class Ours:
         fixed = evaluator.objective, evaluator.skeleton, evaluator.plan, trainer._seed
         rest = np.float32(1), np.zeros(2, "int32"), trainer._carry
         program = gradient._run.lower(trainer._method, *fixed, *rest).compile()
-        points = sum(array.nbytes for array in jax.tree.leaves(trainer._carry.batch))
+        batch = evaluator.plan.draw(host_uniforms(np.random.default_rng(0), "float32")).batch
+        points = sum(array.nbytes for array in jax.tree.leaves(batch))
         return np.array([program.memory_analysis().temp_size_in_bytes, points])
 
 

@@ -1,14 +1,23 @@
 """The loss on a batch that is drawn on the device, for use inside compiled code."""
 
+import functools
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
+from .jets.sampled import DIRECTIONS, MOST_EXACT, Sampled
+from .least_squares import on_cpu
 from .model import Model
-from .objective import Block, Objective
+from .notation.expression import LAPLACIAN, Expression
+from .objective import Objective, Points
 from .sampling import Batch, Plan, device_uniforms, residual_evidence
 from .trainable import Skeleton
+
+CPU_CHUNK, DEVICE_CHUNK = 2**18, 2**28  # bytes of one layer's values and derivatives
+LEAST_CHUNK = 8  # points
 
 
 def device_batch(objective: Objective, model: Model, plan: Plan, key: jax.Array) -> Batch:
@@ -25,14 +34,19 @@ def device_batch(objective: Objective, model: Model, plan: Plan, key: jax.Array)
 
 
 def batch_loss(objective: Objective, model: Model, batch: Batch) -> jax.Array:
-    """Differentiating this takes the gradient block by block, as `batch_gradient` does."""
+    """Differentiating this takes the gradient chunk by chunk, as `batch_gradient` does."""
     arrays, skeleton = Skeleton.of(model)
 
     @jax.custom_jvp
     def total(arrays: list[jax.Array], context: Any) -> jax.Array:
         objective, skeleton, batch = context
         model = skeleton.join(arrays)
-        return jax.lax.map(lambda block: objective.squares(model, block), batch).sum()
+        sizes = _chunk_sizes(objective, arrays, model.space, batch, False)
+
+        def squares(g: int, chunk: Points, _: jax.Array) -> jax.Array:
+            return (_rows(objective, g, model, chunk) ** 2).sum()
+
+        return _summed(squares, batch, sizes, jnp.zeros((), objective.weights[0].dtype))
 
     @total.defjvp
     def _(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
@@ -47,15 +61,69 @@ def batch_loss(objective: Objective, model: Model, batch: Batch) -> jax.Array:
 
 
 def batch_gradient(
-    objective: Objective, skeleton: Skeleton, arrays: list[jax.Array], batch: Batch
+    objective: Objective,
+    skeleton: Skeleton,
+    arrays: list[jax.Array],
+    batch: Batch,
+    key: jax.Array | None = None,
 ) -> tuple[jax.Array, list[jax.Array]]:
-    """Summed block by block, so that a block's work stays in the cache and memory stays flat."""
+    """The loss and its gradient. Given a key, in very many dimensions, unbiased estimates of them."""
+    space = skeleton.join(arrays).space
 
-    def loss(arrays: list[jax.Array], block: Block) -> jax.Array:
-        return objective.squares(skeleton.join(arrays), block).sum()
+    def loss(arrays: list[jax.Array], g: int, chunk: Points, number: jax.Array) -> jax.Array:
+        model = skeleton.join(arrays)
+        if key is None or not _is_sampled(objective.expressions[g], space):
+            return (_rows(objective, g, model, chunk) ** 2).sum()
 
-    def add(total: Any, block: Block) -> tuple[Any, None]:
-        return jax.tree.map(jnp.add, total, jax.value_and_grad(loss)(arrays, block)), None
+        def estimate(key: jax.Array) -> jax.Array:
+            return _rows(objective, g, Sampled.of(model, chunk.points, key), chunk)
 
+        keys = jax.random.split(jax.random.fold_in(key, number * len(batch) + g))
+        first, second = jax.vmap(estimate)(keys)
+        return (first * second).sum()
+
+    sizes = _chunk_sizes(objective, arrays, space, batch, key is not None)
     nothing = (jnp.zeros((), objective.weights[0].dtype), [jnp.zeros_like(a) for a in arrays])
-    return jax.lax.scan(add, nothing, batch)[0]
+    return _summed(functools.partial(jax.value_and_grad(loss), arrays), batch, sizes, nothing)
+
+
+def _rows(objective: Objective, g: int, model: Any, chunk: Points) -> jax.Array:
+    at = functools.partial(objective.at, g, model)
+    return jax.vmap(at)(chunk.points, chunk.tags) * chunk.weights[:, None]
+
+
+def _is_sampled(expression: Expression, space: Sequence[int]) -> bool:
+    return len(space) > MOST_EXACT and LAPLACIAN in expression.orders
+
+
+def _chunk_sizes(
+    objective: Objective, arrays: list[jax.Array], space: Sequence[int], batch: Batch, noisy: bool
+) -> list[int]:
+    """By group, the most points whose derivatives in one layer fit a chunk."""
+    width = max((len(array) for array in arrays if array.ndim == 2), default=16)
+    room = (CPU_CHUNK if on_cpu() else DEVICE_CHUNK) // (width * batch[0].weights.dtype.itemsize)
+    sizes = []
+    for expression in objective.expressions:
+        axes = 4 * DIRECTIONS if noisy and _is_sampled(expression, space) else len(space)
+        orders = (1 + axes if order == LAPLACIAN else len(order) for order in expression.orders)
+        sizes.append(max(LEAST_CHUNK, room // ((1 + sum(orders)) * max(expression.count, 1))))
+    return sizes
+
+
+def _summed(term: Callable[..., Any], batch: Batch, sizes: Sequence[int], total: Any) -> Any:
+    """Adds up `term(group, chunk, number)`, so that work stays in the cache and memory is flat."""
+
+    def add(g: int, points: Points, size: int, total: Any, number: jax.Array) -> tuple[Any, None]:
+        # The last chunk reaches back into the one before, whose points then have no weight.
+        start = jnp.minimum(number * size, len(points.weights) - size)
+        chunk = Points(*(jax.lax.dynamic_slice_in_dim(array, start, size) for array in points))
+        chunk = chunk._replace(weights=chunk.weights * (start + jnp.arange(size) >= number * size))
+        return jax.tree.map(jnp.add, total, term(g, chunk, number)), None
+
+    for g, (blocks, most) in enumerate(zip(batch, sizes, strict=True)):
+        count = blocks.weights.size
+        points = Points(*(array.reshape(count, *array.shape[2:]) for array in blocks))
+        chunks = math.ceil(count / most)
+        step = functools.partial(add, g, points, math.ceil(count / chunks))
+        total = jax.lax.scan(step, total, jnp.arange(chunks))[0]
+    return total

@@ -8,11 +8,13 @@ import pytest
 from support import assert_close, quickly
 
 import pinn
-from pinn import nn
-from pinn.jets import fused_jet, general_jet, of_point
+from pinn import batch_loss, nn
+from pinn.jets import fused_jet, general_jet, of_point, sampled
 from pinn.jets.taylor import concatenate, elementwise
 from pinn.notation.expression import LAPLACIAN
 from pinn.preparation import set_up
+from pinn.sampling import Plan, host_uniforms
+from pinn.trainable import Skeleton
 
 KEY = jax.random.key(0)
 
@@ -63,3 +65,51 @@ def test_a_vector_coordinate_keeps_its_place_among_the_others():
     point = np.arange(21.0)
     (rows,) = group.expression(point, point, {}, lambda *_: 0.5)
     assert_close(rows, np.r_[point[1:] - 0.5, 2, 0, point[:0:-1]])
+
+
+def setting(problem, points):
+    setup, random = set_up(problem, nn.MLP(4, 1, frequency=2), "float64"), np.random.default_rng(0)
+    model = setup.model(random)
+    plan = Plan.of(setup.system.groups, pinn.Uniform(points, 5), points, 16, "float64")
+    arrays, skeleton = Skeleton.of(model)
+    return setup.objective(), skeleton, arrays, plan.draw(host_uniforms(random, "float64")).batch
+
+
+def flat(tree):
+    return jnp.concatenate([jnp.ravel(leaf) for leaf in jax.tree.leaves(tree)])
+
+
+def test_chunks_count_every_point_once(monkeypatch):
+    monkeypatch.setattr(batch_loss, "CPU_CHUNK", 0)  # 39 slots then make five chunks of eight
+    objective, skeleton, arrays, batch = setting(poisson(2), 37)
+
+    def whole(arrays):
+        return jax.vmap(lambda b: objective.squares(skeleton.join(arrays), b))(batch).sum()
+
+    def both(arrays):
+        chunked = batch_loss.batch_gradient(objective, skeleton, arrays, batch)
+        return flat(chunked), flat(jax.value_and_grad(whole)(arrays))
+
+    assert_close(*quickly(both)(arrays), 1e-12)
+
+
+def test_the_sampled_loss_and_its_gradient_are_unbiased(monkeypatch):
+    monkeypatch.setattr(batch_loss, "MOST_EXACT", 4)
+    monkeypatch.setattr(sampled, "DIRECTIONS", 2)
+    problem = pinn.Problem(
+        pinn.Box(x=[(0, 1)] * 6) * pinn.Time(t=(0, 1)),
+        "u",
+        lambda u, x, t: pinn.laplacian(u) - pinn.d(u, t) + pinn.grad(u) @ x * u,
+    )
+    objective, skeleton, arrays, batch = setting(problem, 4)
+
+    def gradient(key):
+        return flat(batch_loss.batch_gradient(objective, skeleton, arrays, batch, key))
+
+    exact, draws = quickly(lambda keys: (gradient(None), jax.lax.map(gradient, keys)))(
+        jax.random.split(KEY, 4000)
+    )
+    draws = np.asarray(draws)
+    margin = 4.5 * draws.std(axis=0) / np.sqrt(len(draws))
+    assert (np.abs(draws.mean(axis=0) - exact) <= margin + 1e-14).all()
+    assert 1e-3 * exact[0] < margin[0] < 0.2 * exact[0]  # it is noisy, and the test has teeth

@@ -2,7 +2,17 @@
 
 from .base import Limit, Optimizer, Round, Trainer
 from .gauss_newton import GaussNewton
-from .gradient import LBFGS
+from .gradient import LBFGS, SSBroyden
 from .stage import Stage, stages_of
 
-__all__ = ["LBFGS", "GaussNewton", "Limit", "Optimizer", "Round", "Stage", "Trainer", "stages_of"]
+__all__ = [
+    "LBFGS",
+    "GaussNewton",
+    "Limit",
+    "Optimizer",
+    "Round",
+    "SSBroyden",
+    "Stage",
+    "Trainer",
+    "stages_of",
+]

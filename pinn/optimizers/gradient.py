@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 import time
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -17,6 +18,7 @@ from ..evaluator import Evaluator
 from ..objective import Objective
 from ..sampling import Batch, Plan, device_uniforms, host_uniforms
 from ..trainable import Skeleton
+from . import broyden
 from .base import Limit, Optimizer, Round, Trainer
 
 ROUND = 250
@@ -46,6 +48,14 @@ class LBFGS(Optimizer):
         return _Trainer(_Method(_lbfgs(self.memory), True), random)
 
 
+@dataclasses.dataclass(frozen=True)
+class SSBroyden(Optimizer):
+    """The self-scaled Broyden method: a dense quasi-Newton matrix, for up to 10,000 weights."""
+
+    def start(self, random: np.random.Generator) -> Trainer:
+        return _Trainer(_Method(broyden.self_scaled_broyden(), True, broyden.carried_over), random)
+
+
 @functools.cache  # the same object finds its compiled code again
 def _lbfgs(memory: int) -> optax.GradientTransformation:
     return optax.lbfgs(memory_size=memory)
@@ -54,6 +64,7 @@ def _lbfgs(memory: int) -> optax.GradientTransformation:
 class _Method(NamedTuple):
     transformation: optax.GradientTransformation
     searches: bool  # its state holds the loss and curvature on the present points
+    carried_over: Callable[[Any, Any], Any] | None = None  # from (fresh, old) states, at a redraw
 
     def period(self, plan: Plan) -> int:
         return plan.sampler.period(4 * ROUND if self.searches else 1)
@@ -82,7 +93,9 @@ class _Trainer(Trainer):
         skeleton, plan = evaluator.skeleton, evaluator.plan
         arrays = jax.device_put(skeleton.split(vector))
         if self._carry is None:
-            batch = jax.device_put(plan.draw(host_uniforms(self._random, vector.dtype)).batch)
+            batch: Batch = ()  # points that serve one step are not kept
+            if self._method.period(plan) > 1:
+                batch = jax.device_put(plan.draw(host_uniforms(self._random, vector.dtype)).batch)
             state = _start(self._method, arrays)
             self._carry = _Carry(arrays, state, batch, jax.device_put(np.zeros((), vector.dtype)))
         carry = self._carry._replace(arrays=arrays)
@@ -125,6 +138,7 @@ def _run(
     def redraw(number: jax.Array, carry: _Carry) -> _Carry:
         batch = plan.draw(device_uniforms(jax.random.fold_in(key, number), length.dtype)).batch
         state = _start(method, carry.arrays) if method.searches else carry.state
+        state = method.carried_over(state, carry.state) if method.carried_over else state
         return carry._replace(batch=batch, state=state)
 
     def step(number: jax.Array, carry: _Carry) -> _Carry:
@@ -139,7 +153,8 @@ def _run(
         if method.searches:
             loss, slopes = optax.value_and_grad_from_state(loss_of)(carry.arrays, state=carry.state)
         else:
-            loss, slopes = batch_gradient(objective, skeleton, carry.arrays, carry.batch)
+            noise = jax.random.fold_in(jax.random.fold_in(key, 2**32 - 1), number)
+            loss, slopes = batch_gradient(objective, skeleton, carry.arrays, carry.batch, noise)
         updates, state = transformation.update(
             slopes, carry.state, carry.arrays, value=loss, grad=slopes, value_fn=loss_of
         )
@@ -147,6 +162,7 @@ def _run(
         # After a NaN the weights stay as they were, so that they show which term caused it.
         loss = loss + 0 * (carry.loss + sum(update.sum() for update in updates))
         updates = [jnp.where(jnp.isfinite(loss), update, 0) for update in updates]
-        return _Carry(optax.apply_updates(carry.arrays, updates), state, carry.batch, loss)
+        batch = () if period == 1 else carry.batch
+        return _Carry(optax.apply_updates(carry.arrays, updates), state, batch, loss)
 
     return jax.lax.fori_loop(span[0], span[1], step, carry)

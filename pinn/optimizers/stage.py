@@ -50,6 +50,6 @@ def _optimizer(given: Any) -> Optimizer:
     if isinstance(given, optax.GradientTransformation):
         return Gradient(given)
     raise ProblemError(
-        f"{given!r} is not an optimiser. Pass pinn.GaussNewton(), pinn.LBFGS(), an Optax "
-        "transformation such as optax.adam(1e-3), or a list of pinn.Stage."
+        f"{given!r} is not an optimiser. Pass pinn.GaussNewton(), pinn.SSBroyden(), pinn.LBFGS(), "
+        "an Optax transformation such as optax.adam(1e-3), or a list of pinn.Stage."
     )
