@@ -67,7 +67,7 @@ def batch_gradient(
     batch: Batch,
     key: jax.Array | None = None,
 ) -> tuple[jax.Array, list[jax.Array]]:
-    """The loss and its gradient. Given a key, in very many dimensions, unbiased estimates of them."""
+    """The loss and its gradient; given a key, in very many dimensions, unbiased estimates."""
     space = skeleton.join(arrays).space
 
     def loss(arrays: list[jax.Array], g: int, chunk: Points, number: jax.Array) -> jax.Array:

@@ -24,7 +24,7 @@ def test_an_update_is_in_the_scaled_broyden_family_and_stays_definite(seed):
     rest = (np.linalg.inv(new) - np.outer(y, y) / (y @ s)).ravel()
     factors = np.linalg.lstsq(terms, rest)[0]
     assert np.allclose(terms @ factors, rest, atol=1e-7 * abs(rest).max())
-    assert 0 < factors[0]
+    assert factors[0] > 0
 
 
 def test_a_step_without_curvature_leaves_the_matrix():

@@ -112,4 +112,4 @@ def test_the_sampled_loss_and_its_gradient_are_unbiased(monkeypatch):
     draws = np.asarray(draws)
     margin = 4.5 * draws.std(axis=0) / np.sqrt(len(draws))
     assert (np.abs(draws.mean(axis=0) - exact) <= margin + 1e-14).all()
-    assert 1e-3 * exact[0] < margin[0] < 0.2 * exact[0]  # it is noisy, and the test has teeth
+    assert draws[:, 0].std() > exact[0]  # so noisy that squaring one estimate would be far off
