@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test docs notebooks lint install
 
 demo: install
 	$(BIN)/pinn solve problems/burgers.py --tol 1e-4 --output burgers.png
 
 test: install
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile -m 'not docs'
+
+docs: install
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 tests/test_docs.py
+
+notebooks: install
+	$(BIN)/python notebooks/run.py
 
 lint: install
 	$(BIN)/ruff check .
