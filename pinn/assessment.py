@@ -14,10 +14,16 @@ from .sampling import Adaptive
 from .state import State, plan_for
 from .verdict import describe, judge, sizes
 from .weights import Weights
+from .windows import Windows
 
 
 def assess(problem: Problem, model: Any, tol: float | None) -> dict[str, Any]:
     """The fields of a `Solution`."""
+    if isinstance(model, Windows):
+        raise ProblemError(
+            "This network is made of time windows. To judge it against a problem, use "
+            "pinn.solve(problem, start=solution, max_steps=0)."
+        )
     if not isinstance(model, Weights | Model):
         raise ProblemError(
             "from_model takes the model that pinn.loss returned, or a solution's network. For a "

@@ -34,7 +34,7 @@ class Evaluator:
     objective: Objective
     skeleton: Skeleton
     plan: Plan
-    soft: Any = False  # by row of the system: whether it is not expected to vanish
+    soft: np.ndarray  # by row of the system: whether it is not expected to vanish
 
     @property
     def row_numbers(self) -> np.ndarray:
@@ -51,7 +51,7 @@ class Evaluator:
     def residuals(self, vector: Any, blocks: Sequence[Block]) -> list[jax.Array]:
         return [block_residuals(self.objective, self.skeleton, vector, b) for b in blocks]
 
-    def jacobians(self, vector: Any, blocks: Sequence[Block]) -> Iterator[jax.Array]:
+    def jacobians(self, vector: Any, blocks: Sequence[Block]) -> Iterator[Any]:
         return (block_jacobian(self.objective, self.skeleton, vector, b) for b in blocks)
 
     def by_group(self, residuals: Any) -> list[np.ndarray]:

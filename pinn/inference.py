@@ -1,13 +1,12 @@
 """What a solution says of its data: error bars, noise, and whether the misfit looks like noise."""
 
-import functools
 from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from .errors import warn
-from .estimate import moves_at
+from .estimate import Moves
 from .state import State
 
 GROSS_MISFIT = 0.1  # of the data's spread
@@ -30,15 +29,13 @@ def error_bars(state: State) -> dict[str, Any]:
         name + (f"[{', '.join(map(str, index))}]" if index else "") for name, index in entries
     ]
     pairs = np.argwhere(np.outer(deviations, deviations) > 0)
-    skeleton = state.evaluator.skeleton
     return {
         "standard_errors": {name: e if e.ndim else float(e) for name, e in errors.items()},
         "correlations": {
             (labels[i], labels[j]): float(covariance[i, j] / deviations[i] / deviations[j])
             for i, j in pairs
         },
-        "_band_map": found
-        and functools.partial(moves_at, state.setup, skeleton, state.vector, found.replicas),
+        "_band_map": found and Moves.of(state.setup, state.model, found.replicas),
     }
 
 

@@ -1,8 +1,12 @@
-"""Damped linear least squares, by Cholesky on the smaller of JᵀJ and JJᵀ."""
+"""The dense algebra of damped least squares.
 
-import abc
+NumPy arrays go to BLAS, which uses a Gram matrix's symmetry as XLA does not. JAX arrays stay on
+their devices, and nothing here waits for them. A Jacobian is a list of *pieces* [..., row, column],
+and residuals are [piece, ..., row], where the dots stand for an axis of devices, if there is one.
+"""
+
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jax
@@ -11,123 +15,102 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 
-class LeastSquares(abc.ABC):
-    """Holds J. After `factor(λ)`, `solve(r)` minimises |r + Jv|² + λ|v|² over v."""
-
-    wide: bool  # more columns than rows
-    trace: float
-
-    @abc.abstractmethod
-    def factor(self, damping: float) -> bool:
-        """False if rounding has left the matrix indefinite."""
-
-    @abc.abstractmethod
-    def times(self, vector: Any) -> Any: ...
-
-    @abc.abstractmethod
-    def transposed_times(self, rows: Any) -> Any: ...
-
-    @abc.abstractmethod
-    def inverse_times(self, vector: Any) -> Any:
-        """Applies the inverse of the factored matrix."""
-
-    @abc.abstractmethod
-    def root_inverse_times(self, vector: Any) -> Any:
-        """Takes white noise to noise whose covariance is that inverse."""
-
-    @abc.abstractmethod
-    def join(self, blocks: Iterable[Any]) -> Any:
-        """Blocks of residuals as one vector, where this solver works."""
-
-    def solve(self, rows: Any) -> Any:
-        if self.wide:
-            return -self.transposed_times(self.inverse_times(rows))
-        return -self.inverse_times(self.transposed_times(rows))
+def gram(pieces: Iterable[Any]) -> Any:
+    """JᵀJ, holding one piece at a time. On the host only its lower triangle is filled."""
+    total = None
+    for piece in pieces:
+        if not isinstance(piece, np.ndarray):
+            total = _add_gram(total, piece)
+            continue
+        # A transposed view is in Fortran order, which BLAS takes without a copy.
+        more = {} if total is None else {"beta": 1.0, "c": total, "overwrite_c": True}
+        total = _blas("syrk", piece)(1.0, piece.T, lower=True, **more)
+    assert total is not None
+    return total.sum(axis=0) if total.ndim == 3 else total  # the one exchange between devices
 
 
-class OnHost(LeastSquares):
-    """For a CPU, where BLAS uses the Gram matrix's symmetry and XLA does not."""
-
-    def __init__(self, blocks: Iterable[Any], dtype: Any = None) -> None:
-        pieces = [np.asarray(block, dtype) for block in list(blocks) if len(block)]
-        self.wide = sum(map(len, pieces)) < pieces[0].shape[1]
-        # Transposed views are in Fortran order, which BLAS takes without a copy.
-        self._pieces = [np.concatenate(pieces).T] if self.wide else [p.T for p in pieces]
-        syrk, self._gemv = blas.get_blas_funcs(("syrk", "gemv"), pieces[:1])
-        self._potrf, self._trsv = (
-            lapack.get_lapack_funcs("potrf", pieces[:1]),
-            blas.get_blas_funcs("trsv", pieces[:1]),
-        )
-        self._gram = syrk(1.0, self._pieces[0], trans=self.wide, lower=True)
-        for piece in self._pieces[1:]:
-            self._gram = syrk(1.0, piece, beta=1.0, c=self._gram, lower=True, overwrite_c=True)
-        self.trace = float(self._gram.trace())
-        self._factor = np.empty_like(self._gram)
-
-    def factor(self, damping: float) -> bool:
-        self._factor[:] = self._gram
-        self._factor[np.diag_indices(len(self._gram))] += damping
-        self._factor, info = self._potrf(self._factor, lower=True, overwrite_a=True, clean=False)
-        return info == 0 and bool(np.isfinite(self.trace))
-
-    def times(self, vector: Any) -> np.ndarray:
-        return np.concatenate([self._gemv(1.0, p, vector, trans=1) for p in self._pieces])
-
-    def transposed_times(self, rows: Any) -> np.ndarray:
-        parts = np.split(rows, np.cumsum([piece.shape[1] for piece in self._pieces])[:-1])
-        pairs = zip(self._pieces, parts, strict=True)
-        return np.sum([self._gemv(1.0, piece, part) for piece, part in pairs], axis=0)
-
-    def inverse_times(self, vector: Any) -> np.ndarray:
-        return self.root_inverse_times(self._trsv(self._factor, vector, lower=True))
-
-    def root_inverse_times(self, vector: Any) -> np.ndarray:
-        return self._trsv(self._factor, vector, lower=True, trans=1)
-
-    def join(self, blocks: Iterable[Any]) -> np.ndarray:
-        return np.concatenate([np.asarray(block, self._gram.dtype) for block in blocks])
+def kernel(pieces: Sequence[Any]) -> Any:
+    """JJᵀ."""
+    if not isinstance(pieces[0], np.ndarray):
+        return _kernel(pieces)
+    ends = np.cumsum([len(piece) for piece in pieces])
+    matrix = np.zeros((ends[-1], ends[-1]), pieces[0].dtype, "F")
+    spans = [slice(end - len(piece), end) for piece, end in zip(pieces, ends, strict=True)]
+    for i, piece in enumerate(pieces):
+        matrix[spans[i], spans[i]] = _blas("syrk", piece)(1.0, piece.T, trans=True, lower=True)
+        for span, other in zip(spans, pieces[:i], strict=False):
+            matrix[spans[i], span] = _blas("gemm", piece)(1.0, piece.T, other.T, trans_a=True)
+    return matrix
 
 
-class OnDevice(LeastSquares):
-    def __init__(self, blocks: Iterable[Any], dtype: Any = None) -> None:
-        self._matrix = jnp.concatenate(list(blocks), dtype=dtype)
-        self.wide = self._matrix.shape[0] < self._matrix.shape[1]
-        self._gram = _gram(self._matrix, self.wide)
-        self.trace = float(jnp.trace(self._gram))
-
-    def factor(self, damping: float) -> bool:
-        self._factor = _cholesky(self._gram, damping)
-        return bool(jnp.isfinite(self._factor[-1, -1]))
-
-    def times(self, vector: Any) -> jax.Array:
-        return self._matrix @ vector
-
-    def transposed_times(self, rows: Any) -> jax.Array:
-        return rows @ self._matrix
-
-    def inverse_times(self, vector: Any) -> jax.Array:
-        return jax.scipy.linalg.cho_solve((self._factor, True), vector)
-
-    def root_inverse_times(self, vector: Any) -> jax.Array:
-        return jax.scipy.linalg.solve_triangular(self._factor, vector, lower=True, trans=1)
-
-    def join(self, blocks: Iterable[Any]) -> jax.Array:
-        return jnp.concatenate(list(blocks), dtype=self._matrix.dtype)
+def cholesky(matrix: Any, damping: Any) -> Any:
+    """The lower factor of matrix + damping; NaN at its end if rounding has left that indefinite."""
+    if not isinstance(matrix, np.ndarray):
+        return _cholesky(matrix, damping)
+    factor = matrix.copy("F")
+    factor[np.diag_indices(len(factor))] += damping
+    potrf = lapack.get_lapack_funcs("potrf", [factor])
+    factor, info = potrf(factor, lower=True, overwrite_a=True, clean=False)
+    if info:
+        factor[-1, -1] = np.nan
+    return factor
 
 
-def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+def inverse_times(factor: Any, vector: Any) -> Any:
+    if not isinstance(factor, np.ndarray):
+        return _inverse_times(factor, vector)
+    return root_inverse_times(factor, _blas("trsv", factor)(factor, vector, lower=True))
 
 
-def least_squares(blocks: Iterable[Any], dtype: Any = None) -> LeastSquares:
-    return (OnHost if on_cpu() else OnDevice)(blocks, dtype)
+def root_inverse_times(factor: Any, vector: Any) -> Any:
+    """Takes white noise to noise whose covariance is the inverse of the factored matrix."""
+    if not isinstance(factor, np.ndarray):
+        return jax.scipy.linalg.solve_triangular(factor, vector, lower=True, trans=1)
+    return _blas("trsv", factor)(factor, vector, lower=True, trans=1)
 
 
-@functools.partial(jax.jit, static_argnums=1)
-def _gram(matrix: jax.Array, wide: bool) -> jax.Array:
-    return matrix @ matrix.T if wide else matrix.T @ matrix
+def times(piece: Any, vector: Any) -> Any:
+    if not isinstance(piece, np.ndarray):
+        return piece @ vector
+    return _blas("gemv", piece)(1.0, piece.T, vector, trans=1)
+
+
+def transposed_times(pieces: Sequence[Any], rows: Any) -> Any:
+    if not isinstance(pieces[0], np.ndarray):
+        return _transposed_times(pieces, rows)
+    gemv = _blas("gemv", pieces[0])
+    return sum(gemv(1.0, piece.T, part) for piece, part in zip(pieces, rows, strict=True))
+
+
+def _blas(name: str, like: np.ndarray) -> Any:
+    """SciPy's throughout, since NumPy has a BLAS of its own whose threads would compete."""
+    return blas.get_blas_funcs(name, [like])
+
+
+@functools.partial(jax.jit, donate_argnums=0)
+def _add_gram(total: jax.Array | None, piece: jax.Array) -> jax.Array:
+    product = jnp.einsum("...rp,...rq->...pq", piece, piece)
+    return product if total is None else total + product
 
 
 @jax.jit
-def _cholesky(gram: jax.Array, damping: float) -> jax.Array:
-    return jnp.linalg.cholesky(gram + damping * jnp.eye(len(gram), dtype=gram.dtype))
+def _kernel(pieces: Sequence[jax.Array]) -> jax.Array:
+    matrix = jnp.stack(pieces).reshape(-1, pieces[0].shape[-1])
+    return matrix @ matrix.T
+
+
+@jax.jit
+def _cholesky(matrix: jax.Array, damping: Any) -> jax.Array:
+    damped = matrix + damping * jnp.eye(len(matrix), dtype=matrix.dtype)
+    return jax.lax.linalg.cholesky(damped, symmetrize_input=False)
+
+
+@jax.jit
+def _inverse_times(factor: jax.Array, vector: jax.Array) -> jax.Array:
+    return jax.scipy.linalg.cho_solve((factor, True), vector)
+
+
+@jax.jit
+def _transposed_times(pieces: Sequence[jax.Array], rows: jax.Array) -> jax.Array:
+    parts = [jnp.einsum("...rp,...r->...p", piece, rows[i]) for i, piece in enumerate(pieces)]
+    return functools.reduce(jnp.add, parts).reshape(-1, pieces[0].shape[-1]).sum(axis=0)

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from .devices import on_cpu
 from .lowering import Group, Layout
 from .model import Model
 from .notation.expression import Expression
@@ -108,18 +109,48 @@ def block_residuals(objective: Objective, skeleton: Skeleton, vector: Any, block
 
 
 @jax.jit
-def block_jacobian(objective: Objective, skeleton: Skeleton, vector: Any, block: Block) -> Any:
-    """Of `block_residuals`. A row involves one point, so reverse mode under `vmap` is cheap."""
+def block_pull(objective: Objective, skeleton: Skeleton, vector: Any, pair: Any) -> Any:
+    """Jᵀ times some rows, for a pair of a block and those rows."""
+    block, rows = pair
+    return jax.vjp(lambda v: block_residuals(objective, skeleton, v, block), vector)[1](rows)[0]
 
-    def rows(g: int, point: jax.Array, tag: jax.Array, weight: jax.Array) -> jax.Array:
+
+@jax.jit
+def block_slopes(objective: Objective, skeleton: Skeleton, vector: Any, block: Block) -> Any:
+    """The Jacobian of `block_residuals`, in tiles [residual, weight] by group and array.
+
+    A row involves one point, so reverse mode under `vmap` is cheap. XLA would take longer to join
+    the tiles on a CPU than to compute them.
+    """
+
+    def rows(g: int, point: jax.Array, tag: jax.Array, weight: jax.Array) -> list[jax.Array]:
         def residual(arrays: list[jax.Array]) -> jax.Array:
             return objective.at(g, skeleton.join(arrays), point, tag) * weight
 
-        slopes = jax.jacrev(residual)(skeleton.split(vector))
-        return jnp.concatenate([slope.reshape(len(slope), -1) for slope in slopes], axis=1)
+        return jax.jacrev(residual)(skeleton.split(vector))
 
-    pieces = [jax.vmap(functools.partial(rows, g))(*points) for g, points in enumerate(block)]
-    return jnp.concatenate([piece.reshape(-1, vector.size) for piece in pieces])
+    tiles = [jax.vmap(functools.partial(rows, g))(*points) for g, points in enumerate(block)]
+    return jax.tree.map(lambda tile: tile.reshape(tile.shape[0] * tile.shape[1], -1), tiles)
+
+
+def joined(tiles: list[list[Any]]) -> Any:
+    """One matrix, with NumPy or with JAX as the tiles are."""
+    if not isinstance(tiles[0][0], np.ndarray):
+        return jnp.concatenate([jnp.concatenate(row, axis=-1) for row in tiles], axis=-2)
+    heights = [len(row[0]) for row in tiles]
+    matrix = np.empty((sum(heights), sum(tile.shape[1] for tile in tiles[0])), tiles[0][0].dtype)
+    for row, part in zip(tiles, np.split(matrix, np.cumsum(heights)[:-1]), strict=True):
+        np.concatenate(row, axis=1, out=part)
+    return matrix
+
+
+def block_jacobian(objective: Objective, skeleton: Skeleton, vector: Any, block: Block) -> Any:
+    """On the host if the device is a CPU."""
+    tiles = block_slopes(objective, skeleton, vector, block)
+    return joined(jax.tree.map(np.asarray, tiles)) if on_cpu() else joined_on_device(tiles)
+
+
+joined_on_device = jax.jit(joined)
 
 
 def _sizes(response: Response, units: np.ndarray, scales: Scales) -> np.ndarray:

@@ -7,21 +7,25 @@ from typing import Any
 import numpy as np
 
 from .checks import check_finite, check_model, check_problem
+from .devices import Devices, memory_advice
 from .diagnosis import check_gradients
 from .errors import ConvergenceWarning, ProblemError, require_count, require_positive, warn
 from .log import Log
 from .model import Model
 from .optimizers import GaussNewton, stages_of
-from .optimizers.gauss_newton import check_size
+from .optimizers.tangent import check_size
 from .precision import dtype_name, precision
 from .preparation import Setup, set_up
 from .problem import Problem
 from .sampling import Sampler
 from .solution import Solution
 from .state import State
-from .training.loop import Training, plan_of
+from .training.loop import plan_of
+from .training.run import Run
 from .training.starts import continued, fitted_to_guesses
-from .verdict import FLOAT32_REACH, describe, judge, sizes
+from .training.strategy import train
+from .verdict import FLOAT32_REACH, describe, describe_draft, judge, sizes
+from .windows import Windows
 
 
 def solve(
@@ -38,6 +42,7 @@ def solve(
     dtype: Any = "float64",
     progress: bool = True,
     callbacks: Sequence[Callable[[Solution], Any]] = (),
+    devices: Any = None,
 ) -> Solution:
     """Solve a problem until its estimated error meets `tol`, and return the best state.
 
@@ -51,6 +56,7 @@ def solve(
     start: an earlier solution to go on from, of this problem or of one with other parameters.
     callbacks: each is called with the present `Solution` after every round, and stops the solve
         by returning True.
+    devices: a list such as `jax.devices()`, which share the points of each step.
     """
     dtype, stages = dtype_name(dtype), stages_of(optimizer, sampler)
     tol = None if tol is None else require_positive("tol", tol)
@@ -60,9 +66,10 @@ def solve(
         raise ProblemError("With tol=None nothing would end the solve. Give max_time or max_steps.")
     callbacks = _checked_callbacks(callbacks)
     require_count("seed", seed, least=0)
-    random = np.random.default_rng(seed)
+    random, team = np.random.default_rng(seed), Devices.of(devices)
 
-    with precision(dtype), Log(tol, seconds, planned, progress) as log:
+    shown = progress and team.speaks
+    with precision(dtype), memory_advice(), Log(tol, seconds, planned, shown) as log:
         setup, model = _checked_start(problem, network, start, dtype, random)
         if dtype == "float32" and tol is not None and tol < FLOAT32_REACH:
             warn(
@@ -72,26 +79,30 @@ def solve(
         state = State.of(setup, model, plan_of(stages[0], setup, model), random)
         for stage in stages:
             if isinstance(stage.optimizer, GaussNewton):
-                check_size(plan_of(stage, setup, model).rows, state.vector.size)
+                check_size(state.vector.size)
         check_finite(setup, state.survey.sample.batch, state.survey.residuals)
 
-        def solution(step: int, state: State, status: str, message: str) -> Solution:
-            stats = {"steps": step} | sizes(state) | log.times
+        def solution(run: Run, fields: dict[str, Any], state: State, *verdict: str) -> Solution:
+            stats = {"steps": run.step} | sizes(state) | log.times
+            status, message = verdict
             return Solution(
-                status=status, message=message, history=log.history, stats=stats, **describe(state)
+                status=status, message=message, history=log.history, stats=stats, **fields
             )
 
-        def wants_to_stop(step: int, state: State) -> bool:
-            present = callbacks and solution(step, state, "running", "The solve is running.")
+        def wants_to_stop(run: Run, state: State) -> bool:
+            if not callbacks:
+                return False
+            fields = describe_draft(problem, state, run.backdrop)
+            present = solution(run, fields, state, "running", "The solve is running.")
             answers = [callback(present) for callback in callbacks]
-            return any(np.ndim(answer) == 0 and answer == True for answer in answers)  # noqa: E712
+            stops = any(np.ndim(answer) == 0 and answer == True for answer in answers)  # noqa: E712
+            return bool(team.agreed(stops))
 
-        deadline, fresh = log.started + seconds, start is None
-        training = Training(state, tol, steps, deadline, log, random, fresh, wants_to_stop)
-        ending = training.run(stages)
-        best = training.result()
-        result = solution(training.step, best, *judge(best, tol, ending, training.detail))
-    if not result.converged and (tol is not None or ending == "diverged"):
+        log.note(0, state)
+        run = Run(stages, steps, log.started + seconds, team, log, random, wants_to_stop)
+        best, ending, detail, windows = train(run, state, tol, start and start.network)
+        result = solution(run, describe(best, windows), best, *judge(best, tol, ending, detail))
+    if team.speaks and not result.converged and (tol is not None or ending == "diverged"):
         warn(result.message, ConvergenceWarning)
     return result
 
@@ -111,6 +122,8 @@ def _checked_start(
             f"start has the coordinates {', '.join(start.problem.inputs)}, and this problem "
             f"{', '.join(problem.inputs)}. Make them agree, or solve it afresh."
         )
+    elif isinstance(start.network, Windows):
+        setup, model = continued(problem, start.network.models[0], dtype)
     else:
         setup, model = continued(problem, start.network, dtype)
     check_problem(setup)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .devices import on_cpu
 from .estimate import Estimate, estimate_error, fresh_plan
 from .evaluator import Evaluator, Survey
-from .least_squares import on_cpu
 from .lowering import Group
 from .model import Model
 from .preparation import Setup

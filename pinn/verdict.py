@@ -1,16 +1,20 @@
 """What is said of a state: why the solve ended, how wrong it may be, and what to try."""
 
-import functools
+import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from .checks import check_smoothness, nonlocal_error
 from .errors import ProblemError, warn
-from .estimate import TRUSTED_SHARE, moves_at
+from .estimate import TRUSTED_SHARE, Moves
 from .freedom import free_parts, zero_is_a_solution
 from .inference import error_bars, misfit_verdict, noise_by_term, warn_of_bounds
+from .problem import Problem
 from .state import State
+from .training.window import Window, WindowMoves, stitched
+from .windows import Windows
 
 FLOAT32_REACH = 1e-5
 
@@ -32,8 +36,8 @@ ADVICE = {
 }
 
 
-def describe(state: State) -> dict[str, Any]:
-    """The fields of a `Solution` that follow from the state alone."""
+def describe(state: State, windows: Sequence[Window] = ()) -> dict[str, Any]:
+    """The fields of a `Solution` that follow from the state, and the windows that make it up."""
     setup, estimate = state.setup, state.estimate
     free = free_parts(setup)
     undetermined = {
@@ -42,12 +46,13 @@ def describe(state: State) -> dict[str, Any]:
         for output in columns.ravel().tolist()
         if output in free
     }
-    errors_at = None
+    errors_at: Any = None
     if estimate is not None:
         loose = estimate.loose if state.is_undetermined else []
         undetermined |= dict.fromkeys(loose, "a change that no term notices")
-        skeleton = state.evaluator.skeleton
-        errors_at = functools.partial(moves_at, setup, skeleton, state.vector, estimate.step[None])
+        errors_at = Moves.of(setup, state.model, estimate.step[None])
+        if windows:
+            errors_at = WindowMoves.of(setup, windows)
     return {
         "problem": setup.problem,
         "network": state.model,
@@ -57,10 +62,21 @@ def describe(state: State) -> dict[str, Any]:
     } | error_bars(state)
 
 
+def describe_draft(problem: Problem, state: State, backdrop: Sequence[Window]) -> dict[str, Any]:
+    """The same in the middle of a solve, when the state may be of one time window alone."""
+    if not backdrop or (axis := problem.domain.time) is None:
+        return describe(state)
+    part = state.setup.problem.domain
+    windows = [Window(part.lower[axis], part.upper[axis], state.model), *backdrop]
+    whole = {"problem": problem, "network": stitched(windows, axis)}
+    return describe(dataclasses.replace(state, estimate=None)) | whole
+
+
 def sizes(state: State) -> dict[str, Any]:
     """The entries of `Solution.stats` that follow from the state alone."""
     return {
         "weights": state.vector.size,
+        "windows": len(state.model.edges) - 1 if isinstance(state.model, Windows) else 1,
         "points": sum(state.plan.totals),
         "engine": state.model.engine,
         "dtype": state.setup.dtype,

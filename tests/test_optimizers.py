@@ -9,7 +9,7 @@ import scipy.optimize
 from cases import XS, compilations, sagging, small_mlp, solve, true_error
 
 import pinn
-from pinn import d, least_squares
+from pinn import d
 from pinn.optimizers import gradient
 
 ADAM = optax.adam(optax.cosine_decay_schedule(3e-2, 2000))
@@ -94,20 +94,3 @@ def test_scipy_trains_through_the_flat_vector():
     assert np.isclose(function(vector)[1] @ shift, slope, rtol=1e-6, atol=0)
     result = scipy.optimize.minimize(function, vector, jac=True, method="BFGS", tol=1e-8)
     assert true_error(pinn.Solution.from_model(sagging(), rebuild(result.x), tol=None)) < 1e-4
-
-
-@pytest.mark.parametrize("solver", [least_squares.OnHost, least_squares.OnDevice])
-@pytest.mark.parametrize("shape", [(30, 7), (6, 20)])
-def test_damped_least_squares_against_numpy(solver, shape):
-    random = np.random.default_rng(0)
-    matrix, rows = random.normal(size=shape), random.normal(size=shape[0])
-    model = solver([jnp.asarray(block) for block in np.split(matrix, [2])])
-    stacked = np.vstack([matrix, 0.5 * np.eye(shape[1])])
-    expected = np.linalg.lstsq(stacked, np.r_[-rows, np.zeros(shape[1])])[0]
-    assert model.factor(0.25) and np.allclose(model.solve(rows), expected, atol=1e-12)
-
-
-def test_the_path_that_stays_on_the_device_solves_too(monkeypatch):
-    monkeypatch.setattr(least_squares, "on_cpu", lambda: False)
-    solution = solve(sagging(), network=small_mlp(), sampler=FEW)
-    assert solution.converged and 1 / 3 < solution.error_estimate / true_error(solution) < 3

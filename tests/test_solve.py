@@ -136,7 +136,7 @@ def test_a_guess_picks_the_branch():
         ({"start": 1}, "start must be a Solution"),
         ({"callbacks": [1]}, "callbacks must be functions"),
         ({"seed": -1}, "seed must be"),
-        ({"network": pinn.nn.MLP(600, 2), "optimizer": [optax.sgd(1), None]}, "past the limit"),
+        ({"network": pinn.nn.MLP(600, 2), "optimizer": [optax.sgd(1), None]}, "limit is 200,000"),
     ],
 )
 def test_bad_options_are_refused(options, message):

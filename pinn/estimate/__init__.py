@@ -2,13 +2,13 @@
 
 from .errors import CONSTANT_SPREAD, TRUSTED_SHARE, Estimate, estimate_error
 from .linearised import fresh_plan
-from .moves import moves_at
+from .moves import Moves
 
 __all__ = [
     "CONSTANT_SPREAD",
     "TRUSTED_SHARE",
     "Estimate",
+    "Moves",
     "estimate_error",
     "fresh_plan",
-    "moves_at",
 ]

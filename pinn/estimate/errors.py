@@ -7,6 +7,7 @@ estimate. The same factors show whether some change of the fields costs no resid
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ class Estimate:
     spreads: dict[str, float]  # what an error is measured against
     loose: list[str]  # what can change at next to no cost in residual, so has no bound on its error
     explained: float  # the share of the loss that the step removes
+    outputs: dict[str, list[int]]  # of each field, those that have no free part
     means: np.ndarray  # by output
     deviations: np.ndarray
     output_errors: np.ndarray
@@ -41,6 +43,35 @@ class Estimate:
     step: np.ndarray
     pull: float  # the worst relative error that comes of soft rows pulling at the equations
     uncertainty: Uncertainty | None  # from noise in data
+
+    @classmethod
+    def pooled(cls, parts: Sequence["Estimate"], sizes: np.ndarray) -> "Estimate":
+        """Over a domain that is cut into parts of these sizes. Its `step` means nothing."""
+        shares = sizes / sizes.sum()
+
+        def rms(values: Sequence[Any]) -> Any:
+            return np.sqrt(np.tensordot(shares, np.square(values), 1))
+
+        first, means = parts[0], shares @ np.array([part.means for part in parts])
+        between = rms([part.means - means for part in parts])
+        errors = {name: float(rms([part.errors[name] for part in parts])) for name in first.errors}
+        spreads = {
+            name: float(np.hypot(rms([part.spreads[name] for part in parts]), _norm(between[i])))
+            for name, i in first.outputs.items()
+        }
+        whole = dataclasses.replace(
+            first,
+            errors=errors,
+            spreads=spreads,
+            loose=sorted({name for part in parts for name in part.loose}),
+            means=means,
+            deviations=np.hypot(rms([part.deviations for part in parts]), between),
+            output_errors=rms([part.output_errors for part in parts]),
+        )
+        # A part weighs in how far the whole is trusted as it does in the whole's error.
+        says = np.nan_to_num(shares * [part.against(whole) ** 2 for part in parts]) + 1e-300
+        explained = np.average([part.explained for part in parts], weights=says / says.max())
+        return dataclasses.replace(whole, explained=float(explained))
 
     @property
     def relative(self) -> dict[str, float]:
@@ -143,6 +174,10 @@ def estimate_error(
         spreads={name: each.spread for name, each in measures.items()},
         loose=[name for name, each in measures.items() if each.slack > 1 or name in sliding],
         explained=explained,
+        outputs={
+            name: [output for output in columns.ravel().tolist() if output not in free]
+            for name, columns in setup.problem.columns.items()
+        },
         means=means,
         deviations=deviations,
         output_errors=output_errors,

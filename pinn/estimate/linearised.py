@@ -7,8 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from .. import least_squares
 from ..evaluator import Evaluator, Survey
-from ..least_squares import least_squares
 from ..precision import precision
 from ..preparation import Setup
 from ..sampling import Adaptive, Plan, blocks_of
@@ -45,40 +45,49 @@ class Linearised:
         # For each residual: the row of the system that it belongs to, and its weight.
         rows = evaluator.row_numbers
         weights = evaluator.flat([points.weights[..., None] for points in survey.sample.batch])
-        blocks = jax.device_put(blocks_of(survey.sample.batch))
-        jacobians = zip(evaluator.jacobians(vector, blocks), weights > 0, strict=True)
-        pieces = [self._trimmed(jacobian, live) for jacobian, live in jacobians]
-        live = weights > 0
+        self._live = live = weights > 0
         self.rows = np.broadcast_to(rows, live.shape)[live]
         self.soft = setup.softness.soft[self.rows]
         self.weights = (weights * np.concatenate(evaluator.objective.weights)[rows])[live]
         self.residuals = evaluator.flat(survey.residuals)[live].astype(float)
+        blocks = jax.device_put(blocks_of(survey.sample.batch))
+        self._pieces = [self._trimmed(piece) for piece in evaluator.jacobians(vector, blocks)]
         with precision("float64"):
-            self._model = least_squares(pieces, "float64")
-            dampings = DAMPING[setup.dtype] * self._model.trace * 10.0 ** np.arange(6)
-            self.damping = next(filter(self._model.factor, dampings.tolist()), math.nan)
+            matrix, self.damping = least_squares.gram(self._pieces), math.nan
+            for damping in DAMPING[setup.dtype] * float(matrix.trace()) * 10.0 ** np.arange(6):
+                self._factor = least_squares.cholesky(matrix, float(damping))
+                if np.isfinite(self._factor[-1, -1]):
+                    self.damping = float(damping)
+                    break
 
-    def _trimmed(self, jacobian: Any, live: np.ndarray) -> Any:
-        if len(self.kept) < self._vector.size:
-            jacobian = np.asarray(jacobian).take(self.kept, axis=1)
-        return jacobian if live.all() else np.asarray(jacobian)[live]
+    @precision("float64")
+    def _trimmed(self, piece: Any) -> Any:
+        piece = piece.take(self.kept, axis=1) if len(self.kept) < self._vector.size else piece
+        return piece if piece.dtype == float else piece.astype(float)
+
+    def _times(self, change: Any) -> np.ndarray:
+        return np.stack([least_squares.times(piece, change) for piece in self._pieces])[self._live]
 
     @precision("float64")
     def step(self, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The change of the weights that best cancels the residuals, and what it leaves of them."""
-        change = self._model.solve(residuals)
-        return self._whole(change), residuals + np.asarray(self._model.times(change))
+        rows = np.zeros(self._live.shape)
+        rows[self._live] = -residuals
+        slope = least_squares.transposed_times(self._pieces, rows)
+        change = least_squares.inverse_times(self._factor, slope)
+        return self._whole(change), residuals + self._times(change)
 
     @precision("float64")
     def blind_change(self) -> np.ndarray:
         """A random change of the kind that only damping holds back, worth a unit of residual."""
-        noise = self._model.root_inverse_times(self._random.normal(size=len(self.kept)))
-        return self._whole(self.damping * self._model.inverse_times(noise))
+        noise = self._random.normal(size=len(self.kept))
+        noise = least_squares.root_inverse_times(self._factor, noise)
+        return self._whole(self.damping * least_squares.inverse_times(self._factor, noise))
 
     @precision("float64")
     def influence(self, column: int) -> np.ndarray:
         """How much the step's entry for one weight depends on each residual."""
-        return np.asarray(self._model.times(self._model.inverse_times(1.0 * (self.kept == column))))
+        return self._times(least_squares.inverse_times(self._factor, 1.0 * (self.kept == column)))
 
     def _whole(self, change: Any) -> np.ndarray:
         whole = np.zeros_like(self._vector)

@@ -140,6 +140,17 @@ def widened(old: Perceptron, new: Perceptron) -> Perceptron:
     return dataclasses.replace(old, layers=tuple(layers))
 
 
+def width_of(network: Perceptron) -> int:
+    return network.layers[0].weight.shape[-2]
+
+
+def padded(network: Perceptron, width: int) -> Perceptron:
+    """The same function, with idle units added."""
+    sizes = network.layers[0].weight.shape[1], len(network.layers[-1].weight)
+    blank = Automatic(width, len(network.activations)).build(*sizes, np.random.default_rng(0))
+    return widened(network, blank)
+
+
 def _dense(
     inputs: int, outputs: int, random: np.random.Generator, gain: float = 1.0, bias: float = 0.3
 ) -> Dense:

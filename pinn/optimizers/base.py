@@ -6,17 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..devices import Devices
 from ..evaluator import Evaluator
 from ..sampling import Evidence
 
 
 class Limit(NamedTuple):
+    """What a round may use."""
+
     steps: int
     deadline: float  # on the clock of `time.perf_counter`
+    devices: Devices = Devices()
 
     @property
     def seconds(self) -> float:
-        return self.deadline - time.perf_counter()
+        return self.devices.agreed(self.deadline - time.perf_counter())
 
 
 class Round(NamedTuple):

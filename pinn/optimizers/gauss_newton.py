@@ -1,24 +1,28 @@
-"""Levenberg–Marquardt, with each step bent to follow the curved valley of the loss."""
+"""Rounds of damped Gauss–Newton steps, on the host or on devices."""
 
 import dataclasses
+import functools
+from collections.abc import Iterator
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from ..errors import ProblemError, require_positive
+from .. import least_squares
+from ..devices import Devices, on_cpu
+from ..errors import require_positive
 from ..evaluator import Evaluator
 from ..horizon import Horizon
-from ..least_squares import LeastSquares, least_squares
-from ..objective import Block
-from ..sampling import Evidence, blocks_of, host_uniforms
+from ..objective import Objective, block_pull, block_residuals, block_slopes, joined_on_device
+from ..sampling import Batch, Evidence, Sample, blocks_of, host_uniforms
+from ..trainable import Skeleton
 from .base import Limit, Optimizer, Round, Trainer
+from .damping import Landscape, Progress, damped_step, python_loop
+from .tangent import Tangent
 
 ROUND = 10
-TRIALS = 24  # dampings tried on one Jacobian
-CORRECTIONS = 5
 LEVERAGE_PROBES = 8
-MOST_ENTRIES = 2**28  # of the Jacobian, which is 2 GiB in float64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,103 +35,167 @@ class GaussNewton(Optimizer):
         require_positive("GaussNewton: damping", self.damping)
 
     def start(self, random: np.random.Generator) -> Trainer:
-        return _Trainer(self.damping, random)
+        return NewtonTrainer(self.damping, random)
 
 
-class _Trainer(Trainer):
-    def __init__(self, damping: float, random: np.random.Generator) -> None:
-        self._damping, self._random = damping, random
-        self._blocks: list[Block] = []
-        self._age = 0  # of the points, in steps
-        self._horizon: Horizon | None = None
+@dataclasses.dataclass
+class NewtonTrainer(Trainer):
+    damping: float
+    random: np.random.Generator
+    sample: Sample | None = None
+    age: int = 0  # of the sample, in steps
+    horizon: Horizon | None = None
 
     def retreat(self) -> None:
-        self._damping *= 1e3
-        self._blocks = []
+        self.damping, self.sample = 1e3 * self.damping, None
 
     def advance(self, evaluator: Evaluator, vector: np.ndarray, limit: Limit) -> Round:
-        plan = evaluator.plan
-        if plan.horizon != self._horizon:
-            self._blocks, self._horizon = [], plan.horizon
+        plan, devices = evaluator.plan, limit.devices
+        kind = _OnHost if on_cpu() and devices.mesh is None else _OnDevices
+        numbers = np.asarray(self.damping, vector.dtype), np.False_, np.int32(0)
+        progress, stepper = Progress(vector, None, *numbers), None
         with np.errstate(all="ignore"):  # a trial step may overflow, and is then rejected
-            for steps in range(1, min(ROUND, limit.steps) + 1):
-                if len(self._blocks) != plan.blocks or self._age >= plan.sampler.period(ROUND):
-                    self._sample = plan.draw(host_uniforms(self._random, vector.dtype))
-                    self._blocks, self._age = jax.device_put(blocks_of(self._sample.batch)), 0
-                model: Any = None  # frees the last Jacobian before the next is built
-                model = least_squares(evaluator.jacobians(vector, self._blocks))
-                moved, loss = self._step(evaluator, model, vector)
-                self._age += 1
-                if moved is None:
-                    self._age += ROUND * (plan.sampler.every == "auto")
-                    return Round(vector, steps, loss)
-                vector = moved
-                if limit.seconds <= 0:
+            for _ in range(min(ROUND, limit.steps)):
+                if self._redraws(evaluator, vector.dtype) or stepper is None:
+                    assert self.sample is not None
+                    stepper = kind(evaluator, self.sample.batch, devices)
+                    progress = stepper.placed(progress)
+                tangent = None  # frees the last Jacobian before the next is built
+                pieces = stepper.jacobians(progress.vector)
+                tangent = Tangent.of(pieces, plan.rows, vector.size, self.random)
+                progress = stepper.step(progress, tangent)
+                self.age += 1
+                if stepper.is_over(progress, limit):
                     break
-        return Round(vector, steps, loss, self._leverage(evaluator, model, vector))
+            assert stepper is not None and tangent is not None
+            loss, self.damping = float((progress.rows**2).sum()), float(progress.damping)
+            done = Round(np.asarray(progress.vector), int(progress.steps), loss)
+            if progress.is_stuck:
+                self.age += ROUND * (plan.sampler.every == "auto")
+            elif tangent.form == "gram" and vector.size <= plan.rows:
+                return done._replace(evidence=self._leverage(stepper, progress, tangent))
+        return done
+
+    def _redraws(self, evaluator: Evaluator, dtype: Any) -> bool:
+        plan, old = evaluator.plan, self.sample
+        fits = old and len(old.batch[0].weights) == plan.blocks and plan.horizon == self.horizon
+        if fits and self.age < plan.sampler.period(ROUND):
+            return False
+        self.sample = plan.draw(host_uniforms(self.random, dtype))
+        self.age, self.horizon = 0, plan.horizon
+        return True
 
     def _leverage(
-        self, evaluator: Evaluator, model: LeastSquares, vector: np.ndarray
+        self, stepper: "_OnHost", progress: Progress, tangent: Tangent
     ) -> tuple[Evidence, ...]:
         """How far the fit rests on each point. Drawing by that keeps it from overfitting."""
-        if model.wide:
-            return ()
-        noise = self._random.normal(size=(LEVERAGE_PROBES, vector.size)).astype(vector.dtype)
-        rows = (model.times(model.root_inverse_times(z)) for z in noise)
-        masses = evaluator.by_group(sum(np.asarray(row) ** 2 for row in rows))
-        return (Evidence(self._sample.units, [mass.sum(axis=-1) for mass in masses]),)
-
-    def _step(
-        self, evaluator: Evaluator, model: LeastSquares, vector: np.ndarray
-    ) -> tuple[np.ndarray | None, float]:
-        """The next vector, or None if no damping lowers the loss."""
-
-        def residuals(change: Any) -> Any:
-            return model.join(evaluator.residuals(vector + np.asarray(change), self._blocks))
-
-        rows = residuals(0 * vector)
-        loss = float(rows @ rows)
-        if not np.isfinite([loss, model.trace]).all():
-            return None, float("nan")
-        firm = np.tile(
-            ~np.take(evaluator.soft, evaluator.row_numbers, mode="clip"), len(self._blocks)
-        )
-        floor = 1e-3 * float(np.finfo(vector.dtype).eps) * model.trace
-        damping = min(max(self._damping, floor), model.trace) or 1.0
-        for trial in range(TRIALS):
-            if model.factor(damping):
-                change, reached = _bent_step(model, residuals, rows, firm)
-                if reached < loss:
-                    self._damping = damping / 3
-                    return vector + np.asarray(change), reached
-            damping *= 2.5 if trial < 4 else 10
-            if damping > 1e3 * model.trace:
-                break
-        return None, loss
+        assert self.sample is not None
+        noise = self.random.normal(size=(LEVERAGE_PROBES, len(tangent.matrix)))
+        factor = least_squares.cholesky(tangent.matrix, 3 * progress.damping)
+        probes = [least_squares.root_inverse_times(factor, z) for z in noise.astype(factor.dtype)]
+        pieces = tangent.pieces or stepper.jacobians(progress.vector)
+        squares = stepper.gathered([_squared_images(piece, probes) for piece in pieces])
+        masses = stepper.evaluator.by_group(squares)
+        return (Evidence(self.sample.units, [mass.sum(axis=-1) for mass in masses]),)
 
 
-def _bent_step(model: LeastSquares, residuals: Any, rows: Any, firm: Any) -> tuple[Any, float]:
-    """Solve again, with the same factors, for what the linear model missed at the step's end.
+class _OnHost:
+    """Compiled code gives one block at a time, and BLAS and Python do the rest."""
 
-    The first correction is geodesic acceleration (Transtrum and Sethna, 2012). Each one costs a
-    residual, which is cheap beside a Jacobian.
-    """
-    change, loss = None, np.inf
-    for _ in range(1 + CORRECTIONS):
-        trial = model.solve(rows if change is None else rows - model.times(change))
-        rows = residuals(trial)
-        previous, reached = loss, float(rows @ rows)
-        if reached < loss:
-            change, loss = trial, reached
-        if not previous - reached > 0.1 * float((rows * firm) @ rows):
-            break
-    return change, loss
+    def __init__(self, evaluator: Evaluator, batch: Batch, devices: Devices) -> None:
+        self.evaluator, self.firm = evaluator, ~evaluator.soft[evaluator.row_numbers]
+        self.blocks = jax.device_put(blocks_of(batch))
+
+    def placed(self, progress: Progress) -> Progress:
+        """With the residuals on these points."""
+        return progress._replace(rows=self._residuals(progress.vector))
+
+    def _residuals(self, vector: Any) -> np.ndarray:
+        return np.stack(self.evaluator.residuals(vector, self.blocks))
+
+    def jacobians(self, vector: Any) -> Iterator[Any]:
+        return self.evaluator.jacobians(vector, self.blocks)
+
+    def step(self, progress: Progress, tangent: Tangent) -> Progress:
+        def pull(rows: np.ndarray) -> np.ndarray:
+            if tangent.pieces:
+                return least_squares.transposed_times(tangent.pieces, rows)
+            given = self.evaluator.objective, self.evaluator.skeleton, progress.vector
+            return sum(
+                np.asarray(block_pull(*given, pair)) for pair in zip(self.blocks, rows, strict=True)
+            )
+
+        landscape = Landscape(self._residuals, pull, self.firm)
+        return damped_step(progress, tangent, landscape, python_loop)
+
+    def is_over(self, progress: Progress, limit: Limit) -> bool:
+        return bool(progress.is_stuck) or limit.seconds <= 0
+
+    def gathered(self, turns: list[Any]) -> np.ndarray:
+        """[block, residual]."""
+        return np.stack(turns)
 
 
-def check_size(rows: int, weights: int) -> None:
-    if rows * weights > MOST_ENTRIES:
-        raise ProblemError(
-            f"GaussNewton: {rows:,} residuals and {weights:,} weights make a Jacobian past the "
-            f"limit of {MOST_ENTRIES:,} entries. Use a smaller network, fewer points, or "
-            "optimizer=pinn.LBFGS() or an Optax optimiser."
-        )
+class _OnDevices(_OnHost):
+    """A whole round is queued, and the host reads nothing until it ends."""
+
+    def __init__(self, evaluator: Evaluator, batch: Batch, devices: Devices) -> None:
+        self.evaluator, self.devices = evaluator, devices
+        self.firm = devices.shared(~evaluator.soft[evaluator.row_numbers])
+        self.fixed = devices.shared((evaluator.objective, evaluator.skeleton))
+        self.batch = jax.device_put(batch) if devices.mesh is None else devices.dealt(batch)
+        self.blocks = _turns(self.batch)
+
+    def placed(self, progress: Progress) -> Progress:
+        progress, residuals = self.devices.shared(progress._replace(rows=None)), block_residuals
+        rows = [self.devices.each(residuals)(*self.fixed, progress.vector, b) for b in self.blocks]
+        return progress._replace(rows=jnp.stack(rows))
+
+    def jacobians(self, vector: Any) -> Iterator[Any]:
+        slopes = self.devices.each(block_slopes)
+        return (joined_on_device(slopes(*self.fixed, vector, block)) for block in self.blocks)
+
+    def step(self, progress: Progress, tangent: Tangent) -> Progress:
+        return _device_step(self.devices, *self.fixed, self.batch, self.firm, tangent, progress)
+
+    def is_over(self, progress: Progress, limit: Limit) -> bool:
+        return False
+
+    def gathered(self, turns: list[Any]) -> np.ndarray:
+        whole = np.asarray(self.devices.shared(jnp.stack(turns)))
+        return whole.reshape(-1, whole.shape[-1])[: self.evaluator.plan.blocks]
+
+
+_turns = jax.jit(blocks_of)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _device_step(
+    devices: Devices,
+    objective: Objective,
+    skeleton: Skeleton,
+    batch: Batch,
+    firm: jax.Array,
+    tangent: Tangent,
+    start: Progress,
+) -> Progress:
+    def over_turns(function: Any, vector: jax.Array, turns: Any) -> jax.Array:
+        """All at once where memory is ample, as it is if J was kept."""
+        one = functools.partial(devices.each(function), objective, skeleton, vector)
+        return jax.vmap(one)(turns) if tangent.pieces else jax.lax.map(one, turns)
+
+    def pull(rows: jax.Array) -> jax.Array:
+        if tangent.pieces:
+            return least_squares.transposed_times(tangent.pieces, rows)
+        parts = over_turns(block_pull, start.vector, (batch, rows))
+        return parts.reshape(-1, start.vector.size).sum(axis=0)
+
+    landscape = Landscape(lambda vector: over_turns(block_residuals, vector, batch), pull, firm)
+    end = damped_step(start, tangent, landscape, jax.lax.while_loop)
+    if devices.mesh is None:
+        return end
+    return devices.shared(end._replace(rows=None))._replace(rows=devices.split(end.rows, axis=1))
+
+
+def _squared_images(piece: Any, probes: list[Any]) -> Any:
+    return sum(least_squares.times(piece, probe) ** 2 for probe in probes)

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,16 @@ from ..nn.architectures import Automatic
 from ..optimizers import Round
 from ..state import State
 from .march import March
-from .remodelling import can_widen, measured_scales, rescaled, restarted, softened, wider, with_rows
+from .remodelling import (
+    can_widen,
+    is_at_rounding,
+    measured_scales,
+    rescaled,
+    restarted,
+    softened,
+    wider,
+    with_rows,
+)
 
 OVERFIT = 3.0  # fresh residual over trained residual
 UNRESOLVED = 0.1  # an error at which the fields have not even the right shape
@@ -29,12 +39,21 @@ def levelled(values: Sequence[float], gain: float, least: int) -> bool:
     return len(values) >= least and not min(values[half:]) * gain < min(values[:half])
 
 
+class Liberty(NamedTuple):
+    """What a coach may do about a stall."""
+
+    may_restart: bool
+    may_march: bool = True
+    most_weights: float = math.inf  # to widen to
+    lost_rounds: float = math.inf  # to wait for the fields to take shape
+
+
 @dataclasses.dataclass
 class Coach:
     """Guides Gauss–Newton. A *phase* is the rounds since the model was last changed."""
 
     random: np.random.Generator
-    may_restart: bool
+    liberty: Liberty
     totals: list[float] = dataclasses.field(default_factory=list)  # in this phase, by round
     residuals: list[float] = dataclasses.field(default_factory=list)  # less the soft rows
     errors: list[float] = dataclasses.field(default_factory=list)
@@ -42,7 +61,6 @@ class Coach:
     is_below_noise: bool = False
     rescalings: int = 0
     march: March | None = None
-    may_march: bool = True
     starts: int = 0  # from random weights
     untried: tuple[Automatic, ...] = RESTARTS
     architecture: Automatic = Automatic()
@@ -92,7 +110,8 @@ class Coach:
 
     def _has_stalled(self, state: State) -> bool:
         if self._is_lost and min(self.totals) > 1e-6:
-            return levelled(self.totals, 1.05, 3) or levelled(self.totals, 1.3, 6)
+            waited = len(self.totals) >= self.liberty.lost_rounds
+            return waited or levelled(self.totals, 1.05, 3) or levelled(self.totals, 1.3, 6)
         gain = 2.5 if can_widen(state) or self.is_below_noise else 1.3
         return levelled(self.residuals, gain, 6) and levelled(self.errors, gain, 6)
 
@@ -101,21 +120,23 @@ class Coach:
             return self._begin(fresh)
         if self.runner_up and self._is_lost:
             state, self.architecture = self.runner_up
-        self.may_restart, self.runner_up = False, None
+        self.liberty, self.runner_up = self.liberty._replace(may_restart=False), None
         residual, error = min(self.residuals), min(self.errors)
         helped = 1.2 * residual < self.before_widening[0] or 1.5 * error < self.before_widening[1]
-        rounding = residual < 1e3 * np.finfo(state.vector.dtype).eps
-        if rounding or self.is_below_noise or not helped or not can_widen(state):
+        room = can_widen(state, self.liberty.most_weights)
+        room = room and not (self._is_lost and self.liberty.lost_rounds < math.inf)
+        if is_at_rounding(state) or self.is_below_noise or not helped or not room:
             return None
         self.before_widening = residual, error
         return self._begin(wider(state, 2 * self.architecture.frequency, self.random))
 
     def _fresh_start(self, state: State) -> State | None:
         own = all(state.setup.owns)
-        if self.may_march and (march := March.of(state, self.random)):
-            self.march, self.may_march, self.may_restart = march, False, False
+        if self.liberty.may_march and (march := March.of(state, self.random)):
+            self.march = march
+            self.liberty = self.liberty._replace(may_march=False, may_restart=False)
             return march.start((own and self._restarted(state)) or state)
-        if not (own and self.may_restart):
+        if not (own and self.liberty.may_restart):
             return None
         if self.runner_up is None or state.loss < self.runner_up[0].loss:
             self.runner_up = state, self.architecture

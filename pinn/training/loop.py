@@ -4,18 +4,18 @@ import contextlib
 import dataclasses
 import math
 import time
-from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ..checks import first_bad_point
-from ..log import Log
 from ..model import Model
 from ..optimizers import GaussNewton, Limit, Stage
+from ..optimizers.base import Trainer
 from ..preparation import Setup
 from ..sampling import Plan
 from ..state import State, gradient_plan, plan_for
-from .coach import Coach, levelled
+from .coach import UNRESOLVED, Coach, Liberty, levelled
+from .run import Run
 
 RETREATS = 5
 REFUTING = 10  # an estimate this much worse than the best has the best looked at again
@@ -42,16 +42,24 @@ def _work(state: State) -> float:
 
 
 @dataclasses.dataclass
+class Leg:
+    """A stage under way."""
+
+    index: int
+    end: float  # the step
+    trainer: Trainer
+    coach: Coach
+    safest: State  # where to go back to after a NaN
+    retreats: float = 0.0
+
+
+@dataclasses.dataclass
 class Training:
+    run: Run
     state: State
     tol: float | None
-    max_steps: float
-    deadline: float
-    log: Log
-    random: np.random.Generator
-    may_restart: bool
-    wants_to_stop: Callable[[int, State], bool]
-    step: int = 0
+    liberty: Liberty
+    solved: float | None = None  # for a time window, the share of the time that came before it
     detail: str = ""  # for the message
 
     def __post_init__(self) -> None:
@@ -60,17 +68,14 @@ class Training:
         self._last: State | None = None  # the last with an estimate
         self._last_step = self._met = self._loose = 0
         self._estimating = self._pace = 0.0  # seconds for an estimate, and per unit of `_work`
+        # A time window is trained as the last stage is.
+        self._leg = self._begin(0 if self.solved is None else len(self.run.stages) - 1)
 
-    def run(self, stages: Sequence[Stage]) -> str:
+    def train(self) -> str:
         """Returns why it ended."""
-        self.log.note(0, self.state)
         try:
-            for stage in stages:
-                if stage is not stages[0]:
-                    self._replan(stage)
-                ending = self._run_stage(stage, stage is stages[-1])
-                if ending not in ("stalled", "max_steps") or self.step >= self.max_steps:
-                    break
+            while not (ending := self._following(self._round())):
+                pass
         except KeyboardInterrupt:
             return "interrupted"
         spent = ending in ("max_steps", "max_time")
@@ -80,60 +85,76 @@ class Training:
         """The best state, with an estimate unless there is no tolerance."""
         if self.tol is not None and self._candidate is not None:
             with contextlib.suppress(KeyboardInterrupt):
-                self._keep(self._candidate.estimated(self.random))
+                self._keep(self._candidate.estimated(self.run.random))
         return self._best or self._candidate or self.state
 
-    def _replan(self, stage: Stage) -> None:
-        setup, model = self.state.setup, self.state.model
-        plan = dataclasses.replace(
-            plan_of(stage, setup, model), densities=self.state.plan.densities
-        )
-        self.state = State.of(setup, model, plan, self.random)
+    @property
+    def _is_newton(self) -> bool:
+        return isinstance(self.run.stages[self._leg.index].optimizer, GaussNewton)
 
-    def _run_stage(self, stage: Stage, is_last: bool) -> str:
-        end = min(self.max_steps, self.step + (stage.steps or math.inf))
-        newton = isinstance(stage.optimizer, GaussNewton)
+    @property
+    def _is_last(self) -> bool:
+        return self._leg.index == len(self.run.stages) - 1
+
+    def _begin(self, index: int) -> Leg:
+        run, stage = self.run, self.run.stages[index]
+        end = min(run.max_steps, run.step + (stage.steps or math.inf))
+        trainer, coach = stage.optimizer.start(run.random), Coach(run.random, self.liberty)
+        return Leg(index, end, trainer, coach, self.state)
+
+    def _following(self, ending: str | None) -> str | None:
+        """Goes on to the next stage, if this one is over and there is one."""
+        run = self.run
+        if ending not in ("stalled", "max_steps") or self._is_last or run.step >= run.max_steps:
+            return ending
+        setup, model, index = self.state.setup, self.state.model, self._leg.index + 1
+        plan = plan_of(run.stages[index], setup, model)
+        plan = dataclasses.replace(plan, densities=self.state.plan.densities)
+        self.state = State.of(setup, model, plan, run.random)
+        self._leg = self._begin(index)
+        return None
+
+    def _round(self) -> str | None:
+        """Why the stage ended, if it has."""
+        run, leg, before, newton = self.run, self._leg, self.state, self._is_newton
+        if run.step >= leg.end:
+            return "max_steps"
+        # Time is kept back for the step under way and for the last estimate.
+        reserve = 3 * self._pace * _work(before) if newton else self._estimating
+        limit = Limit(int(min(leg.end - run.step, 2**30)), run.deadline - reserve, run.devices)
+        if limit.seconds <= 0:
+            return "max_time"
+        leg.safest = before if newton or before.loss < leg.safest.loss else leg.safest
+        running = run.log.times["run_time"]
+        done = leg.trainer.advance(before.evaluator, before.vector, limit)
+        self._pace = (run.log.times["run_time"] - running) / done.steps / _work(before)
+        run.step += done.steps
+        state = before.moved(done.vector, run.random, done.evidence)
+        if not np.isfinite([state.loss, done.loss]).all():
+            self._blame(state)
+            self.state, leg.retreats = leg.safest, leg.retreats + 1
+            leg.trainer.retreat()
+            return "diverged" if leg.retreats > RETREATS else None
+        leg.retreats = max(leg.retreats - 0.25, 0)
+        self.state = state = self._assessed(state, newton)
+        run.log.note(run.step, state, self.solved)
+        leg.coach.observe(state, done)
+        if run.wants_to_stop(run, state):
+            return "stopped"
+        return self._settled(state) or self._coached(state)
+
+    def _coached(self, state: State) -> str | None:
+        leg, newton, starts = self._leg, self._is_newton, self._leg.coach.starts
         # A schedule may gain late, so given steps are all taken.
-        gives_up = (self.tol is not None or not is_last) and (newton or end == math.inf)
-        trainer, coach = stage.optimizer.start(self.random), Coach(self.random, self.may_restart)
-        retreats, safest = 0.0, self.state  # where to go back to after a NaN
-        while self.step < end:
-            # Time is kept back for the step under way and for the last estimate.
-            reserve = 3 * self._pace * _work(self.state) if newton else self._estimating
-            limit = Limit(int(min(end - self.step, 2**30)), self.deadline - reserve)
-            if limit.seconds <= 0:
-                return "max_time"
-            safest = self.state if newton or self.state.loss < safest.loss else safest
-            before, starts, running = self.state, coach.starts, self.log.times["run_time"]
-            done = trainer.advance(before.evaluator, before.vector, limit)
-            self._pace = (self.log.times["run_time"] - running) / done.steps / _work(before)
-            self.step += done.steps
-            state = before.moved(done.vector, self.random, done.evidence)
-            if not np.isfinite([state.loss, done.loss]).all():
-                self._blame(state)
-                if (retreats := retreats + 1) > RETREATS:
-                    return "diverged"
-                self.state = safest
-                trainer.retreat()
-                continue
-            retreats = max(retreats - 0.25, 0)
-            self.state = state = self._assessed(state, newton)
-            self.log.note(self.step, state)
-            coach.observe(state, done)
-            if self.wants_to_stop(self.step, state):
-                return "stopped"
-            if ending := self._settled(state):
-                return ending
-            if not newton:
-                if gives_up and levelled(coach.totals, 1.1, 20):
-                    return "stalled"
-            elif following := coach.next(state, may_grow=is_last):
-                self.state = following
-                if coach.starts > starts:  # random weights need the first damping again
-                    trainer = stage.optimizer.start(self.random)
-            elif gives_up:
-                return "stalled"
-        return "max_steps"
+        gives_up = (self.tol is not None or not self._is_last) and (newton or leg.end == math.inf)
+        if not newton:
+            return "stalled" if gives_up and levelled(leg.coach.totals, 1.1, 20) else None
+        if (following := leg.coach.next(state, may_grow=self._is_last)) is None:
+            return "stalled" if gives_up else None
+        self.state = following
+        if leg.coach.starts > starts:  # random weights need the first damping again
+            leg.trainer = self.run.stages[leg.index].optimizer.start(self.run.random)
+        return None
 
     def _blame(self, state: State) -> None:
         survey = state.survey
@@ -143,15 +164,15 @@ class Training:
     def _assessed(self, state: State, newton: bool) -> State:
         """With an estimate if one is due, and remembered if it is the best."""
         if state.plan.horizon:  # it says nothing of the whole domain yet
-            return state.estimated(self.random)
+            return state.estimated(self.run.random)
         if not self._is_due(state, newton):
             rival = self._candidate
             if rival is None or rival.setup is not state.setup or state.loss <= rival.loss:
                 self._candidate = state
             return state
         begun = time.perf_counter()
-        self._last = state = state.estimated(self.random)
-        self._estimating, self._last_step = time.perf_counter() - begun, self.step
+        self._last = state = state.estimated(self.run.random)
+        self._estimating, self._last_step = time.perf_counter() - begun, self.run.step
         self._keep(state)
         return state
 
@@ -164,9 +185,10 @@ class Training:
         last = self._last.estimate
         expected = last.worst * math.sqrt(state.firm_loss / (self._last.firm_loss or 1.0))
         if not newton:
-            return expected < self.tol or self.step >= 2 * self._last_step
-        pending = self._loose > 0 or last.is_bent  # a decision waits for the next one
-        return pending or expected < 4 * self.tol or self.step >= self._last_step + 20
+            return expected < self.tol or self.run.step >= 2 * self._last_step
+        lost = last.worst > UNRESOLVED and self.liberty.lost_rounds < math.inf
+        pending = self._loose > 0 or last.is_bent or lost  # a decision waits for the next one
+        return pending or expected < 4 * self.tol or self.run.step >= self._last_step + 20
 
     def _keep(self, state: State) -> None:
         """Remember the better of this and the best state, both of which have estimates."""
@@ -174,7 +196,9 @@ class Training:
         if best is not None and REFUTING * _error(best, state) < min(_error(state, state), 1):
             # The newer points may have found something that the older estimate missed.
             plan = dataclasses.replace(best.plan, densities=state.plan.densities)
-            again = best.with_plan(plan).moved(best.vector, self.random).estimated(self.random)
+            again = (
+                best.with_plan(plan).moved(best.vector, self.run.random).estimated(self.run.random)
+            )
             best = again if _error(again, state) > 2 * _error(best, state) else best
 
         def rank(each: State) -> tuple[bool, float]:

@@ -9,7 +9,6 @@ import dataclasses
 import numpy as np
 
 from ..estimate import CONSTANT_SPREAD
-from ..geometry import Patches
 from ..horizon import Horizon
 from ..lowering.sites import reads_ahead
 from ..nn.architectures import Automatic
@@ -41,10 +40,8 @@ class March:
         for group in state.setup.system.groups:
             if group.kind in ("data", "penalty"):
                 return None
-            if isinstance(region := group.region, Patches):
-                times |= {
-                    *region.lower[region.lower[:, axis] == region.upper[:, axis], axis].tolist()
-                }
+            if axis in group.region.fixed:
+                times.add(group.region.fixed[axis])
         if len(times) != 1 or not times < {domain.lower[axis], domain.upper[axis]}:
             return None
         problem, sign = state.setup.problem, 1 if domain.lower[axis] in times else -1

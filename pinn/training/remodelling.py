@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 from typing import Any
 
 import equinox as eqx
@@ -9,17 +10,17 @@ import numpy as np
 
 from ..assembly import field_units, inferred
 from ..laws import arrays_of
-from ..model import Branch
-from ..nn.architectures import Automatic, widened
+from ..model import Branch, Model
+from ..nn.architectures import Automatic, widened, width_of
 from ..nn.layers import Dense
-from ..optimizers.gauss_newton import MOST_ENTRIES
 from ..precision import cast
 from ..preparation import Setup
 from ..scaling import Scales
 from ..state import State
+from .spectrum import tuned
 from .starts import fitted_to_guesses
 
-ROWS_PER_WEIGHT, MOST_ROWS_PER_WEIGHT = 2.5, 10
+ROWS_PER_WEIGHT, MOST_ROWS_PER_WEIGHT, MOST_ROWS = 2.5, 10, 60_000
 WIDENING, MOST_WEIGHTS = 1.4, 6000
 MISMATCH = 8.0  # between a scale and what was measured, before it is corrected
 
@@ -27,6 +28,12 @@ MISMATCH = 8.0  # between a scale and what was measured, before it is corrected
 def restarted(state: State, architecture: Automatic, random: np.random.Generator) -> State:
     model = state.setup.model(random, architecture)
     return State.of(state.setup, fitted_to_guesses(state.setup, model, random), state.plan, random)
+
+
+def attuned(state: State, random: np.random.Generator) -> State:
+    """A random start, with sines for the fast waves in the problem's data."""
+    model = tuned(state, state.model, 0, random)
+    return state if model is state.model else State.of(state.setup, model, state.plan, random)
 
 
 def softened(state: State, random: np.random.Generator) -> State:
@@ -43,17 +50,18 @@ def softened(state: State, random: np.random.Generator) -> State:
 def with_rows(state: State, rows: float) -> State:
     """With more points, within the limits, unless the user set their number."""
     plan, weights = state.plan, state.vector.size
-    room = MOST_ENTRIES / 4 / weights * plan.equation_rows / plan.rows
-    rows = min(rows, max(MOST_ROWS_PER_WEIGHT * weights, 6000), room)
+    rows = min(rows, max(MOST_ROWS_PER_WEIGHT * weights, 6000), MOST_ROWS)
     if plan.sampler.interior is not None or rows <= plan.equation_rows:
         return state
     return state.with_plan(plan.with_equation_rows(rows))
 
 
-def can_widen(state: State) -> bool:
-    weights = WIDENING**2 * state.vector.size
-    fits = weights <= MOST_WEIGHTS and weights * state.plan.rows <= MOST_ENTRIES / 2
-    return fits and _width(state) > 0
+def is_at_rounding(state: State) -> bool:
+    return bool(math.sqrt(state.firm_loss) < 1e3 * np.finfo(state.vector.dtype).eps)
+
+
+def can_widen(state: State, most: float = math.inf) -> bool:
+    return WIDENING**2 * state.vector.size <= min(most, MOST_WEIGHTS) and _width(state) > 0
 
 
 def wider(state: State, frequency: float, random: np.random.Generator) -> State:
@@ -67,14 +75,14 @@ def wider(state: State, frequency: float, random: np.random.Generator) -> State:
         )
     ]
     model = dataclasses.replace(state.model, branches=tuple(branches))
-    state = State.of(state.setup, model, state.plan, random)
+    state = State.of(state.setup, tuned(state, model, _width(state), random), state.plan, random)
     return with_rows(state, ROWS_PER_WEIGHT * state.vector.size)
 
 
 def _width(state: State) -> int:
     """Of the solver's own networks; zero if there are none."""
     own = itertools.compress(state.model.branches, state.setup.owns)
-    return max((len(branch.network.layers[0].weight) for branch in own), default=0)
+    return max((width_of(branch.network) for branch in own), default=0)
 
 
 def measured_scales(state: State) -> Scales | None:
@@ -134,3 +142,25 @@ def _rescaled_branch(setup: Setup, branch: Branch) -> Branch:
     bias: Any = np.asarray(last.bias) * ratio + (old[0] - new[0]) / new[1]
     network = eqx.tree_at(lambda n: n.layers[-1], branch.network, Dense(weight, bias))
     return dataclasses.replace(branch, network=network, outputs=outputs)
+
+
+def transplanted(setup: Setup, model: Model, random: np.random.Generator, shift: float = 0.0) -> Model:
+    """The solver's own networks of another time window, in this one's units and `shift` later."""
+    axis, fresh = setup.problem.domain.time, setup.model(random)
+    assert axis is not None
+
+    def moved(old: Branch, new: Branch) -> Branch:
+        old, column = _rescaled_branch(setup, old), old.plain_axes.index(axis)
+        (a, b), (c, d) = (
+            [np.asarray(x)[axis] for x in (branch.inputs.offset, branch.inputs.scale)]
+            for branch in (old, new)
+        )
+        first = old.network.layers[0]
+        weight: Any = np.array(first.weight)
+        bias: Any = np.asarray(first.bias) + weight[:, column] * (c - shift - a) / b
+        weight[:, column] *= d / b
+        network = eqx.tree_at(lambda n: n.layers[0], old.network, Dense(weight, bias))
+        return dataclasses.replace(new, network=network, outputs=old.outputs)
+
+    branches = tuple(map(moved, model.branches, fresh.branches))
+    return cast(dataclasses.replace(fresh, branches=branches), setup.dtype)

@@ -27,7 +27,8 @@ def fitted_to_guesses(setup: Setup, model: Model, random: np.random.Generator) -
     first = len(setup.system.groups)
     objective = Objective.of(groups, setup.probe, setup.scales, setup.dtype, first)
     vector, skeleton = pack(model)
-    evaluator = Evaluator(objective, skeleton, plan_for(setup, QuasiRandom(768), groups))
+    plan = plan_for(setup, QuasiRandom(768), groups)
+    evaluator = Evaluator(objective, skeleton, plan, np.zeros(sum(plan.widths), bool))
     trainer = GaussNewton().start(random)
     for _ in range(GUESS_ROUNDS):
         vector, _, loss, _ = trainer.advance(evaluator, vector, Limit(5, math.inf))

@@ -1,0 +1,73 @@
+"""A solve from start to end: all of the domain at once, and in time windows if that stalls."""
+
+import dataclasses
+import os
+from typing import NamedTuple
+
+from ..errors import ProblemError
+from ..optimizers import GaussNewton
+from ..state import State
+from ..windows import Windows
+from .coach import UNRESOLVED, Liberty
+from .loop import Training
+from .remodelling import attuned, is_at_rounding
+from .run import Run
+from .splitting import anchor_of
+from .window import Window, pooled, stitched, windows_of
+from .windowing import Windowing
+
+# Past this size, halving the time gains more for its cost than widening does.
+MOST_WEIGHTS_UNSPLIT = float(os.environ.get("UNSPLIT", 1300))
+FIRST_SHARE = 1 / 4  # of the time, for the first window
+
+
+class Outcome(NamedTuple):
+    state: State  # the best
+    ending: str
+    detail: str = ""
+    windows: tuple[Window, ...] = ()  # if its model is made of them
+
+
+def train(run: Run, state: State, tol: float | None, start: object) -> Outcome:
+    """`start` is the network of an earlier solution, or None. `state` may hold one window of it."""
+    setup, newton = state.setup, isinstance(run.stages[-1].optimizer, GaussNewton)
+    if start is None and not setup.system.guesses and os.environ.get("TUNE", "1") == "1":
+        state = attuned(state, run.random)
+    anchor = anchor_of(setup) if newton and tol is not None else None
+    if anchor is None or tol is None:
+        if isinstance(start, Windows):
+            raise ProblemError(
+                "start is made of time windows, which need an initial-value problem, a tol and "
+                "GaussNewton. Give those, or solve it afresh."
+            )
+        return _at_once(run, state, tol, Liberty(may_restart=start is None))
+    axis = setup.problem.domain.time
+    assert axis is not None
+    lower, upper = setup.problem.domain.lower[axis], setup.problem.domain.upper[axis]
+    whole = None
+    if not isinstance(start, Windows):
+        whole = _at_once(run, state, tol, Liberty(False, False, MOST_WEIGHTS_UNSPLIT, 4))
+        if whole.ending != "stalled" or is_at_rounding(whole.state):
+            return whole
+        assert whole.state.estimate is not None
+        start, setup = whole.state.model, whole.state.setup
+    is_lost = whole is not None and not _error(whole) < UNRESOLVED
+    length = FIRST_SHARE * (upper - lower) * (1 if is_lost else 2)
+    guides = windows_of(start, lower, upper)
+    windows, ending = Windowing(run, setup, anchor, tol, guides, not is_lost, length).solve()
+    state = State.of(setup, stitched(windows, axis), state.plan, run.random)
+    split = Outcome(dataclasses.replace(state, estimate=pooled(windows)), ending, "", (*windows,))
+    best = split if whole is None or _error(split) < _error(whole) or is_lost else whole
+    run.log.conclude(_error(best))
+    return best._replace(ending=ending)
+
+
+def _at_once(run: Run, state: State, tol: float | None, liberty: Liberty) -> Outcome:
+    training = Training(run, state, tol, liberty)
+    ending = training.train()
+    return Outcome(training.result(), ending, training.detail)
+
+
+def _error(outcome: Outcome) -> float:
+    assert outcome.state.estimate is not None
+    return outcome.state.estimate.worst

@@ -1,0 +1,126 @@
+"""Long histories are solved in time windows, and are still one solution with an honest estimate."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from cases import sagging, solve
+
+import pinn
+from pinn import d
+from pinn.preparation import set_up
+from pinn.training.remodelling import transplanted
+from pinn.training.spectrum import waves_in
+from pinn.training.splitting import anchor_of
+
+TS = np.linspace(-30, 70, 2001)
+
+
+def swinging(k=2.0):
+    """Given in the middle, so the windows go both ways."""
+    return pinn.Problem(
+        pinn.Time(t=(-30, 70)),
+        fields=["y"],
+        equations=[lambda y, t, k: d(y, t, t) + k**2 * y],
+        conditions=[pinn.Point({"t": 0.0}, lambda y, t: [y - 1, d(y, t)])],
+        parameters={"k": k},
+    )
+
+
+def error_of(solution, k=2.0):
+    return np.sqrt(np.mean((solution(t=TS)["y"] - np.cos(k * TS)) ** 2)) / np.cos(k * TS).std()
+
+
+@pytest.fixture(scope="module")
+def drafts():
+    return []
+
+
+@pytest.fixture(scope="module")
+def swung(drafts):
+    return solve(swinging(), tol=1e-3, callbacks=[drafts.append])
+
+
+def test_windows_meet_the_tolerance_with_an_honest_estimate(swung):
+    assert swung.converged and swung.stats["windows"] > 2 and error_of(swung) < 1e-3
+    assert 1 / 3 < swung.error_estimate / error_of(swung) < 3
+    assert swung.history["error_estimate"][-1] == swung.error_estimate
+
+
+def test_the_error_map_follows_the_true_error_through_the_windows(swung):
+    true = np.abs(swung(t=TS)["y"] - np.cos(2 * TS))
+    assert np.corrcoef(swung._error_map(TS[::-1, None])[::-1, 0], true)[0, 1] > 0.9
+
+
+def test_a_windowed_solution_is_differentiated_as_any_other(swung):
+    slopes = swung.evaluate(lambda y, t: d(y, t), t=TS)
+    assert np.allclose(slopes, -2 * np.sin(2 * TS), atol=1e-2)
+    by_hand = jax.jit(jax.vmap(jax.jacfwd(swung.network)))(TS[:, None])
+    assert np.allclose(by_hand.ravel(), slopes, rtol=0, atol=1e-12)
+
+
+def test_callbacks_always_see_the_whole_domain(swung, drafts):
+    assert drafts[-1].stats["steps"] == swung.stats["steps"]
+    assert all(draft.problem is swung.problem for draft in drafts)
+    assert error_of(drafts[-1]) < 1e-3
+
+
+def test_continuation_keeps_the_windows(swung):
+    stepped = solve(swinging(2.02), tol=1e-3, start=swung)
+    assert stepped.converged and error_of(stepped, 2.02) < 1e-3
+    assert stepped.stats["steps"] < swung.stats["steps"]
+    with pytest.raises(pinn.ProblemError, match="time windows"):
+        solve(swinging(), tol=None, max_steps=5, start=swung)
+
+
+def test_an_error_in_one_window_is_carried_into_the_others(swung):
+    """Each window solves its equation nearly, but the phase drifts from window to window."""
+    with pytest.warns(pinn.ConvergenceWarning):
+        judged = solve(swinging(2.0002), tol=1e-3, start=swung, max_steps=0)
+    assert judged.status == "max_steps"
+    assert 0.7 < judged.error_estimate / error_of(judged, 2.0002) < 1.4
+
+
+def test_a_budget_that_ends_among_the_windows_is_not_called_converged(swung):
+    with pytest.warns(pinn.ConvergenceWarning):
+        cut = solve(swinging(), tol=1e-3, max_steps=swung.stats["steps"] - 25)
+    assert cut.status == "max_steps" and cut.error_estimate > 0.1 * error_of(cut) > 1e-3
+
+
+def decay(*conditions, equation=lambda u, t: d(u, t) + u, **parameters):
+    return pinn.Problem(pinn.Time(t=(0, 2)), ["u"], [equation], conditions, parameters)
+
+
+@pytest.mark.parametrize(
+    ("problem", "anchor"),
+    [
+        (decay(pinn.Initial(u=1.0)), 0.0),
+        (decay(pinn.Final(u=1.0)), 2.0),
+        (decay(pinn.Initial(u=0.0), pinn.Final(u=1.0), equation=lambda u, t: d(u, t, t)), None),
+        (decay(pinn.Initial(u=1.0), equation=lambda u, t: d(u, t) + pinn.at(u, t=t / 2)), None),
+        (decay(pinn.Data(t=[0.0, 1.0], u=[1.0, 0.4])), None),
+        (sagging(), None),
+    ],
+)
+def test_only_a_problem_with_no_memory_and_one_given_time_is_split(problem, anchor):
+    assert anchor_of(set_up(problem, None, "float64")) == anchor
+
+
+def test_a_network_moves_to_another_window_unchanged():
+    random, problem = np.random.default_rng(0), decay(pinn.Initial(u=3.0))
+    later = pinn.Problem(pinn.Time(t=(2, 7)), ["u"], problem.equations, [pinn.Initial(u=50.0)])
+    old = set_up(problem, None, "float64").model(random)
+    new = transplanted(set_up(later, None, "float64"), old, random)
+    times = jnp.linspace(2, 7, 5)[:, None]
+    assert np.allclose(jax.jit(jax.vmap(new))(times), jax.jit(jax.vmap(old))(times), atol=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_waves_are_found_in_scattered_values(seed):
+    random = np.random.default_rng(seed)
+    x, weights = random.uniform(-1, 1, (768, 2)), random.uniform(0.5, 1, 768)
+    waves = random.uniform(6, 14, (2, 2)) * [[1, 1], [1, -1]]
+    values = np.sin(x @ waves[0] + 1) + 0.6 * np.cos(x @ waves[1])
+    found = waves_in(x, weights, (weights * values)[:, None], 3, random)
+    assert np.allclose([np.abs(wave) for _, wave in found], np.abs(waves), atol=0.3)
+    assert not waves_in(x, weights, random.normal(size=(768, 1)), 3, random)
