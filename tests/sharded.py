@@ -1,0 +1,41 @@
+"""A script: prints how far solves on several CPU devices end from the same solves on one.
+
+With no arguments there are four devices in this process; else it is one of two, given its number
+and a port on loopback.
+"""
+
+import json
+import sys
+
+import jax
+
+jax.config.update("jax_platforms", "cpu")
+jax.config.update("jax_num_cpu_devices", 1 if sys.argv[1:] else 4)
+if sys.argv[1:]:
+    address = f"127.0.0.1:{sys.argv[2]}"
+    jax.distributed.initialize(
+        address,
+        num_processes=2,
+        process_id=int(sys.argv[1]),
+        coordinator_bind_address=address,
+        cluster_detection_method="deactivate",
+    )
+
+import numpy as np  # noqa: E402
+import optax  # noqa: E402
+from cases import sagging, small_mlp  # noqa: E402
+
+import pinn  # noqa: E402
+
+# Five blocks for Gauss–Newton, which neither four devices nor two share evenly.
+options = {"network": small_mlp(), "sampler": pinn.Uniform(1900, 2), "tol": None, "max_steps": 4}
+gaps = {}
+for name, optimizer in {"newton": None, "adam": optax.adam(1e-2)}.items():
+    alone = pinn.solve(sagging(), optimizer=optimizer, progress=False, **options)
+    shared = pinn.solve(sagging(), optimizer=optimizer, devices=jax.devices(), **options)
+    first, one, many = (
+        pinn.flatten(network)[0]
+        for network in (small_mlp(), alone.network.networks["u"], shared.network.networks["u"])
+    )
+    gaps[name] = float(np.abs(one - many).max() / np.abs(one - first).max())
+print(json.dumps({"devices": jax.device_count(), "gaps": gaps}))
