@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from .errors import warn
 from .estimate import Moves
@@ -107,6 +106,8 @@ def warn_of_bounds(state: State) -> None:
 
 def _likeness(state: State, points: np.ndarray, residuals: np.ndarray) -> float:
     """The correlation of each residual with that of its nearest neighbour."""
+    from scipy.spatial import KDTree  # slow to import, and seldom needed
+
     if len(points) < 4:
         return 0.0
     domain = state.setup.problem.domain
