@@ -42,7 +42,7 @@ def burgers(x, t):
 
 
 def scoring_set(case):
-    """Points [n, 2] and exact values [n, field]: a Fibonacci lattice, which no thin layer evades."""
+    """Points [n, 2] and exact values [n, field]: a Fibonacci lattice, to catch thin layers."""
     count, stride = 10946, 6765
     unit = (np.arange(count)[:, None] * [1, stride] % count + 0.5) / count
     lower, upper = np.transpose(BOXES[case])

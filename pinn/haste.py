@@ -1,0 +1,61 @@
+"""Programs compiled in haste, since on a CPU the optimiser would take most of an easy solve.
+
+They compile up to ten times sooner and run up to three times slower, so a solve starts with them
+and changes over if it goes on. Work is counted, not timed: the two kinds round differently, and a
+seed must fix the result.
+"""
+
+import contextlib
+import contextvars
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+
+UNOPTIMISED = {"xla_backend_optimization_level": 0}
+WITHOUT_MLIR = {"xla_cpu_use_fusion_emitters": False}  # later versions of JAX lack this option
+ENTRIES = 3e8  # of Jacobians: by then haste has cost about the time that optimising does
+
+_left: contextvars.ContextVar[float] = contextvars.ContextVar("left", default=0.0)
+
+
+@contextlib.contextmanager
+def hasty_start() -> Iterator[None]:
+    """Around a solve."""
+    # Through MLIR, haste saves half as much and costs three times more.
+    token = _left.set(ENTRIES if WITHOUT_MLIR.keys() <= _options().keys() else ENTRIES / 6)
+    try:
+        yield
+    finally:
+        _left.reset(token)
+
+
+def spend(entries: int) -> None:
+    """Count the entries of a Jacobian that has been computed."""
+    _left.set(_left.get() - entries)
+
+
+def hasty_at_first(program: Callable[..., Any]) -> Callable[..., Any]:
+    return hasty(program) if _left.get() > 0 else program
+
+
+@functools.cache
+def hasty(program: Callable[..., Any]) -> Callable[..., Any]:
+    """A jitted function with no static arguments, for calls from outside any other.
+
+    It shares the function's trace.
+    """
+    return jax.jit(program, compiler_options=_options()) if _options() else program
+
+
+@functools.cache
+def _options() -> dict[str, Any]:
+    if jax.default_backend() != "cpu":
+        return {}
+    options: dict[str, Any] = UNOPTIMISED | WITHOUT_MLIR
+    try:
+        jax.jit(lambda: 0).lower().compile(options)
+    except jax.errors.JaxRuntimeError:
+        return UNOPTIMISED
+    return options
