@@ -1,5 +1,7 @@
 """Many dimensions: stacked derivatives, programs of constant size, and the sampled Laplacian."""
 
+import dataclasses
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -113,3 +115,39 @@ def test_the_sampled_loss_and_its_gradient_are_unbiased(monkeypatch):
     margin = 4.5 * draws.std(axis=0) / np.sqrt(len(draws))
     assert (np.abs(draws.mean(axis=0) - exact) <= margin + 1e-14).all()
     assert draws[:, 0].std() > exact[0]  # so noisy that squaring one estimate would be far off
+
+
+def test_a_divergence_reads_no_mixed_derivatives():
+    def flux(u, x):
+        return -(1 + x @ x) * pinn.grad(u) + x * u - pinn.grad(u**2) / jnp.exp(u)
+
+    def field(x):
+        return jnp.sin(x @ jnp.arange(1.0, 6))
+
+    def by_hand(x):
+        slope = jax.grad(field)(x)
+        return -(1 + x @ x) * slope + x * field(x) - 2 * field(x) * slope / jnp.exp(field(x))
+
+    def both(x):
+        (rows,) = expression(x, x, {}, lambda _, __, o: general_jet(field, x, [o], range(5))[0])
+        return rows[0], jnp.trace(jax.jacfwd(by_hand)(x))
+
+    expression = (
+        pinn.lowering.lower(poisson(5, lambda u, x: pinn.div(flux(u, x)))).groups[0].expression
+    )
+    assert LAPLACIAN in expression.orders and all(len(set(o)) < 2 for o in expression.orders)
+    assert_close(*quickly(both)(np.linspace(0.1, 0.9, 5)), 1e-11)
+
+
+def test_trends_bend_along_every_axis_on_both_engines():
+    random = np.random.default_rng(0)
+    network = dataclasses.replace(nn.MLP(2, 2)(6, 2, KEY), trends=random.normal(size=(3, 2, 6)))
+    orders = [(), (4,), LAPLACIAN]
+
+    def jets(x):
+        engines = [f(network, x, orders, range(6)) for f in (fused_jet, general_jet)]
+        return *engines, jax.hessian(lambda x: network(x))(x)[0]
+
+    fused, general, hessian = quickly(jets)(random.uniform(-1, 1, 6))
+    assert_close(fused, general, 1e-11)
+    assert np.linalg.matrix_rank(hessian) == 6  # two units alone would give two

@@ -30,6 +30,7 @@ from .expression import (
 )
 from .jaxprs import Operation, Program, trace
 from .store import Store, leading
+from .vectors import Vectors
 
 MOVES = {
     *("slice", "squeeze", "reshape", "broadcast_in_dim", "concatenate", "stack", "unstack"),
@@ -62,6 +63,7 @@ class Graph(Store):
         self._held: dict[int, int] = {}  # the value of each variable of integration
         self._derivatives: dict[tuple[int, int], int | None] = {}  # None is zero
         self._rules: dict[Hashable, Program] = {}  # tracing is most of the cost of a derivative
+        self._vectors = Vectors(self, self._space, self._written, self._written_laplacian)
 
     def partial(self, node: int, order: Order) -> int:
         if order == LAPLACIAN:
@@ -88,8 +90,11 @@ class Graph(Store):
             case "pinn_d":
                 return [self._along(*inputs)]
             case "pinn_laplacian":
-                self.differentiated += [(inputs[0], axis) for axis in self._space]
-                return [self.partial(inputs[0], LAPLACIAN)]
+                return [self._written_laplacian(inputs[0])]
+            case "pinn_grad":
+                return [self._vectors.gradient(inputs[0])]
+            case "pinn_div":
+                return [self._vectors.divergence(inputs[0])]
             case "pinn_at":
                 return [self._at(inputs[0], operation.params["axes"], inputs[1:])]
             case "pinn_hold":
@@ -120,6 +125,10 @@ class Graph(Store):
     def _written(self, node: int, axis: int) -> int:
         self.differentiated.append((node, axis))
         return self._or_zero(self._derivative(node, axis), node)
+
+    def _written_laplacian(self, node: int) -> int:
+        self.differentiated += [(node, axis) for axis in self._space]
+        return self.partial(node, LAPLACIAN)
 
     def _along(self, node: int, coordinate: int) -> int:
         axes = self._axes_of(coordinate)

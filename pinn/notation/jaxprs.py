@@ -41,6 +41,8 @@ def _primitive(name: str) -> core.Primitive:
 
 partial_p = _primitive("partial")  # along the static `axis`
 laplacian_p = _primitive("laplacian")
+grad_p = _primitive("grad")  # along a new last axis, of the static `size`
+div_p = _primitive("div")
 d_p = _primitive("d")  # each entry along the matching entry of a traced coordinate
 at_p = _primitive("at")  # with the static `axes` moved to traced values, whose shape leads
 hold_p = _primitive("hold")  # a variable of integration, which depends on nothing until...
@@ -52,6 +54,10 @@ def _batch_d(inputs: Sequence[Any], axes: Sequence[Any]) -> tuple[Any, int]:
     size = _batch_size(inputs, axes)
     leading = (batching.bdim_at_front(x, a, size) for x, a in zip(inputs, axes, strict=True))
     return d_p.bind(*leading), 0
+
+
+def _batch_div(inputs: Sequence[Any], axes: Sequence[Any]) -> tuple[Any, int]:
+    return div_p.bind(jnp.moveaxis(inputs[0], axes[0], 0)), 0
 
 
 def _batch_at(inputs: Sequence[Any], batched: Sequence[Any], **params: Any) -> tuple[Any, Any]:
@@ -90,6 +96,9 @@ def _at_jvp(inputs: Any, tangents: Any, *, axes: tuple[int, ...]) -> tuple[Any, 
 
 
 at_p.def_abstract_eval(_at_type)
+grad_p.def_abstract_eval(lambda x, size: jax.core.ShapedArray((*x.shape, size), x.dtype))
+div_p.def_abstract_eval(lambda x: jax.core.ShapedArray(x.shape[:-1], x.dtype))
+batching.primitive_batchers[div_p] = _batch_div
 batching.primitive_batchers[d_p] = _batch_d
 batching.primitive_batchers[at_p] = _batch_at
 ad.primitive_jvps[at_p] = _at_jvp

@@ -39,7 +39,7 @@ def d(expression: Any, *coordinates: Any) -> jax.Array:
 
 def grad(expression: Any) -> jax.Array:
     """The gradient in space, along a new last axis: `grad(u)[i, j]` is ∂uᵢ/∂xⱼ."""
-    return jnp.stack([_partial(expression, axis) for axis in _space("grad")], axis=-1)
+    return jaxprs.grad_p.bind(as_inexact(expression), size=len(_space("grad")))
 
 
 def div(expression: Any) -> jax.Array:
@@ -50,8 +50,7 @@ def div(expression: Any) -> jax.Array:
             f"div needs a last axis of length {len(space)}, one entry per space coordinate, but "
             f"got shape {value.shape}. Pass a vector such as grad(u) or [u, v]."
         )
-    parts = [_partial(value[..., i], axis) for i, axis in enumerate(space)]
-    return sum(parts[1:], parts[0])
+    return jaxprs.div_p.bind(value)
 
 
 def curl(expression: Any) -> jax.Array:
@@ -112,10 +111,6 @@ def moved(expression: Any, values: dict[int, Any]) -> jax.Array:
     """An expression at the point whose given axes take other values."""
     positions = (as_inexact(value) for value in values.values())
     return jaxprs.at_p.bind(as_inexact(expression), *positions, axes=tuple(values))
-
-
-def _partial(expression: Any, axis: int) -> jax.Array:
-    return jaxprs.partial_p.bind(as_inexact(expression), axis=axis)
 
 
 def as_inexact(expression: Any) -> jax.Array:

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax.flatten_util import ravel_pytree
 
 from ..errors import ProblemError
@@ -34,8 +33,10 @@ def check_weights(weights: int) -> None:
 
 
 @functools.cache  # the same object finds its compiled code again
-def self_scaled_broyden() -> optax.GradientTransformation:
+def self_scaled_broyden() -> Any:
     """With a line search that meets the strong Wolfe conditions."""
+    import optax  # slow to import
+
     search = optax.scale_by_zoom_linesearch(SEARCH_STEPS, initial_guess_strategy="one")
     return optax.chain(optax.GradientTransformation(_start, _direction), search)
 

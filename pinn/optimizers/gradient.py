@@ -5,12 +5,11 @@ import functools
 import math
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
 from ..batch_loss import batch_gradient, batch_loss
 from ..errors import require_count
@@ -21,6 +20,9 @@ from ..trainable import Skeleton
 from . import broyden
 from .base import Limit, Optimizer, Round, Trainer
 
+if TYPE_CHECKING:
+    import optax  # slow to import, so that waits for its first use
+
 ROUND = 250
 SECONDS = 1.0  # the longest dispatch, so that Ctrl-C and max_time are heard
 
@@ -29,7 +31,7 @@ SECONDS = 1.0  # the longest dispatch, so that Ctrl-C and max_time are heard
 class Gradient(Optimizer):
     """An Optax transformation."""
 
-    transformation: optax.GradientTransformation
+    transformation: "optax.GradientTransformation"
 
     def start(self, random: np.random.Generator) -> Trainer:
         return _Trainer(_Method(self.transformation, False), random)
@@ -57,12 +59,14 @@ class SSBroyden(Optimizer):
 
 
 @functools.cache  # the same object finds its compiled code again
-def _lbfgs(memory: int) -> optax.GradientTransformation:
+def _lbfgs(memory: int) -> "optax.GradientTransformation":
+    import optax
+
     return optax.lbfgs(memory_size=memory)
 
 
 class _Method(NamedTuple):
-    transformation: optax.GradientTransformation
+    transformation: "optax.GradientTransformation"
     searches: bool  # its state holds the loss and curvature on the present points
     carried_over: Callable[[Any, Any], Any] | None = None  # from (fresh, old) states, at a redraw
 
@@ -132,6 +136,8 @@ def _run(
     span: jax.Array,
     carry: _Carry,
 ) -> _Carry:
+    import optax
+
     transformation = optax.with_extra_args_support(method.transformation)
     key, period = jax.random.wrap_key_data(seed, impl="threefry2x32"), method.period(plan)
 

@@ -3,8 +3,6 @@
 import dataclasses
 from typing import Any
 
-import optax
-
 from ..errors import ProblemError, require_count
 from ..sampling import Adaptive, Sampler, check_sampler
 from .base import Optimizer
@@ -45,6 +43,8 @@ def _optimizer(given: Any) -> Optimizer:
         return GaussNewton()
     if isinstance(given, Optimizer):
         return given
+    import optax  # slow to import, and the default optimiser does without it
+
     if isinstance(given, optax.MultiSteps):
         return Gradient(given.gradient_transformation())
     if isinstance(given, optax.GradientTransformation):
