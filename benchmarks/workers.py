@@ -7,6 +7,8 @@ import queue
 import subprocess
 import sys
 
+os.environ["PINN_CACHE"] = "0"  # timings include compilation
+
 
 def run_all(script, jobs):
     """Yields, in order, the JSON that `script --job ...` prints last for each job. Needs Linux."""
