@@ -15,6 +15,7 @@ import jax
 
 UNOPTIMISED = {"xla_backend_optimization_level": 0}
 WITHOUT_MLIR = {"xla_cpu_use_fusion_emitters": False}  # later versions of JAX lack this option
+FAST_PRESET = {"xla_cpu_opt_preset": "CPU_OPT_PRESET_FAST_COMPILE"}  # the next best
 ENTRIES = 3e8  # of Jacobians: by then haste has cost about the time that optimising does
 
 _left: contextvars.ContextVar[float] = contextvars.ContextVar("left", default=0.0)
@@ -53,9 +54,9 @@ def hasty(program: Callable[..., Any]) -> Callable[..., Any]:
 def _options() -> dict[str, Any]:
     if jax.default_backend() != "cpu":
         return {}
-    options: dict[str, Any] = UNOPTIMISED | WITHOUT_MLIR
-    try:
-        jax.jit(lambda: 0).lower().compile(options)
-    except jax.errors.JaxRuntimeError:
-        return UNOPTIMISED
-    return options
+    for extra in (WITHOUT_MLIR, FAST_PRESET):
+        options: dict[str, Any] = {**UNOPTIMISED, **extra}
+        with contextlib.suppress(jax.errors.JaxRuntimeError):
+            jax.jit(lambda: 0).lower().compile(options)
+            return options
+    return UNOPTIMISED

@@ -11,10 +11,11 @@ from scipy.interpolate import make_interp_spline
 
 
 @functools.cache
-def periodic(rate, start, interval, end, points, snapshots):
+def periodic(rate, start, interval, end, points, snapshots, slack=1e-4):
     """The function (x, t) that solves u_t = rate(u, dx), where dx(u, n) is an nth derivative.
 
-    A Fourier series in space, Diffrax in time, and a spline through the snapshots.
+    A Fourier series in space, Diffrax in time, and a spline through the snapshots. Each step may
+    err by slack / points².
     """
     left, length = interval[0], interval[1] - interval[0]
     modes = np.fft.ifftshift(np.arange(points) - points // 2)
@@ -44,7 +45,7 @@ def periodic(rate, start, interval, end, points, snapshots):
             diffrax.Tsit5(),
             *(0.0, end, None, jnp.array(first.real if real else [first.real, first.imag])),
             saveat=diffrax.SaveAt(ts=times),
-            stepsize_controller=diffrax.PIDController(rtol=0, atol=1e-4 / points**2),
+            stepsize_controller=diffrax.PIDController(rtol=0, atol=slack / points**2),
             max_steps=10**7,
         )
     values = np.asarray(path.ys)

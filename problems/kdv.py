@@ -28,6 +28,8 @@ def rate(u, dx):
 
 
 def reference(x, t, refinement=1):
+    """Nothing damps the noise that long steps leave in the highest modes, so the slack is small."""
     from problems._spectral import periodic
 
-    return {"u": periodic(rate, start, (-1, 1), 1, 224 * refinement, 3000 * refinement)(x, t)}
+    sizes = 224 * refinement, 1000 * refinement
+    return {"u": periodic(rate, start, (-1, 1), 1, *sizes, slack=2e-6)(x, t)}

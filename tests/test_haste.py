@@ -1,0 +1,48 @@
+"""Programs compiled in haste give the same answers, and give way by work and not by the clock."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from pinn import haste
+
+on_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="haste is for CPUs")
+
+
+def test_haste_changes_nothing_but_rounding_and_traces_once():
+    traces = []
+
+    @jax.jit
+    def program(x):
+        traces.append(x)
+        return jnp.tanh(x @ x.T) * jnp.exp(x).sum()
+
+    x = np.random.default_rng(0).normal(size=(5, 3))
+    for version in (haste.hasty(program), program):
+        np.testing.assert_allclose(version(x), np.tanh(x @ x.T) * np.exp(x).sum(), rtol=1e-13)
+    assert len(traces) == 1
+
+
+@on_cpu
+def test_every_solve_starts_in_haste_and_changes_over_after_the_same_work():
+    program = jax.jit(jnp.sin)
+    for _ in range(2):
+        assert haste.hasty_at_first(program) is program
+        with haste.hasty_start():
+            haste.spend(1000)
+            assert haste.hasty_at_first(program) is haste.hasty(program) is not program
+            haste.spend(int(haste.ENTRIES))
+            assert haste.hasty_at_first(program) is program
+
+
+def test_options_that_jax_lacks_are_left_out(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
+    monkeypatch.setattr(haste, "WITHOUT_MLIR", {"xla_no_such_option": False})
+    monkeypatch.setattr(haste, "FAST_PRESET", {"xla_nor_this": False})
+    assert haste._options.__wrapped__() == haste.UNOPTIMISED
+
+
+def test_a_gpu_is_never_hurried(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    assert haste._options.__wrapped__() == {}
