@@ -8,8 +8,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from .devices import on_cpu
 from .jets.sampled import DIRECTIONS, MOST_EXACT, Sampled
-from .least_squares import on_cpu
 from .model import Model
 from .notation.expression import LAPLACIAN, Expression
 from .objective import Objective, Points
