@@ -32,9 +32,14 @@ def hasty_start() -> Iterator[None]:
         _left.reset(token)
 
 
-def spend(entries: int) -> None:
+def spend(entries: float) -> None:
     """Count the entries of a Jacobian that has been computed."""
     _left.set(_left.get() - entries)
+
+
+def left() -> float:
+    """The entries still to be computed in haste, which a checkpoint must keep."""
+    return _left.get()
 
 
 def hasty_at_first(program: Callable[..., Any]) -> Callable[..., Any]:
