@@ -74,7 +74,7 @@ class Objective:
             per_row = units / _usual(sizes)[:, None, None, None]
             least = WEAKEST * _weakest_end(sizes, probe.samples[g][0], probe.problem.domain.ranges)
             profiles.append(Profile(steady[g][0], per_row, least) if varies else None)
-        expressions = tuple(group.expression for group in groups)
+        expressions = tuple(_first_of_its_kind(group.expression) for group in groups)
         layout = Layout.of(probe.problem)
         return cast(cls(layout, expressions, scales.parameters, (*weights,), (*profiles,)), dtype)
 
@@ -151,6 +151,12 @@ def block_jacobian(objective: Objective, skeleton: Skeleton, vector: Any, block:
 
 
 joined_on_device = jax.jit(joined)
+
+
+@functools.lru_cache(256)
+def _first_of_its_kind(expression: Expression) -> Expression:
+    """Every call of compiled code compares its expressions, which is quick for the same object."""
+    return expression
 
 
 def _sizes(response: Response, units: np.ndarray, scales: Scales) -> np.ndarray:
