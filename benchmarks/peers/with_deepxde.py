@@ -5,15 +5,16 @@ import deepxde as dde
 import numpy as np
 import stopwatch
 import torch
+import torch._dynamo  # its optimisers would import this on the clock
 from deepxde.gradients import hessian, jacobian
 
 # Hidden layers, points inside and on the boundary, and steps of Adam.
 SETTINGS = {
-    "poisson": ([32] * 3, 1200, 120, 500),
-    "kovasznay": ([50] * 4, 2601, 400, 100),
-    "burgers": ([20] * 3, 2540, 80, 1500),
+    "poisson": ([32] * 3, 1200, 120, 200),
+    "kovasznay": ([32] * 3, 1000, 200, 100),
+    "burgers": ([20] * 3, 2540, 80, 500),
 }
-STEPS = 100  # between scores
+STEPS = 50  # between scores
 
 
 def laplacian(values, x, field):

@@ -1,4 +1,4 @@
-"""scikit-fem on Poisson's equation: quadratic triangles, on ever finer meshes."""
+"""scikit-fem on Poisson's equation: quartic triangles, on ever finer meshes."""
 
 import functools
 
@@ -21,8 +21,8 @@ def predict(basis, values, points):
 
 def solve(case, seed, watch):
     """The time to an error includes the coarser meshes before it."""
-    for halvings in range(2, 8):
-        basis = skfem.Basis(skfem.MeshTri().refined(halvings), skfem.ElementTriP2())
+    for halvings in range(1, 7):
+        basis = skfem.Basis(skfem.MeshTri().refined(halvings), skfem.ElementTriP4())
         system = skfem.condense(laplace.assemble(basis), load.assemble(basis), D=basis.get_dofs())
         if watch.score(functools.partial(predict, basis, skfem.solve(*system))):
             return
