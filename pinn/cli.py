@@ -59,6 +59,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--max-time", type=float, metavar="SECONDS", help="stop after this long")
     add("--max-steps", type=int, metavar="STEPS", help="stop after this many steps")
     add("--seed", type=int, help="of the starting weights and the points")
+    add("--checkpoint", type=Path, metavar="PATH", help="save progress there, and resume from it")
     add("--quiet", action="store_true", help="show no progress bar")
     add = command.add_mutually_exclusive_group().add_argument
     add("--save", type=Path, metavar="PATH", help="where to save (default: ./FILE.pinn)")
@@ -137,7 +138,7 @@ def _solve(options: argparse.Namespace) -> int:
     picture = _picture(options)
     if saved:
         files.check_path(saved)
-    paths = [path.resolve() for path in (options.file, saved, picture) if path]
+    paths = [path.resolve() for path in (options.file, saved, picture, options.checkpoint) if path]
     if len(set(paths)) < len(paths):
         raise ProblemError("one file would overwrite another. Give each a name of its own.")
     names = _names_in(options.file)
@@ -147,7 +148,7 @@ def _solve(options: argparse.Namespace) -> int:
             "top level, outside any `if __name__ == '__main__'`."
         )
     settings = {key: names[key] for key in ("tol", "network") if key in names}
-    for key in ("tol", "max_time", "max_steps", "seed"):
+    for key in ("tol", "max_time", "max_steps", "seed", "checkpoint"):
         if getattr(options, key) is not None:
             settings[key] = getattr(options, key)
     with warnings.catch_warnings():

@@ -21,11 +21,12 @@ class Log:
 
     def __init__(self, tol: float | None, seconds: float, steps: float, progress: bool) -> None:
         self._tol, self._seconds, self._steps, self._progress = tol, seconds, steps, progress
-        self._rows: list[dict[str, float]] = []
+        self.rows: list[dict[str, float]] = []
         self._spans: list[tuple[float, float]] = []
         self._bar: _TextBar | _NotebookBar | None = None
         self._percent = 0
         self._error = math.inf
+        self._earlier = 0.0  # seconds, in the processes before this one
         self.started = time.perf_counter()
 
     def __enter__(self) -> "Log":
@@ -47,8 +48,8 @@ class Log:
 
     @property
     def history(self) -> dict[str, np.ndarray]:
-        names = dict.fromkeys(name for row in self._rows for name in row)
-        return {name: np.array([row.get(name, 0.0) for row in self._rows]) for name in names}
+        names = dict.fromkeys(name for row in self.rows for name in row)
+        return {name: np.array([row.get(name, 0.0) for row in self.rows]) for name in names}
 
     @property
     def times(self) -> dict[str, float]:
@@ -63,17 +64,22 @@ class Log:
         """solved: the share of the time that is done, where the state is of one window only."""
         estimate = state.estimate if solved is None else None
         error = math.nan if estimate is None or state.plan.horizon else estimate.worst
-        row = {"step": step, "time": self.elapsed, "loss": state.loss, "error_estimate": error}
-        self._rows.append(row | state.losses)
+        seconds = self._earlier + self.elapsed
+        row = {"step": step, "time": seconds, "loss": state.loss, "error_estimate": error}
+        self.rows.append(row | state.losses)
         self._error = error if error < self._error else self._error
         if self._progress:
             self._show(step, state.loss, solved)
 
+    def resume(self, rows: list[dict[str, float]]) -> None:
+        """Go on from the history of an earlier process."""
+        self.rows, self._earlier = rows, rows[-1]["time"] - self.elapsed
+
     def conclude(self, error: float) -> None:
         """End on the estimate of the whole, after windows."""
-        self._error = self._rows[-1]["error_estimate"] = error
+        self._error = self.rows[-1]["error_estimate"] = error
         if self._progress:
-            self._show(int(self._rows[-1]["step"]), self._rows[-1]["loss"], None)
+            self._show(int(self.rows[-1]["step"]), self.rows[-1]["loss"], None)
 
     def _show(self, step: int, loss: float, solved: float | None) -> None:
         """The bar is at the nearest of the ends: the tolerance, in digits, or a budget."""

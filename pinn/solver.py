@@ -1,15 +1,18 @@
 """`solve`."""
 
 import math
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from .cache import cached_compilation
 from .checks import check_finite, check_model, check_problem
 from .devices import Devices, memory_advice
 from .diagnosis import check_gradients
 from .errors import ConvergenceWarning, ProblemError, require_count, require_positive, warn
+from .files.checkpoints import Checkpoint
 from .log import Log
 from .model import Model
 from .optimizers import GaussNewton, stages_of
@@ -42,6 +45,7 @@ def solve(
     dtype: Any = "float64",
     progress: bool = True,
     callbacks: Sequence[Callable[[Solution], Any]] = (),
+    checkpoint: str | os.PathLike[str] | None = None,
     devices: Any = None,
 ) -> Solution:
     """Solve a problem until its estimated error meets `tol`, and return the best state.
@@ -56,6 +60,7 @@ def solve(
     start: an earlier solution to go on from, of this problem or of one with other parameters.
     callbacks: each is called with the present `Solution` after every round, and stops the solve
         by returning True.
+    checkpoint: a file to save progress to. If it exists, the solve goes on from it.
     devices: a list such as `jax.devices()`, which share the points of each step.
     """
     dtype, stages = dtype_name(dtype), stages_of(optimizer, sampler)
@@ -67,9 +72,11 @@ def solve(
     callbacks = _checked_callbacks(callbacks)
     require_count("seed", seed, least=0)
     random, team = np.random.default_rng(seed), Devices.of(devices)
+    keeper = None if checkpoint is None else Checkpoint(checkpoint)
 
     shown = progress and team.speaks
-    with precision(dtype), memory_advice(), Log(tol, seconds, planned, shown) as log:
+    log = Log(tol, seconds, planned, shown)
+    with precision(dtype), memory_advice(), cached_compilation(), log:
         setup, model = _checked_start(problem, network, start, dtype, random)
         if dtype == "float32" and tol is not None and tol < FLOAT32_REACH:
             warn(
@@ -100,6 +107,8 @@ def solve(
 
         log.note(0, state)
         run = Run(stages, steps, log.started + seconds, team, log, random, wants_to_stop)
+        if keeper:
+            keeper.attach(run, state, tol=tol, seed=seed, start=start and start.network)
         best, ending, detail, windows = train(run, state, tol, start and start.network)
         result = solution(run, describe(best, windows), best, *judge(best, tol, ending, detail))
     if team.speaks and not result.converged and (tol is not None or ending == "diverged"):

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import pinn
 from pinn import Box, Field, ProblemError, Time, Unknown, at, d, nn
+from pinn.files.solutions import FORMS
 from pinn.preparation import set_up
 
 KEY = jax.random.key(0)
@@ -202,7 +203,6 @@ def inferred():
     return pinn.solve(decay(1.0), tol=1e-3, progress=False)
 
 
-@pytest.mark.xfail(reason="solve does not yet make its error maps as Moves")
 def test_the_verdict_and_the_error_bars_are_kept(again, inferred):
     loaded, points = again(inferred), X[:, None]
     for field in dataclasses.fields(inferred):
@@ -223,7 +223,6 @@ def test_a_loaded_solution_is_a_start_but_holds_no_equations(again, inferred):
         pinn.solve(loaded.problem)
 
 
-@pytest.mark.xfail(reason="solve does not yet make its error maps as Moves")
 def test_a_fresh_process_evaluates_and_plots(tmp_path, inferred):
     inferred.save(tmp_path / "decay.pinn")
     script = (
@@ -235,3 +234,35 @@ def test_a_fresh_process_evaluates_and_plots(tmp_path, inferred):
     assert float.fromhex(value) == inferred(t=0.7)["u"]
     assert float(slope) == pytest.approx(-1.5 * np.exp(-1.05), rel=0.03)
     assert all(text in (tmp_path / "decay.svg").read_text() for text in ("95% band", "data"))
+
+
+def test_no_class_has_a_field_that_its_form_forgets():
+    """A new field would be lost in silence. Add it to the `Form` and the manual, then here."""
+    counts = {f.tag: len(dataclasses.fields(f.kind)) for f in FORMS if is_ours(f.kind)}
+    assert counts == {
+        "formula": 3,
+        "function": 3,
+        "dense": 2,
+        "waves": 1,
+        "perceptron": 4,
+        "gated block": 2,
+        "gated": 4,
+        "units": 3,
+        "inferred": 2,
+        "branch": 8,
+        "model": 5,
+        "windows": 3,
+        "range": 3,
+        "axis": 7,
+        "slab": 5,
+        "sphere": 5,
+        "polytope": 7,
+        "combination": 4,
+        "field": 7,
+        "absent parameter": 2,
+        "past": 2,
+    }
+
+
+def is_ours(kind):
+    return dataclasses.is_dataclass(kind) and kind.__module__.startswith("pinn.")

@@ -4,35 +4,39 @@ from typing import Any
 
 import numpy as np
 
-from ..estimate.moves import Moves
+from ..estimate import Moves
 from ..geometry import Domain
 from ..model import Model
 from ..precision import cast
 from ..trainable import pack
+from ..training.window import WindowMoves
 from .codec import Form, Stored, require
 
 
-def stored(moves: Any, domain: Domain, model: Any) -> Stored | None:
-    """The domain and the model are left out where they are the solution's own."""
-    if not isinstance(moves, Moves):
-        return None
-    parts = {
-        "domain": None if moves.domain is domain else moves.domain,
-        "model": None if moves.model is model else moves.model,
-        "free": dict(moves.free),
-        "directions": moves.directions,
-    }
-    return Stored("moves", parts)
+def stored(moves: Any, model: Any) -> Stored | tuple[Stored, ...] | None:
+    """One map, or one for each time window. The solution's own model is not stored again."""
+
+    def one(moves: Moves, span: Any = None) -> Stored:
+        own = None if moves.model is model else moves.model
+        parts = {"span": span, "model": own, "free": moves.free, "directions": moves.directions}
+        return Stored("moves", parts)
+
+    if isinstance(moves, WindowMoves):
+        times = (part.domain.axes[part.domain.time or 0] for part in moves.parts)
+        return tuple(map(one, moves.parts, ((time.lower, time.upper) for time in times)))
+    return one(moves) if isinstance(moves, Moves) else None
 
 
 def restored(parts: Any, domain: Domain, model: Any, dtype: str) -> Any:
     if parts is None:
         return None
+    if isinstance(parts, tuple):
+        return WindowMoves(tuple(restored(part, domain, model, dtype) for part in parts))
     model = require(model if parts["model"] is None else cast(parts["model"], dtype), Model)
     directions = require(parts["directions"], np.ndarray)
     if directions.shape[1:] != pack(model)[0].shape or not len(directions):
         raise ValueError("its map of errors does not fit its model")
-    domain = require(parts["domain"] or domain, Domain)
+    domain = domain if parts["span"] is None else domain.during(*parts["span"])
     return Moves(domain, require(parts["free"], dict), model, directions)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from ..model import Branch, Inferred, Model, Units
 from ..nn.layers import Dense, GatedBlock, GatedNetwork, Perceptron, Waves
 from ..nn.wrappers import Frozen, Physical
+from ..windows import Windows
 from . import foreign, functions
 from .codec import Form, Stored, Unstorable, Writer, attributes, require
 from .functions import activation
@@ -44,7 +45,7 @@ def _frozen(network: Any, fixed: Sequence[bool]) -> Frozen:
 
 def _perceptron_parts(perceptron: Perceptron) -> dict[str, Any]:
     activations = tuple(map(activation, perceptron.activations))
-    return attributes("waves", "layers")(perceptron) | {"activations": activations}
+    return attributes("waves", "layers", "trends")(perceptron) | {"activations": activations}
 
 
 def _linear(weight: np.ndarray, bias: Any, inputs: Any, outputs: Any) -> eqx.nn.Linear:
@@ -92,6 +93,12 @@ def _model_parts(model: Model) -> dict[str, Any]:
     return attributes("branches", "unknowns", "columns", "space")(model) | {"laws": laws}
 
 
+def _windows(edges: Any, models: Sequence[Model], axis: int) -> Windows:
+    if edges.shape != (len(models) + 1,):
+        raise ValueError("its time windows do not fit their edges")
+    return Windows(edges, jax.tree.map(lambda *leaves: np.stack(leaves), *models), axis)
+
+
 def _units(offset: Any, scale: Any, bounds: Any) -> Units:
     return Units(require(offset, np.ndarray), require(scale, np.ndarray), bounds)
 
@@ -118,4 +125,5 @@ FORMS = [
     Form("inferred", Inferred, attributes("position", "units"), Inferred),
     Form("branch", Branch, _branch_parts, Branch),
     Form("model", Model, _model_parts, Model),
+    Form("windows", Windows, attributes("edges", "models", "axis"), _windows),
 ]

@@ -30,7 +30,7 @@ RECORDS: dict[str, Any] = {
 
 def save(solution: Solution, path: Path) -> None:
     container.check_path(path)
-    model, domain, writer = solution.network, solution.problem.domain, Writer(FORMS)
+    model, writer = solution.network, Writer(FORMS)
     dtype = model.branches[0].inputs.offset.dtype.name
     try:
         with precision(dtype):
@@ -41,8 +41,8 @@ def save(solution: Solution, path: Path) -> None:
                 "status": solution.status,
                 "message": solution.message,
                 **{name: getattr(solution, name) for name in RECORDS},
-                "error_map": maps.stored(solution._error_map, domain, model),
-                "band_map": maps.stored(solution._band_map, domain, model),
+                "error_map": maps.stored(solution._error_map, model),
+                "band_map": maps.stored(solution._band_map, model),
             }
             tree = writer(Stored("solution", parts))
     except Unstorable as error:

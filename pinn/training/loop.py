@@ -66,6 +66,7 @@ class Training:
         self._best: State | None = None  # of those with an estimate
         self._candidate: State | None = self.state  # the least loss since the last estimate
         self._last: State | None = None  # the last with an estimate
+        self._ending: str | None = None
         self._last_step = self._met = self._loose = 0
         self._estimating = self._pace = 0.0  # seconds for an estimate, and per unit of `_work`
         # A time window is trained as the last stage is.
@@ -73,11 +74,16 @@ class Training:
 
     def train(self) -> str:
         """Returns why it ended."""
+        run, note = self.run, self.run.resume(self.run, self)
         try:
-            while not (ending := self._following(self._round())):
-                pass
+            while not self._ending:
+                note(run.step >= run.max_steps)
+                self._ending = self._following(self._round())
         except KeyboardInterrupt:
             return "interrupted"
+        ending = self._ending
+        if ending not in ("max_time", "stopped") and run.step < run.max_steps:
+            note(True)  # it would end here under any budget
         spent = ending in ("max_steps", "max_time")
         return "finished" if spent and self.tol is None else ending
 
@@ -98,7 +104,7 @@ class Training:
 
     def _begin(self, index: int) -> Leg:
         run, stage = self.run, self.run.stages[index]
-        end = min(run.max_steps, run.step + (stage.steps or math.inf))
+        end = run.step + (stage.steps or math.inf)
         trainer, coach = stage.optimizer.start(run.random), Coach(run.random, self.liberty)
         return Leg(index, end, trainer, coach, self.state)
 
@@ -117,11 +123,11 @@ class Training:
     def _round(self) -> str | None:
         """Why the stage ended, if it has."""
         run, leg, before, newton = self.run, self._leg, self.state, self._is_newton
-        if run.step >= leg.end:
+        if run.step >= (end := min(leg.end, run.max_steps)):
             return "max_steps"
         # Time is kept back for the step under way and for the last estimate.
         reserve = 3 * self._pace * _work(before) if newton else self._estimating
-        limit = Limit(int(min(leg.end - run.step, 2**30)), run.deadline - reserve, run.devices)
+        limit = Limit(int(min(end - run.step, 2**30)), run.deadline - reserve, run.devices)
         if limit.seconds <= 0:
             return "max_time"
         leg.safest = before if newton or before.loss < leg.safest.loss else leg.safest
@@ -145,8 +151,9 @@ class Training:
 
     def _coached(self, state: State) -> str | None:
         leg, newton, starts = self._leg, self._is_newton, self._leg.coach.starts
+        unlimited = min(leg.end, self.run.max_steps) == math.inf
         # A schedule may gain late, so given steps are all taken.
-        gives_up = (self.tol is not None or not self._is_last) and (newton or leg.end == math.inf)
+        gives_up = (self.tol is not None or not self._is_last) and (newton or unlimited)
         if not newton:
             return "stalled" if gives_up and levelled(leg.coach.totals, 1.1, 20) else None
         if (following := leg.coach.next(state, may_grow=self._is_last)) is None:

@@ -3,6 +3,7 @@
 import dataclasses
 import time
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,8 @@ class Run:
     log: Log
     random: np.random.Generator
     wants_to_stop: Callable[["Run", State], bool]
+    # Puts a loop where a checkpoint has it, and returns the function that notes it there.
+    resume: Callable[["Run", Any], Callable[[bool], None]] = lambda *_: lambda _: None
     step: int = 0
     # While a time window is trained, what stands for the rest of the time.
     backdrop: list[Window] = dataclasses.field(default_factory=list)

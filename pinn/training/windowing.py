@@ -61,8 +61,11 @@ class Windowing:
 
     def solve(self) -> tuple[list[Window], str]:
         """The windows in the order of their solving, and why that ended."""
+        note = self.run.resume(self.run, self)
         while True:
             while self._frontier() and not (self.ending and self.best):
+                if not self.ending:
+                    note(True)
                 self._advance()
             if self._frontier() is None:
                 error = pooled(self.done).worst
