@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from .devices import on_cpu
+from .devices import Devices, on_cpu
 from .jets.sampled import DIRECTIONS, MOST_EXACT, Sampled
 from .model import Model
 from .notation.expression import LAPLACIAN, Expression
@@ -18,6 +18,7 @@ from .trainable import Skeleton
 
 CPU_CHUNK, DEVICE_CHUNK = 2**18, 2**28  # bytes of one layer's values and derivatives
 LEAST_CHUNK = 8  # points
+ALONE = Devices()
 
 
 def device_batch(objective: Objective, model: Model, plan: Plan, key: jax.Array) -> Batch:
@@ -33,7 +34,9 @@ def device_batch(objective: Objective, model: Model, plan: Plan, key: jax.Array)
     return plan.draw(device_uniforms(key, dtype)).batch
 
 
-def batch_loss(objective: Objective, model: Model, batch: Batch) -> jax.Array:
+def batch_loss(
+    objective: Objective, model: Model, batch: Batch, devices: Devices = ALONE
+) -> jax.Array:
     """Differentiating this takes the gradient chunk by chunk, as `batch_gradient` does."""
     arrays, skeleton = Skeleton.of(model)
 
@@ -46,12 +49,14 @@ def batch_loss(objective: Objective, model: Model, batch: Batch) -> jax.Array:
         def squares(g: int, chunk: Points, _: jax.Array) -> jax.Array:
             return (_rows(objective, g, model, chunk) ** 2).sum()
 
-        return _summed(squares, batch, sizes, jnp.zeros((), objective.weights[0].dtype))
+        return _shared_sum(
+            squares, batch, sizes, jnp.zeros((), objective.weights[0].dtype), devices
+        )
 
     @total.defjvp
     def _(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
         arrays, (objective, skeleton, batch) = primals
-        loss, slopes = batch_gradient(objective, skeleton, arrays, batch)
+        loss, slopes = batch_gradient(objective, skeleton, arrays, batch, devices=devices)
         changes = [
             jnp.vdot(slope, tangent) for slope, tangent in zip(slopes, tangents[0], strict=True)
         ]
@@ -66,6 +71,7 @@ def batch_gradient(
     arrays: list[jax.Array],
     batch: Batch,
     key: jax.Array | None = None,
+    devices: Devices = ALONE,
 ) -> tuple[jax.Array, list[jax.Array]]:
     """The loss and its gradient; given a key, in very many dimensions, unbiased estimates."""
     space = skeleton.join(arrays).space
@@ -84,7 +90,8 @@ def batch_gradient(
 
     sizes = _chunk_sizes(objective, arrays, space, batch, key is not None)
     nothing = (jnp.zeros((), objective.weights[0].dtype), [jnp.zeros_like(a) for a in arrays])
-    return _summed(functools.partial(jax.value_and_grad(loss), arrays), batch, sizes, nothing)
+    term = functools.partial(jax.value_and_grad(loss), arrays)
+    return _shared_sum(term, batch, sizes, nothing, devices)
 
 
 def _rows(objective: Objective, g: int, model: Any, chunk: Points) -> jax.Array:
@@ -108,6 +115,24 @@ def _chunk_sizes(
         orders = (1 + axes if order == LAPLACIAN else len(order) for order in expression.orders)
         sizes.append(max(LEAST_CHUNK, room // ((1 + sum(orders)) * max(expression.count, 1))))
     return sizes
+
+
+def _shared_sum(
+    term: Callable[..., Any], batch: Batch, sizes: Sequence[int], zero: Any, devices: Devices
+) -> Any:
+    """`_summed`, with the points dealt out, so that only each device's total is communicated."""
+    if devices.mesh is None:
+        return _summed(term, batch, sizes, zero)
+
+    def share(batch: Batch, device: jax.Array) -> Any:
+        def own(g: int, chunk: Points, number: jax.Array) -> Any:
+            return term(g, chunk, number * devices.count + device)
+
+        return _summed(own, batch, sizes, zero)
+
+    singly = jax.tree.map(lambda a: a.reshape(a.shape[0] * a.shape[1], 1, *a.shape[2:]), batch)
+    totals = jax.vmap(share, (1, 0))(devices.dealt(singly), jnp.arange(devices.count))
+    return jax.tree.map(lambda total: total.sum(axis=0), devices.split(totals))
 
 
 def _summed(term: Callable[..., Any], batch: Batch, sizes: Sequence[int], total: Any) -> Any:

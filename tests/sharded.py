@@ -26,11 +26,30 @@ import optax  # noqa: E402
 from cases import sagging, small_mlp  # noqa: E402
 
 import pinn  # noqa: E402
+from pinn.optimizers import gradient  # noqa: E402
+
+compiled, summing = gradient._run, set()
+
+
+def watched(method, *arguments):
+    """Notes the gradient methods whose programs add up parts from several devices."""
+    if (
+        method.devices.mesh
+        and "all-reduce" in compiled.lower(method, *arguments).compile().as_text()
+    ):
+        summing.add(method)
+    return compiled(method, *arguments)
+
+
+gradient._run = watched
 
 # Five blocks for Gauss–Newton, which neither four devices nor two share evenly.
 options = {"network": small_mlp(), "sampler": pinn.Uniform(1900, 2), "tol": None, "max_steps": 4}
 gaps = {}
-for name, optimizer in {"newton": None, "adam": optax.adam(1e-2)}.items():
+optimizers = {"newton": None, "adam": optax.adam(1e-2)}
+if not sys.argv[1:]:
+    optimizers["broyden"] = gradient.SSBroyden()
+for name, optimizer in optimizers.items():
     alone = pinn.solve(sagging(), optimizer=optimizer, progress=False, **options)
     shared = pinn.solve(sagging(), optimizer=optimizer, devices=jax.devices(), **options)
     first, one, many = (
@@ -38,4 +57,4 @@ for name, optimizer in {"newton": None, "adam": optax.adam(1e-2)}.items():
         for network in (small_mlp(), alone.network.networks["u"], shared.network.networks["u"])
     )
     gaps[name] = float(np.abs(one - many).max() / np.abs(one - first).max())
-print(json.dumps({"devices": jax.device_count(), "gaps": gaps}))
+print(json.dumps({"devices": jax.device_count(), "gaps": gaps, "summing": len(summing)}))

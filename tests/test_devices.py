@@ -34,6 +34,7 @@ def run(*argument_lists):
 def test_four_devices_in_one_process():
     [(report, _)] = run([])
     assert report["devices"] == 4 and max(report["gaps"].values()) < 1e-9
+    assert report["summing"] == 2
 
 
 def test_two_processes_on_loopback_of_which_one_speaks():
@@ -42,6 +43,7 @@ def test_two_processes_on_loopback_of_which_one_speaks():
         port = str(probe.getsockname()[1])
     (first, spoken), (second, silent) = run(["0", port], ["1", port])
     assert first == second and first["devices"] == 2 and max(first["gaps"].values()) < 1e-9
+    assert first["summing"] == 1
     assert "step 4" in spoken and "step" not in silent
 
 

@@ -13,6 +13,8 @@ from ..errors import require_count, require_positive
 from .layers import Dense, GatedBlock, GatedNetwork, Perceptron, Waves
 
 QUIET_START = 0.1  # of the usual output weights, so that fields start near their typical value
+# With more inputs than this, the solver's narrow layers need trends to bend along all of them.
+MOST_PLAIN_INPUTS, TREND_DEGREE, MOST_TRENDS = 8, 5, 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,7 +80,11 @@ class Automatic(Architecture):
     def build(self, in_size: int, out_size: int, random: np.random.Generator) -> Perceptron:
         layers = MLP(self.width, self.depth, self.frequency).build(in_size, out_size, random).layers
         last = _dense(self.width, out_size, random, self.amplitude, self.amplitude - QUIET_START)
-        return Perceptron((*layers[:-1], last), (jnp.sin, *[jnp.tanh] * (self.depth - 1)))
+        trends = None
+        if in_size > MOST_PLAIN_INPUTS:
+            trends = _array(np.zeros((TREND_DEGREE, min(out_size, MOST_TRENDS), in_size)))
+        activations = (jnp.sin, *[jnp.tanh] * (self.depth - 1))
+        return Perceptron((*layers[:-1], last), activations, trends=trends)
 
     @staticmethod
     def made(network: Any) -> bool:

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..batch_loss import batch_gradient, batch_loss
+from ..devices import Devices
 from ..errors import require_count
 from ..evaluator import Evaluator
 from ..objective import Objective
@@ -69,6 +70,7 @@ class _Method(NamedTuple):
     transformation: "optax.GradientTransformation"
     searches: bool  # its state holds the loss and curvature on the present points
     carried_over: Callable[[Any, Any], Any] | None = None  # from (fresh, old) states, at a redraw
+    devices: Devices = Devices()
 
     def period(self, plan: Plan) -> int:
         return plan.sampler.period(4 * ROUND if self.searches else 1)
@@ -94,25 +96,26 @@ class _Trainer(Trainer):
         self._carry, self._length = None, self._length / 4
 
     def advance(self, evaluator: Evaluator, vector: np.ndarray, limit: Limit) -> Round:
-        skeleton, plan = evaluator.skeleton, evaluator.plan
-        arrays = jax.device_put(skeleton.split(vector))
+        skeleton, plan, devices = evaluator.skeleton, evaluator.plan, limit.devices
+        self._method = self._method._replace(devices=devices)
+        arrays = devices.shared(skeleton.split(vector))
         if self._carry is None:
             batch: Batch = ()  # points that serve one step are not kept
             if self._method.period(plan) > 1:
-                batch = jax.device_put(plan.draw(host_uniforms(self._random, vector.dtype)).batch)
+                batch = plan.draw(host_uniforms(self._random, vector.dtype)).batch
             state = _start(self._method, arrays)
-            self._carry = _Carry(arrays, state, batch, jax.device_put(np.zeros((), vector.dtype)))
-        carry = self._carry._replace(arrays=arrays)
+            self._carry = _Carry(arrays, state, batch, np.zeros((), vector.dtype))
+        carry = devices.shared(self._carry._replace(arrays=arrays))
+        fixed = devices.shared((evaluator.objective, skeleton, plan, self._seed))
         first, end = self._step, self._step + min(ROUND, limit.steps)
         while self._step < end and (self._step == first or limit.seconds > 0):
             # Points depend on the step's number alone, so the length of a dispatch changes nothing.
             count, begun = min(self._dispatch, end - self._step), time.perf_counter()
             span = np.array([self._step, self._step + count], "int32")
             length = np.asarray(self._length, vector.dtype)
-            fixed = (evaluator.objective, skeleton, plan, self._seed, length)
-            carry = jax.block_until_ready(_run(self._method, *fixed, span, carry))
+            carry = jax.block_until_ready(_run(self._method, *fixed, length, span, carry))
             self._step += count
-            rate = count / (time.perf_counter() - begun)
+            rate = devices.agreed(count / (time.perf_counter() - begun))
             self._dispatch = max(1, math.floor(rate * min(SECONDS, limit.seconds)))
         self._carry = carry
         vector = np.concatenate([np.asarray(array).ravel() for array in carry.arrays])
@@ -154,13 +157,15 @@ def _run(
             carry = jax.lax.cond(number % period == 0, redraw, lambda _, c: c, number, carry)
 
         def loss_of(arrays: list[jax.Array]) -> jax.Array:
-            return batch_loss(objective, skeleton.join(arrays), carry.batch)
+            return batch_loss(objective, skeleton.join(arrays), carry.batch, method.devices)
 
         if method.searches:
             loss, slopes = optax.value_and_grad_from_state(loss_of)(carry.arrays, state=carry.state)
         else:
             noise = jax.random.fold_in(jax.random.fold_in(key, 2**32 - 1), number)
-            loss, slopes = batch_gradient(objective, skeleton, carry.arrays, carry.batch, noise)
+            loss, slopes = batch_gradient(
+                objective, skeleton, carry.arrays, carry.batch, noise, method.devices
+            )
         updates, state = transformation.update(
             slopes, carry.state, carry.arrays, value=loss, grad=slopes, value_fn=loss_of
         )
@@ -171,4 +176,4 @@ def _run(
         batch = () if period == 1 else carry.batch
         return _Carry(optax.apply_updates(carry.arrays, updates), state, batch, loss)
 
-    return jax.lax.fori_loop(span[0], span[1], step, carry)
+    return method.devices.shared(jax.lax.fori_loop(span[0], span[1], step, carry))
