@@ -10,7 +10,8 @@ import jax
 import numpy as np
 
 from .errors import ProblemError, choices
-from .model import Branch, Inferred, Model, Units
+from .formula import Formula
+from .model import Branch, Inferred, Model, Pin, Units
 from .nn.architectures import Architecture, Automatic
 from .nn.wrappers import Physical, is_module
 from .precision import cast
@@ -29,7 +30,7 @@ class Blueprint:
 
 
 def blueprints(problem: Problem, network: Any) -> list[Blueprint]:
-    """Fields share a factory's network when they share their coordinates and periods."""
+    """Fields share a factory's network when they share coordinates, periods and subdomain."""
     names = list(problem.axes)
     if isinstance(network, Mapping):
         for name in network:
@@ -55,8 +56,9 @@ def blueprints(problem: Problem, network: Any) -> list[Blueprint]:
                 "network: one module cannot give fields that depend on different coordinates. "
                 "Pass a dict with a module for each field, or a factory."
             )
-        for signature in dict.fromkeys(signatures.values()):
-            members = tuple(f for f in fields if signatures[f] == signature)
+        keys = {f: (signatures[f], None if ready else problem.domain_of(f)) for f in fields}
+        for signature, domain in dict.fromkeys(keys.values()):
+            members = tuple(f for f in fields if keys[f] == (signature, domain))
             plans.append(Blueprint(source, members, *signature))
     return plans
 
@@ -110,8 +112,26 @@ def assemble(
     branches = [_branch(problem, plan, default, scales, random, dtype) for plan in plans]
     unknowns = {name: inferred(problem, name, scales) for name in problem.unknowns}
     columns = _columns(problem, plans)
-    model = Model(tuple(branches), problem.laws, unknowns, columns, problem.domain.space)
-    return cast(model, dtype)
+    return Model(tuple(branches), problem.laws, unknowns, columns, problem.domain.space)
+
+
+def pinned(
+    problem: Problem, model: Model, formulas: Mapping[str, Formula], scales: Scales
+) -> Model:
+    """With these exact conditions built in, and no others."""
+
+    def pins(branch: Branch) -> tuple[Pin | None, ...]:
+        if not formulas.keys() & set(branch.fields):
+            return ()
+        before = dict(zip(branch.fields, branch.pins, strict=False))
+        return tuple(pin(name, before.get(name)) for name in branch.fields)
+
+    def pin(name: str, old: Pin | None) -> Pin | None:
+        level: Any = old.level if old else scales.offset[problem.columns[name].ravel()]
+        return Pin(formulas[name], level) if name in formulas else None
+
+    branches = tuple(dataclasses.replace(branch, pins=pins(branch)) for branch in model.branches)
+    return dataclasses.replace(model, branches=branches)
 
 
 def inferred(problem: Problem, name: str, scales: Scales) -> Inferred:
@@ -142,7 +162,8 @@ def _branch(
     random: np.random.Generator,
     dtype: str,
 ) -> Branch:
-    logs, ends = problem.domain.logarithmic, np.array([problem.domain.lower, problem.domain.upper])
+    homes, logs = [problem.domain_of(name) for name in plan.fields], problem.domain.logarithmic
+    ends = np.array([np.min([h.lower for h in homes], 0), np.max([h.upper for h in homes], 0)])
     ends[:, logs] = np.log(ends[:, logs])
     inputs = Units((ends[0] + ends[1]) / 2, (ends[1] - ends[0]) / 2)
     outputs = tuple(field_units(problem, name, scales) for name in plan.fields)

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from .errors import ProblemError, require_count, require_positive
+from .geometry import Domain
 from .names import check_name
 from .trainable import trains
 
 Bounds = tuple[float | None, float | None]
+Subdomain = Domain | str
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Field:
     of: the coordinates and `Range` parameters that it depends on; all of them if left out.
     shape: () for a scalar, (2,) for a vector in the plane, and so on.
     complex: whether its values are complex. A network gives its real parts, then the imaginary.
+    where: the subdomain in which it exists, so that a solution may jump or kink at its edge.
     bounds: (lower, upper), either of which may be None; the field stays strictly between them.
     scale: how much the field varies, in place of the automatic choice.
     guess: a value or a function to start from, which picks a branch or a mode.
@@ -31,6 +34,7 @@ class Field:
     of: Sequence[str] | None = None
     shape: tuple[int, ...] = ()
     complex: bool = False
+    where: Subdomain | None = None
     bounds: Bounds | None = None
     scale: float | None = None
     guess: Any = None
@@ -52,6 +56,8 @@ class Field:
             object.__setattr__(self, "of", (self.of,) if isinstance(self.of, str) else (*self.of,))
             if not self.of:
                 raise ProblemError(f"{label} depends on no coordinate. Make it an Unknown.")
+        if self.where is not None:
+            check_subdomain(f"{label}: where", self.where)
         if self.scale is not None:
             require_positive(f"{label}: scale", self.scale)
 
@@ -111,6 +117,15 @@ class Unknown:
 
     def __repr__(self) -> str:
         return f"Unknown({brief(self.guess)}{f', bounds={self.bounds}' if self.bounds else ''})"
+
+
+def check_subdomain(label: str, where: Any) -> Subdomain:
+    if not isinstance(where, Domain | str):
+        raise ProblemError(
+            f"{label} must be a shape, such as Box(x=(0, 1), y=(0, 0.5)), or the name of a "
+            f"subdomain, not {brief(where)}. A predicate has no edge to put conditions on."
+        )
+    return where
 
 
 def brief(value: Any) -> str:

@@ -79,7 +79,7 @@ class Formula(PartlyFixed):
                 varying.add(i)
         used = ancestors(nodes, expression.outputs, stop=lambda i: i not in varying)
         fixed = sorted({*expression.outputs, *(j for i in used for j in nodes[i].inputs)} - varying)
-        values = Expression(nodes, tuple(fixed))(None, None, parameters)
+        values = Expression.of(nodes, fixed)(None, None, parameters)
         constants: dict[int, Any] = dict(zip(fixed, map(np.asarray, values), strict=True))
         number = {old: new for new, old in enumerate([*fixed, *used], 1)}
         steps = tuple(_step(nodes[i], number, constants) for i in used)

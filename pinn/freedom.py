@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .geometry import Domain
+from .interfaces import gaps
 from .lowering import Group
 from .lowering.system import order_along
 from .nn.architectures import Architecture
@@ -16,11 +17,16 @@ FOR_EACH = ", for each value of the Range"
 
 
 def free_parts(setup: Setup) -> dict[int, str]:
-    """For each output that can be shifted without any residual changing, by what."""
+    """For each output that can be shifted without any residual changing, by what.
+
+    Outputs that an interface ties together are shifted together.
+    """
     problem, probe, scales = setup.problem, setup.probe, setup.scales
     time, space = problem.domain.time, problem.domain.space
     ranges = set(problem.domain.ranges)
-    feels_value, feels_time, feels_range = np.zeros((3, len(problem.outputs)), bool)
+    feelings = np.zeros((3, len(problem.outputs)), bool)
+    feels_value, feels_time, feels_range = feelings
+    tied = np.eye(len(problem.outputs), dtype=bool)
     with np.errstate(all="ignore"):
         responses = probe(probe.jets(scales.offset, scales.scale), scales.parameters)
     for group, response in zip(setup.system.groups, responses, strict=False):
@@ -31,7 +37,12 @@ def free_parts(setup: Setup) -> dict[int, str]:
             slopes = np.nan_to_num(response.by_jet[:, :, :, k], nan=1.0, posinf=1.0, neginf=1.0)
             feels = feels_range if ranges & set(order) else feels_time if order else feels_value
             felt = np.abs(slopes.sum(axis=2)) > 1e-9 * np.abs(slopes).sum(axis=2)
+            if group.kind == "interface":
+                rows = felt.any(axis=0)
+                tied |= rows.T @ rows
+                felt &= (np.abs(slopes.sum((2, 3))) > 1e-9 * np.abs(slopes).sum((2, 3)))[..., None]
             feels[felt.any((0, 1))] = True
+    feelings |= feelings @ np.linalg.matrix_power(tied, len(tied))
     free = {}
     for field, columns in problem.columns.items():
         axes = set(problem.axes[field])
@@ -57,12 +68,21 @@ def zero_is_a_solution(setup: Setup) -> bool:
 
 
 def bare_order(setup: Setup) -> int:
-    """The equations' highest order across a face that has no condition; zero if none is bare."""
-    problem, groups = setup.problem, setup.system.groups
-    domain, periodic = problem.domain, set.intersection(*problem.periodic.values())
-    axes = _bare_axes(domain, groups, periodic)
-    orders = groups[0].expression.orders
-    return max((order_along(o, axis, domain.space) for o in orders for axis in axes), default=0)
+    """The equations' highest order across a wall or an interface short of conditions, or zero."""
+    problem, system = setup.problem, setup.system
+    repeats = problem.periodic.items()
+    periodic = {
+        axis
+        for axis in set().union(*problem.periodic.values())
+        if all(axis in own or not problem.ends_reached(field, axis) for field, own in repeats)
+    }
+    orders = [
+        order_along(order, axis, problem.domain.space)
+        for group in system.equations
+        for axis in _bare_axes(group.domain, system.groups, periodic)
+        for order in group.expression.orders
+    ]
+    return max([*orders, 2 * bool(gaps(system))])
 
 
 def _bare_axes(domain: Domain, groups: Sequence[Group], periodic: set[int]) -> list[int]:
@@ -108,24 +128,15 @@ def free_slopes(setup: Setup) -> list[str]:
     ]
     if not changes:
         return []
-    effects, half = [], (domain.upper - domain.lower) / 2
+    effects, outputs = [], [output for _, output, _ in changes]
+    columns = [0 if axis is None else 1 + axis for *_, axis in changes]
     with np.errstate(all="ignore"):
         responses = probe(probe.jets(scales.offset, scales.scale), scales.parameters)
         for group, (points, _), response in zip(groups, probe.samples, responses, strict=False):
-            slopes = response.by_jet * probe.units(group, scales.scale)
-            sizes = np.sqrt((slopes**2).sum(axis=(2, 3, 4)))
-            by_order = dict(
-                zip(group.expression.orders, np.moveaxis(slopes.sum(2), 2, 0), strict=True)
+            every, sizes = probe.linear_effects(group, points, response, scales.scale)
+            effects.append(
+                (every[:, :, outputs, columns] / sizes[..., None]).reshape(sizes.size, -1)
             )
-            nothing, unit = 0 * slopes[:, :, 0, 0], (points - domain.lower) / half - 1
-            value = by_order.get((), nothing)
-            columns = [
-                value[..., i]
-                if axis is None
-                else value[..., i] * unit[:, axis, None] + by_order.get((axis,), nothing)[..., i]
-                for _, i, axis in changes
-            ]
-            effects.append((np.stack(columns, -1) / sizes[..., None]).reshape(-1, len(changes)))
     _, values, modes = np.linalg.svd(np.nan_to_num(np.concatenate(effects)), full_matrices=False)
     involved = (np.abs(modes[values < 1e-11]) > 1e-3).any(axis=0)
     return list(dict.fromkeys(change[0] for change in itertools.compress(changes, involved)))

@@ -1,5 +1,6 @@
 """The networks and unknowns of a problem, as a function in the problem's own units."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from .fields import Bounds
-from .jets import fused_jet, general_jet
+from .formula import Formula
+from .jets import fused_jet, general_jet, of_point
 from .jets.taylor import concatenate, elementwise, linear
 from .nn.fusion import fused_form
 from .nn.wrappers import Physical
@@ -50,6 +52,19 @@ class Inferred(eqx.Module):
         return self.units(self.position)
 
 
+class Pin(PartlyFixed):
+    """A field with boundary values built in. The formula gives a lift and a gate."""
+
+    formula: Formula
+    level: jax.Array  # the network's value at which the field is the lift
+    fixed_fields = ("formula", "level")
+
+    def __call__(self, point: Any, free: Any) -> Any:
+        both, size = of_point(lambda x: jnp.hstack(self.formula(x)), point), self.level.size
+        lift, gate = linear(lambda part: part[:size], both), linear(lambda part: part[size:], both)
+        return lift + gate * (free - self.level)
+
+
 class Branch(eqx.Module):
     """One network, with what it sees of the point and the fields that it gives."""
 
@@ -61,6 +76,7 @@ class Branch(eqx.Module):
     periodic_axes: tuple[int, ...] = eqx.field(static=True)
     log_axes: tuple[int, ...] = eqx.field(static=True, default=())  # `inputs` are of logarithms
     scalar_input: bool = eqx.field(static=True, default=False)
+    pins: tuple[Pin | None, ...] = ()  # one per field, if any has exact conditions
 
     @property
     def in_size(self) -> int:
@@ -79,6 +95,13 @@ class Branch(eqx.Module):
         return fused_jet(lambda x: self._through(network, x), point, orders, space)
 
     def _through(self, network: Callable[[Any], Any], x: Any) -> Any:
+        y = self._free(network, x)
+        if not self.pins:
+            return y
+        pairs = zip(self.pins, self._by_field(y), strict=True)
+        return concatenate([part if pin is None else pin(x, part) for pin, part in pairs])
+
+    def _free(self, network: Callable[[Any], Any], x: Any) -> Any:
         if isinstance(self.network, Physical):
             return network(_take(x, self.plain_axes, self.inputs.offset.size))
         if self.log_axes:
@@ -94,9 +117,12 @@ class Branch(eqx.Module):
         y = network(features)
         if all(units.bounds is None for units in self.outputs):
             return jax.tree.map(lambda *parts: jnp.concatenate(parts), *self.outputs)(y)
+        pairs = zip(self.outputs, self._by_field(y), strict=True)
+        return concatenate([units(part) for units, part in pairs])
+
+    def _by_field(self, y: Any) -> list[Any]:
         ends = np.cumsum([0, *(units.offset.size for units in self.outputs)]).tolist()
-        spans = zip(self.outputs, ends, ends[1:], strict=False)
-        return concatenate([units(_take(y, range(a, b), ends[-1])) for units, a, b in spans])
+        return [_take(y, range(a, b), ends[-1]) for a, b in itertools.pairwise(ends)]
 
 
 class Model(eqx.Module):
@@ -154,4 +180,6 @@ def _take(x: Any, indices: Sequence[int], size: int) -> Any:
     if tuple(indices) == tuple(range(size)):
         return x
     # Slices, since the transpose of a gather is a scatter, which is slow.
-    return linear(lambda part: jnp.concatenate([part[:0], *(part[i : i + 1] for i in indices)]), x)
+    runs = np.split(indices, np.flatnonzero(np.diff(indices) != 1) + 1)
+    spans = [slice(int(run[0]), int(run[-1]) + 1) if len(run) else slice(0) for run in runs]
+    return linear(lambda part: jnp.concatenate([part[span] for span in spans]), x)

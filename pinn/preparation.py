@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from .assembly import Blueprint, assemble, blueprints, blueprints_of
+from .assembly import Blueprint, assemble, blueprints, blueprints_of, pinned
 from .errors import ProblemError
+from .exact import exact_formulas
+from .formula import Formula
 from .lowering import System, lower
 from .model import Model
 from .nn.architectures import Architecture, Automatic
 from .objective import Objective
-from .precision import precision
+from .precision import cast, precision
 from .probe import Probe
 from .problem import Problem
 from .scaling import Scales, find_scales
@@ -29,17 +31,20 @@ class Setup:
     probe: Probe
     scales: Scales
     softness: Softness
+    formulas: dict[str, Formula]  # by field, of its exact conditions
 
     @classmethod
     def of(cls, problem: Problem, plans: list[Blueprint], dtype: str) -> "Setup":
         built_in = [field for plan in plans if plan.periodic_axes for field in plan.fields]
         with precision("float64"):
             system = lower(problem, built_in)
+            formulas = exact_formulas(problem)
         probe = Probe(problem, system.groups + system.guesses)
         if dtype != "float64":
             with precision(dtype):
                 system = lower(problem, built_in)
-        return cls(problem, dtype, plans, system, probe, find_scales(probe), Softness.of(system))
+        scales = find_scales(probe)
+        return cls(problem, dtype, plans, system, probe, scales, Softness.of(system), formulas)
 
     @property
     def owns(self) -> list[bool]:
@@ -56,9 +61,14 @@ class Setup:
         """Freshly initialised, with the `default` architecture where the user chose none."""
         with precision(self.dtype):
             architecture = default or Automatic()
-            return assemble(
+            model = assemble(
                 self.problem, self.blueprints, architecture, self.scales, random, self.dtype
             )
+        return self.pinned(model)
+
+    def pinned(self, model: Model) -> Model:
+        """With this problem's exact conditions built in, in place of any that it had."""
+        return cast(pinned(self.problem, model, self.formulas, self.scales), self.dtype)
 
 
 def set_up(problem: Problem, network: Any, dtype: str) -> Setup:

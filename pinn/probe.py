@@ -31,6 +31,9 @@ class Probe:
         self.problem, self.groups = problem, tuple(groups)
         self.samples = [_sample(group, len(problem.inputs)) for group in groups]
         self._layout = Layout.of(problem)
+        homes = [problem.domain_of(f.name) for f in problem.fields for _ in range(f.size)]
+        self._rates = np.array([2 / (home.upper - home.lower) for home in homes])  # [output, axis]
+        self._middles = np.array([(home.upper + home.lower) / 2 for home in homes])
         random = np.random.default_rng(0)
         self.patterns = [self._pattern(group, random) for group in groups]
 
@@ -50,16 +53,32 @@ class Probe:
         return np.sqrt(group.expression.breadths)[:, None, None] * self.units(group, scale)
 
     def units(self, group: Group, scale: np.ndarray) -> np.ndarray:
-        """[order, output]: each derivative of fields that vary by `scale` over the domain."""
-        domain = self.problem.domain
-        rate = 2 / (domain.upper - domain.lower)
+        """[order, output]: each derivative of fields that vary by `scale` over their domains."""
+        space = list(self.problem.domain.space)
         sizes = [
-            np.linalg.norm(rate[list(domain.space)] ** 2)
-            if o == LAPLACIAN
-            else rate[list(o)].prod()
-            for o in group.expression.orders
+            np.linalg.norm(self._rates[:, space] ** 2, axis=1)
+            if order == LAPLACIAN
+            else self._rates[:, list(order)].prod(axis=1)
+            for order in group.expression.orders
         ]
-        return np.outer(sizes, scale)
+        return np.reshape(sizes, (-1, len(scale))) * scale
+
+    def linear_effects(
+        self, group: Group, points: np.ndarray, response: Response, scale: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """[point, row, output, 1 + axis]: of adding to an output its scale, or a slope that large.
+
+        And [point, row]: the effect of a typical change of the whole jet.
+        """
+        slopes = response.by_jet * self.units(group, scale)
+        by_order = dict(zip(group.expression.orders, np.moveaxis(slopes.sum(2), 2, 0), strict=True))
+        nothing = np.zeros((*slopes.shape[:2], len(scale)))
+        value, unit = by_order.get((), nothing), (points[:, None] - self._middles) * self._rates
+        tilts = [
+            value * unit[:, None, :, axis] + by_order.get((axis,), nothing)
+            for axis in range(points.shape[1])
+        ]
+        return np.stack([value, *tilts], axis=-1), np.sqrt((slopes**2).sum(axis=(2, 3, 4)))
 
     def jets(self, offset: np.ndarray, scale: np.ndarray) -> list[np.ndarray]:
         """Random jets of fields that vary by `scale` around `offset`, which may vary by point."""
@@ -80,8 +99,9 @@ class Probe:
 
 
 def jacobian(expression: Expression) -> Any:
-    """By the jet. In forward mode the cost would go as the square of the size of a batch."""
-    return jax.jacrev if expression.count > len(expression.sites) else jax.jacfwd
+    """By the jet. In forward mode the cost would go as the square of the size of a large one."""
+    is_large = expression.count > len(expression.sites) or len(expression.orders) > 16
+    return jax.jacrev if is_large else jax.jacfwd
 
 
 def _sample(group: Group, dimension: int) -> tuple[np.ndarray, np.ndarray]:

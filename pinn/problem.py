@@ -1,14 +1,17 @@
 """A problem: a domain, fields, equations, conditions and parameters."""
 
 import collections
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from .display import problem_html
 from .errors import ProblemError, choices
-from .fields import Field, Unknown, brief, numbers
+from .fields import Field, Subdomain, Unknown, brief, numbers
 from .geometry import Domain, Range
+from .geometry.domains import SLACK
 from .laws import arrays_of
 from .names import check_name
 from .terms import Equation, Periodic, Term
@@ -19,10 +22,10 @@ HISTORY_COLUMNS = ("step", "time", "loss", "error_estimate")  # so no term may t
 class Problem:
     """A differential problem, in its own units.
 
-    domain: a `Box`, a `Time`, or their product.
+    domain: a shape, a `Time`, or their product.
     fields: names, or `Field`s.
     equations: functions of one point, or `Equation`s, whose results should vanish inside.
-    conditions: `Dirichlet`, `Neumann`, `Boundary`, `Initial`, `Final`, `Periodic`, `Point`, `Data`.
+    conditions: `Dirichlet`, `Neumann`, `Boundary`, `Interface`, `Initial`, `Data` and so on.
     parameters: numbers, arrays, functions, `Unknown`s or `Range`s by name, for functions to take.
         Each `Range` becomes an axis of `problem.domain`, after the coordinates.
     """
@@ -36,7 +39,7 @@ class Problem:
         parameters: Mapping[str, Any] | None = None,
     ) -> None:
         if not isinstance(domain, Domain):
-            raise ProblemError(f"The domain must be a Box, a Time or a product, not {domain!r}.")
+            raise ProblemError(f"The domain must be a shape, a Time or a product, not {domain!r}.")
         if not isinstance(parameters, Mapping | None):
             raise ProblemError(f"parameters must be a dict, as {{'k': 1.0}}, not {parameters!r}.")
         self.domain = domain.swept({})
@@ -51,6 +54,8 @@ class Problem:
         self.terms = _by_name([*self.equations, *self.conditions])
         # For each field, the axes that it depends on and those along which it is periodic.
         self.axes = {field.name: self._axes(field) for field in self.fields}
+        self._pieces: dict[Subdomain, Domain] = {}
+        self.subdomains = {f.name: self._subdomain(f) for f in self.fields if f.where is not None}
         self.periodic: dict[str, set[int]] = {field.name: set() for field in self.fields}
         for name, term in self.terms.items():
             if isinstance(term, Periodic):
@@ -103,6 +108,42 @@ class Problem:
         """As `stated`, but arrays alone: a function stands as the list of those that it holds."""
         return {name: arrays_of(v) if callable(v) else v for name, v in self.stated.items()}
 
+    def piece(self, where: Subdomain) -> Domain:
+        """The part of the domain that `where` names: always the same object for the same one."""
+        if where not in self._pieces:
+            self._pieces[where] = self.domain.within(where)
+        return self._pieces[where]
+
+    def domain_of(self, field: str) -> Domain:
+        return self.subdomains.get(field, self.domain)
+
+    @property
+    def outputs_by_domain(self) -> dict[Domain, list[int]]:
+        found: dict[Domain, list[int]] = {}
+        for field, columns in self.columns.items():
+            found.setdefault(self.domain_of(field), []).extend(columns.ravel().tolist())
+        return found
+
+    def absent(self, points: np.ndarray) -> np.ndarray:
+        """[point, output]: whether the point is outside the subdomain of that field."""
+        absent = np.zeros((len(points), len(self.outputs)), bool)
+        for domain, outputs in self.outputs_by_domain.items():
+            if domain is not self.domain:
+                absent[:, outputs] = ~domain.contains(points)[:, None]
+        return absent
+
+    def confined(self, domain: Domain) -> "Problem":
+        """A view in which a piece of the domain stands for all of it."""
+        view = copy.copy(self)
+        view.domain = domain
+        return view
+
+    def ends_reached(self, field: str, axis: int) -> int:
+        """How many ends of an axis the field's subdomain reaches."""
+        own, whole = self.domain_of(field), self.domain
+        gaps = np.array([own.lower - whole.lower, whole.upper - own.upper])[:, axis]
+        return int((gaps <= SLACK * (whole.upper - whole.lower)[axis]).sum())
+
     def shared(self, sizes: np.ndarray) -> np.ndarray:
         """Sizes by output, with the larger of its two for both parts of a complex number."""
         sizes = sizes.copy()
@@ -124,7 +165,15 @@ class Problem:
         for field in fields:
             if field not in self.axes:
                 raise ProblemError(f"{name}: {field!r} is not a field. {choices(field, self.axes)}")
-        return [(field, axis) for field in fields for axis in axes if axis in self.axes[field]]
+        pairs = [(field, axis) for field in fields for axis in axes if axis in self.axes[field]]
+        for field, axis in pairs:
+            if self.ends_reached(field, axis) == 1:
+                raise ProblemError(
+                    f"{name}: the subdomain of {field} reaches only one end of "
+                    f"{self.inputs[axis]}, so it cannot repeat. Leave it out of fields=, and tie "
+                    "it to the field at the other end with Boundary and at()."
+                )
+        return [pair for pair in pairs if self.ends_reached(*pair)]
 
     def __repr__(self) -> str:
         rows = {
@@ -134,6 +183,9 @@ class Problem:
             "parameters": ", ".join(f"{n} = {brief(v)}" for n, v in self.parameters.items()),
         }
         return "\n".join(["Problem", *(f"  {k:<11}{v}" for k, v in rows.items() if v)])
+
+    def _repr_html_(self) -> str:
+        return problem_html(self)
 
     def _check_names(self) -> None:
         for name in self.parameters:
@@ -149,6 +201,17 @@ class Problem:
         names = self.domain.coordinates if field.of is None else field.of
         try:
             return tuple(sorted({int(i) for name in names for i in self.domain.index(name).flat}))
+        except ProblemError as error:
+            raise ProblemError(f"Field {field.name!r}: {error}") from None
+
+    def _subdomain(self, field: Field) -> Domain:
+        assert field.where is not None
+        try:
+            if not set(self.domain.space) <= set(self.axes[field.name]):
+                raise ProblemError(
+                    "with where= it must depend on every coordinate of space. Drop of= or where=."
+                )
+            return self.piece(field.where)
         except ProblemError as error:
             raise ProblemError(f"Field {field.name!r}: {error}") from None
 
@@ -181,9 +244,9 @@ def _condition(item: Any) -> Term:
 def _by_name(terms: Sequence[Term]) -> dict[str, Term]:
     named: dict[str, Term] = {}
     for term in terms:
-        name, copy = repr(term), 1
+        name, count = repr(term), 1
         while name in named or name in HISTORY_COLUMNS:
-            copy += 1
-            name = f"{term!r} ({copy})"
+            count += 1
+            name = f"{term!r} ({count})"
         named[name] = term
     return named

@@ -2,6 +2,7 @@
 
 A field's given values (boundary, initial, observed, guessed) say most. Where they are constant or
 absent, its scale is the variation at which it balances whatever drives a term that it enters.
+Across an interface, a field takes what it lacks of these from its neighbour.
 """
 
 import dataclasses
@@ -11,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from .probe import POINTS, Probe
+from .levels import constant_roots, fitted_levels, inherited_levels
+from .probe import Probe
 
 NEGLIGIBLE = 1e-9  # given values this small beside the forcing are rounding, as sin(π) is
 
@@ -28,10 +30,12 @@ def find_scales(probe: Probe) -> Scales:
     problem = probe.problem
     with np.errstate(all="ignore"):  # made-up jets may overflow, or leave a logarithm's domain
         enters = _structure(probe)
-        offset, scale = _given(probe, enters)
+        offset, scale, known = _given(probe, enters)
+        offset = inherited_levels(probe, enters, offset, known)
         fixed = np.concatenate([[field.scale or 0.0] * field.size for field in problem.fields])
         scale = np.where(fixed > 0, fixed, problem.shared(scale))
         scale = _balanced(probe, enters, offset, scale, fixed > 0)
+        offset = fitted_levels(probe, enters, offset, scale, known)
         unknowns = {name: _unknown_scale(probe, name, offset, scale) for name in problem.unknowns}
     return Scales(offset, scale, problem.values, unknowns)
 
@@ -49,8 +53,8 @@ def _structure(probe: Probe) -> list[np.ndarray]:
     ]
 
 
-def _given(probe: Probe, enters: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The mean of each output's given values, and how far they reach from it."""
+def _given(probe: Probe, enters: list[np.ndarray]) -> tuple[np.ndarray, ...]:
+    """The mean of each output's given values, how far they reach from it, and if it has any."""
     size = len(probe.problem.outputs)
     direct: list[list[np.ndarray]] = [[] for _ in range(size)]
     ambient: list[list[np.ndarray]] = [[] for _ in range(size)]  # as in a Robin condition
@@ -61,41 +65,23 @@ def _given(probe: Probe, enters: list[np.ndarray]) -> tuple[np.ndarray, np.ndarr
         for row, used in enumerate(enters[g]):
             outputs = np.flatnonzero(used.any(axis=0))
             if len(outputs) == 1 and used[orders.index(()), outputs[0]]:
-                values = _constant_roots(probe, g, row, outputs[0])
+                values = constant_roots(probe, g, row, outputs[0], np.zeros(size))
                 (direct if used.sum() == 1 else ambient)[outputs[0]].append(values)
-    offset, reach = np.zeros(size), np.zeros(size)
+    offset, reach, known = np.zeros(size), np.zeros(size), np.zeros(size, bool)
     for output in range(size):
         values = np.concatenate([[], *(direct[output] or ambient[output])])
         if len(values):
+            known[output] = True
             offset[output] = values.mean() if np.ptp(values) else values[0]
             reach[output] = np.abs(values - offset[output]).max()
-    return offset, np.where(reach > 1e-13 * np.abs(offset), reach, 0)
-
-
-def _constant_roots(probe: Probe, g: int, row: int, output: int) -> np.ndarray:
-    """At each point, the constant field that satisfies a row, by Newton's method."""
-    size = len(probe.problem.outputs)
-    value = probe.groups[g].expression.orders.index(())
-    roots, done = np.ones(POINTS), np.zeros(POINTS, bool)
-    for _ in range(200):
-        jets = probe.jets(np.outer(roots, np.arange(size) == output), np.zeros(size))
-        response = probe(jets, probe.problem.values)[g]
-        slopes = response.by_jet[:, row, :, value, output]
-        # Where the sites cancel, as in ∫ u sin x, the row says little about a constant.
-        firm = np.abs(slopes.sum(axis=1)) >= np.abs(slopes).sum(axis=1) / 4
-        step = response.residual[:, row] / np.where(firm, slopes.sum(axis=1), np.nan)
-        roots = roots - step
-        done = np.abs(step) <= 1e-12 * np.abs(roots)
-        if (done | ~np.isfinite(roots)).all():
-            break
-    return roots[done & np.isfinite(roots)]
+    return offset, np.where(reach > 1e-13 * np.abs(offset), reach, 0), known
 
 
 def balancing_scale(probe: Probe, scales: Scales, output: int) -> float:
     """The variation at which an output rivals the others in every row; infinite if in none."""
     with np.errstate(all="ignore"):
         balance = _Balance(probe, _structure(probe), scales.offset, scales.parameters)
-        kinds, others = ("interior", "boundary", "section"), scales.scale
+        kinds, others = ("interior", "boundary", "interface", "section"), scales.scale
         answers = balance.answers(output, others, kinds, others, balance.residuals(0 * others))
         return max(answers, default=0.0) or np.inf
 
@@ -123,6 +109,8 @@ class _Balance:
         The other outputs vary by `others` in what multiplies it, and by `drivers` in that rest,
         of which a part may be `ignored`.
         """
+        if not any(group.kind in kinds for group in self.probe.groups):
+            return []
         alone = np.arange(len(others)) == output
         base, rest = (self.residuals(np.where(alone, 0, scale)) for scale in (others, drivers))
 
@@ -139,9 +127,25 @@ class _Balance:
         ]
         return [answer for answer in found if np.isfinite(answer)]
 
-    def driven(self, output: int, scale: np.ndarray) -> list[float]:
-        kinds = ("interior", "boundary", "section")
-        return [answer for answer in self.answers(output, scale, kinds, scale) if answer > 0]
+    def driven(self, output: int, scale: np.ndarray, by_flux: bool) -> list[float]:
+        """If a flux drives the problem, it must pass through every material, however poor."""
+        own = self.answers(output, scale, ("interior", "boundary", "section"), scale)
+        beside = sorted(self.answers(output, scale, ("interface",), scale))
+        return [answer for answer in own + (beside[-1:] if by_flux else beside) if answer > 0]
+
+    def conducted(self, output: int, scale: np.ndarray) -> float:
+        """The variation that carries the flux of its neighbours; infinite if it has none."""
+        enters = [
+            used
+            & ~used[:, [not order for order in group.expression.orders]].any((1, 2))[:, None, None]
+            if group.kind == "interface"
+            else used
+            for group, used in zip(self.probe.groups, self.enters, strict=True)
+        ]
+        found = dataclasses.replace(self, enters=enters).answers(
+            output, scale, ("interface",), scale
+        )
+        return max(found, default=0.0) or np.inf
 
 
 def _balanced(
@@ -158,14 +162,16 @@ def _balanced(
             scale[output] = 0
         fluxes = balance.answers(output, given, ("boundary", "section", "data"), nothing)
         scale[output] = max(scale[output], *fluxes, min(forced, default=0.0), 0.0)
+    adopted = np.flatnonzero(probe.problem.shared(scale) == 0).tolist()
     while not (scale := probe.problem.shared(scale)).all():
         missing = np.flatnonzero(scale == 0).tolist()
-        driven = [balance.driven(output, scale) for output in missing]
+        driven = [balance.driven(output, scale, not given.any()) for output in missing]
         if not any(driven):
             scale[missing[0]] = abs(offset[missing[0]]) or 1.0  # nothing drives it
         else:
             scale[missing] = [min(found, default=0.0) for found in driven]
-    return scale
+    scale[adopted] = [min(scale[output], balance.conducted(output, scale)) for output in adopted]
+    return probe.problem.shared(scale)
 
 
 def _unknown_scale(probe: Probe, name: str, offset: np.ndarray, scale: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from .errors import ProblemError, require_count, require_positive
+from .fields import Subdomain, check_subdomain
 
 Residual = Callable[..., Any]
 Where = str | Sequence[str] | Callable[..., Any] | None
@@ -31,11 +32,22 @@ class Term:
 
 
 class Equation(Term):
-    """`fn` = 0 inside the domain. It is never evaluated on the boundary itself."""
+    """`fn` = 0 inside the domain. It is never evaluated on the boundary itself.
 
-    def __init__(self, fn: Residual, *, name: str | None = None, weight: float = 1.0) -> None:
+    where: the subdomain in which it holds. Left out, it holds wherever its fields all exist.
+    """
+
+    def __init__(
+        self,
+        fn: Residual,
+        where: Subdomain | None = None,
+        *,
+        name: str | None = None,
+        weight: float = 1.0,
+    ) -> None:
         super().__init__(name, weight)
         self.fn = require_function("An equation", fn)
+        self.where = None if where is None else check_subdomain("Equation: where", where)
 
     def describe(self) -> str:
         name = getattr(getattr(self.fn, "func", self.fn), "__name__", "<lambda>")
@@ -58,9 +70,11 @@ class Prescribed(Term):
 
     def __init__(self, values: dict[str, Any], name: str | None, weight: float) -> None:
         super().__init__(name, weight)
+        kind = type(self).__name__
         if not values:
-            kind = type(self).__name__
             raise ProblemError(f"{kind} gives no field a value. Add one, as in {kind}(u=0.0).")
+        if "exact" in values:
+            raise ProblemError(f"{kind} cannot be built into the network. Drop exact=.")
         self.values = values
 
     def describe(self) -> str:
@@ -79,7 +93,25 @@ class PrescribedOnBoundary(Prescribed):
 
 
 class Dirichlet(PrescribedOnBoundary):
-    """`Dirichlet(where, u=g)`: u = g on a part of the boundary, or on all of it."""
+    """`Dirichlet(where, u=g)`: u = g on a part of the boundary, or on all of it.
+
+    exact: build it into the network, so that it holds to rounding whatever the weights.
+    """
+
+    def __init__(
+        self,
+        /,
+        where: Where = None,
+        *,
+        exact: bool = False,
+        name: str | None = None,
+        weight: float = 1.0,
+        **values: Any,
+    ) -> None:
+        super().__init__(where, name=name, weight=weight, **values)
+        if not isinstance(exact, bool):
+            raise ProblemError(f"Dirichlet: exact must be True or False, not {exact!r}.")
+        self.exact = exact
 
 
 class Neumann(PrescribedOnBoundary):
@@ -148,6 +180,27 @@ class Boundary(Term):
 
     def describe(self) -> str:
         return "Boundary" + _on(self.where)
+
+
+class Interface(Term):
+    """`Interface(a, b, fn)`: fn = 0 where two subdomains meet. `normal` points out of `a`."""
+
+    def __init__(
+        self,
+        a: Subdomain,
+        b: Subdomain,
+        fn: Residual,
+        *,
+        name: str | None = None,
+        weight: float = 1.0,
+    ) -> None:
+        super().__init__(name, weight)
+        self.a, self.b = (check_subdomain("Each side of an Interface", side) for side in (a, b))
+        self.fn = require_function("The residual of Interface(a, b, fn)", fn)
+
+    def describe(self) -> str:
+        named = isinstance(self.a, str) and isinstance(self.b, str)
+        return f"Interface({self.a}, {self.b})" if named else "Interface"
 
 
 class Point(Term):

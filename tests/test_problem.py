@@ -202,7 +202,7 @@ def test_a_bad_condition_is_refused(condition, message):
 @pytest.mark.parametrize(
     "make, message",
     [
-        (lambda: state(domain=(0, 1)), "must be a Box"),
+        (lambda: state(domain=(0, 1)), "must be a shape"),
         (lambda: state(fields=[]), "at least one field"),
         (lambda: state(fields=["u", "k"]), "'k' names more than one"),
         (lambda: state(fields=Field("u", of=["z"])), "Field 'u': 'z' is not a coordinate"),

@@ -2,40 +2,43 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from .. import terms
 from ..data import Data
 from ..dataflow import into_result
-from ..errors import ProblemError, choices
-from ..geometry import Region
-from ..notation.expression import LAPLACIAN, Coordinate, Expression, Order, Read
+from ..errors import ProblemError
+from ..geometry import Domain, Region
+from ..notation.expression import LAPLACIAN, Expression, Order, Read
 from ..notation.jaxprs import refinement
-from ..notation.operators import d, dn, moved
 from ..problem import Problem
+from . import placement
 from .integrals import add_integral, integral_region
-from .observations import observations, observed_fields
-from .scope import TAG, Names, Scope, blame, call, flat_residual, value_of
+from .observations import observations
+from .rows import Rows, implied_start, periodic_rows, rows_of, time_axis
+from .scope import Scope, blame, flat_residual
 from .selection import Selection
 
 MOST_SITES = 8192  # for one point of one term
-
-Formula = Callable[[Names], Any]
+ELSEWHERE = (
+    "Write a term for each subdomain, with that subdomain's fields, and join them with "
+    "Interface(a, b, fn)."
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Group:
     """Terms that share their points, and so their jets. Each gives one or more *rows*."""
 
-    kind: str  # interior, boundary, section (of the interior), periodic, data, penalty or guess
+    # interior, boundary, interface, section (of the interior), periodic, data, penalty or guess
+    kind: str
     names: tuple[str, ...]
     expression: Expression  # one vector per term
     region: Region
+    domain: Domain  # the problem's, or the subdomain to which the terms are confined
     selection: Selection | None
     differentiated: tuple[tuple[str, Expression, int], ...]  # term, operand of a `d`, axis
     integrates: bool = False  # whether a quadrature rule enters
@@ -49,11 +52,21 @@ class Group:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class System:
-    """The equations come first, as one group."""
+    """The equations come first, in a group for each subdomain."""
 
     problem: Problem
     groups: tuple[Group, ...]
-    guesses: tuple[Group, ...]  # field − guess, in one group if there is any
+    guesses: tuple[Group, ...]  # field − guess
+
+    @property
+    def equations(self) -> tuple[Group, ...]:
+        return tuple(group for group in self.groups if group.kind == "interior")
+
+    @property
+    def is_divided(self) -> bool:
+        """Whether any field or equation belongs to a subdomain."""
+        domain = self.problem.domain
+        return bool(self.problem.subdomains) or any(g.domain is not domain for g in self.groups)
 
     @property
     def names(self) -> list[str]:
@@ -63,83 +76,118 @@ class System:
 
 def lower(problem: Problem, built_in: Collection[str] = ()) -> System:
     """`built_in` names the fields whose networks are periodic by construction."""
-    builders: dict[Hashable, _Builder] = {}
-
-    def builder(key: Hashable, kind: str, region: Region, selection: Any = None) -> _Builder:
-        if key not in builders:
-            builders[key] = _Builder(problem, kind, region, selection)
-        return builders[key]
-
-    domain = problem.domain
+    groups, guesses = _Groups(problem), _Groups(problem)
     for name, term in problem.terms.items():
         if isinstance(term, terms.Periodic):
-            orders = _orders(problem, builders["interior"].finish().expression)
-            pairs = [(f, axis) for f, axis in problem.repeats(name) if f not in built_in]
-            for axis in sorted({axis for _, axis in pairs}):
-                region = domain.interior().section({axis: domain.lower[axis]})
-                counts = {f: max(1, orders[f][axis]) for f, along in pairs if along == axis}
-                formula = _periodic(problem, axis, counts)
-                builder((name, axis), "periodic", region).add(name, formula)
+            groups.add_periodic(name, [p for p in problem.repeats(name) if p[0] not in built_in])
             continue
         with blame(name):
-            match term:
-                case terms.History():
-                    if starts := _implied(problem, term, builders["interior"].finish().expression):
-                        fixed = _fixed(problem, starts)
-                        region = domain.interior().section(fixed)
-                        target = builder(tuple(fixed.items()), "section", region)
-                        target.add(name, _formula(problem, starts))
+            if isinstance(term, terms.History):
+                if (start := implied_start(problem, term, groups.equations())) is None:
                     continue
-                case terms.Integral():
-                    target = builder(name, "section", integral_region(problem))
-                    target.add_integral(problem, name, term)
-                    continue
-                case terms.Equation():
-                    target = builder("interior", "interior", domain.interior())
-                case terms.PrescribedOnBoundary() | terms.Boundary():
-                    selection = Selection(problem, term.where, _periodic_axes(problem, term))
-                    target = builder(selection.key, "boundary", selection.region(), selection)
-                case terms.Penalty():
-                    target = builder("penalty", "penalty", domain.interior())
-                case Data():
-                    target = builder(name, "data", observations(problem, term))
-                case _:
-                    fixed = _fixed(problem, term)
-                    region = domain.interior().section(fixed)
-                    target = builder(tuple(sorted(fixed.items())), "section", region)
-            target.add(name, _formula(problem, term))
-    return System(problem, tuple(b.finish() for b in builders.values()), _guesses(problem))
-
-
-def _guesses(problem: Problem) -> tuple[Group, ...]:
-    builder = _Builder(problem, "guess", problem.domain.interior(), None)
+                term = start
+            for part, domain in placement.placed(problem, term):
+                groups.add(name, part, domain)
     for field in problem.fields:
         if field.guess is not None:
+            domain, guess = problem.domain_of(field.name), {field.name: field.guess}
             with blame(name := f"The guess of {field.name}"):
-                builder.add(name, _formula(problem, terms.Dirichlet(**{field.name: field.guess})))
-    return (builder.finish(),) if builder.outputs else ()
+                target = guesses.builder("guess", "guess", domain, domain.interior())
+                target.add(name, rows_of(problem, terms.Dirichlet(**guess)))
+    return System(problem, groups.finish(), guesses.finish())
+
+
+class _Groups:
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.builders: dict[Hashable, _Builder] = {}
+
+    def builder(
+        self, key: Hashable, kind: str, domain: Domain, region: Region, selection: Any = None
+    ) -> "_Builder":
+        if (key := (kind, domain, key)) not in self.builders:
+            self.builders[key] = _Builder(self.problem, kind, region, domain, selection)
+        return self.builders[key]
+
+    def equations(self) -> list[Expression]:
+        return [b.finish().expression for b in self.builders.values() if b.kind == "interior"]
+
+    def finish(self) -> tuple[Group, ...]:
+        return tuple(builder.finish() for builder in self.builders.values())
+
+    def add(self, name: str, term: terms.Term, domain: Domain) -> None:
+        problem = self.problem
+        if isinstance(term, terms.Integral):
+            target = self.builder(
+                name, "section", domain, integral_region(problem.confined(domain))
+            )
+            return target.add_integral(name, term)
+        target = self._target(name, term, domain)
+        target.add(name, rows_of(problem, term))
+        if problem.subdomains:
+            fields = placement.fields_here(problem, target.scope.expression(target.outputs[name]))
+            if isinstance(term, Data):
+                placement.require_observed_present(problem, term, fields, target.region)
+            else:
+                points = placement.trial_points(problem, target.region)
+                placement.require_present(problem, fields, points, ELSEWHERE)
+
+    def _target(self, name: str, term: terms.Term, domain: Domain) -> "_Builder":
+        match term:
+            case terms.Equation():
+                return self.builder(None, "interior", domain, domain.interior())
+            case terms.PrescribedOnBoundary() | terms.Boundary():
+                selection = placement.selection_of(self.problem, term, domain)
+                region = selection.region()
+                return self.builder(selection.key, "boundary", domain, region, selection)
+            case terms.Interface():
+                sides = term.a, term.b
+                return self.builder(sides, "interface", domain, domain.interface(*sides))
+            case terms.Penalty():
+                return self.builder(None, "penalty", domain, domain.interior())
+            case Data():
+                return self.builder(name, "data", domain, observations(self.problem, term))
+        fixed = _fixed(self.problem.confined(domain), term)
+        region = domain.interior().section(fixed)
+        return self.builder(tuple(sorted(fixed.items())), "section", domain, region)
+
+    def add_periodic(self, name: str, pairs: Sequence[tuple[str, int]]) -> None:
+        problem, orders = self.problem, _orders(self.problem, self.equations())
+        counts: dict[tuple[int, Domain], dict[str, int]] = {}
+        for field, axis in sorted(pairs, key=lambda pair: pair[1]):
+            own = counts.setdefault((axis, problem.domain_of(field)), {})
+            own[field] = max(1, orders[field][axis])
+        for (axis, domain), own in counts.items():
+            region = domain.interior().section({axis: domain.lower[axis]})
+            target = self.builder((name, axis), "periodic", domain, region)
+            target.add(name, periodic_rows(problem, axis, own))
 
 
 class _Builder:
-    def __init__(self, problem: Problem, kind: str, region: Region, selection: Any) -> None:
-        self.kind, self.region, self.selection = kind, region, selection
-        self.unknowns = [*problem.unknowns, *problem.laws]
+    def __init__(
+        self, problem: Problem, kind: str, region: Region, domain: Domain, selection: Any
+    ) -> None:
+        self.problem, self.kind, self.region = problem, kind, region
+        self.domain, self.selection = domain, selection
         tags = region.spread(1, len(problem.inputs))[1]
-        self.scope = Scope(problem, kind == "boundary", tags.shape[1])
+        self.scope = Scope(problem, kind in ("boundary", "interface"), tags.shape[1])
         self.outputs: dict[str, int] = {}
         self.operands: dict[tuple[int, int], str] = {}
 
-    def add(self, name: str, formula: Formula) -> None:
-        self._keep(name, self.scope.add(lambda names: flat_residual(formula(names))))
+    def add(self, name: str, rows: Rows) -> None:
+        self._keep(name, self.scope.add(lambda names: flat_residual(rows(names))))
 
-    def add_integral(self, problem: Problem, name: str, term: terms.Integral) -> None:
+    def add_integral(self, name: str, term: terms.Integral) -> None:
+        problem, skip = self.problem, placement.periodic_axes(self.problem, term)
         self.scope = Scope(problem, on_boundary=term.where is not None)
-        self._keep(name, add_integral(problem, self.scope, term, _periodic_axes(problem, term)))
+        where = placement.touched(problem, term.where, self.domain)
+        term = terms.Integral(term.fn, term.equals, where, points=term.points)
+        self._keep(name, add_integral(problem.confined(self.domain), self.scope, term, skip))
 
     def _keep(self, name: str, output: int) -> None:
         self.outputs[name], expression = output, self.scope.expression(output)
         # Refuses what JAX cannot differentiate, while the term at fault is known.
-        into_result(expression, self.unknowns)
+        into_result(expression, [*self.problem.unknowns, *self.problem.laws])
         if expression.count > MOST_SITES and refinement.value == 1:
             raise ProblemError(
                 f"it reads the fields at {expression.count} other points for each of its own, "
@@ -150,139 +198,31 @@ class _Builder:
 
     def finish(self) -> Group:
         expression = self.scope.expression(*self.outputs.values())
-        operands = tuple(
-            (name, self.scope.expression(node), axis)
-            for (node, axis), name in self.operands.items()
-        )
-        names = tuple(self.outputs)
+        of = functools.cache(self.scope.expression)
+        operands = tuple((name, of(node), axis) for (node, axis), name in self.operands.items())
+        place = self.region, self.domain, self.selection
         integrates = self.scope.graph.integrals > 0
-        return Group(
-            self.kind, names, expression, self.region, self.selection, operands, integrates
-        )
-
-
-def _formula(problem: Problem, term: terms.Term) -> Formula:
-    if isinstance(term, terms.Prescribed):
-        return lambda names: [_prescribed(problem, term, key, names) for key in term.values]
-    if isinstance(term, Data):
-        return lambda names: _misfit(problem, term, names)
-    assert isinstance(term, terms.Equation | terms.Boundary | terms.Point | terms.Penalty)
-    return lambda names: call(term.fn, names)
-
-
-def _prescribed(problem: Problem, term: terms.Prescribed, key: str, names: Names) -> jax.Array:
-    field, count = prescribed_derivative(problem, term, key)
-    left = dn(names[field]) if isinstance(term, terms.Neumann) else names[field]
-    for _ in range(count):
-        left = d(left, names[problem.inputs[_time_axis(problem)]])
-    return left - value_of(term.values[key], names, left.shape, key)
-
-
-def prescribed_derivative(problem: Problem, term: terms.Term, key: str) -> tuple[str, int]:
-    """The field that a keyword speaks of, and how many time derivatives: `u_tt` is (u, 2)."""
-    if key in problem.axes:
-        return key, 0
-    known = list(problem.axes)
-    if isinstance(term, terms.PrescribedAtTime):
-        time = problem.inputs[_time_axis(problem)]
-        for field in problem.axes:
-            count = (len(key) - len(field) - 1) // len(time)
-            if count > 0 and key == f"{field}_{time * count}":
-                return field, count
-        known += [f"{field}_{time}" for field in problem.axes]
-    raise ProblemError(f"{key!r} is not a field. {choices(key, known)}")
-
-
-def _implied(problem: Problem, term: terms.History, equations: Expression) -> terms.Initial | None:
-    """The initial values that the equations take and no `Initial` gives, from the end of a past."""
-    time = _time_axis(problem)
-    label = problem.inputs[time]
-    given = {k for t in problem.conditions if isinstance(t, terms.Initial) for k in t.values}
-
-    def derivative(field: str, count: int, /, **names: Any) -> jax.Array:
-        value = value_of(term.values[field], names, names[field].shape, field)
-        return d(value, *[names[label]] * count) if count else value
-
-    values = {
-        f"{read.field}_{label * count}" if count else read.field: functools.partial(
-            derivative, read.field, count
-        )
-        for read, site, *_ in equations.nodes
-        if isinstance(read, Read) and read.field in term.values
-        if equations.nodes[site[time]].source == Coordinate(time)
-        for count in range(read.order.count(time))
-    }
-    missing: dict[str, Any] = {key: value for key, value in values.items() if key not in given}
-    return terms.Initial(**missing) if missing else None
-
-
-def _misfit(problem: Problem, data: Data, names: Names) -> jax.Array:
-    fields = [names[field] for field in observed_fields(problem, data)]
-    result = call(data.fn, names) if data.fn else fields
-    if data.fn and any(map(jnp.iscomplexobj, leaves := jax.tree.leaves(result))):
-        result = jnp.concatenate([jnp.ravel(leaf) for leaf in leaves])  # as its values are one
-    modelled = flat_residual(result)
-    values, factors = jnp.split(names[TAG], 2)
-    if modelled.shape != values.shape:
-        raise ProblemError(
-            f"the expression gives {modelled.size} value(s) at a point, but values= has "
-            f"{values.size} in each row. Make them agree."
-        )
-    return (modelled - values) * factors
-
-
-def _periodic(problem: Problem, axis: int, counts: Mapping[str, int]) -> Formula:
-    """Across the two sides, each field's derivatives below its order in the equations agree."""
-    coordinate = problem.domain.axes[axis].coordinate
-    index = problem.domain.coordinates[coordinate]
-
-    def formula(names: Names) -> list[jax.Array]:
-        along = names[coordinate][axis - index[0]] if index.ndim else names[coordinate]
-        gaps = []
-        for field, count in counts.items():
-            value = names[field]
-            for k in range(count):
-                value = d(value, along) if k else value
-                gaps.append(moved(value, {axis: problem.domain.upper[axis]}) - value)
-        return gaps
-
-    return formula
+        return Group(self.kind, tuple(self.outputs), expression, *place, operands, integrates)
 
 
 def order_along(order: Order, axis: int, space: Sequence[int]) -> int:
     return 2 * (axis in space) if order == LAPLACIAN else order.count(axis)
 
 
-def _orders(problem: Problem, expression: Expression) -> dict[str, np.ndarray]:
+def _orders(problem: Problem, expressions: Sequence[Expression]) -> dict[str, np.ndarray]:
     """The highest derivative of each field along each axis."""
     axes = range(len(problem.inputs))
     orders = {field: np.zeros(len(axes), int) for field in problem.axes}
-    for node in expression.nodes:
+    for node in (node for expression in expressions for node in expression.nodes):
         if isinstance(read := node.source, Read):
             counts = [order_along(read.order, axis, problem.domain.space) for axis in axes]
             orders[read.field] = np.maximum(orders[read.field], counts)
     return orders
 
 
-def _periodic_axes(problem: Problem, term: terms.Term) -> set[int]:
-    """The axes across which none of the term's fields has a boundary."""
-    named = term.values if isinstance(term, terms.Prescribed) else problem.axes
-    fields = [field for field in named if field in problem.axes] or list(problem.axes)
-    bounded = {axis for f in fields for axis in set(problem.axes[f]) - problem.periodic[f]}
-    return set(problem.domain.space) - bounded
-
-
 def _fixed(problem: Problem, term: terms.Term) -> dict[int, float]:
     if isinstance(term, terms.Point):
         return problem.domain.fix(term.at)
-    axis = _time_axis(problem)
+    axis = time_axis(problem)
     ends = problem.domain.lower if isinstance(term, terms.Initial) else problem.domain.upper
     return {axis: float(ends[axis])}
-
-
-def _time_axis(problem: Problem) -> int:
-    if problem.domain.time is None:
-        raise ProblemError(
-            "the domain has no time. Multiply it by Time(t=(start, end)), or use Point."
-        )
-    return problem.domain.time

@@ -1,0 +1,72 @@
+"""Mistakes in a problem of several subdomains."""
+
+import numpy as np
+
+from ..errors import ProblemError, warn
+from ..interfaces import gaps
+from ..lowering.placement import fields_here, trial_points
+from ..lowering.system import order_along
+from ..preparation import Setup
+from .structure import probe_at
+
+EXAMPLE = "Interface(a, b, lambda u1, u2: [u1 - u2, k1 * dn(u1) - k2 * dn(u2)])"
+SPLIT = "Give each material its own field, as in Field('u1', where=a), and join them with "
+
+
+def check_materials(setup: Setup) -> None:
+    problem, groups = setup.problem, setup.system.groups
+    for group in groups:
+        if group.kind == "interface" and not problem.subdomains:
+            raise ProblemError(
+                f"{group.names[0]}: no field has where=, so all are smooth across it and nothing "
+                f"can jump or kink. {SPLIT}{EXAMPLE}."
+            )
+    if not setup.system.is_divided:
+        return
+    _check_smooth_fields(setup)
+    if any(group.kind in ("data", "penalty") for group in groups):
+        return  # these stand in for equations and conditions
+    _check_covered(setup)
+    for gap in gaps(setup.system):
+        if gap.is_sure:
+            raise ProblemError(
+                f"Too few conditions at the edge of the subdomain of {' and '.join(gap.fields)}, "
+                f"as at {problem.domain.describe(gap.point)}: the equations take {gap.needed} and "
+                f"have {gap.given}, so many solutions fit. Conduction, for one, takes the value "
+                f"and the flux: {EXAMPLE}."
+            )
+
+
+def _check_covered(setup: Setup) -> None:
+    problem, equations = setup.problem, setup.system.equations
+    for field, axes in problem.axes.items():
+        own = [g.domain for g in equations if field in fields_here(problem, g.expression)]
+        if own and set(problem.domain.space) <= set(axes):
+            points = trial_points(problem, problem.domain_of(field).interior())
+            for point in points[~np.any([domain.contains(points) for domain in own], axis=0)][:1]:
+                raise ProblemError(
+                    f"No equation speaks of {field} at {problem.domain.describe(point)}, so "
+                    "nothing determines it there. Add an Equation(fn, where=...) for that part, "
+                    f"or confine the field with Field({field!r}, where=...)."
+                )
+
+
+def _check_smooth_fields(setup: Setup) -> None:
+    """One field with two conductivities has a solution, but not one that conserves the flux."""
+    problem, equations, space = setup.problem, setup.system.equations, setup.problem.domain.space
+    probe = probe_at(setup.probe, dict.fromkeys(range(len(equations)), setup.probe.samples[0]))
+    responses = probe(probe.jets(setup.scales.offset, 0 * setup.scales.scale), problem.values)
+    for field in problem.axes:
+        sizes = []
+        for group, response in zip(equations, responses, strict=False):
+            orders = group.expression.orders
+            second = [sum(order_along(order, a, space) for a in space) > 1 for order in orders]
+            slopes = response.by_jet[:, :, :, np.array(second, bool)][..., problem.columns[field]]
+            if group.domain is not problem.domain_of(field) and slopes.any():
+                sizes.append(np.abs(slopes).reshape(len(slopes), -1).max(axis=1))
+        if any((np.abs(size - sizes[0]) > 1e-6 * size).all() for size in sizes[1:]):
+            warn(
+                f"The coefficient of the highest derivatives of {field} differs between "
+                f"subdomains, but {field} is smooth across them, so the flux is not conserved. "
+                f"{SPLIT}{EXAMPLE}."
+            )
