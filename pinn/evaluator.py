@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from .haste import hasty_at_first
 from .objective import Block, Objective, block_jacobian, block_residuals
 from .sampling import Plan, Sample, blocks_of, host_uniforms
 from .trainable import Skeleton
@@ -49,7 +50,8 @@ class Evaluator:
         return np.concatenate([array.reshape(len(array), -1) for array in full], axis=1)
 
     def residuals(self, vector: Any, blocks: Sequence[Block]) -> list[jax.Array]:
-        return [block_residuals(self.objective, self.skeleton, vector, b) for b in blocks]
+        program = hasty_at_first(block_residuals)
+        return [program(self.objective, self.skeleton, vector, b) for b in blocks]
 
     def jacobians(self, vector: Any, blocks: Sequence[Block]) -> Iterator[Any]:
         return (block_jacobian(self.objective, self.skeleton, vector, b) for b in blocks)

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .devices import on_cpu
+from .haste import hasty_at_first, spend
 from .lowering import Group, Layout
 from .model import Model
 from .notation.expression import Expression
@@ -146,7 +147,8 @@ def joined(tiles: list[list[Any]]) -> Any:
 
 def block_jacobian(objective: Objective, skeleton: Skeleton, vector: Any, block: Block) -> Any:
     """On the host if the device is a CPU."""
-    tiles = block_slopes(objective, skeleton, vector, block)
+    tiles = hasty_at_first(block_slopes)(objective, skeleton, vector, block)
+    spend(sum(tile.size for tile in jax.tree.leaves(tiles)))
     return joined(jax.tree.map(np.asarray, tiles)) if on_cpu() else joined_on_device(tiles)
 
 

@@ -20,7 +20,7 @@ LEAST_ROWS = 1536  # of the equations, where the solver chooses the number of po
 
 def plan_for(setup: Setup, sampler: Sampler, groups: Sequence[Group] | None = None) -> Plan:
     """For Gauss–Newton. A block's Jacobian should fit in a CPU's cache, but fill a GPU."""
-    block_rows = 384 if on_cpu() else LEAST_ROWS
+    block_rows = 768 if on_cpu() else LEAST_ROWS
     return Plan.of(groups or setup.system.groups, sampler, LEAST_ROWS, block_rows, setup.dtype)
 
 

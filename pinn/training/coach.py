@@ -54,6 +54,7 @@ class Coach:
 
     random: np.random.Generator
     liberty: Liberty
+    tol: float | None
     totals: list[float] = dataclasses.field(default_factory=list)  # in this phase, by round
     residuals: list[float] = dataclasses.field(default_factory=list)  # less the soft rows
     errors: list[float] = dataclasses.field(default_factory=list)
@@ -113,6 +114,9 @@ class Coach:
             waited = len(self.totals) >= self.liberty.lost_rounds
             return waited or levelled(self.totals, 1.05, 3) or levelled(self.totals, 1.3, 6)
         gain = 2.5 if can_widen(state) or self.is_below_noise else 1.3
+        if can_widen(state) and self.tol and min(self.errors) < math.inf:
+            # The further off the tolerance is, the sooner a larger network pays.
+            gain = float(np.clip(min(self.errors) / self.tol, gain, 6))
         return levelled(self.residuals, gain, 6) and levelled(self.errors, gain, 6)
 
     def _remedy(self, state: State) -> State | None:

@@ -105,7 +105,7 @@ class Training:
     def _begin(self, index: int) -> Leg:
         run, stage = self.run, self.run.stages[index]
         end = run.step + (stage.steps or math.inf)
-        trainer, coach = stage.optimizer.start(run.random), Coach(run.random, self.liberty)
+        trainer, coach = stage.optimizer.start(run.random), Coach(run.random, self.liberty, self.tol)
         return Leg(index, end, trainer, coach, self.state)
 
     def _following(self, ending: str | None) -> str | None:
