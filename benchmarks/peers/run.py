@@ -40,7 +40,7 @@ def peers_python(folder):
 
 def environment():
     """One thread, no GPU and no cache, whatever the shell has set."""
-    given = {k: v for k, v in os.environ.items() if not k.startswith(("JAX_", "XLA_"))}
+    given = {k: v for k, v in os.environ.items() if not k.startswith(("JAX_", "XLA_", "PYTHON"))}
     threads = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")}
     return {
         **given,
