@@ -1,14 +1,18 @@
-"""Each problem at its own `tol`, for three seeds: `python benchmarks/gallery.py [NAME ...]`."""
+"""Solves the files of problems/, each at its own `tol`, and rewrites their rows in docs/gallery.md.
 
+Each solve is a fresh process on one core, or the only one on a GPU.
+"""
+
+import argparse
+import re
 import resource
-import sys
 import warnings
 
 import numpy as np
 import truth
-from workers import run_all, serve
+from workers import hardware, run_all, serve
 
-SEEDS = (0, 1, 2)
+PAGE = truth.ROOT / "docs" / "gallery.md"
 
 
 def measure(name, seed):
@@ -22,6 +26,7 @@ def measure(name, seed):
     if hasattr(case, "scored"):
         points = {axis: values[case.scored(**points)] for axis, values in points.items()}
     rows = truth.errors(solution, points, case.reference(**points))
+    checks = case.checks(solution) if hasattr(case, "checks") else {}
     return {
         "tol": case.tol,
         "l2": max(error / size for error, size, _ in rows.values() if size),
@@ -29,25 +34,57 @@ def measure(name, seed):
         "estimate": solution.error_estimate,
         "status": solution.status,
         "time": solution.stats["time"],
-        "compiling": solution.stats["compile_time"],
+        "windows": solution.stats["windows"],
         "memory": memory,
+        "checks": {label: remark(*pair) for label, pair in checks.items()},
     }
+
+
+def remark(found, expected):
+    if np.size(found) > 1:
+        return f"off by {np.abs(np.subtract(found, expected)).max():.2g} at most"
+    return f"{float(found):.7g} for {float(expected):.7g}"
+
+
+def row(name, runs):
+    column = {key: [run[key] for run in runs] for key in runs[0]}
+    remarks = [f"{label}: {text}" for label, text in runs[0]["checks"].items()]
+    windows = max(column["windows"])
+    cells = [
+        f"[`{name}`](../problems/{name}.py)",
+        *(
+            f"{max(column[key]):.1e}".replace("e-0", "e-")
+            for key in ("tol", "l2", "error", "estimate")
+        ),
+        ", ".join(sorted(set(column["status"]))),
+        f"{np.median(column['time']):.0f}",
+        f"{max(column['memory']):.1f}",
+        "; ".join([f"{windows} windows"] * (windows > 1) + remarks),
+    ]
+    return "| " + " | ".join(cells) + " |"
+
+
+def record(name, line):
+    """In place of the problem's old row, or else at the end of the last table."""
+    lines = PAGE.read_text().splitlines()
+    old = [i for i, each in enumerate(lines) if each.startswith(f"| [`{name}`]")]
+    end = max(i for i, each in enumerate(lines) if each.startswith("|")) + 1
+    lines[slice(old[0], old[0] + 1) if old else slice(end, end)] = [line]
+    page = re.sub(r"(?m)^Hardware: .*", lambda _: f"Hardware: {hardware()}.", "\n".join(lines))
+    PAGE.write_text(page + "\n")
 
 
 if __name__ == "__main__":
     serve(measure)
-    names = sys.argv[1:] or truth.NAMES
-    results = run_all(__file__, [(name, seed) for name in names for seed in SEEDS])
-    print("| Problem | `tol` | Relative L2 | Over spread | Estimate | Status | Seconds | GiB |")
-    print("|---" * 8 + "|")
-    for name in names:
-        runs = [next(results) for _ in SEEDS]
-        column = {key: [run[key] for run in runs] for key in runs[0]}
-        cells = [
-            f"`{name}`",
-            *(f"{max(column[key]):.1e}" for key in ("tol", "l2", "error", "estimate")),
-            ", ".join(sorted(set(column["status"]))),
-            f"{np.median(column['time']):.0f} ({np.median(column['compiling']):.0f})",
-            f"{max(column['memory']):.1f}",
-        ]
-        print("| " + " | ".join(cells) + " |", flush=True)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=truth.NAMES)
+    parser.add_argument("--seeds", type=int, default=1, help="errors are the worst of them")
+    parser.add_argument("--print-only", action="store_true")
+    options = parser.parse_args()
+    print(hardware())
+    jobs = [(name, seed) for name in options.names for seed in range(options.seeds)]
+    results = run_all(__file__, jobs)
+    for name in options.names:
+        print(line := row(name, [next(results) for _ in range(options.seeds)]), flush=True)
+        if not options.print_only:
+            record(name, line)

@@ -1,9 +1,13 @@
 """Running a script's jobs in fresh processes, each alone on one core."""
 
 import concurrent.futures
+import functools
 import json
 import os
+import pathlib
+import platform
 import queue
+import re
 import subprocess
 import sys
 
@@ -27,6 +31,18 @@ def run_all(script, jobs):
 
     with concurrent.futures.ThreadPoolExecutor(cores.qsize()) as pool:
         yield from pool.map(run, jobs)
+
+
+@functools.cache
+def hardware():
+    """Asked of another process, so that this one takes no GPU from its workers."""
+    script = "import jax; print(jax.__version__, jax.devices()[0].device_kind, sep=', ')"
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+    version, device = printed.strip().split(", ")
+    if device == "cpu":
+        names = re.findall(r"model name\s*: (.*)", pathlib.Path("/proc/cpuinfo").read_text())
+        device = f"one core ({names[0]})" if names else "one CPU core"
+    return f"{device}, Python {platform.python_version()}, JAX {version}"
 
 
 def serve(function):
