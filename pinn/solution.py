@@ -3,7 +3,8 @@
 import dataclasses
 import os
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -117,32 +118,70 @@ class Solution:
         *,
         fields: str | Sequence[str] | None = None,
         reference: Callable[..., Any] | None = None,
+        streamlines: bool | str | Sequence[str] | None = None,
         **coordinates: Any,
     ) -> "Figure":
-        """Draw the fields and their estimated errors, as curves, maps or snapshots.
+        """Draw the fields and their estimated errors, as curves, maps, slices or snapshots.
 
         path: a file to save the picture to. Left out, the figure belongs to pyplot, so a notebook
-            or `plt.show()` shows it.
+            or `plt.show()` shows it. A .gif is an animation, for which the time may be a list.
         fields: the fields or components to draw, such as "p" or ["u", "phi[0]"].
         reference: a result of `pinn.reference`, or a function of the coordinates by name that
             returns a dict by field. The difference from it is drawn beside each field.
-        coordinates: values to cut the domain at, as in `plot(t=0.5)`. Where more than two axes of
-            space remain, the later ones are cut through their middle, and so is a `Range`.
+        streamlines: the velocity, such as "q" or ("ux", "uy"), or False for none. Left out, it is
+            the fields u, v and w if they look like a flow, or else the first vector field.
+        coordinates: values to cut the domain at, as in `plot(t=0.5)`. Axes that the picture has no
+            room for are cut through their middle, and so is a `Range`.
         """
         from .plots import plot_fields
 
-        if fields is not None and "fields" in self.problem.domain.coordinates:
-            coordinates, fields = coordinates | {"fields": fields}, None
         if "reference" in self.problem.inputs and reference is not None and not callable(reference):
             coordinates, reference = coordinates | {"reference": reference}, None
+        fields, streamlines = self._options(coordinates, fields=fields, streamlines=streamlines)
         names = [fields] if isinstance(fields, str) else fields
-        return plot_fields(self, path, names, coordinates, reference)
+        return plot_fields(self, path, names, coordinates, reference, streamlines)
+
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        /,
+        *,
+        fields: str | Sequence[str] | None = None,
+        quantities: Mapping[str, Callable[..., Any]] | None = None,
+        errors: bool | None = None,
+        resolution: int | Mapping[str, int] | None = None,
+        **coordinates: Any,
+    ) -> Path:
+        """Write the values on a grid for another program, and return the path.
+
+        path: ends in .vtu or .vtk for ParaView, in .pvd for a series of .vtu files in time, or in
+            .csv or .npz.
+        fields: the fields to write; all of them if left out.
+        quantities: more to write, by name, as in `{"flux": lambda T, k: -k * grad(T)}`.
+        errors: whether to add the size of each field's estimated error, named as in "u.error".
+        resolution: the number of points along each axis, or a dict of them by coordinate.
+        coordinates: a value to cut the domain at, or the list of values to take, as in `t=ts`.
+        """
+        from .export import Contents, export
+
+        fields, quantities, errors, resolution = self._options(
+            coordinates, fields=fields, quantities=quantities, errors=errors, resolution=resolution
+        )
+        names = [fields] if isinstance(fields, str) else fields
+        contents = Contents(self, names, quantities, bool(errors))
+        return export(path, contents, resolution, coordinates)
 
     def plot_history(self, path: str | os.PathLike[str] | None = None, /) -> "Figure":
         """Draw the loss, each term's share of it, and the error estimate, against the step."""
         from .plots import plot_history
 
         return plot_history(self, path)
+
+    def _options(self, coordinates: dict[str, Any], **options: Any) -> list[Any]:
+        """An option that shares a coordinate's name is moved to `coordinates`."""
+        shared = [name for name in options if name in self.problem.domain.coordinates]
+        coordinates |= {name: options[name] for name in shared if options[name] is not None}
+        return [None if name in shared else value for name, value in options.items()]
 
     def __repr__(self) -> str:
         lines = [f"Solution: {self.status}"]

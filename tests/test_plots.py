@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose
+from PIL import Image
 
 import pinn
-from pinn import Box, Data, Field, ProblemError, Time, d
+from pinn import Ball, Box, Data, Field, Polygon, ProblemError, Time, d
 from tests.test_solution import exact
 
 
@@ -21,7 +22,8 @@ def headless():
 
 
 def with_errors(solution):
-    return dataclasses.replace(solution, _error_map=lambda p: -1e-6 * p[:, :1] * np.ones(9))
+    ones = np.ones(len(solution.problem.outputs))
+    return dataclasses.replace(solution, _error_map=lambda p: -1e-6 * p[:, :1] * ones)
 
 
 def titles(figure):
@@ -160,6 +162,8 @@ def test_a_coordinate_may_be_called_fields_or_path():
         ({"reference": lambda x: {"u": x[:3]}}, "the shape"),
         ({"reference": lambda s: {"u": s}}, "'s' names no coordinate"),
         ({"t": 3}, "t = 3 is outside"),
+        ({"streamlines": True}, "streamlines need a velocity"),
+        ({"streamlines": "u"}, "a component for each of the 3 axes"),
         ({"x": 0, "y": 0, "z": 0, "t": 0}, "nothing to draw"),
     ],
 )
@@ -200,3 +204,103 @@ def test_the_history_shows_terms_by_their_plain_names(room, tmp_path):
 def test_matplotlib_is_imported_only_to_plot():
     code = "import sys, pinn.solution; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def pixels(image):
+    """The centres of a map's pixels, and its values."""
+    values = image.get_array().filled(np.nan)
+    left, right, bottom, top = image.get_extent()
+    y, x = (np.indices(values.shape) + 0.5) / np.reshape(values.shape, (2, 1, 1))
+    return left + x * (right - left), bottom + y * (top - bottom), values
+
+
+def test_holes_and_other_subdomains_are_blank():
+    domain = Box(x=(-1, 1), y=(-1, 1)) - Ball(x=0, y=0, radius=0.5)
+    fields = ["u", Field("k", where=Box(x=(0, 1))), Field("q", of="x")]
+    formulas = {"u": lambda x, y: 1 / (x**2 + y**2), "k": lambda x, y: y, "q": lambda x: x}
+
+    def reference(x, y):
+        assert (np.hypot(x, y) > 0.4999).all()
+        return {"u": 0.0}
+
+    solution = exact(domain, fields, formulas)
+    u, k, q = solution.plot().axes
+    x, y, values = pixels(u.images[0])
+    assert_allclose(values, np.where(np.hypot(x, y) > 0.5, 1 / (x**2 + y**2), np.nan))
+    assert u.images[0].get_clim()[1] <= 4
+    assert_allclose(np.hypot(*np.concatenate(u.collections[0].get_segments()).T).min(), 0.5, 1e-4)
+    assert_allclose(pixels(k.images[0])[2], np.where((np.hypot(x, y) > 0.5) & (x > 0), y, np.nan))
+    assert_allclose(*q.lines[0].get_data())
+    x, values = solution.plot(fields="u", y=0, reference=reference).axes[0].lines[0].get_data()
+    assert (np.isnan(values) == (np.abs(x) < 0.4999)).all()
+
+
+def test_a_solid_is_sliced_three_ways_where_there_is_something_to_see():
+    domain = Box(x=(0, 2), y=(0, 1), z=(0, 1)) - Box(z=(0.1, 0.8))
+    figure = exact(domain, "u", lambda x, y, z: x + 10 * y + 100 * z).plot()
+    assert titles(figure)[1:] == ["u at y = 0.5", "u at x = 1"]
+    assert np.isfinite(pixels(figure.axes[0].images[0])[2]).all()
+    y, z, values = pixels(figure.axes[2].images[0])
+    assert_allclose(values, np.where((z < 0.1) | (z > 0.8), 1 + 10 * y + 100 * z, np.nan))
+
+
+def test_streamlines_follow_a_flow_and_spare_other_pairs():
+    square = Box(x=(-1, 1), y=(-2, 2))
+    whirl = exact(square, ["u", "v"], lambda x, y: [-y, x])
+    *_, axes = whirl.plot().axes
+    assert axes.get_title() == "|(u, v)| and streamlines"
+    lines = axes.collections[0].get_segments()
+    assert len(lines) > 5 and max(np.ptp(np.hypot(*line.T)) for line in lines) < 0.03
+    x, y, speed = pixels(axes.images[0])
+    assert_allclose(speed, np.hypot(x, y))
+    assert titles(whirl.plot(streamlines=False)) == ["u", "v"]
+    assert titles(whirl.plot(fields="u")) == ["u"]
+    source = exact(square, ["u", "v"], lambda x, y: [x, y])
+    assert len(source.plot().axes) == 2
+    assert len(source.plot(fields=[], streamlines=("v", "u")).axes) == 1
+    vector = exact(square, Field("u", shape=(2,)), lambda x, y: [0 * x, 0 * y])
+    assert titles(vector.plot())[-1] == "|u| and streamlines"
+
+
+def test_an_animation_has_a_frame_for_each_time_on_one_scale(room, tmp_path):
+    figure = room.plot(tmp_path / "map.gif", t=[0, 0.5, 1])
+    x, y, values = pixels(figure.axes[0].images[0])
+    assert_allclose(values, x + 10 * y + 2)
+    assert_allclose(figure.axes[0].images[0].get_clim(), [0, 14], atol=0.05)
+    assert figure.get_suptitle().endswith("slice at z = 2\nt = 1")
+    assert room.plot(tmp_path / "curve.gif", x=0, y=0, t=[0, 1]).axes[0].get_ylim()[1] >= 4
+    with Image.open(tmp_path / "map.gif") as maps, Image.open(tmp_path / "curve.gif") as curves:
+        assert (maps.n_frames, curves.n_frames) == (3, 2)
+    with pytest.raises(ProblemError, match="list of 2 to 300 times"):
+        room.plot(tmp_path / "still.gif", t=0.5)
+    with pytest.raises(ProblemError, match="needs both space and time"):
+        exact(Box(x=(0, 1)), "u", lambda x: x).plot(tmp_path / "steady.gif")
+    assert len(list(tmp_path.iterdir())) == 2 and not pyplot.get_fignums()
+
+
+def part_names(figure):
+    return [text.get_text() for legend in figure.legends for text in legend.get_texts()]
+
+
+def test_a_domain_shows_its_parts_by_plain_name_with_outward_normals(tmp_path):
+    edges = [r"_$\bad{$", None, "side", "side"]
+    domain = Polygon([(0, 0), (2, 0), (2, 2), (0, 1)], edges=edges)
+    domain -= Ball(x=1, y=0.6, radius=0.3, name="hole")
+    figure = (domain * Time(t=(0, 1))).plot(tmp_path / "domain.svg")
+    assert part_names(figure) == [edges[0], "(no name)", "side", "hole"]
+    inside, boundary, arrows = figure.axes[0].collections
+    assert domain.contains(inside.get_offsets()).all()
+    assert not domain.contains(arrows.get_offsets() + np.column_stack([arrows.U, arrows.V])).any()
+    on_hole = np.isclose(np.hypot(*(boundary.get_offsets() - [1, 0.6]).T), 0.3)
+    colour = figure.legends[0].legend_handles[-1].get_color()
+    assert ((boundary.get_facecolors()[:, :3] == colour).all(axis=1) == on_hole).all()
+
+
+def test_domains_of_other_dimensions(tmp_path):
+    assert part_names(Box(x=(0, 1), name="rod").plot()) == ["rod.x_min", "rod.x_max"]
+    assert not part_names(Time(t=(0, 1)).plot(tmp_path / "time.png"))
+    pipe = Ball(x=0, y=0, name="wall") * Box(z=(0, 50))
+    assert part_names(pipe.plot(tmp_path / "pipe.png")) == ["wall", "z_min", "z_max"]
+    assert part_names(Box(x=[(0, 1)] * 2).plot())[-1] == "x[1]_max"
+    with pytest.raises(ProblemError, match="up to three dimensions"):
+        Box(x=[(0, 1)] * 4).plot()

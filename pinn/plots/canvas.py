@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 import matplotlib
 from matplotlib import pyplot
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import ScalarFormatter
 
+from ..atomic import replacing
 from ..errors import ProblemError
 
 if TYPE_CHECKING:
@@ -41,23 +43,35 @@ def new_figure(path: Path, width: float, height: float) -> Figure:
 
 
 def finish(figure: Figure, path: Path, solution: "Solution", notes: Sequence[str] = ()) -> Figure:
+    figure.suptitle(heading(solution, notes), **PLAIN)
+    return saved(figure, path)
+
+
+def heading(solution: "Solution", notes: Sequence[str]) -> str:
     estimate = solution.error_estimate
     measured = not math.isnan(estimate)
     verdict = f"estimated relative error {estimate:.1e}" if measured else "no error estimate"
-    figure.suptitle("\n".join([f"{solution.status}: {verdict}", *notes]), **PLAIN)
+    return "\n".join([f"{solution.status}: {verdict}", *notes])
+
+
+def saved(figure: Figure, path: Path) -> Figure:
     if path is not None:
-        figure.savefig(path, dpi=DPI)
+        check_path(path)
+        with replacing(path) as draft:
+            figure.savefig(draft, dpi=DPI, format=ending(path))
     return figure
+
+
+def ending(path: Path) -> str:
+    return os.path.splitext(path or "")[1][1:].lower()
 
 
 def check_path(path: str | os.PathLike[str]) -> None:
     """Refuse a file that a picture could not be saved to, and leave it as it was."""
-    try:
-        Figure(figsize=(1, 1)).savefig(io.BytesIO(), format=os.path.splitext(path)[1][1:])
-    except (ValueError, RuntimeError):
+    if ending(path) not in {"gif", *FigureCanvasBase.get_supported_filetypes()} - {"pgf"}:
         raise ProblemError(
             f"cannot save a picture in the format of {path}. End its name in .png, .pdf or .svg."
-        ) from None
+        )
     existed = os.path.lexists(path)
     try:
         open(path, "ab").close()

@@ -1,26 +1,27 @@
 """The fields, a row of panels for each component, with what is known of its error last."""
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from ..geometry import Domain
+from .. import flows
+from ..errors import ProblemError
 from ..lowering import blame
-from .canvas import PLAIN, Path, finish, full_digits, label, legend, new_figure
+from .canvas import Path, ending, finish, legend, new_figure
+from .film import film, frame_times
+from .panels import curve, maps, place, sizes, streamlines
 from .samples import Layer, Samples, swept_values
 from .views import Cut, View, views
 
 if TYPE_CHECKING:
     from ..solution import Solution
 
-MOST_ROWS, PROFILES, SNAPSHOTS = 6, 5, 3
-WIDTH, HEIGHT = 4.8, 3.2  # of a panel with its labels, in inches
-STRADDLE = 0.05  # of the larger side: how far past zero a field must go to get two hues
+MOST_ROWS, PROFILES = 6, 5
 BAND = 1.96  # standard errors to each side, for 95%
 REFERENCE_LINE = {"color": "C1", "linestyle": (0, (4, 4)), "label": "reference"}
 # The panels that may follow a field's own: their titles, and the names on their scales.
@@ -37,32 +38,72 @@ def plot_fields(
     names: Sequence[str] | None,
     given: Mapping[str, Any],
     reference: Callable[..., Any] | None = None,
+    flow: bool | str | Sequence[str] | None = None,
 ) -> Figure:
-    domain = solution.problem.domain
+    domain, times = solution.problem.domain, None
     with blame("plot"):
         given = swept_values(solution.problem, reference) | dict(given)
-        every = views(solution.problem, names, domain.fix(given))
-        rows, samples = every[:MOST_ROWS], Samples(solution, reference)
-        counts = [_panel_count(view) + len(_extras(view, samples)) for view in rows]
-    heights = [_height(view.cut, domain) for view in rows]
-    width = max(counts) * (WIDTH if max(counts) <= SNAPSHOTS else 0.8 * WIDTH)
-    figure = new_figure(path, max(width, 6), sum(heights) + 0.5)
+        if ending(path) == "gif":
+            times, given = frame_times(domain, given, reference)
+        fixed = domain.fix(given)
+        every = views(solution.problem, names, fixed)
+        rows = every[:MOST_ROWS] + _flow_view(solution, names, fixed, flow)
+        if not rows:
+            raise ProblemError(
+                "there is nothing to draw. Choose a field, and leave a coordinate free."
+            )
+        samples = Samples(solution, reference)
+        counts = [_panel_count(view, samples) + len(_extras(view, samples)) for view in rows]
+    notes = []
+    held = {(axis, view.cut.point[axis]) for view in rows for axis in view.held}
+    if times is not None:  # an animation has room for one slice, and tells the time itself
+        held |= {(v.depth, v.cut.point[v.depth]) for v in rows if v.depth is not None}
+        held = {each for each in held if each[0] != domain.time}
+    if places := [place(domain, *each) for each in sorted(held)]:
+        notes.append("slice at " + ", ".join(places[:4]) + ", ..." * (len(places) > 4))
+    if len(every) > MOST_ROWS:
+        notes.append(f"{MOST_ROWS} of {len(every)} components; choose others with fields=")
+    if path is not None and times is not None:
+        return film(solution, path, rows, samples, times, notes)
+    cuts = [[cut for cut, _ in view.planes(domain)] for view in rows]
+    width, heights = sizes(cuts, domain, max(counts))
+    figure = new_figure(path, max(max(counts) * width, 6), sum(heights) + 0.5)
     grid = figure.add_gridspec(len(rows), max(counts), height_ratios=heights)
     for row, (view, count) in enumerate(zip(rows, counts, strict=True)):
         _draw_row([figure.add_subplot(grid[row, i]) for i in range(count)], view, samples)
-    notes = []
-    if held := sorted({axis for view in rows for axis in view.held}):
-        places = [_place(domain, axis, rows[0].cut.point[axis]) for axis in held]
-        notes.append("slice at " + ", ".join(places[:4]) + ", ..." * (len(places) > 4))
-    if len(every) > len(rows):
-        notes.append(f"{len(rows)} of {len(every)} components; choose others with fields=")
     return finish(figure, path, solution, notes)
 
 
-def _panel_count(view: View) -> int:
-    if view.time is None:
-        return 1
-    return len(view.cut.free) if view.time in view.cut.free else SNAPSHOTS
+def _flow_view(
+    solution: "Solution", names: Sequence[str] | None, fixed: Mapping[int, float], flow: Any
+) -> list[View]:
+    """A row for the velocity: the one that is named, or one that is found among those drawn."""
+    problem = solution.problem
+    if flow is False:
+        return []
+    if flow is None or flow is True:
+        columns = flows.velocity(problem, solution.network) or []
+    else:
+        columns = flows.components(problem, flow if isinstance(flow, list | tuple) else [flow])
+    shown = views(problem, names if flow is None else None, fixed)
+    own = [view for view in shown if view.column in columns]
+    plane = [v for v in own if len(set(v.cut.free) & set(problem.domain.space)) == 2]
+    if plane and len(own) == len(set(columns)):
+        label = f"|({', '.join(problem.outputs[column] for column in columns)})|"
+        for name, owned in problem.columns.items():
+            label = f"|{name}|" if owned.ravel().tolist() == columns else label
+        widest = max(plane, key=lambda view: (view.time is not None, view.depth is not None))
+        return [dataclasses.replace(widest, label=label, flow=tuple(columns))]
+    if flow is not None:
+        raise ProblemError(
+            "streamlines need a velocity, and two free axes of space. Name its fields, as in "
+            "streamlines=('u', 'v'), and fix fewer coordinates."
+        )
+    return []
+
+
+def _panel_count(view: View, samples: Samples) -> int:
+    return len(view.cut.free) if view.time in view.cut.free else len(view.planes(samples.domain))
 
 
 def _extras(view: View, samples: Samples) -> list[Layer]:
@@ -71,42 +112,40 @@ def _extras(view: View, samples: Samples) -> list[Layer]:
     return [layer for layer in layers if samples.has(view, layer)]
 
 
-def _height(cut: Cut, domain: Domain) -> float:
-    shape = cut.true_shape(domain)
-    return HEIGHT if shape is None else 0.8 + 0.58 * WIDTH * min(shape, 1.3)
-
-
 def _draw_row(panels: list[Axes], view: View, samples: Samples) -> None:
-    domain, cut, time, when = samples.domain, view.cut, view.time, ""
+    domain, cut, where = samples.domain, view.cut, ""
     if len(cut.free) == 1:
         _field_curve(panels[0], cut, view, samples, "C0", "k")
         if samples.has(view, "reference"):
-            values = samples(cut, view.column, "reference")
-            _curve(panels[0], domain, cut, values, view.label, **REFERENCE_LINE)
+            values = samples(cut, view, "reference")
+            curve(panels[0], domain, cut, values, view.label, **REFERENCE_LINE)
         if panels[0].get_legend_handles_labels()[0]:
             panels[0].legend(fontsize="small", loc="best")
-    elif time is None or time in cut.free:
-        _maps(panels[:1], domain, cut, [samples(cut, view.column)], view.label)
-        if time is not None:
-            _profiles(panels[1], view, time, samples)
     else:
-        times = np.linspace(domain.lower[time], domain.upper[time], SNAPSHOTS)
-        frames = [samples(cut.moved(time, t), view.column) for t in times]
-        _maps(panels[:SNAPSHOTS], domain, cut, frames, view.label)
-        for axes, t in zip(panels, times, strict=False):
-            axes.title.set_text(f"{view.label} at {_place(domain, time, t)}")
-        cut, when = cut.moved(time, times[-1]), f" at {_place(domain, time, times[-1])}"
-    for axes, layer in zip(panels[_panel_count(view) :], _extras(view, samples), strict=True):
+        planes = view.planes(domain)
+        cuts = [plane for plane, _ in planes]
+        maps(panels, samples, view, cuts, [samples(plane, view) for plane in cuts], view.label)
+        places = ["" if a is None else f" at {place(domain, a, c.point[a])}" for c, a in planes]
+        for axes, plane, at in zip(panels, cuts, places, strict=False):
+            axes.title.set_text(view.label + " and streamlines" * bool(view.flow) + at)
+            if view.flow:
+                streamlines(axes, samples, view, plane)
+        if view.time is not None and view.time in cut.free:
+            _profiles(panels[1], view, view.time, samples)
+        judged = -1 if view.depth is None else 0  # the last moment, or the first slice
+        cut, where = cuts[judged], places[judged]
+    rest = panels[_panel_count(view, samples) :]
+    for axes, layer in zip(rest, _extras(view, samples), strict=True):
         title, name = (text.format(view.label) for text in EXTRAS[layer])
-        values = samples(cut, view.column, layer)
-        values = samples(cut, view.column) - values if layer == "reference" else np.abs(values)
+        values = samples(cut, view, layer)
+        values = samples(cut, view) - values if layer == "reference" else np.abs(values)
         if len(cut.free) > 1:
-            _maps([axes], domain, cut, [values], name, layer)
+            maps([axes], samples, view, [cut], [values], name, layer)
         else:
-            _curve(axes, domain, cut, values, name, color="C3")
+            curve(axes, domain, cut, values, name, color="C3")
             if layer != "reference":
                 axes.set_ylim(bottom=0)
-        axes.title.set_text(title + when)
+        axes.title.set_text(title + where)
 
 
 def _profiles(axes: Axes, view: View, time: int, samples: Samples) -> None:
@@ -115,17 +154,17 @@ def _profiles(axes: Axes, view: View, time: int, samples: Samples) -> None:
     colours = matplotlib.colormaps["plasma"](np.linspace(0, 0.85, PROFILES))
     for t, colour in zip(times, colours, strict=True):
         _field_curve(axes, view.cut.moved(time, t), view, samples, colour, colour)
-    legend(axes, [_place(domain, time, t) for t in times], loc="best")
+    legend(axes, [place(domain, time, t) for t in times], loc="best")
 
 
 def _field_curve(
     axes: Axes, line: Cut, view: View, samples: Samples, colour: Any, dots: Any
 ) -> None:
     """With its band, and the observations that lie on it."""
-    domain, values = samples.domain, samples(line, view.column)
-    _curve(axes, domain, line, values, view.label, color=colour)
+    domain, values = samples.domain, samples(line, view)
+    curve(axes, domain, line, values, view.label, color=colour)
     if samples.has(view, "band"):
-        x, reach = line.points(domain)[:, line.free[0]], BAND * samples(line, view.column, "band")
+        x, reach = line.points(domain)[:, line.free[0]], BAND * samples(line, view, "band")
         style = {"color": colour, "alpha": 0.25, "linewidth": 0, "label": "95% band"}
         axes.fill_between(x, values - reach, values + reach, **style)
     x, observed = samples.data(line, view)
@@ -134,60 +173,3 @@ def _field_curve(
         axes.scatter(
             x, observed, size, color=dots, linewidths=0, label="data", rasterized=len(x) > 2000
         )
-
-
-def _curve(
-    axes: Axes, domain: Domain, cut: Cut, values: np.ndarray, name: str, **style: Any
-) -> None:
-    (axis,) = cut.free
-    axes.plot(cut.points(domain)[:, axis], values, **style)
-    axes.set_xlim(domain.lower[axis], domain.upper[axis])
-    axes.grid(True, alpha=0.3)
-    _label(axes, domain.labels[axis], name, name)
-
-
-def _maps(
-    panels: list[Axes],
-    domain: Domain,
-    cut: Cut,
-    frames: list[np.ndarray],
-    name: str,
-    layer: Layer = "value",
-) -> None:
-    """With one colour bar between them."""
-    x, y = cut.free
-    extent = (domain.lower[x], domain.upper[x], domain.lower[y], domain.upper[y])
-    style = _colours(np.array(frames), layer)
-    for axes, frame in zip(panels, frames, strict=True):
-        aspect: Any = "equal" if cut.true_shape(domain) else "auto"
-        image = axes.imshow(frame, origin="lower", extent=extent, aspect=aspect, **style)
-        _label(axes, domain.labels[x], domain.labels[y], name)
-    # An inset is as tall as the map, however much the map shrinks to keep its shape.
-    width = 0.05 * max(1, cut.true_shape(domain) or 1)
-    inset = axes.inset_axes((1 + width, 0, width, 1))
-    axes.figure.colorbar(image, cax=inset, format=full_digits()).set_label(name, **PLAIN)
-    inset.yaxis.get_offset_text().set_horizontalalignment("left")
-
-
-def _colours(values: np.ndarray, layer: Layer) -> dict[str, Any]:
-    finite = values[np.isfinite(values)]
-    low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
-    if layer in ("band", "error"):
-        return {"cmap": "magma", "norm": Normalize(0, high or 1)}
-    reach = max(-low, high)
-    if layer == "reference":
-        return {"cmap": "PuOr_r", "norm": Normalize(-reach or -1, reach or 1)}
-    if min(-low, high) > STRADDLE * reach:
-        return {"cmap": "RdBu_r", "norm": Normalize(-reach, reach)}
-    return {"cmap": "viridis", "norm": Normalize(low, high)}
-
-
-def _label(axes: Axes, x: str, y: str, title: str) -> None:
-    label(axes, x, y, title)
-    axes.locator_params(axis="x", nbins=5)  # the default crowds long numbers
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(full_digits())
-
-
-def _place(domain: Domain, axis: int, value: float) -> str:
-    return f"{domain.labels[axis]} = {value:.6g}"

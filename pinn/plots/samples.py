@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from ..cells import outline, section
 from ..classical.result import Reference
 from ..data import Data
 from ..errors import ProblemError, choices
 from ..evaluation import outputs_at
-from ..geometry.domains import SLACK
+from ..geometry import Domain
+from ..geometry.regions import SLACK, low_discrepancy
 from ..lowering.observations import observations, observed_fields
 from ..lowering.scope import call
 from ..problem import Problem
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
     from ..solution import Solution
 
 Layer = Literal["value", "band", "error", "reference"]
+TRIES = 16  # places along the axes that a field ignores, at which to look for the domain
+OUTLINE_POINTS = 129
 
 
 class Samples:
@@ -38,21 +42,69 @@ class Samples:
             "error": solution._error_map,
             "reference": reference and (lambda points: _referred(problem, reference, points)),
         }
-        self._found: dict[tuple[Cut, Layer], np.ndarray] = {}
+        self._known: dict[tuple[Any, ...], np.ndarray] = {}
+        self._ignored = [  # by output, the axes of space that it does not depend on
+            tuple(axis for axis in self.domain.space if axis not in problem.axes[field.name])
+            for field in problem.fields
+            for _ in field.labels
+        ]
         self._data = _observed(problem)
 
     def has(self, view: View, layer: Layer) -> bool:
+        if view.flow:
+            return layer == "value"
         if layer == "reference" and self._layers[layer]:  # it may speak of some fields only
-            return bool(np.isfinite(self(view.cut, view.column, layer)).any())
+            return bool(np.isfinite(self(view.cut, view, layer)).any())
         return self._layers[layer] is not None
 
-    def __call__(self, cut: Cut, column: int, layer: Layer = "value") -> np.ndarray:
-        if (cut, layer) not in self._found:
-            grid = cut.points(self.domain)
-            values = np.array(self._layers[layer](grid.reshape(-1, grid.shape[-1])), float)
-            values[~np.isfinite(values)] = np.nan
-            self._found[cut, layer] = values.reshape(*grid.shape[:-1], -1)
-        return self._found[cut, layer][..., column]
+    def __call__(self, cut: Cut, view: View, layer: Layer = "value") -> np.ndarray:
+        """NaN where the field does not exist. For a flow, the speed."""
+        table = self.table(cut, view, layer)
+        return (
+            np.linalg.norm(table[..., view.flow], axis=-1) if view.flow else table[..., view.column]
+        )
+
+    def table(self, cut: Cut, view: View, layer: Layer = "value") -> np.ndarray:
+        ignored = self._ignored[view.column]
+        if (key := (cut, layer, view.region, ignored)) not in self._known:
+            grid, inside = cut.points(self.domain), self._inside(cut, view.region, ignored)
+            values = np.full((*inside.shape, len(self._problem.outputs)), np.nan)
+            if inside.any():
+                values[inside] = self._layers[layer](grid[inside])
+            self._known[key] = np.where(np.isfinite(values), values, np.nan)
+        return self._known[key]
+
+    def _inside(self, cut: Cut, region: Domain, ignored: tuple[int, ...]) -> np.ndarray:
+        if (key := ("inside", self._in_space(cut), region, ignored)) not in self._known:
+            grid, axes = cut.points(self.domain), list(ignored)
+            points = grid.reshape(-1, grid.shape[-1])
+            inside = np.zeros(len(points), bool)
+            for unit in low_discrepancy(TRIES, len(axes)) if axes else [0]:
+                points[:, axes] = region.lower[axes] + unit * (region.upper - region.lower)[axes]
+                inside[~inside] = region.contains(points[~inside])
+            self._known[key] = inside.reshape(grid.shape[:-1])
+        return self._known[key]
+
+    def edges(self, cut: Cut, view: View) -> np.ndarray:
+        """Segments [segment, end, axis] around the domain and the field's subdomain, in a plane."""
+        found = [np.zeros((0, 2, 2))]
+        if set(cut.free) <= set(self.domain.space) and not self._ignored[view.column]:
+            for region in dict.fromkeys([self.domain, view.region]):
+                found += [] if region.is_box else [self._outline(self._in_space(cut), region)]
+        return np.concatenate(found)
+
+    def _outline(self, cut: Cut, region: Domain) -> np.ndarray:
+        if (key := ("outline", cut, region)) not in self._known:
+            ends = region.lower, region.upper
+            lines = {a: np.linspace(ends[0][a], ends[1][a], OUTLINE_POINTS) for a in cut.free}
+            cells = section(region, np.array(cut.point), lines)
+            self._known[key] = cells.points[:, cut.free][outline(cells)]
+        return self._known[key]
+
+    def _in_space(self, cut: Cut) -> Cut:
+        """The same for every time, since shapes do not move."""
+        time = self.domain.time
+        return cut if time is None or time in cut.free else cut.moved(time, self.domain.lower[time])
 
     def data(self, line: Cut, view: View) -> tuple[np.ndarray, np.ndarray]:
         """The observations of a component that lie on a line: places along it, and values."""
