@@ -10,7 +10,7 @@ import numpy as np
 from .display import problem_html
 from .errors import ProblemError, choices
 from .fields import Field, Subdomain, Unknown, brief, numbers
-from .geometry import Domain, Range
+from .geometry import Domain, Range, Region
 from .geometry.domains import SLACK
 from .laws import arrays_of
 from .names import check_name
@@ -111,8 +111,19 @@ class Problem:
     def piece(self, where: Subdomain) -> Domain:
         """The part of the domain that `where` names: always the same object for the same one."""
         if where not in self._pieces:
-            self._pieces[where] = self.domain.within(where)
+            self._pieces[where] = self.domain.within(self._in_time(where))
         return self._pieces[where]
+
+    def interface(self, a: Subdomain, b: Subdomain) -> Region:
+        return self.domain.interface(self._in_time(a), self._in_time(b))
+
+    def _in_time(self, where: Subdomain) -> Subdomain:
+        """A shape times a longer `Time` serves too, as it must in a window of time."""
+        if isinstance(where, str) or where.time is None or (axis := self.domain.time) is None:
+            return where
+        start, end = self.domain.lower[axis], self.domain.upper[axis]
+        covers = where.lower[where.time] <= start and end <= where.upper[where.time]
+        return where.during(start, end) if covers else where
 
     def domain_of(self, field: str) -> Domain:
         return self.subdomains.get(field, self.domain)

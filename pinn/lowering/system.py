@@ -142,7 +142,7 @@ class _Groups:
                 return self.builder(selection.key, "boundary", domain, region, selection)
             case terms.Interface():
                 sides = term.a, term.b
-                return self.builder(sides, "interface", domain, domain.interface(*sides))
+                return self.builder(sides, "interface", domain, self.problem.interface(*sides))
             case terms.Penalty():
                 return self.builder(None, "penalty", domain, domain.interior())
             case Data():
