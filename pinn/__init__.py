@@ -16,7 +16,7 @@ from .low_road import loss
 from .nn.wrappers import freeze
 from .notation.elsewhere import at, integral
 from .notation.operators import curl, d, div, dn, function, grad, hessian, laplacian
-from .optimizers import LBFGS, GaussNewton, Stage
+from .optimizers import LBFGS, GaussNewton, SSBroyden, Stage
 from .problem import Problem
 from .sampling import Adaptive, QuasiRandom, Uniform
 from .solution import Solution
@@ -67,6 +67,7 @@ __all__ = [
     "ProblemWarning",
     "QuasiRandom",
     "Range",
+    "SSBroyden",
     "Solution",
     "Stage",
     "Table",

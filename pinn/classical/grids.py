@@ -6,7 +6,6 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.polynomial import legendre
-from scipy.interpolate import BSpline
 
 GAUSS = 10  # collocation points in each element
 
@@ -125,6 +124,8 @@ class Elements(Grid):
         # Where periodic, the last splines are the first ones again.
         count = len(knots) - GAUSS - extra
         unit = np.eye(size := self.sizes[output])[np.arange(count) % size]
+        from scipy.interpolate import BSpline  # slow to import, and seldom needed
+
         return BSpline(knots, unit, GAUSS + extra - 1)(x, order)
 
     def __str__(self) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 from ..freedom import FOR_EACH, free_axes, free_parts
 from ..geometry import Domain
 from ..geometry.regions import low_discrepancy, stratified
+from ..haste import hasty
 from ..model import Model
 from ..precision import precision
 from ..preparation import Setup
@@ -105,7 +106,7 @@ def field_moves(
     """The fields [point, output], and their change [direction, point, output]."""
     count = len(points)
     chunks = np.resize(points.astype(vector.dtype), (-(-count // CHUNK), CHUNK, points.shape[1]))
-    results = [_chunk_moves(skeleton, vector, directions, chunk) for chunk in chunks]
+    results = [hasty(_chunk_moves)(skeleton, vector, directions, chunk) for chunk in chunks]
     values, changes = (np.concatenate(r, axis=-2, dtype=float) for r in zip(*results, strict=True))
     return values[:count], changes[:, :count]
 

@@ -19,6 +19,8 @@ SCATTERED_NODES = 2**17
 
 def low_discrepancy(count: int, dimension: int) -> np.ndarray:
     """Evenly spread points of the unit cube: Roberts' additive recurrence."""
+    if dimension > 10:  # its steps along neighbouring axes are then too alike; chance does better
+        return np.random.default_rng(0).random((count, dimension))
     root = 2.0
     for _ in range(60):
         root = (1 + root) ** (1 / (dimension + 1))
