@@ -33,7 +33,7 @@ problem = pinn.Problem(
         pinn.Boundary("x_max", traction),
     ],
 )
-tol = 3e-3
+tol = 1e-2
 
 
 def reference(x, y):

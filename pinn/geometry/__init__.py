@@ -1,10 +1,11 @@
 """Domains, and the regions of them on which terms hold."""
 
+from .axes import Range
 from .clouds import Cloud
-from .domains import Box, Domain, Range, Time
+from .domains import Domain
 from .meshes import Mesh
 from .regions import Patches, Pool, Region
-from .shapes import Ball, Polygon
+from .shapes import Ball, Box, Polygon, Time
 
 __all__ = [
     "Ball",

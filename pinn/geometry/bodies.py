@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from .corners import SMOOTH, on_edges, reentrant
 from .faces import Face, faces_of
 from .polytopes import Polytope
 from .regions import SCATTERED_NODES, SLACK, low_discrepancy
@@ -13,7 +14,6 @@ from .rules import FINE, Fineness, Nested, between
 from .solids import Combination, Primitive, Solid, Sphere
 
 MOST_LINES = 2**21  # cast in search of the inside
-SMOOTH = 0.85  # the least cosine between the normals of facets that stand for one curved face
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -57,6 +57,15 @@ class Body:
                 (point, *_), (near, normal, _) = (face.at(cells, p[:, None]) for p in places)
                 found.append((point, (near - point) / 1e-5, normal))
         return tuple(map(np.concatenate, zip(*found, strict=True)))
+
+    @functools.cached_property
+    def corners(self) -> np.ndarray:
+        """The re-entrant ones in the plane; in three dimensions, points along such edges."""
+        if self.free != self.space or len(self.space) not in (2, 3):
+            return np.zeros((0, len(self.lower)))
+        points = self.ends[0] if len(self.space) == 2 else on_edges(self.faces)
+        distinct = np.unique((points / (self.upper - self.lower)).round(7), True, axis=0)[1]
+        return reentrant(self.solid, self.faces, points[distinct])
 
     def section(self, fixed: Mapping[int, float]) -> "Body":
         lower, upper = self.lower.copy(), self.upper.copy()

@@ -1,4 +1,4 @@
-"""Domains and how they combine; boxes, time intervals, and ranges of parameters."""
+"""Domains: how they combine, and the regions that they have."""
 
 import dataclasses
 import functools
@@ -11,7 +11,7 @@ import numpy as np
 
 from ..display import domain_html
 from ..errors import ProblemError, choices
-from ..names import check_name
+from .axes import Axis, Range
 from .bodies import Body
 from .clouds import Cloud
 from .pools import Source
@@ -20,25 +20,6 @@ from .solids import Combination, Slab, Solid
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-
-@dataclasses.dataclass(frozen=True)
-class Axis:
-    """One entry of the point vector: a scalar coordinate, or a component of a vector one."""
-
-    coordinate: str
-    label: str
-    lower: float
-    upper: float
-    is_time: bool
-    owner: str | None  # the name of the box that it came from
-    range: "Range | None" = None  # for a parameter, which is neither space nor time
-
-    def parts(self, sign: int) -> tuple[str, ...]:
-        """The names of a box's face at one end."""
-        prefix, side = f"{self.owner}." if self.owner else "", "min" if sign < 0 else "max"
-        names = [f"{prefix}{self.coordinate}_{side}", f"{prefix}{self.label}_{side}"]
-        return tuple(dict.fromkeys(names + ([self.owner] if self.owner else [])))
 
 
 class Domain:
@@ -339,76 +320,3 @@ class Domain:
     def describe(self, point: np.ndarray) -> str:
         pairs = [f"{label} = {value:.4g}" for label, value in zip(self.labels, point, strict=True)]
         return ", ".join(pairs[:8]) + (", ..." if len(pairs) > 8 else "")
-
-
-class Box(Domain):
-    """`Box(x=(a, b), y=(c, d), ...)`; a list of intervals makes a coordinate a vector."""
-
-    def __init__(self, /, *, name: str | None = None, **intervals: Any) -> None:
-        super().__init__(_axes("Box", name, intervals))
-
-
-class Time(Domain):
-    """`Time(t=(start, end))`: alone for an ODE, or as `space * Time(...)`."""
-
-    def __init__(self, /, *, name: str | None = None, **interval: Any) -> None:
-        axes = _axes("Time", name, interval)
-        if len(axes) != 1 or axes[0].label != axes[0].coordinate:
-            raise ProblemError("Time takes one interval, as in Time(t=(0, 1)).")
-        super().__init__(axes)
-
-
-@dataclasses.dataclass(frozen=True)
-class Range:
-    """A parameter solved for every value from `lower` to `upper`, and then given as a coordinate.
-
-    log: give each decade the same attention, where the values span more than one.
-    """
-
-    lower: float
-    upper: float
-    log: bool = False
-
-    def __post_init__(self) -> None:
-        for end in ("lower", "upper"):
-            value = getattr(self, end)
-            if np.ndim(value) or np.asarray(value).dtype.kind not in "iuf":
-                raise ProblemError(f"Range takes two numbers, as in Range(1, 10), not {value!r}.")
-            object.__setattr__(self, end, float(value))
-        subject = f"Range({self.lower:g}, {self.upper:g})"
-        if not -np.inf < self.lower < self.upper < np.inf:
-            raise ProblemError(f"{subject} needs two finite ends that differ, the lower one first.")
-        if self.log and self.lower <= 0:
-            raise ProblemError(f"{subject}: log=True needs positive ends. Start above zero.")
-
-
-def _axes(kind: str, owner: str | None, intervals: Mapping[str, Any]) -> list[Axis]:
-    if not isinstance(owner, str | None):
-        raise ProblemError(f"{kind}: name= takes a string, and cannot name a coordinate.")
-    if not intervals:
-        raise ProblemError(f"{kind} needs an interval, as in {kind}(s=(0, 1)).")
-    axes = []
-    for name, given in intervals.items():
-        check_name("coordinate", name)
-        try:
-            bounds = np.asarray(given, float)
-        except (TypeError, ValueError):
-            bounds = np.zeros(0)
-        if bounds.ndim not in (1, 2) or bounds.shape[-1] != 2 or not bounds.size:
-            raise ProblemError(
-                f"{kind}: {name}={given!r} is not an interval. Write {name}=(lower, upper)."
-            )
-        for i, (lower, upper) in enumerate(np.atleast_2d(bounds).tolist()):
-            label = name if bounds.ndim == 1 else f"{name}[{i}]"
-            _check_interval(f"{kind}: the interval {label}=({lower:g}, {upper:g})", lower, upper)
-            axes.append(Axis(name, label, lower, upper, kind == "Time", owner))
-    return axes
-
-
-def _check_interval(subject: str, lower: float, upper: float) -> None:
-    if not np.isfinite([lower, upper]).all():
-        raise ProblemError(f"{subject} is not finite. Cut it off where the solution has settled.")
-    if lower == upper:
-        raise ProblemError(f"{subject} is empty. Give it a length, or make it a parameter.")
-    if lower > upper:
-        raise ProblemError(f"{subject} is reversed. Write ({upper:g}, {lower:g}).")

@@ -8,10 +8,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ..errors import ProblemError, require_positive, warn
+from .axes import check_owner
 from .domains import Domain
 from .files import Block, read
 from .polytopes import Polytope
-from .shapes import axes_around, check_owner
+from .shapes import axes_around
 from .surfaces import enclosed, numbered, welded
 
 MOST_FACETS = 500_000

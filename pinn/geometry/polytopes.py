@@ -57,15 +57,24 @@ class Polytope(Primitive):
             self._views[order] = Shadows(pieces[:, :, order])
         return self._views[order]
 
-    def _creases(self, along: int) -> np.ndarray:
-        """The edges at which the depth along an axis is least smooth."""
+    def _edges(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Their vertices, and the normals on either side."""
         edges = np.sort(self.facets[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2), axis=1)
         order = np.lexsort(edges.T)
-        first, second = self.normals[order[::2] // 3], self.normals[order[1::2] // 3]
+        return edges[order[::2]], self.normals[order[::2] // 3], self.normals[order[1::2] // 3]
+
+    def folds(self, cosine: float) -> np.ndarray:
+        """The edges across which the normal turns by more than this."""
+        edges, first, second = self._edges()
+        return edges[(first * second).sum(axis=1) < cosine]
+
+    def _creases(self, along: int) -> np.ndarray:
+        """The edges at which the depth along an axis is least smooth."""
+        edges, first, second = self._edges()
         bent = np.abs(first - second).max(axis=1) > 1e-6
         if bent.sum() > FEW_EDGES:
             bent &= np.sign(first[:, along].round(6)) != np.sign(second[:, along].round(6))
-        return edges[order[::2][bent]]
+        return edges[bent]
 
     def inside(self, points: np.ndarray) -> np.ndarray:
         own, (lower, upper) = points[:, self.axes], self.extent()

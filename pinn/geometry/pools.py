@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .bodies import SMOOTH, Body
+from .bodies import Body
 from .faces import Face
 from .regions import low_discrepancy
 
 INSIDE, ON_FACES, MOST_NUMBERS = 2**17, 2**15, 2**23
 GRADED = 0.125  # points of each graded kind, for each uniform one
 NEAREST, FARTHEST = 1e-4, 0.1  # of the shape's size: the distances of graded points
+CORNER = 0.25  # of the shape's width: how far a re-entrant corner sways the weights
+HEAVIEST = 32.0  # times the mean, so that no one point outweighs a batch
 DECADES = math.log(FARTHEST / NEAREST)
 
 
@@ -49,7 +51,9 @@ class Source:
 
     @functools.cached_property
     def dots(self) -> Dots:
-        return _inside(self.body) if self.faces is None else _on_faces(self.body, self.faces)
+        if self.faces is None:
+            return _tilted(_inside(self.body), self.body, 2)
+        return _tilted(_on_faces(self.body, self.faces), self.body, -1)
 
 
 def _on_faces(body: Body, faces: Sequence[Face]) -> Dots:
@@ -125,29 +129,36 @@ def _by_walls(body: Body, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _by_corners(body: Body, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """In the plane, points around the re-entrant corners, where solutions are singular."""
-    corners = reentrant_corners(body)
-    count = int(GRADED * count) if len(corners) else 0
-    unit, size = low_discrepancy(count, 2), (body.upper - body.lower)[list(body.space)].min()
-    radius, turn = size * _graded(unit[:, 0]), 2 * np.pi * unit[:, 1]
+    """In the plane, points around the re-entrant corners, and the area that each stands for."""
+    corners = body.corners
+    count = int(GRADED * count) if len(corners) and len(body.space) == 2 else 0
+    unit = low_discrepancy(count, 2)
+    radius, turn = _width(body) * _graded(unit[:, 0]), 2 * np.pi * unit[:, 1]
     points = corners[np.arange(count) * len(corners) // max(count, 1)]
     if count:
         points[:, body.space] += radius[:, None] * np.column_stack([np.cos(turn), np.sin(turn)])
     return points, 2 * np.pi * radius**2 * DECADES * len(corners) / max(count, 1)
 
 
-def reentrant_corners(body: Body) -> np.ndarray:
-    """Of a plane shape: where its angle is well over a straight one."""
-    if len(body.space) != 2:
-        return np.zeros((0, len(body.lower)))
-    points, size = body.ends[0], body.upper - body.lower
-    points = points[np.unique((points / size).round(7), axis=0, return_index=True)[1]]
-    turns = (np.arange(48) + 0.37) * 2 * np.pi / 48
-    ring = np.zeros((len(turns), len(size)))
-    ring[:, body.space] = np.column_stack([np.cos(turns), np.sin(turns)])
-    around = points[:, None] + 1e-6 * size[list(body.space)].min() * ring
-    share = body.solid.inside(around.reshape(-1, len(size))).reshape(len(points), -1).mean(axis=1)
-    return points[share > 0.5 + math.acos(SMOOTH) / (2 * np.pi)]
+def _tilted(dots: Dots, body: Body, power: float) -> Dots:
+    """Weighted by a power of the distance to the nearest re-entrant corner (Kondrat'ev, 1967).
+
+    In the plain norm no smooth function is near a singular solution, so a network settles for the
+    smooth solution of other boundary values, and the estimate sees nothing to gain.
+    """
+    from scipy.spatial import KDTree  # slow to import, and boxes do without
+
+    if not len(body.corners):
+        return dots
+    reach, tree = CORNER * _width(body), KDTree(body.corners[:, body.space])
+    distance = tree.query(dots.points[:, body.space], eps=0.1, distance_upper_bound=reach)[0]
+    weights = dots.weights * (distance / reach).clip(NEAREST, 1) ** power
+    weights = weights.clip(None, HEAVIEST)
+    return dots._replace(weights=weights / weights.mean())
+
+
+def _width(body: Body) -> float:
+    return (body.upper - body.lower)[list(body.space)].min()
 
 
 def _graded(unit: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Balls and polygons."""
+"""Boxes, intervals of time, balls and polygons."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,11 +7,29 @@ import numpy as np
 
 from ..errors import ProblemError, require_positive
 from ..names import check_name
-from .domains import Axis, Domain
+from .axes import Axis, axes_of, check_owner
+from .domains import Domain
 from .polytopes import Polytope
 from .solids import Slab, Sphere
 
 MOST_VERTICES = 20_000
+
+
+class Box(Domain):
+    """`Box(x=(a, b), y=(c, d), ...)`; a list of intervals makes a coordinate a vector."""
+
+    def __init__(self, /, *, name: str | None = None, **intervals: Any) -> None:
+        super().__init__(axes_of("Box", name, intervals))
+
+
+class Time(Domain):
+    """`Time(t=(start, end))`: alone for an ODE, or as `space * Time(...)`."""
+
+    def __init__(self, /, *, name: str | None = None, **interval: Any) -> None:
+        axes = axes_of("Time", name, interval)
+        if len(axes) != 1 or axes[0].label != axes[0].coordinate:
+            raise ProblemError("Time takes one interval, as in Time(t=(0, 1)).")
+        super().__init__(axes)
 
 
 class Ball(Domain):
@@ -78,11 +96,6 @@ class Polygon(Domain):
         names = tuple(tuple(dict.fromkeys(filter(None, (edge, name)))) for edge in faces)
         solid = Polytope((0, 1), points, facets, np.array([faces[e] for e in edges]), names, name)
         super().__init__(axes_around("Polygon", points, coordinates, name), solid)
-
-
-def check_owner(kind: str, name: Any) -> None:
-    if not isinstance(name, str | None):
-        raise ProblemError(f"{kind}: name= takes a string, and cannot name a coordinate.")
 
 
 def axes_around(kind: str, points: np.ndarray, coordinates: Any, owner: str | None) -> list[Axis]:

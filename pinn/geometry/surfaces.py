@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import ProblemError
-from .bodies import SMOOTH
+from .corners import SMOOTH
 from .polytopes import Polytope
 
 SEAM = 1e-6  # of the size: gaps this narrow are rounding

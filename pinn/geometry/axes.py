@@ -1,0 +1,89 @@
+"""The entries of the point vector: coordinates, and parameters that have a range."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..errors import ProblemError
+from ..names import check_name
+
+
+@dataclasses.dataclass(frozen=True)
+class Axis:
+    """One entry of the point vector: a scalar coordinate, or a component of a vector one."""
+
+    coordinate: str
+    label: str
+    lower: float
+    upper: float
+    is_time: bool
+    owner: str | None  # the name of the box that it came from
+    range: "Range | None" = None  # for a parameter, which is neither space nor time
+
+    def parts(self, sign: int) -> tuple[str, ...]:
+        """The names of a box's face at one end."""
+        prefix, side = f"{self.owner}." if self.owner else "", "min" if sign < 0 else "max"
+        names = [f"{prefix}{self.coordinate}_{side}", f"{prefix}{self.label}_{side}"]
+        return tuple(dict.fromkeys(names + ([self.owner] if self.owner else [])))
+
+
+@dataclasses.dataclass(frozen=True)
+class Range:
+    """A parameter solved for every value from `lower` to `upper`, and then given as a coordinate.
+
+    log: give each decade the same attention, where the values span more than one.
+    """
+
+    lower: float
+    upper: float
+    log: bool = False
+
+    def __post_init__(self) -> None:
+        for end in ("lower", "upper"):
+            value = getattr(self, end)
+            if np.ndim(value) or np.asarray(value).dtype.kind not in "iuf":
+                raise ProblemError(f"Range takes two numbers, as in Range(1, 10), not {value!r}.")
+            object.__setattr__(self, end, float(value))
+        subject = f"Range({self.lower:g}, {self.upper:g})"
+        if not -np.inf < self.lower < self.upper < np.inf:
+            raise ProblemError(f"{subject} needs two finite ends that differ, the lower one first.")
+        if self.log and self.lower <= 0:
+            raise ProblemError(f"{subject}: log=True needs positive ends. Start above zero.")
+
+
+def axes_of(kind: str, owner: str | None, intervals: Mapping[str, Any]) -> list[Axis]:
+    check_owner(kind, owner)
+    if not intervals:
+        raise ProblemError(f"{kind} needs an interval, as in {kind}(s=(0, 1)).")
+    axes = []
+    for name, given in intervals.items():
+        check_name("coordinate", name)
+        try:
+            bounds = np.asarray(given, float)
+        except (TypeError, ValueError):
+            bounds = np.zeros(0)
+        if bounds.ndim not in (1, 2) or bounds.shape[-1] != 2 or not bounds.size:
+            raise ProblemError(
+                f"{kind}: {name}={given!r} is not an interval. Write {name}=(lower, upper)."
+            )
+        for i, (lower, upper) in enumerate(np.atleast_2d(bounds).tolist()):
+            label = name if bounds.ndim == 1 else f"{name}[{i}]"
+            _check_interval(f"{kind}: the interval {label}=({lower:g}, {upper:g})", lower, upper)
+            axes.append(Axis(name, label, lower, upper, kind == "Time", owner))
+    return axes
+
+
+def _check_interval(subject: str, lower: float, upper: float) -> None:
+    if not np.isfinite([lower, upper]).all():
+        raise ProblemError(f"{subject} is not finite. Cut it off where the solution has settled.")
+    if lower == upper:
+        raise ProblemError(f"{subject} is empty. Give it a length, or make it a parameter.")
+    if lower > upper:
+        raise ProblemError(f"{subject} is reversed. Write ({upper:g}, {lower:g}).")
+
+
+def check_owner(kind: str, name: Any) -> None:
+    if not isinstance(name, str | None):
+        raise ProblemError(f"{kind}: name= takes a string, and cannot name a coordinate.")
