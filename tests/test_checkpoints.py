@@ -15,6 +15,7 @@ import pinn
 from pinn import ProblemError, Stage, d, nn
 from pinn.files import checkpoints
 from pinn.nn.architectures import Automatic, width_of
+from pinn.optimizers import SSBroyden
 from pinn.training.coach import Coach
 from tests.test_saving import Own
 
@@ -32,7 +33,7 @@ def bend(k=9.0, end=1.0, length=1.0, seen=0.5):
 def staged():
     """Every kind of optimiser, on a module of the user's own."""
     noisy = optax.chain(optax.add_noise(1e-6, 0.5, jax.random.key(0)), optax.adam(1e-2))
-    stages = [Stage(noisy, 600), Stage(pinn.LBFGS(5), 260), Stage(pinn.SSBroyden(), 260)]
+    stages = [Stage(noisy, 600), Stage(pinn.LBFGS(5), 260), Stage(SSBroyden(), 260)]
     stages.append(Stage(pinn.GaussNewton(), 20))
     return {"optimizer": stages, "network": Own(1), "sampler": FEW, "tol": None}
 
