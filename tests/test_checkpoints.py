@@ -177,6 +177,17 @@ def test_the_checkpoint_of_another_solve_is_refused_and_kept(written, what, prob
     assert written.read_bytes() == before
 
 
+def test_a_value_built_into_the_network_is_part_of_the_problem(path):
+    def pinned(end):
+        ends = pinn.Dirichlet(u=lambda x: end * x, exact=True)
+        return pinn.Problem(pinn.Box(x=(0, 1)), "u", lambda u, x: d(u, x, x) - 1, ends)
+
+    for _ in range(2):
+        solve(pinned(1.5), checkpoint=path, **adam())
+    with pytest.raises(ProblemError, match="another problem"):
+        solve(pinned(2.5), checkpoint=path, **adam())
+
+
 def test_a_bad_path_is_refused_before_anything_else(tmp_path, written):
     (tmp_path / "notes.txt").write_text("my notes")
     (tmp_path / "cut").write_bytes(written.read_bytes()[:-1])

@@ -38,7 +38,7 @@ class Own(eqx.Module):
 
 
 def untrained(network=None, domain=SQUARE, fields="u", dtype="float64", **options):
-    problem = pinn.Problem(domain, fields, [lambda u: u - 1], **options)
+    problem = pinn.Problem(domain, fields, **{"equations": lambda u: u - 1} | options)
     model = set_up(problem, network, dtype).model(np.random.default_rng(0))
     return pinn.Solution(problem, model, "converged", "Met.", {"u": 2e-6}, {}, {}, {})
 
@@ -149,6 +149,28 @@ def test_shapes_keep_their_parts(again):
     assert_array_equal(*(s.problem.domain.contains(points) for s in (loaded, solution)))
 
 
+def test_subdomains_and_exact_conditions_are_kept(again):
+    rod, left = Box(x=(0, 1)), Box(x=(0, 0.4))
+    fields = [Field("u", where=left), Field("v", where=rod - left)]
+    ends = [
+        pinn.Dirichlet("x_min", u=3.0, exact=True),
+        pinn.Dirichlet("x_max", v=lambda x: jnp.exp(x), exact=True),
+    ]
+    equations = [pinn.Equation(lambda u: u - 1, where=left)]
+    solution = untrained(nn.MLP(3, 1), rod, fields, equations=equations, conditions=ends)
+    loaded = again(solution)
+    assert_same(loaded, solution, x=X)
+    assert_allclose([loaded(x=0.0)["u"], loaded(x=1.0)["v"]], [3, np.e], 1e-14)
+    assert loaded.problem.absent(np.array([[0.2], [0.7]])).tolist() == [[0, 1], [1, 0]]
+
+
+def test_a_network_of_many_inputs_keeps_its_trends(again):
+    solution, points = untrained(domain=Box(x=[(0, 1)] * 12)), np.full((1, 12), 0.3)
+    vector, rebuild = pinn.flatten(solution.network)
+    solution = dataclasses.replace(solution, network=rebuild(vector + 0.1))
+    assert_same(again(solution), solution, x=points)
+
+
 def test_a_module_of_ones_own_needs_its_like(again):
     solution = untrained(pinn.freeze(Own(), lambda n: n.outer))
     with pytest.raises(ProblemError, match=r"network of u is a module of your own \(Own\)"):
@@ -249,7 +271,8 @@ def test_no_class_has_a_field_that_its_form_forgets():
         "gated": 4,
         "units": 3,
         "inferred": 2,
-        "branch": 8,
+        "pin": 2,
+        "branch": 9,
         "model": 5,
         "windows": 3,
         "range": 3,
@@ -258,7 +281,7 @@ def test_no_class_has_a_field_that_its_form_forgets():
         "sphere": 5,
         "polytope": 7,
         "combination": 4,
-        "field": 7,
+        "field": 8,
         "absent parameter": 2,
         "past": 2,
     }

@@ -44,21 +44,22 @@ def _polytope(
     return Polytope(vertices=vertices, facets=facets, labels=labels, **rest)
 
 
-def _combination(operator: Any, operands: Sequence[Any], name: Any) -> Combination:
+def _combination(operator: Any, operands: Sequence[Any], name: Any, subdomain: bool) -> Combination:
     if operator not in ("|", "&", "-"):
         raise ValueError(f"shapes are combined by {operator!r:.20}")
-    return Combination(operator, tuple(require(each, Solid) for each in operands), name)
+    return Combination(operator, tuple(require(each, Solid) for each in operands), name, subdomain)
 
 
 _AXIS = attributes("coordinate", "label", "lower", "upper", "owner", time="is_time")
 _POLYTOPE = attributes("axes", "vertices", "facets", "labels", "names", "name", "regions")
+_COMBINATION = attributes("operator", "operands", "name", subdomain="is_subdomain")
 FORMS = [
     Form("range", Range, attributes("lower", "upper", "log"), Range),
     Form("axis", Axis, _AXIS, _axis),
     Form("slab", Slab, attributes("axes", "lower", "upper", "names", "name"), Slab),
     Form("sphere", Sphere, attributes("axes", "centre", "radius", "names", "name"), Sphere),
     Form("polytope", Polytope, _POLYTOPE, _polytope),
-    Form("combination", Combination, attributes("operator", "operands", "name"), _combination),
+    Form("combination", Combination, _COMBINATION, _combination),
     # Box, Mesh and the rest are only ways to make a Domain.
     *(
         Form("domain", kind, attributes("axes", "solid"), _domain)

@@ -12,7 +12,6 @@ import numpy as np
 from ..notation.jaxprs import Operation, Program, trace
 from ..optimizers import Stage
 from ..optimizers.gradient import Gradient
-from ..preparation import Setup
 from ..state import State
 from . import domains
 from .codec import Writer
@@ -26,20 +25,27 @@ def fingerprint(
     """By the name that a message gives each."""
     setup, skeleton = state.setup, state.evaluator.skeleton
     arrays, point = skeleton.split(state.vector), np.zeros(len(setup.problem.inputs), setup.dtype)
+    given = jax.tree.leaves([plan.source for plan in setup.blueprints])
     parts = {
         "dtype": setup.dtype,
-        "problem": list(_problem(setup)),
+        "problem": list(_problem(state)),
         "start": jax.tree.leaves(start),
-        "network": [setup.owns, trace(lambda s, a, x: s.join(a)(x), skeleton, arrays, point)],
+        "network": [
+            setup.owns,
+            given,
+            trace(lambda s, a, x: s.join(a)(x), skeleton, arrays, point),
+        ],
         "optimizer": [(_optimizer(stage.optimizer, arrays), stage.steps) for stage in stages],
         "sampler": [stage.sampler for stage in stages],
     }
     return {name: _digest(part) for name, part in (parts | settings).items()}
 
 
-def _problem(setup: Setup) -> Iterator[Any]:
-    problem, writer = setup.problem, Writer(domains.FORMS)
-    yield writer(problem.domain.swept({})), writer.blocks, problem.values, problem.ranges
+def _problem(state: State) -> Iterator[Any]:
+    setup, problem, writer = state.setup, state.setup.problem, Writer(domains.FORMS)
+    yield writer((problem.domain.swept({}), *(field.where for field in problem.fields)))
+    yield writer.blocks, problem.values, problem.ranges
+    yield [[pin and pin.formula for pin in branch.pins] for branch in state.model.branches]
     yield [(f.labels, problem.axes[f.name], f.bounds, f.scale) for f in problem.fields]
     yield [(name, unknown.bounds) for name, unknown in problem.unknowns.items()]
     yield [(name, term.weight) for name, term in problem.terms.items()], setup.softness.stated

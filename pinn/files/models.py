@@ -7,7 +7,7 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from ..model import Branch, Inferred, Model, Units
+from ..model import Branch, Inferred, Model, Pin, Units
 from ..nn.layers import Dense, GatedBlock, GatedNetwork, Perceptron, Waves
 from ..nn.wrappers import Frozen, Physical
 from ..windows import Windows
@@ -84,7 +84,7 @@ def _branch_parts(branch: Branch) -> dict[str, Any]:
         inputs = np.exp(inputs, out=inputs, where=np.isin(axes, branch.log_axes))
     role = f"the network of {', '.join(branch.fields)}"
     stored = network(branch.network, role, [inputs[:, 0] if branch.scalar_input else inputs])
-    names = "inputs outputs fields plain_axes periodic_axes log_axes scalar_input"
+    names = "inputs outputs fields plain_axes periodic_axes log_axes scalar_input pins"
     return {"network": stored} | attributes(*names.split())(branch)
 
 
@@ -123,6 +123,7 @@ FORMS = [
     Form("frozen", None, dict, _frozen),
     Form("units", Units, attributes("offset", "scale", "bounds"), _units),
     Form("inferred", Inferred, attributes("position", "units"), Inferred),
+    Form("pin", Pin, attributes("formula", "level"), Pin),
     Form("branch", Branch, _branch_parts, Branch),
     Form("model", Model, _model_parts, Model),
     Form("windows", Windows, attributes("edges", "models", "axis"), _windows),

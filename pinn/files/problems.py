@@ -133,9 +133,10 @@ def _field(name: str, shape: Sequence[int], **options: Any) -> Field:
     return Field(name, shape=tuple(shape), **options)
 
 
+_FIELD = attributes("name", "of", "shape", "complex", "where", "bounds", "scale")
 FORMS = [
     Form("problem", None, dict, dict),  # which `restored` completes
-    Form("field", Field, attributes("name", "of", "shape", "complex", "bounds", "scale"), _field),
+    Form("field", Field, _FIELD, _field),
     Form("unknown", Unknown, attributes("guess", "bounds"), Unknown),
     Form("absent parameter", Absent, attributes("name"), _absent_parameter),
     Form("term", None, dict, lambda name: Term(name, 1.0)),
