@@ -13,6 +13,7 @@ from .devices import Devices, memory_advice
 from .diagnosis import check_gradients
 from .errors import ConvergenceWarning, ProblemError, require_count, require_positive, warn
 from .files.checkpoints import Checkpoint
+from .haste import hasty_start
 from .log import Log
 from .model import Model
 from .optimizers import GaussNewton, stages_of
@@ -76,7 +77,7 @@ def solve(
 
     shown = progress and team.speaks
     log = Log(tol, seconds, planned, shown)
-    with precision(dtype), memory_advice(), cached_compilation(), log:
+    with precision(dtype), memory_advice(), cached_compilation(), hasty_start(), log:
         setup, model = _checked_start(problem, network, start, dtype, random)
         if dtype == "float32" and tol is not None and tol < FLOAT32_REACH:
             warn(
@@ -106,10 +107,11 @@ def solve(
             return bool(team.agreed(stops))
 
         log.note(0, state)
+        earlier = None if start is None else start.network
         run = Run(stages, steps, log.started + seconds, team, log, random, wants_to_stop)
         if keeper:
-            keeper.attach(run, state, tol=tol, seed=seed, start=start and start.network)
-        best, ending, detail, windows = train(run, state, tol, start and start.network)
+            keeper.attach(run, state, tol=tol, seed=seed, start=earlier)
+        best, ending, detail, windows = train(run, state, tol, earlier)
         result = solution(run, describe(best, windows), best, *judge(best, tol, ending, detail))
     if team.speaks and not result.converged and (tol is not None or ending == "diverged"):
         warn(result.message, ConvergenceWarning)

@@ -123,12 +123,7 @@ def estimate_error(
     step = step / math.sqrt(explained)
     directions = np.stack([step, pull, *(system.blind_change() for _ in range(PROBES))])
     free = free_parts(setup)
-    points, levels = sample(setup, free)
-    points = horizon.confine(points) if (horizon := evaluator.plan.horizon) else points
-    values, changes = field_moves(evaluator.skeleton, vector, directions, points)
-    means = values.mean(axis=0)
-    values, changes = modulo(values, free, levels), modulo(changes, free, levels)
-    deviations, sizes = values.std(axis=0), np.sqrt(np.mean(changes**2, axis=1))
+    means, deviations, sizes = _statistics(setup, evaluator, vector, directions, free)
 
     output_errors = np.hypot(sizes[0], sizes[1])
     scales = _scales_as_found(setup, means, deviations, output_errors)
@@ -187,6 +182,26 @@ def estimate_error(
         pull=max(each.pull for each in measures.values()),
         uncertainty=uncertainty,
     )
+
+
+def _statistics(
+    setup: Setup,
+    evaluator: Evaluator,
+    vector: np.ndarray,
+    directions: np.ndarray,
+    free: dict[int, str],
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Over each output's own subdomain: its mean, its deviation, and its move in each direction."""
+    found = np.zeros((2 + len(directions), len(setup.problem.outputs)))
+    for domain, outputs in setup.problem.outputs_by_domain.items():
+        points, levels = sample(domain, free)
+        points = horizon.confine(points) if (horizon := evaluator.plan.horizon) else points
+        values, changes = field_moves(evaluator.skeleton, vector, directions, points)
+        means = values.mean(axis=0)
+        values, changes = modulo(values, free, levels), modulo(changes, free, levels)
+        sizes = np.sqrt(np.mean(changes**2, axis=1))
+        found[:, outputs] = np.vstack([means, values.std(axis=0), sizes])[:, outputs]
+    return found[0], found[1], found[2:]
 
 
 class _Measure(NamedTuple):

@@ -144,8 +144,8 @@ def _rescaled_branch(setup: Setup, branch: Branch) -> Branch:
     return dataclasses.replace(branch, network=network, outputs=outputs)
 
 
-def transplanted(setup: Setup, model: Model, random: np.random.Generator, shift: float = 0.0) -> Model:
-    """The solver's own networks of another time window, in this one's units and `shift` later."""
+def transplanted(setup: Setup, model: Model, random: np.random.Generator) -> Model:
+    """The solver's own networks of another time window, in this one's units."""
     axis, fresh = setup.problem.domain.time, setup.model(random)
     assert axis is not None
 
@@ -157,10 +157,14 @@ def transplanted(setup: Setup, model: Model, random: np.random.Generator, shift:
         )
         first = old.network.layers[0]
         weight: Any = np.array(first.weight)
-        bias: Any = np.asarray(first.bias) + weight[:, column] * (c - shift - a) / b
+        bias: Any = np.asarray(first.bias) + weight[:, column] * (c - a) / b
         weight[:, column] *= d / b
         network = eqx.tree_at(lambda n: n.layers[0], old.network, Dense(weight, bias))
-        return dataclasses.replace(new, network=network, outputs=old.outputs)
+        pins = [
+            pin and dataclasses.replace(pin, level=was.level) if was else pin
+            for pin, was in itertools.zip_longest(new.pins, old.pins[: len(new.pins)])
+        ]
+        return dataclasses.replace(new, network=network, outputs=old.outputs, pins=tuple(pins))
 
     branches = tuple(map(moved, model.branches, fresh.branches))
     return cast(dataclasses.replace(fresh, branches=branches), setup.dtype)

@@ -93,7 +93,7 @@ def _rates(setup: Setup) -> dict[str, tuple[str, int]]:
     return {
         f"{read.field}_{problem.inputs[axis] * count}" if count else read.field: (read.field, count)
         for group in setup.system.groups
-        if group.kind in ("interior", "boundary")
+        if group.kind in ("interior", "boundary", "interface")
         for read, *_ in group.expression.nodes
         if isinstance(read, Read)
         for count in range(order_along(read.order, axis, problem.domain.space))

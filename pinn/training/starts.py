@@ -12,7 +12,6 @@ from ..laws import same_form
 from ..model import Model
 from ..objective import Objective
 from ..optimizers import GaussNewton, Limit
-from ..precision import cast
 from ..preparation import Setup, set_up_for
 from ..sampling import QuasiRandom
 from ..state import plan_for
@@ -54,4 +53,4 @@ def continued(problem: Any, model: Model, dtype: str) -> tuple[Setup, Model]:
         name: model.laws[name] if same_form(model.laws.get(name), law) else law
         for name, law in problem.laws.items()
     }
-    return setup, cast(dataclasses.replace(model, laws=laws, unknowns=unknowns), dtype)
+    return setup, setup.pinned(dataclasses.replace(model, laws=laws, unknowns=unknowns))

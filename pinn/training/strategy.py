@@ -1,10 +1,10 @@
 """A solve from start to end: all of the domain at once, and in time windows if that stalls."""
 
 import dataclasses
-import os
 from typing import NamedTuple
 
 from ..errors import ProblemError
+from ..model import Model
 from ..optimizers import GaussNewton
 from ..state import State
 from ..windows import Windows
@@ -17,8 +17,8 @@ from .window import Window, pooled, stitched, windows_of
 from .windowing import Windowing
 
 # Past this size, halving the time gains more for its cost than widening does.
-MOST_WEIGHTS_UNSPLIT = float(os.environ.get("UNSPLIT", 1300))
-FIRST_SHARE = 1 / 4  # of the time, for the first window
+MOST_WEIGHTS_UNSPLIT = 1300
+UNSPLIT = Liberty(False, False, MOST_WEIGHTS_UNSPLIT, lost_rounds=4)
 
 
 class Outcome(NamedTuple):
@@ -28,10 +28,10 @@ class Outcome(NamedTuple):
     windows: tuple[Window, ...] = ()  # if its model is made of them
 
 
-def train(run: Run, state: State, tol: float | None, start: object) -> Outcome:
+def train(run: Run, state: State, tol: float | None, start: Model | Windows | None) -> Outcome:
     """`start` is the network of an earlier solution, or None. `state` may hold one window of it."""
     setup, newton = state.setup, isinstance(run.stages[-1].optimizer, GaussNewton)
-    if start is None and not setup.system.guesses and os.environ.get("TUNE", "1") == "1":
+    if start is None and not setup.system.guesses:
         state = attuned(state, run.random)
     anchor = anchor_of(setup) if newton and tol is not None else None
     if anchor is None or tol is None:
@@ -46,13 +46,13 @@ def train(run: Run, state: State, tol: float | None, start: object) -> Outcome:
     lower, upper = setup.problem.domain.lower[axis], setup.problem.domain.upper[axis]
     whole = None
     if not isinstance(start, Windows):
-        whole = _at_once(run, state, tol, Liberty(False, False, MOST_WEIGHTS_UNSPLIT, 4))
-        if whole.ending != "stalled" or is_at_rounding(whole.state):
+        whole = _at_once(run, state, tol, UNSPLIT)
+        if whole.ending not in ("stalled", "diverged") or is_at_rounding(whole.state):
             return whole
-        assert whole.state.estimate is not None
         start, setup = whole.state.model, whole.state.setup
     is_lost = whole is not None and not _error(whole) < UNRESOLVED
-    length = FIRST_SHARE * (upper - lower) * (1 if is_lost else 2)
+    length = (upper - lower) / (4 if is_lost else 2)
+    assert start is not None
     guides = windows_of(start, lower, upper)
     windows, ending = Windowing(run, setup, anchor, tol, guides, not is_lost, length).solve()
     state = State.of(setup, stitched(windows, axis), state.plan, run.random)

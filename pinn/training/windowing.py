@@ -6,28 +6,37 @@ once more, against the start that the window before would hand over if its own e
 
 import dataclasses
 import math
-import os
 
 import numpy as np
 
 from ..estimate import Estimate
 from ..laws import arrays_of
-from ..nn.architectures import Automatic
+from ..model import Model
+from ..nn.architectures import Automatic, width_of
 from ..preparation import Setup, set_up
 from ..state import State
 from .coach import UNRESOLVED, Liberty
 from .loop import Training, plan_of
-from .remodelling import ROWS_PER_WEIGHT, can_widen, transplanted, wider, with_rows
+from .remodelling import (
+    ROWS_PER_WEIGHT,
+    attuned,
+    can_widen,
+    is_at_rounding,
+    transplanted,
+    wider,
+    with_rows,
+)
 from .run import Run
 from .splitting import EARLIER, Earlier, window_problem
 from .window import Window, nearest, pooled
 
-E = lambda n, v: float(os.environ.get(n, v))
 SHORTEST = 2.0**-10  # of the interval
-OWN_SHARE = E("OWN", 1.0)  # of the tolerance, at first, for the error that a window adds
-EASY_STEPS = E("EASY", 40)
-HALVING_GAIN, WIDENING_GAIN = E("HG", 3.0), 1.5
+OWN_SHARE = 0.5  # of the tolerance, at first, for the errors that all the windows add
+EASY_STEPS = 40  # a window that took no more is followed by a longer one
+HALVING_GAIN = 3.0  # in error, for a window to be halved again rather than widened
+LEAST_GAIN = 1.5  # for a remedy to count as having helped
 PASSES = 3
+IN_A_WINDOW = Liberty(may_restart=False, may_march=False, most_weights=0, lost_rounds=2)
 
 
 @dataclasses.dataclass
@@ -35,9 +44,8 @@ class Attempt:
     """The window being worked on, and what has been tried on it."""
 
     window: Window
-    shift: float = 0.0  # of its model, in time
-    first_step: int = 0
-    remedy: str = ""  # the last
+    first_step: int
+    remedy: str = ""  # the last: "shorten" or "widen"
     error: float = math.inf  # before that
     failures: int = 0  # remedies in a row that did not help
 
@@ -48,7 +56,7 @@ class Windowing:
     setup: Setup  # of the whole problem
     anchor: float
     tol: float
-    guides: list[Window]  # an earlier answer, which covers all the time
+    guides: list[Window]  # an earlier answer
     trusts_guides: bool  # as starting points
     length: float  # of the next window
     share: float = OWN_SHARE
@@ -56,21 +64,26 @@ class Windowing:
     attempt: Attempt | None = None
     passes: int = 0
     best: list[Window] | None = None  # of the finished passes
-    has_fallen_short: bool = False  # some window of this pass missed its own tolerance
-    ending: str | None = None  # once it is set, windows are only judged
+    has_fallen_short: bool = False  # some window missed its own tolerance
+    ending: str | None = None  # once it is set, the rest of the time is only judged
 
     def solve(self) -> tuple[list[Window], str]:
         """The windows in the order of their solving, and why that ended."""
         note = self.run.resume(self.run, self)
         while True:
             while self._frontier() and not (self.ending and self.best):
-                if not self.ending:
-                    note(True)
-                self._advance()
-            if self._frontier() is None:
-                error = pooled(self.done).worst
-                if self.best is None or error < pooled(self.best).worst:
-                    self.best = self.done
+                try:
+                    if not self.ending:
+                        note(True)
+                    self._advance()
+                except KeyboardInterrupt:
+                    if self.ending == "interrupted":
+                        raise
+                    self.ending = "interrupted"
+            if not self._frontier() and (
+                self.best is None or _error(self.done) < _error(self.best)
+            ):
+                self.best = self.done
             assert self.best is not None
             self.passes += 1
             if pooled(self.best).meets(self.tol):
@@ -78,7 +91,7 @@ class Windowing:
             if self.ending or self.has_fallen_short or self.passes == PASSES:
                 return self.best, self.ending or "stalled"
             # Errors grew on the way, so go over it again with less to begin with.
-            self.share *= min(0.3, 0.3 * self.tol / error)
+            self.share *= 0.4 * min(1.0, self.tol / _error(self.done))
             self.guides, self.trusts_guides, self.done = self.done, True, []
 
     @property
@@ -89,11 +102,11 @@ class Windowing:
     def _frontier(self) -> tuple[float, float, Window | None] | None:
         """Where the next window starts, the end of time that it heads for, and the one before."""
         domain = self.setup.problem.domain
-        for goal in (domain.upper[domain.time], domain.lower[domain.time]):
+        for goal in (float(domain.upper[domain.time]), float(domain.lower[domain.time])):
             side = [w for w in self.done if (w.end - w.start) * (goal - self.anchor) > 0]
             start = side[-1].end if side else self.anchor
             if start != goal:
-                return start, float(goal), (side[-1:] or self.done[:1] or [None])[0]
+                return start, goal, next(iter(side[-1:] or self.done), None)
         return None
 
     def _advance(self) -> None:
@@ -102,100 +115,80 @@ class Windowing:
         assert frontier is not None
         self.ending = self.ending or run.spent
         if self.attempt is None or (self.ending and self.attempt.error > UNRESOLVED):
-            self.attempt = self._opening(*frontier)
+            self.attempt = Attempt(self._opening(*frontier), run.step)
         attempt, before = self.attempt, frontier[2]
         state = self._state(attempt, before)
         if not self.ending:
             solved = sum(window.length for window in self.done) / self._duration
-            liberty = Liberty(may_restart=False, may_march=False, most_weights=0, lost_rounds=2)
             run.backdrop = [*self.done, *self.guides]
-            training = Training(run, state, self._own_tol(), liberty, solved)
-            ending = training.train()
-            state = training.result()
-            if os.environ.get("TRACE"):
-                print(
-                    f"  [{attempt.window.start:.4g},{attempt.window.end:.4g}] P={state.vector.size} R={state.plan.rows} {ending} step {run.step} own {state.estimate.worst:.1e} t={run.log.elapsed:.0f} ({run.log.times['compile_time']:.0f})",
-                    flush=True,
-                )
-            if ending in ("stalled", "diverged", "undetermined"):
-                if self._remedied(attempt, state.estimated(run.random)):
-                    return
-            elif ending != "converged":
+            training = Training(run, state, self._own_tol(attempt), IN_A_WINDOW, solved)
+            ending, state = training.train(), training.result()
+            if ending not in ("converged", "stalled", "diverged", "undetermined"):
                 self.ending = ending
-            self.length = attempt.window.length * self._growth(attempt)
+            elif ending != "converged" and self._remedied(attempt, state.estimated(run.random)):
+                return
+            self.length = attempt.window.length * _growth(run.step - attempt.first_step, attempt)
         window = attempt.window._replace(model=state.model, estimate=self._total(state, before))
         self.done, self.attempt = [*self.done, window], None
 
-    def _opening(self, start: float, goal: float, before: Window | None) -> Attempt:
+    def _opening(self, start: float, goal: float, before: Window | None) -> Window:
+        """It follows the guides' windows if they are many, or are all that is left to go by."""
         direction, left = math.copysign(1, goal - start), abs(goal - start)
         guide = nearest(self.guides, start + direction * 1e-6 * left)
         reach = max(direction * (time - start) for time in guide.span)
-        followed = reach > 1e-6 * left and (self.ending is not None or len(self.guides) > 1)
-        length = reach if followed else left if self.ending else self.length
-        if not followed and length < left:
-            length = left / math.ceil(left / length - 0.25)  # leaves no sliver at the end
+        is_guided = reach > 1e-6 * left
+        if is_guided and (self.ending or len(self.guides) > 1):
+            length = reach
+        else:  # leaves no sliver at the end
+            length = left / (1 if self.ending else max(1, math.ceil(left / self.length - 0.25)))
         end = start + direction * length if length < left * (1 - 1e-6) else goal
-        if followed or self.ending or before is None or (self.trusts_guides and E("GUIDE", 0)):
-            return Attempt(Window(start, end, guide.model), 0.0, self.run.step)
-        shift = (before.end - before.start) * E("SHIFT", 0) * (before.end == start)
-        return Attempt(Window(start, end, before.model), shift, self.run.step)
+        if before is None or self.ending:
+            return Window(start, end, guide.model)
+        # Otherwise the window before, read beyond its end, at least starts right.
+        is_better = is_guided and self.trusts_guides and _width(guide.model) >= _width(before.model)
+        return Window(start, end, guide.model if is_better else before.model)
 
     def _state(self, attempt: Attempt, before: Window | None) -> State:
         start, end, model, _ = attempt.window
-        earlier = before and Earlier.of(before.model)
+        earlier = None if before is None else Earlier.of(before.model)
         problem = window_problem(self.setup, start, end, earlier)
         setup, random = set_up(problem, None, self.setup.dtype), self.run.random
-        if before is None and not (self.trusts_guides or self.ending or attempt.error < UNRESOLVED):
-            model = setup.model(random)
-        else:
-            model = transplanted(setup, model, random, attempt.shift)
+        is_known = before or self.trusts_guides or self.ending or attempt.error < UNRESOLVED
+        model = transplanted(setup, model, random) if is_known else setup.model(random)
         state = State.of(setup, model, plan_of(self.run.stages[-1], setup, model), random)
-        if attempt.remedy == "widen":
+        state = state if is_known else attuned(state, random)
+        if attempt.remedy == "widen" and not self.ending:
             return wider(state, 2 * Automatic().frequency, random)
         return with_rows(state, ROWS_PER_WEIGHT * state.vector.size)
 
-    def _own_tol(self) -> float:
+    def _own_tol(self, attempt: Attempt) -> float:
         """Against the window's own spreads, which after a decay are far below the whole's."""
-        assert self.attempt is not None
-        tol = self.share * self.tol * math.sqrt(self.attempt.window.length / self._duration)
+        tol = self.share * self.tol * math.sqrt(attempt.window.length / self._duration)
         if not self.done:
             return tol
-        whole, last = pooled(self.done).spreads, self.done[-1].estimate
-        assert last is not None
-        ratio = min(whole[name] / spread for name, spread in last.spreads.items())
+        whole, last = pooled(self.done).spreads, pooled(self.done[-1:]).spreads
+        ratio = min(whole[name] / spread for name, spread in last.items())
         return tol * float(np.clip(ratio, 1, max(1, 1e-3 / self.tol)))
 
     def _remedied(self, attempt: Attempt, state: State) -> bool:
-        """Shorten the window or widen its network; False if neither helps any more."""
+        """Shorten the window or widen its network; False if neither is needed or helps any more."""
         assert state.estimate is not None
         (start, end, *_), error = attempt.window, state.estimate.worst
-        if state.estimate.meets(self._own_tol()):
+        if state.estimate.meets(self._own_tol(attempt)):
             return False
-        is_lost, can_halve = not error < UNRESOLVED, abs(end - start) > SHORTEST * self._duration
+        is_lost, can_shorten = not error < UNRESOLVED, abs(end - start) > SHORTEST * self._duration
         gain = attempt.error / error
-        helped = gain > WIDENING_GAIN or not attempt.remedy or (is_lost and can_halve)
+        helped = gain > LEAST_GAIN or not attempt.remedy or (is_lost and can_shorten)
         attempt.failures = 0 if helped else attempt.failures + 1
-        halves = can_halve and (is_lost or attempt.remedy != "halve" or gain > HALVING_GAIN)
-        if attempt.failures >= 2 or not (halves or can_widen(state)):
-            self.has_fallen_short = True
-            self.ending = "stalled" if is_lost else None
+        shortens = can_shorten and (is_lost or attempt.remedy != "shorten" or gain > HALVING_GAIN)
+        if attempt.failures >= 2 or not (shortens or can_widen(state)) or is_at_rounding(state):
+            self.has_fallen_short, self.ending = True, "stalled" if is_lost else None
             return False
-        if not is_lost:
-            attempt.window, attempt.shift = attempt.window._replace(model=state.model), 0.0
-        cut = 4 if is_lost and not self.done else 2
-        attempt.window = attempt.window._replace(end=start + (end - start) / cut if halves else end)
-        attempt.remedy, attempt.error = "halve" if halves else "widen", error
+        if shortens:
+            end = start + (end - start) / (4 if is_lost and not self.done else 2)
+        attempt.window = Window(start, end, attempt.window.model if is_lost else state.model)
+        attempt.remedy, attempt.error = "shorten" if shortens else "widen", error
         return True
-
-    def _growth(self, attempt: Attempt) -> float:
-        steps = self.run.step - attempt.first_step
-        return (
-            2.0
-            if steps <= EASY_STEPS / 2 or attempt.failures
-            else 1.4
-            if steps <= EASY_STEPS
-            else 1.0
-        )
 
     def _total(self, state: State, before: Window | None) -> Estimate:
         if before is not None:
@@ -207,9 +200,19 @@ class Windowing:
             state = State.of(setup, state.model, state.plan, self.run.random)
         estimate = state.estimated(self.run.random).estimate
         assert estimate is not None
-        if os.environ.get("TRACE"):
-            print(
-                f"     total {estimate.worst:.1e} explained {estimate.explained:.2f} {estimate.loose}",
-                flush=True,
-            )
         return estimate
+
+
+def _growth(steps: int, attempt: Attempt) -> float:
+    """Of the next window. Shortening that did not help is undone."""
+    if steps <= EASY_STEPS / 2 or attempt.failures:
+        return 2.0
+    return 1.4 if steps <= EASY_STEPS else 1.0
+
+
+def _error(windows: list[Window]) -> float:
+    return pooled(windows).worst
+
+
+def _width(model: Model) -> int:
+    return width_of(model.branches[0].network)
