@@ -147,7 +147,7 @@ def _solve(options: argparse.Namespace) -> int:
             f"{options.file} has no `problem` to solve. Write problem = pinn.Problem(...) at its "
             "top level, outside any `if __name__ == '__main__'`."
         )
-    settings = {key: names[key] for key in ("tol", "network") if key in names}
+    settings: dict[str, Any] = {key: names[key] for key in ("tol", "network") if key in names}
     for key in ("tol", "max_time", "max_steps", "seed", "checkpoint"):
         if getattr(options, key) is not None:
             settings[key] = getattr(options, key)

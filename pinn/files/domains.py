@@ -50,6 +50,7 @@ def _combination(operator: Any, operands: Sequence[Any], name: Any, subdomain: b
     return Combination(operator, tuple(require(each, Solid) for each in operands), name, subdomain)
 
 
+_DOMAINS: list[type] = [Domain, *Domain.__subclasses__()]  # which are only ways to make one
 _AXIS = attributes("coordinate", "label", "lower", "upper", "owner", time="is_time")
 _POLYTOPE = attributes("axes", "vertices", "facets", "labels", "names", "name", "regions")
 _COMBINATION = attributes("operator", "operands", "name", subdomain="is_subdomain")
@@ -60,9 +61,5 @@ FORMS = [
     Form("sphere", Sphere, attributes("axes", "centre", "radius", "names", "name"), Sphere),
     Form("polytope", Polytope, _POLYTOPE, _polytope),
     Form("combination", Combination, _COMBINATION, _combination),
-    # Box, Mesh and the rest are only ways to make a Domain.
-    *(
-        Form("domain", kind, attributes("axes", "solid"), _domain)
-        for kind in (Domain, *Domain.__subclasses__())
-    ),
+    *(Form("domain", kind, attributes("axes", "solid"), _domain) for kind in _DOMAINS),
 ]

@@ -90,7 +90,7 @@ def _pieces(value: Any) -> Iterator[str | bytes]:
     elif isinstance(value, np.ndarray | jax.Array | np.generic):
         is_key = jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
         yield f"{value.dtype}{value.shape}"
-        yield np.asarray(jax.random.key_data(value) if is_key else value).tobytes()
+        yield np.asarray(jax.random.key_data(jnp.asarray(value)) if is_key else value).tobytes()
     elif isinstance(value, str | int | float | complex | np.dtype | None):
         yield repr(value)
     elif isinstance(value, Operation):

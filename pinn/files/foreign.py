@@ -115,7 +115,7 @@ def _restored(
     return module
 
 
-def _fitted(path: Any, leaf: Any, array: np.ndarray) -> Any:
+def _fitted(path: Any, leaf: Any, array: Any) -> Any:
     own = jax.random.key_data(leaf) if _is_key(leaf) else leaf
     if (own.shape, own.dtype.kind) != (array.shape, array.dtype.kind):
         raise Unmatched(
@@ -158,7 +158,7 @@ def _results(module: Any, batches: Sequence[Sequence[np.ndarray]]) -> list[np.nd
 
 
 @eqx.filter_jit
-def _applied(module: Any, *inputs: jax.Array) -> jax.Array:
+def _applied(module: Any, *inputs: Any) -> jax.Array:
     def flat(*arguments: jax.Array) -> jax.Array:
         return jnp.concatenate([jnp.ravel(part) for part in jax.tree.leaves(module(*arguments))])
 

@@ -122,7 +122,7 @@ def _past(problem: Problem, value: Any, found: Mapping[str, Any]) -> Past | None
     return Past(tuple(problem.domain.coordinates), formula)
 
 
-def _history(name: str, values: Mapping[str, Past | None]) -> History:
+def _history(name: str, values: Mapping[str, Any]) -> History:
     given = {f: past or Absent(f"the history of {f}", RESTATE) for f, past in values.items()}
     return History(name=name, **given)
 

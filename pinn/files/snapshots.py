@@ -180,7 +180,7 @@ def _numbers(array: Any) -> Stored:
     return Stored("numbers", parts)
 
 
-def _array(kind: str, dtype: str, order: tuple[int, ...], array: np.ndarray) -> Any:
+def _array(kind: str, dtype: str, order: tuple[int, ...], array: Any) -> Any:
     array = array.transpose(np.argsort(order).tolist())
     if kind == "key":
         return jax.random.wrap_key_data(array, impl=dtype)
