@@ -59,7 +59,7 @@ class Windowing:
     guides: list[Window]  # an earlier answer
     trusts_guides: bool  # as starting points
     length: float  # of the next window
-    share: float = OWN_SHARE
+    tightening: float = 1.0  # of the guides' errors, when they are a pass that missed
     done: list[Window] = dataclasses.field(default_factory=list)
     attempt: Attempt | None = None
     passes: int = 0
@@ -91,7 +91,7 @@ class Windowing:
             if self.ending or self.has_fallen_short or self.passes == PASSES:
                 return self.best, self.ending or "stalled"
             # Errors grew on the way, so go over it again with less to begin with.
-            self.share *= 0.4 * min(1.0, self.tol / _error(self.done))
+            self.tightening = 0.2 * min(1.0, self.tol / _error(self.done))
             self.guides, self.trusts_guides, self.done = self.done, True, []
 
     @property
@@ -162,12 +162,16 @@ class Windowing:
         return with_rows(state, ROWS_PER_WEIGHT * state.vector.size)
 
     def _own_tol(self, attempt: Attempt) -> float:
-        """Against the window's own spreads, which after a decay are far below the whole's."""
-        tol = self.share * self.tol * math.sqrt(attempt.window.length / self._duration)
+        window = attempt.window
+        if last := nearest(self.guides, (window.start + window.end) / 2).estimate:
+            # The error must fall by one factor all along, also where it is still tiny.
+            return min(self.tightening * last.worst, OWN_SHARE * self.tol)
+        tol = OWN_SHARE * self.tol * math.sqrt(window.length / self._duration)
         if not self.done:
             return tol
-        whole, last = pooled(self.done).spreads, pooled(self.done[-1:]).spreads
-        ratio = min(whole[name] / spread for name, spread in last.items())
+        # A window is judged against its own spreads, which after a decay are far below the whole's.
+        whole, latest = pooled(self.done).spreads, pooled(self.done[-1:]).spreads
+        ratio = min(whole[name] / spread for name, spread in latest.items())
         return tol * float(np.clip(ratio, 1, max(1, 1e-3 / self.tol)))
 
     def _remedied(self, attempt: Attempt, state: State) -> bool:
