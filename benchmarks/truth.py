@@ -47,8 +47,10 @@ def errors(solution, coordinates, exact):
         if name in solution.parameters:
             rows[name] = np.linalg.norm(gap), np.linalg.norm(values), np.linalg.norm(values)
             continue
+        kept = np.isfinite(values).reshape(len(values), -1).all(axis=1)  # in the field's subdomain
+        values, gap, own = values[kept], gap[kept], {n: c[kept] for n, c in coordinates.items()}
         if "added" in solution.undetermined.get(name, ""):
-            values, gap = (_less_free_part(solution, name, coordinates, a) for a in (values, gap))
+            values, gap = (_less_free_part(solution, name, own, a) for a in (values, gap))
         parts = (gap, values, values - values.mean(axis=0))
         rows[name] = tuple(np.linalg.norm(part) / np.sqrt(len(gap)) for part in parts)
     return rows

@@ -13,6 +13,7 @@ from .errors import ProblemError
 from .geometry import Domain
 from .geometry.domains import SLACK
 from .lowering import Layout, Scope, Selection, blame
+from .lowering.placement import common_domain, touched
 from .lowering.scope import Names, call
 from .lowering.sites import require_inside
 from .model import Model
@@ -35,7 +36,7 @@ def fields_at(problem: Problem, model: Model, given: Mapping[str, Any]) -> dict[
         if not fields:
             require_coordinates(problem.domain, given, min(problem.axes.values(), key=len))
         points, shape = gather_points(problem, given, fields)
-    values = outputs_at(model, points)
+    values = np.where(problem.absent(points), np.nan, outputs_at(model, points))
     values, columns = values.reshape(*shape, values.shape[1]), problem.columns
     chosen = (field for field in problem.fields if field.name in fields)
     return {f.name: np.asarray(f.value(values[..., columns[f.name]])) for f in chosen}
@@ -59,14 +60,15 @@ def integrate(
     problem: Problem, model: Model, fn: Any, where: Where, given: Mapping[str, Any]
 ) -> Any:
     """Over every coordinate that is not given, once for each value of those that are."""
-    domain = problem.domain
     with blame("integrate"):
         quantity = Quantity.of(problem, model, fn)
+        domain, where = _extent(problem, quantity, where)
         if where is None and quantity.needs_normal:
             raise ProblemError(
                 "only a boundary has a normal. Name the part, as in integrate(fn, 'x_min')."
             )
-        selection = None if where is None else Selection(problem, where, _periodic(problem))
+        view = problem.confined(domain)
+        selection = None if where is None else Selection(view, where, _periodic(problem))
         require_coordinates(domain, given, quantity.axes & set(domain.ranges))
         places, shape = gather_points(problem, given, quantity.fields)
         fixed = sorted(_axes(domain, given) | set(domain.ranges))
@@ -100,6 +102,16 @@ def integrate(
         cuts = (whole.section({axis: place[axis] for axis in fixed}) for place in places)
         pieces = [totals(p[None], *cut.quadrature()) for p, cut in zip(places, cuts, strict=True)]
     return quantity.arrange([np.concatenate(each) for each in zip(*pieces, strict=True)], shape)
+
+
+def _extent(problem: Problem, quantity: "Quantity", where: Any) -> tuple[Domain, Where]:
+    """The subdomain that `where` names, or else that of the fields, and the parts of its walls."""
+    whole = problem.domain
+    is_named = isinstance(where, str) and where not in whole.parts and where in whole.subdomains
+    if isinstance(where, Domain) or is_named:
+        return problem.piece(where), None
+    domain = common_domain(problem, quantity.fields)
+    return domain, touched(problem, where, domain)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -157,7 +169,8 @@ class Quantity:
             found = parameters | self.model.parameters
             require_inside(self.problem, self.expression, points, normals, found)
         program = functools.partial(_values, Layout.of(self.problem), self.expression, parameters)
-        return _in_chunks(program, self.model, points, normals)
+        blanks = np.where(self.problem.absent(points), np.nan, 0)
+        return _in_chunks(program, self.model, points, normals, blanks)
 
     def arrange(self, values: list[np.ndarray], shape: tuple[int, ...]) -> Any:
         """In the points' shape, and in a dict if the function gave one."""
@@ -305,15 +318,18 @@ def _values(
     arrays: list[Any],
     points: Any,
     normals: Any,
+    blanks: Any,
 ) -> list[jax.Array]:
     model = skeleton.join(arrays)
     parameters = known | model.parameters
 
-    def at(point: jax.Array, normal: jax.Array) -> list[jax.Array]:
+    def at(point: jax.Array, normal: jax.Array, blank: jax.Array) -> list[jax.Array]:
         jet = expression.jet(model.jet, point, normal, parameters)
+        if expression.is_local:  # a field is NaN outside its subdomain
+            jet = jax.tree.map(lambda part: part + blank, jet)
         return layout.apply(expression, point, normal, parameters, jet)
 
     if expression.count * CHUNK <= SITES:
-        return jax.vmap(at)(points, normals)
+        return jax.vmap(at)(points, normals, blanks)
     size = 2 ** (SITES // expression.count // 2).bit_length()  # a power of two divides the chunk
-    return jax.lax.map(lambda pair: at(*pair), (points, normals), batch_size=size)
+    return jax.lax.map(lambda each: at(*each), (points, normals, blanks), batch_size=size)

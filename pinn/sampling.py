@@ -53,7 +53,7 @@ class Evidence(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Sampler:
-    """interior: points for the equations.
+    """interior: points for the equations, in each subdomain.
     boundary: points for each region that has conditions.
     every: steps between redraws; None never redraws, and "auto" suits the optimiser.
     """
@@ -109,7 +109,16 @@ def check_sampler(sampler: Any) -> None:
 @functools.partial(
     jax.tree_util.register_dataclass,
     data_fields=["regions", "densities", "horizon"],
-    meta_fields=["sampler", "dimension", "widths", "active", "blocks", "counts", "totals"],
+    meta_fields=[
+        "sampler",
+        "dimension",
+        "leading",
+        "widths",
+        "active",
+        "blocks",
+        "counts",
+        "totals",
+    ],
 )
 @dataclasses.dataclass(frozen=True)
 class Plan:
@@ -119,6 +128,7 @@ class Plan:
     densities: tuple[Density | None, ...]  # None where every batch holds the whole region
     sampler: Sampler
     dimension: int
+    leading: int  # groups of equations, one per subdomain, each with as many points
     widths: tuple[int, ...]  # rows per point
     active: tuple[tuple[bool, ...], ...]
     blocks: int
@@ -133,11 +143,13 @@ class Plan:
         """About `rows` equation rows in all, unless the sampler says, in blocks of `block_rows`."""
         regions = tuple(group.region for group in groups)
         widths = tuple(len(group.rows) for group in groups)
-        per_block = max(16, min(block_rows // widths[0], sampler.interior or rows // widths[0]))
-        interior = sampler.interior or per_block * math.ceil(rows / widths[0] / per_block)
+        leading = sum(group.kind == groups[0].kind for group in groups)
+        width = sum(widths[:leading])
+        per_block = max(16, min(block_rows // width, sampler.interior or rows // width))
+        interior = sampler.interior or per_block * math.ceil(rows / width / per_block)
 
         def total(group: Group) -> int:
-            if group.kind in ("interior", "penalty"):
+            if group.kind in (groups[0].kind, "penalty"):
                 return interior
             region = group.region
             share = min(max(region.pieces, 2) / 16, 0.5)
@@ -154,7 +166,9 @@ class Plan:
             None if region.count else Density.fit(*nothing, np.array(active[g]), depths[g], 1.0)
             for g, region in enumerate(regions)
         )
-        return cls(regions, densities, sampler, dimension, widths, active, blocks, counts, totals)
+        return cls(
+            regions, densities, sampler, dimension, leading, widths, active, blocks, counts, totals
+        )
 
     @property
     def rows(self) -> int:
@@ -162,7 +176,7 @@ class Plan:
 
     @property
     def equation_rows(self) -> int:
-        return self.totals[0] * self.widths[0]
+        return self.totals[0] * sum(self.widths[: self.leading])
 
     def resized(self, blocks: int) -> "Plan":
         """Another number of points, in blocks of the same shape."""
@@ -173,7 +187,7 @@ class Plan:
         return dataclasses.replace(self, blocks=blocks, totals=totals)
 
     def with_equation_rows(self, rows: float) -> "Plan":
-        return self.resized(math.ceil(rows / (self.counts[0] * self.widths[0])))
+        return self.resized(math.ceil(rows / (self.counts[0] * sum(self.widths[: self.leading]))))
 
     def adapted(self, *evidence: "Evidence") -> "Plan":
         """Drawing more points where each piece of evidence, given an equal say, has its mass."""

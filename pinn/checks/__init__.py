@@ -9,6 +9,7 @@ from .corners import check_corners
 from .excess import check_excess
 from .finite import check_finite, first_bad_point
 from .laws import check_laws
+from .materials import check_materials
 from .reach import check_sites, nonlocal_error
 from .shortage import check_shortage
 from .smoothness import check_smoothness
@@ -29,6 +30,7 @@ def check_problem(setup: Setup) -> None:
     with np.errstate(all="ignore"):  # made-up fields may overflow, or leave a logarithm's domain
         check_sites(setup, setup.problem.values)
         check_usage(setup)
+        check_materials(setup)
         check_excess(setup)
         check_shortage(setup)
         check_laws(setup)

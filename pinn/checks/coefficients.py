@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..errors import ProblemError
-from ..lowering import Layout
+from ..lowering import Group, Layout
 from ..lowering.scope import flat_residual
 from ..notation.expression import Expression
 from ..precision import precision
@@ -25,31 +25,36 @@ JUMP = 1e-4  # of the operand's size
 
 
 def check_coefficients(setup: Setup) -> None:
-    written = dict.fromkeys(setup.probe.groups[0].differentiated)
+    for group in setup.probe.groups[: len(setup.system.equations)]:
+        _check_group(setup, group)
+
+
+def _check_group(setup: Setup, group: Group) -> None:
+    written = dict.fromkeys(group.differentiated)
     suspects = [each for each in written if nodes_can_jump(each[1], STEPS)][:MOST_OPERANDS]
     if not suspects:
         return
     domain, reached = setup.problem.domain, _reached(setup)
     for term, operand, axis in suspects:
-        for point in _jumps(setup, operand, axis, *reached):
+        for point in _jumps(setup, group, operand, axis, *reached):
             if not _is_joined(setup, operand, axis, point[axis]):
                 label = domain.labels[axis]
                 raise ProblemError(
                     f"{term}: it takes a derivative along {label} of an expression that jumps at "
                     f"{domain.describe(point)}. The derivative misses the jump, so a wrong answer "
-                    "would have no residual. Use the flux form: add a field q for what is "
-                    f"differentiated, as in q - k * d(u, {label}) and d(q, {label}). Or smooth the "
-                    "jump with jnp.tanh."
+                    "would have no residual. Give each material a Field(name, where=...), and "
+                    "join them with Interface. Or use the flux form: add a field q for what is "
+                    f"differentiated, as in q - k * d(u, {label}) and d(q, {label})."
                 )
 
 
 def _jumps(
-    setup: Setup, operand: Expression, axis: int, low: np.ndarray, high: np.ndarray
+    setup: Setup, group: Group, operand: Expression, axis: int, low: np.ndarray, high: np.ndarray
 ) -> list[np.ndarray]:
     """Where an operand jumps, for made-up fields that rise from `low` to `high`."""
     problem, scales = setup.problem, setup.scales
-    starts, ends = lines(problem.domain, [axis] * LINES)
-    group = dataclasses.replace(setup.probe.groups[0], expression=operand)
+    starts, ends = lines(group.domain, [axis] * LINES)
+    group = dataclasses.replace(group, expression=operand)
     # The same at every site, since two sites may be one place.
     pattern = np.random.default_rng(0).uniform(-1, 1, (LINES, 1, *setup.probe.shape(group)[1:]))
     jets = np.repeat(pattern * setup.probe.units(group, scales.scale), operand.count, axis=1)
@@ -69,9 +74,7 @@ def _jumps(
     )
     # A jump in a hole, or on its wall, is not crossed.
     step = 1e-4 * (ends - starts)[0]
-    return list(
-        points[problem.domain.contains(points - step) & problem.domain.contains(points + step)]
-    )
+    return list(points[group.domain.contains(points - step) & group.domain.contains(points + step)])
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1), compiler_options=QUICK_COMPILE)

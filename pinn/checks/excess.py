@@ -21,7 +21,7 @@ def check_excess(setup: Setup) -> None:
     _check_agreement(setup, found, points, normals)
     # An unknown, or a field of fewer coordinates, is rightly found from extra conditions.
     partial = any(len(own) < len(domain.axes) for own in problem.axes.values())
-    if problem.unknowns or problem.laws or partial:
+    if problem.unknowns or problem.laws or partial or setup.system.is_divided:
         return
     boundary = [condition for condition in found if condition.kind == "boundary"]
     if len(boundary) > 1:

@@ -37,17 +37,17 @@ def check_shortage(setup: Setup) -> None:
     if (
         any(group.kind in ("data", "penalty") for group in groups)
         or any(isinstance(source, Physical) for source in sources)
-        or not groups[0].expression.orders
-        or not groups[0].expression.is_local
+        or not all(g.expression.orders and g.expression.is_local for g in setup.system.equations)
     ):
         return
-    for message in _shortages(setup):
+    for message in (m for e in range(len(setup.system.equations)) for m in _shortages(setup, e)):
         if all(s is None or isinstance(s, Architecture) or fused_form(s) for s in sources):
             raise ProblemError(message)
         return warn(f"{message} If the network has the conditions built in, all is well.")
 
 
-def _shortages(setup: Setup) -> Iterator[str]:
+def _shortages(setup: Setup, e: int) -> Iterator[str]:
+    """Of the equations in group `e`."""
     problem, domain, groups = setup.problem, setup.problem.domain, setup.system.groups
     enters = [
         np.any([(np.nan_to_num(r.by_jet) != 0).any(axis=(0, 2, 3)) for r in responses], axis=0)
@@ -56,23 +56,23 @@ def _shortages(setup: Setup) -> Iterator[str]:
     rows = [
         _Row(outputs | ~outputs.any(), _sides(setup, g))
         for g, group in enumerate(groups)
-        if group.kind in ("boundary", "section")
+        if group.kind in ("boundary", "interface", "section")
         for outputs in enters[g]
     ]
     fields = [field.name for field in problem.fields for _ in range(field.size)]
-    for equations, outputs in _systems(setup):
-        equations = equations & enters[0].any(axis=1)
+    for equations, outputs in _systems(setup, e):
+        equations = equations & enters[e].any(axis=1)
         if equations.sum() != len(outputs):
             continue
         own = [row for row in rows if row.outputs[outputs].any()]
         bare = np.array([not any(row.outputs[output] for row in own) for output in outputs])
-        terms = ", ".join(dict.fromkeys(np.array(groups[0].rows)[equations]))
+        terms = ", ".join(dict.fromkeys(np.array(groups[e].rows)[equations]))
         axes = [] if domain.time is None or _is_sideways(own, outputs) else [domain.time]
         for axis in axes + list(domain.space) * bool(bare.any()):
             if any(axis in problem.periodic[fields[output]] for output in outputs):
                 continue
             given = [row for row in own for along, _ in row.sides if along == axis]
-            orders = _short_orders(setup, axis, enters[0], equations, outputs, len(given))
+            orders = _short_orders(setup, e, axis, enters[e], equations, outputs, len(given))
             if orders is None:
                 continue
             label = domain.labels[axis]
@@ -96,9 +96,9 @@ def _shortages(setup: Setup) -> Iterator[str]:
                 )
 
 
-def _systems(setup: Setup) -> list[tuple[np.ndarray, np.ndarray]]:
+def _systems(setup: Setup, e: int) -> list[tuple[np.ndarray, np.ndarray]]:
     """The rows of the equations and the outputs, for each set of coupled fields."""
-    group, columns = setup.system.groups[0], setup.problem.columns
+    group, columns = setup.system.groups[e], setup.problem.columns
     used = {name: {r.field for r in reads(nodes)} for name, nodes in nodes_by_term(group).items()}
     systems: list[set[str]] = []
     for fields in filter(None, used.values()):
@@ -115,6 +115,8 @@ def _systems(setup: Setup) -> list[tuple[np.ndarray, np.ndarray]]:
 
 def _sides(setup: Setup, g: int) -> set[tuple[int, int]]:
     group, normals = setup.system.groups[g], setup.probe.samples[g][1]
+    if group.kind == "interface":  # it faces both ways
+        return {(a, sign) for a in np.flatnonzero(normals.any(axis=0)).tolist() for sign in (-1, 1)}
     if group.kind == "boundary":
         return {(a, int(np.sign(normals[i, a]))) for i, a in np.argwhere(normals).tolist()}
     return {(axis, 0) for axis in group.region.fixed}
@@ -129,6 +131,7 @@ def _is_sideways(rows: list[_Row], outputs: np.ndarray) -> bool:
 
 def _short_orders(
     setup: Setup,
+    e: int,
     axis: int,
     enters: np.ndarray,
     equations: np.ndarray,
@@ -136,7 +139,7 @@ def _short_orders(
     given: int,
 ) -> np.ndarray | None:
     """The order of each output along an axis, if their sum is surely more than `given`."""
-    slopes = _slopes(setup, axis)[:, equations][..., outputs]
+    slopes = _slopes(setup, e, axis)[:, equations][..., outputs]
     # A coefficient that vanishes or blows up, as at the centre of a sphere, acts as a condition.
     least = 1e-9 * np.abs(slopes).max(axis=0)
     firm = (slopes > least).all(axis=0) | (slopes < -least).all(axis=0)
@@ -150,14 +153,15 @@ def _short_orders(
     return matched if rank(leading) >= np.count_nonzero(matched) else None
 
 
-def _slopes(setup: Setup, axis: int) -> np.ndarray:
+def _slopes(setup: Setup, e: int, axis: int) -> np.ndarray:
     """[point, row, degree, output] of the equations for one jet, out to both ends of the axis."""
-    domain, group, scales = setup.problem.domain, setup.system.groups[0], setup.scales
-    points, tags = (array.copy() for array in setup.probe.samples[0])
+    group, scales = setup.system.groups[e], setup.scales
+    domain = group.domain
+    points, tags = (array.copy() for array in setup.probe.samples[e])
     points[: POINTS // 4, axis] = np.resize([domain.lower[axis], domain.upper[axis]], POINTS // 4)
-    probe = probe_at(setup.probe, {0: (points, tags)})
+    probe = probe_at(setup.probe, {e: (points, tags)})
     jets = probe.jets(scales.offset + scales.scale / 2, scales.scale / 4)
-    jets[0] = np.broadcast_to(jets[0][0], jets[0].shape)
-    slopes = probe(jets, varied_parameters(setup, 0.3))[0].by_jet[:, :, 0]
+    jets[e] = np.broadcast_to(jets[e][0], jets[e].shape)
+    slopes = probe(jets, varied_parameters(setup, 0.3))[e].by_jet[:, :, 0]
     slopes = slopes * probe.units(group, scales.scale)
     return by_degree(setup.problem, group.expression.orders, slopes, axis)

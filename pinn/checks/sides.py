@@ -118,4 +118,5 @@ def _holds(group: Group, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
         return group.selection.holds(points, normals)
     fixed = group.region.fixed
     is_across = ((normals != 0) == np.isin(range(points.shape[1]), list(fixed))).all(axis=1)
+    is_across &= group.domain.contains(points)
     return is_across & (points[:, list(fixed)] == list(fixed.values())).all(axis=1)

@@ -50,6 +50,8 @@ class Evolution:
         domain = problem.domain
         time, space = _axes(problem)
         system = lower(problem, built_in=problem.axes)
+        if system.is_divided or any(group.kind == "interface" for group in system.groups):
+            raise ProblemError("reference has no method for subdomains. Use pinn.solve.")
         equations, *conditions = system.groups
         for group in system.groups:
             _require_local(group, len(domain.axes))

@@ -22,8 +22,8 @@ AT_ONCE = 2**20  # sites
 def require_inside(
     problem: Problem, expression: Expression, points: Any, tags: Any, parameters: Mapping[str, Any]
 ) -> None:
-    domain = problem.domain
     for field, origins, sites in _located(expression, points, tags, parameters):
+        domain = problem.domain_of(field)
         rounding = 4 * np.finfo(sites.dtype).eps * np.abs(sites)
         gaps = np.maximum(domain.lower - sites, sites - domain.upper) - rounding
         own = np.isin(np.arange(len(domain.axes)), problem.axes[field])
@@ -44,7 +44,7 @@ def require_inside(
 
 
 def _require_in_shape(problem: Problem, field: str, origins: Any, sites: Any) -> None:
-    domain, flat = problem.domain, sites.reshape(-1, sites.shape[-1]).astype(float)
+    domain, flat = problem.domain_of(field), sites.reshape(-1, sites.shape[-1]).astype(float)
     for row in np.flatnonzero(~domain.body.contains(flat) & np.isfinite(flat).all(axis=1))[:1]:
         raise ProblemError(
             f"at the point {domain.describe(origins[row // sites.shape[1]].round(8))} it reads "
