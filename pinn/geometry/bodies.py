@@ -167,11 +167,12 @@ class Body:
         if len(across) > 2:
             return self._scattered(count)
         size, cast = self.upper - self.lower, max(count // 4, 1024) if across else 1
+        most = MOST_LINES if count > 1 else MOST_LINES // 32 ** (2 - len(across)) // 4
         while True:
             lines = np.tile(self.lower, (cast, 1))
             lines[:, across] += low_discrepancy(cast, len(across)) * size[across]
             rows, starts, ends = self.chords(lines)
-            if len(rows) >= count / 16 or 4 * cast > MOST_LINES or not across:
+            if len(rows) >= count / 16 or 4 * cast > most or not across:
                 break
             cast *= 4
         if not len(rows):
