@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 
 import pinn
 from pinn import Ball, Box, Field, ProblemError, Time, d, grad
+from pinn.preparation import set_up
 from tests.test_solution import exact
 
 SQUARE = Box(x=(0, 1), y=(0, 1))
@@ -109,6 +110,19 @@ def test_complex_fields_and_ranges(tmp_path):
     assert_allclose(meshio.read(solution.export(tmp_path / "u.vtu", k=10)).point_data["u.imag"], 1)
     with pytest.raises(ProblemError, match="no axis for the Range k"):
         solution.export(tmp_path / "u.vtu")
+
+
+def test_a_loaded_solution_is_exported_and_drawn_alike(tmp_path):
+    fields = ["u", Field("q", where=Box(x=(0, 0.5)))]
+    problem = pinn.Problem(HOLED, fields, lambda u: u - 1)
+    model = set_up(problem, None, "float64").model(np.random.default_rng(0))
+    solution = pinn.Solution(problem, model, "finished", "", {}, {}, {}, {})
+    solution.save(tmp_path / "u.pinn")
+    both = solution, pinn.load(tmp_path / "u.pinn")
+    first, second = (s.export(tmp_path / "u.vtu", resolution=9).read_bytes() for s in both)
+    assert first == second
+    first, second = (s.plot(tmp_path / "q.png", fields="q", y=0.5).axes[0].lines[0] for s in both)
+    assert_allclose(first.get_ydata(), second.get_ydata(), 0)
 
 
 def test_names_stay_text(plate, tmp_path):

@@ -20,6 +20,7 @@ from .views import Cut
 # By the dimension of space: points inside, on the whole boundary, and with a normal.
 INSIDE, ON_BOUNDARY, ARROWS = {1: 60, 2: 900}, {1: 2, 2: 4000, 3: 40_000}, {1: 2, 2: 48, 3: 60}
 EYES = ((28, -60), (-28, 120))  # elevation and azimuth: from above, and from the far side below
+SIGHT = 200  # points along a line of sight
 ARROW = 0.06  # of the domain's size
 MOST_NAMES, LONGEST_NAME = 18, 40
 UNNAMED = "(no name)"
@@ -60,7 +61,7 @@ def plot_domain(domain: Domain, path: Path) -> Figure:
                 azim=azimuth,
                 computed_zorder=False,
             )
-            _draw_solid(axes, dots, size, to_scale)
+            _draw_solid(axes, domain, dots, size, to_scale)
     else:
         figure = new_figure(path, 8, 2.2 if dimension < 2 else 1.4 + 4.6 * min(shape or 0.8, 1))
         _draw_flat(figure.add_subplot(), domain, dots, size, to_scale)
@@ -122,15 +123,22 @@ def _draw_flat(axes: Any, domain: Domain, dots: Dots, size: np.ndarray, to_scale
         axes.update_datalim((tails + steps).T)
 
 
-def _draw_solid(axes: Any, dots: Dots, size: np.ndarray, to_scale: bool) -> None:
+def _draw_solid(axes: Any, domain: Domain, dots: Dots, size: np.ndarray, to_scale: bool) -> None:
     """Dense, shaded points, of which the nearer hide the farther."""
     up, around = np.radians([axes.elev, axes.azim])
     eye = np.array([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)])
-    facing = dots.normals @ eye
+    eye *= 1 if to_scale else size / size.max()
+    facing = dots.normals @ eye / np.linalg.norm(eye)
     seen = facing > -0.2
     shades = dots.colours[seen] * (0.6 + 0.4 * facing[seen, None])
     axes.scatter(*dots.points[seen].T, s=9, c=shades, lw=0, depthshade=False, rasterized=True)
-    shown = dots.arrows & (facing > 0)
+    shown = np.flatnonzero(dots.arrows & (facing > 0))
+    # An arrow is hidden if the solid lies anywhere between it and the eye.
+    sights = np.tile(domain.middle, (len(shown), SIGHT, 1))
+    reach = np.linspace(0.01, 2, SIGHT)[:, None] * size.max() * eye
+    sights[..., domain.space] = dots.points[shown, None] + reach
+    blocked = domain.contains(sights.reshape(-1, len(domain.axes))).reshape(-1, SIGHT)
+    shown = shown[~blocked.any(axis=1)]
     steps = 1.3 * _steps(dots.normals[shown], size, to_scale)
     axes.quiver(*dots.points[shown].T, *steps.T, color="0.1", linewidth=0.7)
 
@@ -149,7 +157,7 @@ def _frame(axes: Any, domain: Domain, size: np.ndarray, to_scale: bool) -> None:
     elif to_scale:
         axes.set_aspect("equal")
     if len(size) == 3:
-        axes.set_box_aspect(axes.get_box_aspect(), zoom=0.92)
+        axes.set_box_aspect(axes.get_box_aspect(), zoom=0.84)
 
 
 def _legend(figure: Figure, entries: dict[str, Any]) -> None:
