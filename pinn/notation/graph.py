@@ -223,6 +223,8 @@ class Graph(Store):
             return self.add(node._replace(inputs=(moving[0],)))
         if operation.name == "custom_vjp_call":
             raise ProblemError(NO_FORWARD_MODE)
+        if (fixed := self._vectors.fixed_tangent(node, tangents)) is not None:
+            return fixed
 
         def tangent(*values: Any) -> Any:
             def result(*varied: Any) -> Any:

@@ -5,10 +5,12 @@ thousands. There the product rule is used instead, which leaves the gradient and
 """
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import jax.numpy as jnp
+import numpy as np
 
+from .expression import JOINS, Constant, Node
 from .jaxprs import Operation
 from .store import Store
 
@@ -36,6 +38,20 @@ class Vectors:
         entries = apply(lambda vector: [vector[..., i] for i in range(count)], node)
         parts = map(self.derivative, entries, self.space)
         return apply(lambda first, *rest: sum(rest, first), *parts)[0]
+
+    def fixed_tangent(self, node: Node, tangents: Sequence[int | None]) -> int | None:
+        """That of a vector coordinate is a constant, which saves tracing a stack for each axis."""
+        if getattr(node.source, "name", "") not in JOINS or len(node.shape) != 1:
+            return None
+        nodes, pieces = self.store.nodes, []
+        for i, tangent in zip(node.inputs, tangents, strict=True):
+            if tangent is None:
+                pieces.append(np.zeros(nodes[i].shape or 1, node.dtype))
+            elif isinstance(source := nodes[tangent].source, Constant):
+                pieces.append(np.frombuffer(source.data, nodes[tangent].dtype))
+            else:
+                return None
+        return self.store.constant(np.broadcast_to(np.concatenate(pieces), node.shape))
 
     def _by_rule(self, node: int) -> int | None:
         if node in self.potentials:
