@@ -135,16 +135,12 @@ class _Balance:
 
     def conducted(self, output: int, scale: np.ndarray) -> float:
         """The variation that carries the flux of its neighbours; infinite if it has none."""
-        enters = [
-            used
-            & ~used[:, [not order for order in group.expression.orders]].any((1, 2))[:, None, None]
-            if group.kind == "interface"
-            else used
-            for group, used in zip(self.probe.groups, self.enters, strict=True)
-        ]
-        found = dataclasses.replace(self, enters=enters).answers(
-            output, scale, ("interface",), scale
-        )
+        enters = [used.copy() for used in self.enters]
+        for group, used in zip(self.probe.groups, enters, strict=True):
+            if () in group.expression.orders:  # a row with a value in it is no balance of fluxes
+                used[used[:, group.expression.orders.index(())].any(axis=1)] = False
+        fluxes = dataclasses.replace(self, enters=enters)
+        found = fluxes.answers(output, scale, ("interface",), scale)
         return max(found, default=0.0) or np.inf
 
 

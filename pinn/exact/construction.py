@@ -78,19 +78,19 @@ def _formula(problem: Problem, field: Field, terms: Sequence[Dirichlet]) -> Form
     inside = domain.interior().spread(POINTS, len(domain.axes))[0]
     rim, normals = domain.boundary().spread(POINTS, len(domain.axes))
     _require_clear(domain, walls, inside, rim, normals)
-    height = math.prod(surface.level(inside.T) for surface in surfaces).max()
+    height = _product(surfaces, inside.T).max()
 
-    def lift(names: Names) -> jax.Array:
+    def lift(names: Names) -> Any:
         x, clusters = _point(problem, names), _clusters(walls)
         lifts = [_lift(field, cluster, names, x) for cluster in clusters]
         if len(lifts) == 1:
             return lifts[0]
-        gates = [math.prod(s.level(x) for s in _distinct(cluster)) for cluster in clusters]
+        gates = [_product(_distinct(cluster), x) for cluster in clusters]
         weights = [math.prod(g for g in gates if g is not own) for own in gates]
         return sum(w * each for w, each in zip(weights, lifts, strict=True)) / sum(weights)
 
     def gate(names: Names) -> jax.Array:
-        return math.prod(s.level(_point(problem, names)) for s in surfaces)[None] / height
+        return _product(surfaces, _point(problem, names))[None] / height
 
     scope = Scope(problem)
     expression = scope.expression(scope.add(lift), scope.add(gate))
@@ -102,6 +102,10 @@ def _formula(problem: Problem, field: Field, terms: Sequence[Dirichlet]) -> Form
     points = [np.concatenate([wall.points for wall in own]) for own in by_term]
     _require_met(domain, formula, givens, points, np.abs(lift_at(formula, inside)).max())
     return formula
+
+
+def _product(surfaces: Sequence[Surface], x: Any) -> Any:
+    return math.prod(surface.level(x) for surface in surfaces)
 
 
 def _value(field: Field, value: Any, names: Names) -> jax.Array:

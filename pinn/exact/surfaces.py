@@ -1,7 +1,6 @@
 """The planes, spheres and cylinders on which a piece of boundary lies, from points and normals."""
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,7 @@ class Plane:
         axes = np.flatnonzero(self.slope)
         return int(axes[0]) if len(axes) == 1 else None
 
-    def level(self, x: Sequence[Any]) -> Any:
+    def level(self, x: Any) -> Any:
         """Smooth, zero on the surface and positive inside. `x` has an entry per axis."""
         return sum((x[a] - self.point[a]) * self.slope[a] for a in np.flatnonzero(self.slope))
 
@@ -38,7 +37,7 @@ class Sphere:
     radius: float  # negative for a hole
     axis = None
 
-    def level(self, x: Sequence[Any]) -> Any:
+    def level(self, x: Any) -> Any:
         square = sum(((x[a] - self.centre[a]) / self.radius) ** 2 for a in self.axes)
         return 1 - square if self.radius > 0 else 1 - 1 / square
 
