@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import pinn
 from pinn import Box, Field, ProblemError, Time, Unknown, at, d, nn
+from pinn.estimate import Moves
 from pinn.files.solutions import FORMS
 from pinn.preparation import set_up
 
@@ -149,6 +150,21 @@ def test_shapes_keep_their_parts(again):
     assert_array_equal(*(s.problem.domain.contains(points) for s in (loaded, solution)))
 
 
+def test_a_mesh_needs_its_file_no_more_and_exports_as_before(again, tmp_path):
+    corners = ["0 0 0", "1 0 0", "0 1 0", "0 0 1"]
+    faces = ("021", "013", "032", "123")
+    loops = ("".join(f"vertex {corners[int(i)]}\n" for i in face) for face in faces)
+    facets = "".join(f"facet normal 0 0 0\nouter loop\n{v}endloop\nendfacet\n" for v in loops)
+    (stl := tmp_path / "corner.stl").write_text(f"solid wall\n{facets}endsolid wall\n")
+    solution = untrained(nn.MLP(3, 1), pinn.Mesh(stl))
+    stl.unlink()
+    loaded = again(solution)
+    assert_allclose(loaded.integrate(lambda x: 1.0), 1 / 6, 1e-3)
+    for each, name in ((solution, "a.csv"), (loaded, "b.csv")):
+        each.export(tmp_path / name)
+    assert (tmp_path / "a.csv").read_text() == (tmp_path / "b.csv").read_text()
+
+
 def test_subdomains_and_exact_conditions_are_kept(again):
     rod, left = Box(x=(0, 1)), Box(x=(0, 0.4))
     fields = [Field("u", where=left), Field("v", where=rod - left)]
@@ -260,8 +276,11 @@ def test_a_fresh_process_evaluates_and_plots(tmp_path, inferred):
 
 def test_no_class_has_a_field_that_its_form_forgets():
     """A new field would be lost in silence. Add it to the `Form` and the manual, then here."""
-    counts = {f.tag: len(dataclasses.fields(f.kind)) for f in FORMS if is_ours(f.kind)}
+    kinds = {form.tag: form.kind for form in FORMS} | {"solution": pinn.Solution, "moves": Moves}
+    counts = {tag: len(dataclasses.fields(kind)) for tag, kind in kinds.items() if is_ours(kind)}
     assert counts == {
+        "solution": 12,
+        "moves": 4,
         "formula": 3,
         "function": 3,
         "dense": 2,

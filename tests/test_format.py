@@ -1,0 +1,87 @@
+"""Every version must open these files of format 1. They are never written again.
+
+They hold every tag. `expected.json` has what the solutions gave before they were saved.
+"""
+
+import json
+from pathlib import Path
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import pinn
+from pinn import at, d
+
+FOLDER = Path(__file__).parent / "format1"
+TIMES = np.array([0.1, 0.9, 1.7])
+
+
+class Bump(eqx.Module):
+    weight: jax.Array
+
+    def __call__(self, point):
+        return jnp.exp(-((self.weight @ point) ** 2))
+
+
+def of_inferred(solution):
+    """Solved: u' = -k u, with k and u(0) inferred from noisy data."""
+    return {
+        "u": solution(t=TIMES)["u"],
+        "k": solution.parameters["k"],
+        "standard error": solution.standard_errors["k"],
+        "correlation": solution.correlations["k", "a"],
+        "estimate": solution.error_estimate,
+        "loss": solution.history["loss"],
+        "error map": solution._error_map(TIMES[:, None]),
+        "band": solution._band_map(TIMES[:, None]),
+    }
+
+
+def of_assorted(solution):
+    """Untrained: each kind of network, field, parameter and shape."""
+    place = {"x": np.array([0.6, 0.9]), "y": np.array([0.1, 0.4]), "r": 2.0}
+
+    def mixed(u, x, smooth, table, law, c, z):
+        return d(smooth(x) * table(x) * law(u), x) * c + z.imag
+
+    return solution(**place) | {
+        "mixed": solution.evaluate(mixed, **place),
+        "trainable": pinn.flatten(solution.network)[0],
+        "inside": solution.problem.domain.contains([[0.75, 0.25, 2], [0.1, 0.9, 2], [0.9, 0.1, 2]]),
+    }
+
+
+def of_windows(solution):
+    """Untrained, in single precision: two time windows, periodic in x, with a history."""
+    points = np.column_stack([[0.3] * 3, TIMES])
+    return {
+        "u": solution(x=1.3, t=TIMES)["u"],
+        "delayed": solution.evaluate(lambda u, t: at(u, t=t - 1), x=0.3, t=TIMES),
+        "error map": solution._error_map(points),
+    }
+
+
+READINGS = {"inferred": of_inferred, "assorted": of_assorted, "windows": of_windows}
+
+
+@pytest.mark.parametrize("name", READINGS)
+def test_a_file_of_format_1_gives_what_it_gave(name):
+    solution = pinn.load(FOLDER / f"{name}.pinn", like=Bump(jnp.zeros((1, 3))))
+    expected = json.loads((FOLDER / "expected.json").read_text())[name]
+    found, tolerance = READINGS[name](solution), 1e-4 if name == "windows" else 1e-7
+    assert found.keys() == expected.keys()
+    for key, (real, imaginary) in expected.items():
+        assert_allclose(
+            found[key], np.add(real, np.multiply(imaginary, 1j)), tolerance, err_msg=key
+        )
+
+
+def test_the_solved_file_is_still_right():
+    solution = pinn.load(FOLDER / "inferred.pinn")
+    assert solution.converged
+    assert abs(solution.parameters["k"] - 1.5) < 3 * solution.standard_errors["k"] < 0.1
+    assert_allclose(solution(t=TIMES)["u"], np.exp(-1.5 * TIMES), atol=0.02)
