@@ -112,6 +112,9 @@ def test_the_gallery_passes(path):
     if path.stem == "quenched_rod":
         with pytest.warns(ProblemWarning, match=r"Initial\(T\) and Dirichlet\(T\).*300 and 400"):
             check(problem)
+    elif path.stem == "cavity_400":
+        with pytest.warns(ProblemWarning, match="disagree at the corner"):
+            check(problem)
     else:
         assert check(problem)
 

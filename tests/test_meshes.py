@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import skfem
 import trimesh
+from skfem.io.meshio import to_meshio
 from support import assert_close
 
 from pinn import Ball, Mesh, ProblemError
@@ -40,7 +41,9 @@ def test_a_surface_in_any_winding_encloses_its_volume(tmp_path, kind):
     nodes, _, weights = domain.interior().quadrature()
     assert_close(weights @ nodes[:, 0] ** 2, areas @ (points**3 * normals)[:, 0] / 3, 1e-4)
     x, y, z = domain.interior().spread(1000, 3)[0].T
-    assert (np.hypot(np.hypot(x, y) - 2, z) < 0.8).all() and domain.contains(points[::97]).all()
+    sag = 2 * (1 - np.cos(np.pi / 12))  # of the chords around the ring
+    assert (np.hypot(np.hypot(x, y) - 2, z) < 0.8 + sag).all()
+    assert domain.contains(points[::97]).all()
 
 
 def test_lines_through_edges_and_vertices_are_counted_once(tmp_path):
@@ -74,7 +77,7 @@ def gmsh(folder, kind, binary=False):
     names = {"triangle": ("Tri", "line"), "quad": ("Quad", "line"), "tetra": ("Tet", "triangle")}
     maker, side = (names | {"hexahedron": ("Hex", "quad")})[kind]
     mesh = getattr(skfem, f"Mesh{maker}")().refined(1)
-    size, cells = mesh.dim(), skfem.io.to_meshio(mesh).cells[0].data
+    size, cells = mesh.dim(), to_meshio(mesh).cells[0].data
     inlet = mesh.facets[:, mesh.facets_satisfying(lambda p: p[0] == 0)].T
     tags = [np.full(len(inlet), 1), 1 + (mesh.p[0, cells].mean(axis=1) > 0.5)]
     meshio.Mesh(

@@ -14,7 +14,7 @@ from .solids import Primitive, Solid, Sphere
 
 STEP = 1e-10  # of the solid's size: how far to either side of a face a point is tried
 TRIALS, MOST_TRIALS = 2**10, 2**19
-PROBES = {1: 2048, 2: 48}  # along a line across a large cell, by the dimension of the face
+PROBES = {1: 2048, 2: 160}  # along a line across a large cell, by the dimension of the face
 HALVINGS, MOST_MARKS = 30, 256
 MOST_NODES = 2**20
 
