@@ -7,12 +7,14 @@ Across an interface, a field takes what it lacks of these from its neighbour.
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .levels import constant_roots, fitted_levels, inherited_levels
+from .notation.expression import LAPLACIAN
 from .probe import Probe
 
 NEGLIGIBLE = 1e-9  # given values this small beside the forcing are rounding, as sin(π) is
@@ -129,9 +131,25 @@ class _Balance:
 
     def driven(self, output: int, scale: np.ndarray, by_flux: bool) -> list[float]:
         """If a flux drives the problem, it must pass through every material, however poor."""
-        own = self.answers(output, scale, ("interior", "boundary", "section"), scale)
+        own = self.answers(output, scale, ("interior",), scale)
+        if not (any(own) and self._is_multiplier(output)):
+            own += self.answers(output, scale, ("boundary", "section"), scale)
         beside = sorted(self.answers(output, scale, ("interface",), scale))
         return [answer for answer in own + (beside[-1:] if by_flux else beside) if answer > 0]
+
+    def _is_multiplier(self, output: int) -> bool:
+        """Whether a row of the equations constrains the others and leaves this output out, which
+        itself enters only by first derivatives. Its size, like a pressure's, is then set inside.
+        """
+        return any(
+            not enters[:, :, output].any(axis=1).all()
+            and all(len(order) == 1 and order != LAPLACIAN for order in own)
+            for group, enters in zip(self.probe.groups, self.enters, strict=True)
+            if group.kind == "interior"
+            if (
+                own := list(itertools.compress(group.expression.orders, enters[..., output].any(0)))
+            )
+        )
 
     def conducted(self, output: int, scale: np.ndarray) -> float:
         """The variation that carries the flux of its neighbours; infinite if it has none."""

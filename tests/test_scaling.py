@@ -9,7 +9,7 @@ from pinn import d
 from pinn.preparation import set_up
 from pinn.sampling import Adaptive
 from pinn.state import State, plan_for
-from problems import poiseuille, rod
+from problems import cylinder_flow, poiseuille, rod
 
 
 def reacting(length=1.0, time=1.0, size=1.0, offset=0.0, other=1.0, factor=1.0, **options):
@@ -80,3 +80,9 @@ def test_scales_are_near_the_true_variation():
     # A pressure given only as a constant takes its scale from the viscous term: 1.2 Pa in all.
     scales = set_up(poiseuille.problem, None, "float64").scales
     assert scales.offset[2] == 101325 and 0.03 < scales.scale[2] < 10
+
+
+def test_an_open_outlet_does_not_set_the_size_of_the_pressure():
+    scales = set_up(cylinder_flow.problem, None, "float64").scales
+    dynamic = cylinder_flow.MEAN_SPEED**2
+    assert dynamic / 5 < scales.scale[2] < 5 * dynamic

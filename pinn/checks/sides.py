@@ -46,7 +46,7 @@ def opposite_points(domain: Domain) -> tuple[np.ndarray, np.ndarray]:
     points = placed(domain, unit)
     if domain.is_box:
         return points, normals
-    space, on_wall = list(domain.space), np.tile(axes != domain.time, 2)
+    space, on_wall = np.array(domain.space), np.tile(axes != domain.time, 2)
     for rows, region in ((on_wall, domain.boundary()), (~on_wall, domain.interior())):
         if rows.any() and region.pieces:
             found = region.spread(rows.sum(), len(domain.axes))

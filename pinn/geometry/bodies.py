@@ -196,7 +196,8 @@ class Body:
                 free -= set(ball.axes)
         volume = np.prod((self.upper - self.lower)[list(free)])
         volume *= np.prod([b.cells(0)[1] * b.radius / len(b.axes) for b in balls])
-        found, tried, batch = [], 0, max(count, 1024)
+        found: list[np.ndarray] = []
+        tried, batch = 0, max(count, 1024)
         while sum(map(len, found)) < count and tried < max(MOST_LINES, count):
             points = random.uniform(self.lower, self.upper, (batch, len(self.lower)))
             for ball in balls:

@@ -85,7 +85,7 @@ class Domain:
 
     def during(self, start: float, end: float) -> "Domain":
         """With another interval of time."""
-        ends = {"lower": float(start), "upper": float(end)}
+        ends: dict[str, Any] = {"lower": float(start), "upper": float(end)}
         axes = [dataclasses.replace(axis, **ends) if axis.is_time else axis for axis in self.axes]
         domain = Domain(axes, self.solid)
         domain._known = self._known
@@ -137,7 +137,7 @@ class Domain:
     def contains(self, points: np.ndarray) -> np.ndarray:
         """For points [n, axis]: whether each is inside or on the boundary, up to rounding."""
         points = np.asarray(points, float)
-        inside = ~self.outside(points).any(axis=1)
+        inside = np.asarray(~self.outside(points).any(axis=1))
         if not self.is_box:
             inside[inside] = self.body.contains(points[inside])
         return inside

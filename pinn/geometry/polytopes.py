@@ -78,7 +78,7 @@ class Polytope(Primitive):
 
     def inside(self, points: np.ndarray) -> np.ndarray:
         own, (lower, upper) = points[:, self.axes], self.extent()
-        inside = ((own >= lower) & (own <= upper)).all(axis=1)
+        inside = np.asarray(((own >= lower) & (own <= upper)).all(axis=1))
         own = own[inside]
         rows, heights = self._view(*range(len(self.axes))).crossings(own)
         inside[inside] = np.bincount(rows[heights > own[rows, -1]], minlength=len(own)) % 2 == 1

@@ -98,7 +98,9 @@ def _rule_on_shape(problem: Problem, term: terms.Integral, skip: set[int]) -> Se
         if not np.isclose(rule[2].sum(), check[2].sum(), rtol=1e-6, atol=0):
             raise ProblemError(CUT)
     count = len(gauss_rule(term.points or POINTS[size])[0]) ** size * (8 if size == 1 else 1)
-    return [a.astype(jax.dtypes.canonicalize_dtype(float)) for a in compressed(*rule, count)]
+    points, normals, weights = rule
+    dtype = jax.dtypes.canonicalize_dtype(float)
+    return [array.astype(dtype) for array in compressed(points, normals, weights, count)]
 
 
 def _require_few(dimensions: int) -> None:
