@@ -12,7 +12,8 @@ HALVINGS = 18  # of an edge, to find where it leaves a set
 SNAP = 2e-5  # of the grid's size: a crossing this near a vertex is that vertex
 # The corners of a line, a square and a cube, in VTK's order.
 SQUARE = [(0, 0), (1, 0), (1, 1), (0, 1)]
-CORNERS = {1: [(0,), (1,)], 2: SQUARE, 3: [(*corner, z) for z in (0, 1) for corner in SQUARE]}
+CUBE = [(*corner, z) for z in (0, 1) for corner in SQUARE]
+CORNERS: dict[int, Sequence] = {1: [(0,), (1,)], 2: SQUARE, 3: CUBE}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -57,7 +57,7 @@ def on_faces(faces: Sequence[Face], count: int) -> tuple[np.ndarray, np.ndarray]
 
 def _samples(domain: Domain, point: np.ndarray, free: list[int]) -> tuple[np.ndarray, np.ndarray]:
     """Points of the boundary near a slice, and their normals within it."""
-    points, normals = on_faces(domain.body.faces, SAMPLES * (4 if len(domain.space) > 2 else 1))
+    points, normals = on_faces(domain.body.faces, SAMPLES * (4 if len(domain.space) == 3 else 1))
     held = [axis for axis in domain.space if axis not in free]
     near = (np.abs(points - point) <= NEAR * (domain.upper - domain.lower))[:, held].all(axis=1)
     length = np.linalg.norm(normals[:, free], axis=1)

@@ -19,7 +19,7 @@ class Grid:
     def __init__(self, problem: Problem, resolution: Any, given: Mapping[str, Any]) -> None:
         self.domain = domain = problem.domain
         self.listed: dict[int, np.ndarray] = {}
-        held = {}
+        held: dict[int, float] = {}
         for name, value in given.items():
             index = domain.index(name)
             if index.ndim or np.ndim(value) == 0:

@@ -59,7 +59,8 @@ class Scene:
 
     def arrays(self, time: float | None = None) -> dict[str, np.ndarray]:
         """Each [point, component]. Vectors and tensors of the plane are given three dimensions."""
-        points, arrays = self._points.copy(), {}
+        points = self._points.copy()
+        arrays: dict[str, np.ndarray] = {}
         if time is not None:
             points[:, self._domain.time] = time
         found = self._contents(points)
