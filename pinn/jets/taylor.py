@@ -83,7 +83,7 @@ def fused_jet(
             return jax.nn.one_hot(np.array(space), len(point), dtype=point.dtype)
         return np.eye(1, len(point), axis, dtype=point.dtype)[0]
 
-    seeds = {order: seed(*order) for order in kept if len(order) == 1 and order != LAPLACIAN}
+    seeds: dict[Order, Any] = {o: seed(*o) for o in kept if len(o) == 1 and o != LAPLACIAN}
     parts = function(Taylor({(): point, **seeds}, kept, tuple(space))).parts
     # All rows at once, whose transpose is one concatenation and not a padding for each.
     split = functools.cache(lambda order: jnp.unstack(parts[order]))
