@@ -16,7 +16,8 @@ from .files.checkpoints import Checkpoint
 from .haste import hasty_start
 from .log import Log
 from .model import Model
-from .optimizers import GaussNewton, stages_of
+from .optimizers import GaussNewton, SSBroyden, stages_of
+from .optimizers.broyden import check_weights
 from .optimizers.tangent import check_size
 from .precision import dtype_name, precision
 from .preparation import Setup, set_up
@@ -88,6 +89,8 @@ def solve(
         for stage in stages:
             if isinstance(stage.optimizer, GaussNewton):
                 check_size(state.vector.size)
+            elif isinstance(stage.optimizer, SSBroyden):
+                check_weights(state.vector.size)
         check_finite(setup, state.survey.sample.batch, state.survey.residuals)
 
         def solution(run: Run, fields: dict[str, Any], state: State, *verdict: str) -> Solution:

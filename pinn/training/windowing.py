@@ -31,7 +31,6 @@ from .splitting import EARLIER, Earlier, window_problem
 from .window import Window, nearest, pooled
 
 SHORTEST = 2.0**-10  # of the interval
-OWN_SHARE = 0.5  # of the tolerance, at first, for the errors that all the windows add
 EASY_STEPS = 40  # a window that took no more is followed by a longer one
 HALVING_GAIN = 3.0  # in error, for a window to be halved again rather than widened
 LEAST_GAIN = 1.5  # for a remedy to count as having helped
@@ -91,7 +90,7 @@ class Windowing:
             if self.ending or self.has_fallen_short or self.passes == PASSES:
                 return self.best, self.ending or "stalled"
             # Errors grew on the way, so go over it again with less to begin with.
-            self.tightening = 0.2 * min(1.0, self.tol / _error(self.done))
+            self.tightening = min(1.0, self.tol / _error(self.done))
             self.guides, self.trusts_guides, self.done = self.done, True, []
 
     @property
@@ -121,7 +120,7 @@ class Windowing:
         if not self.ending:
             solved = sum(window.length for window in self.done) / self._duration
             run.backdrop = [*self.done, *self.guides]
-            training = Training(run, state, self._own_tol(attempt), IN_A_WINDOW, solved)
+            training = Training(run, state, self._own_tols(attempt.window)[0], IN_A_WINDOW, solved)
             ending, state = training.train(), training.result()
             if ending not in ("converged", "stalled", "diverged", "undetermined"):
                 self.ending = ending
@@ -161,24 +160,25 @@ class Windowing:
             return wider(state, 2 * Automatic().frequency, random)
         return with_rows(state, ROWS_PER_WEIGHT * state.vector.size)
 
-    def _own_tol(self, attempt: Attempt) -> float:
-        window = attempt.window
+    def _own_tols(self, window: Window) -> tuple[float, float]:
+        """For the error that a window adds: what to aim for, and what to accept if it stalls."""
         if last := nearest(self.guides, (window.start + window.end) / 2).estimate:
             # The error must fall by one factor all along, also where it is still tiny.
-            return min(self.tightening * last.worst, OWN_SHARE * self.tol)
-        tol = OWN_SHARE * self.tol * math.sqrt(window.length / self._duration)
-        if not self.done:
-            return tol
-        # A window is judged against its own spreads, which after a decay are far below the whole's.
-        whole, latest = pooled(self.done).spreads, pooled(self.done[-1:]).spreads
-        ratio = min(whole[name] / spread for name, spread in latest.items())
-        return tol * float(np.clip(ratio, 1, max(1, 1e-3 / self.tol)))
+            allowed = min(self.tightening * last.worst, self.tol)
+            return 0.2 * allowed, 0.5 * allowed
+        allowed = self.tol
+        if self.done:
+            # A window is judged against its own spreads, which a decay makes far smaller.
+            whole, latest = pooled(self.done).spreads, pooled(self.done[-1:]).spreads
+            ratio = min(whole[name] / spread for name, spread in latest.items())
+            allowed *= float(np.clip(ratio, 1, max(1, 1e-3 / self.tol)))
+        return 0.5 * allowed * math.sqrt(window.length / self._duration), 0.7 * allowed
 
     def _remedied(self, attempt: Attempt, state: State) -> bool:
         """Shorten the window or widen its network; False if neither is needed or helps any more."""
         assert state.estimate is not None
         (start, end, *_), error = attempt.window, state.estimate.worst
-        if state.estimate.meets(self._own_tol(attempt)):
+        if error <= self._own_tols(attempt.window)[1] and not state.estimate.loose:
             return False
         is_lost, can_shorten = not error < UNRESOLVED, abs(end - start) > SHORTEST * self._duration
         gain = attempt.error / error
