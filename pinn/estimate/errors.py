@@ -120,7 +120,7 @@ def estimate_error(
     unexplained = _norm((left - bend)[~system.soft]) ** 2
     explained = max(removed / (removed + unexplained), 1e-12) if unexplained else 1.0
     # What the step cannot remove is taken to cause error at the same rate as what it can.
-    step = step / math.sqrt(explained)
+    step = step / math.sqrt(explained) + _lingering(setup, system, left, random)
     directions = np.stack([step, pull, *(system.blind_change() for _ in range(PROBES))])
     free = free_parts(setup)
     means, deviations, sizes = _statistics(setup, evaluator, vector, directions, free)
@@ -182,6 +182,29 @@ def estimate_error(
         pull=max(each.pull for each in measures.values()),
         uncertainty=uncertainty,
     )
+
+
+def _lingering(
+    setup: Setup, system: Linearised, left: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
+    """A change of the weights that stands for initial values too fine for the step to mend.
+
+    Waves keep such a defect for ever and diffusion soon forgets it. Noise in the initial values,
+    as fine as the weights can follow, shows which: it is scaled to the size of the defect.
+    """
+    groups, time = setup.system.groups, setup.problem.domain.time
+    starts = [g.kind == "section" and time in g.region.fixed for g in groups for _ in g.rows]
+    defect = np.where(np.array(starts)[system.rows], left, 0)
+    if not defect.any():
+        return np.zeros(())
+    sizes = np.sqrt(
+        np.bincount(system.rows, defect**2) / np.bincount(system.rows, system.weights**2)
+    )
+    noise = (
+        random.choice([-1.0, 1.0], len(left)) * np.nan_to_num(sizes)[system.rows] * system.weights
+    )
+    change, after = system.step(noise)
+    return change * _norm(defect) / _norm((after - noise)[noise != 0])
 
 
 def _statistics(
