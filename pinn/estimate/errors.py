@@ -116,7 +116,8 @@ def estimate_error(
     # To first order in their weight, this is how far soft rows bend the fit off the equations.
     pull, bend = system.step(left * system.soft) if system.soft.any() else (0 * step, 0 * left)
     # Data keep their noise, and a penalty its value; all else that is left is unexplained.
-    removed = _norm(system.residuals - left) ** 2 + _norm(bend[~system.soft]) ** 2
+    removed = _without_spikes(setup, system, system.residuals - left)
+    removed += _norm(bend[~system.soft]) ** 2
     unexplained = _norm((left - bend)[~system.soft]) ** 2
     explained = max(removed / (removed + unexplained), 1e-12) if unexplained else 1.0
     # What the step cannot remove is taken to cause error at the same rate as what it can.
@@ -182,6 +183,15 @@ def estimate_error(
         pull=max(each.pull for each in measures.values()),
         uncertainty=uncertainty,
     )
+
+
+def _without_spikes(setup: Setup, system: Linearised, residuals: np.ndarray) -> float:
+    """The sum of squares. A spike between the points is easy to remove, and proves nothing."""
+    kinds, groups = ("interior", "boundary", "interface"), setup.system.groups
+    sampled = np.array([g.kind in kinds and not g.region.count for g in groups for _ in g.rows])
+    squares, is_sampled = residuals**2, sampled[system.rows]
+    most = np.quantile(squares[is_sampled], 0.995)
+    return float(np.where(is_sampled, np.minimum(squares, most), squares).sum())
 
 
 def _lingering(

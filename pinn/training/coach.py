@@ -23,6 +23,7 @@ from .remodelling import (
 )
 
 OVERFIT = 3.0  # fresh residual over trained residual
+SETBACK = 2.0  # fresh residual over the best so far
 UNRESOLVED = 0.1  # an error at which the fields have not even the right shape
 # Faster first layers find oscillations; louder starts land in other basins of a nonlinear problem.
 RESTARTS = tuple(
@@ -59,6 +60,7 @@ class Coach:
     residuals: list[float] = dataclasses.field(default_factory=list)  # less the soft rows
     errors: list[float] = dataclasses.field(default_factory=list)
     overfits: int = 0  # rounds in a row
+    setbacks: int = 0  # rounds that left the residual far above its best
     is_below_noise: bool = False
     rescalings: int = 0
     march: March | None = None
@@ -77,11 +79,12 @@ class Coach:
             self.is_below_noise = state.estimate.is_below_noise
         trained = done.loss - (state.loss - state.firm_loss)
         self.overfits = self.overfits + 1 if state.firm_loss > OVERFIT**2 * trained else 0
+        self.setbacks += self.residuals[-1] > SETBACK * min(self.residuals)
 
     def next(self, state: State, may_grow: bool) -> State | None:
         """The state to go on from; None if progress has stalled and nothing is left to try."""
-        if self.overfits >= 2:
-            self.overfits = 0
+        if self.overfits >= 2 or self.setbacks >= 2:
+            self.overfits = self.setbacks = 0
             state = with_rows(state, 1.5 * state.plan.equation_rows)
         if self.march:
             state = self.march.next(state)
