@@ -7,7 +7,6 @@ Across an interface, a field takes what it lacks of these from its neighbour.
 
 import dataclasses
 import functools
-import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -147,7 +146,9 @@ class _Balance:
             for group, enters in zip(self.probe.groups, self.enters, strict=True)
             if group.kind == "interior"
             if (
-                own := list(itertools.compress(group.expression.orders, enters[..., output].any(0)))
+                own := [
+                    group.expression.orders[k] for k in np.flatnonzero(enters[..., output].any(0))
+                ]
             )
         )
 

@@ -37,7 +37,7 @@ class Windows(eqx.Module):
 
         stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *map(equalled, models))
         dtype = stacked.branches[0].inputs.offset.dtype
-        return cls(*jax.device_put((np.asarray(edges, dtype), stacked)), axis)
+        return cls(jax.device_put(np.asarray(edges, dtype)), jax.device_put(stacked), axis)
 
     @property
     def models(self) -> list[Model]:

@@ -123,7 +123,9 @@ def _past(problem: Problem, value: Any, found: Mapping[str, Any]) -> Past | None
 
 
 def _history(name: str, values: Mapping[str, Any]) -> History:
-    given = {f: past or Absent(f"the history of {f}", RESTATE) for f, past in values.items()}
+    given: dict[str, Any] = {
+        f: past or Absent(f"the history of {f}", RESTATE) for f, past in values.items()
+    }
     return History(name=name, **given)
 
 

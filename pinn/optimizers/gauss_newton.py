@@ -117,7 +117,7 @@ class _OnHost:
         return self.evaluator.jacobians(vector, self.blocks)
 
     def step(self, progress: Progress, tangent: Tangent) -> Progress:
-        def pull(rows: np.ndarray) -> np.ndarray:
+        def pull(rows: np.ndarray) -> Any:
             if tangent.pieces:
                 return least_squares.transposed_times(tangent.pieces, rows)
             given = self.evaluator.objective, self.evaluator.skeleton, progress.vector

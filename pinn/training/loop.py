@@ -105,8 +105,8 @@ class Training:
     def _begin(self, index: int) -> Leg:
         run, stage = self.run, self.run.stages[index]
         end = run.step + (stage.steps or math.inf)
-        trainer, coach = stage.optimizer.start(run.random), Coach(run.random, self.liberty, self.tol)
-        return Leg(index, end, trainer, coach, self.state)
+        coach = Coach(run.random, self.liberty, self.tol)
+        return Leg(index, end, stage.optimizer.start(run.random), coach, self.state)
 
     def _following(self, ending: str | None) -> str | None:
         """Goes on to the next stage, if this one is over and there is one."""

@@ -68,7 +68,7 @@ def window_problem(setup: Setup, start: float, end: float, earlier: Earlier | No
     if earlier is not None:
         given = [n for n, term in problem.terms.items() if _time_of(problem, term) is not None]
         conditions = [term for term in conditions if _time_of(problem, term) is None]
-        values = {
+        values: dict[str, Any] = {
             key: functools.partial(_handed_over, problem, field, count)
             for key, (field, count) in _rates(setup).items()
         }

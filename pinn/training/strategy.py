@@ -1,7 +1,7 @@
 """A solve from start to end: all of the domain at once, and in time windows if that stalls."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..errors import ProblemError
 from ..model import Model
@@ -55,7 +55,8 @@ def train(run: Run, state: State, tol: float | None, start: Model | Windows | No
     assert start is not None
     guides = windows_of(start, lower, upper)
     windows, ending = Windowing(run, setup, anchor, tol, guides, not is_lost, length).solve()
-    state = State.of(setup, stitched(windows, axis), state.plan, run.random)
+    network: Any = stitched(windows, axis)  # which a state takes as it does a model
+    state = State.of(setup, network, state.plan, run.random)
     split = Outcome(dataclasses.replace(state, estimate=pooled(windows)), ending, "", (*windows,))
     best = split if whole is None or _error(split) < _error(whole) or is_lost else whole
     run.log.conclude(_error(best))
