@@ -43,7 +43,7 @@ def measure(name, seed):
 def remark(found, expected):
     if np.size(found) > 1:
         return f"off by {np.abs(np.subtract(found, expected)).max():.2g} at most"
-    return f"{float(found):.7g} for {float(expected):.7g}"
+    return f"{float(found):.7g} for {float(expected):.7g}" if expected else f"{float(found):.1e}"
 
 
 def row(name, runs):

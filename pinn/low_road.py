@@ -7,15 +7,14 @@ import jax
 import numpy as np
 
 from .batch_loss import batch_loss, device_batch
-from .checks import check_finite, check_model, check_problem
-from .diagnosis import check_gradients
+from .checks import check_finite
 from .errors import require_count
 from .precision import dtype_name, precision
 from .preparation import set_up
 from .problem import Problem
 from .sampling import QuasiRandom, Sampler, check_sampler
 from .state import State, gradient_plan
-from .training.starts import fitted_to_guesses
+from .training.starts import check_start, fitted_to_guesses
 from .weights import Weights
 
 
@@ -39,9 +38,7 @@ def loss(
     with precision(dtype):
         setup = set_up(problem, network, dtype)
         model = setup.model(random)
-        check_problem(setup)
-        check_gradients(setup, model)
-        check_model(setup, model)
+        check_start(setup, model)
         plan = gradient_plan(setup, sampler or QuasiRandom(), model)
         state = State.of(setup, fitted_to_guesses(setup, model, random), plan, random)
         check_finite(setup, state.survey.sample.batch, state.survey.residuals)

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from .cache import cached_compilation
-from .checks import check_finite, check_model, check_problem
+from .checks import check_finite
 from .devices import Devices, memory_advice
-from .diagnosis import check_gradients
 from .errors import ConvergenceWarning, ProblemError, require_count, require_positive, warn
 from .files.checkpoints import Checkpoint
 from .haste import hasty_start
@@ -27,7 +26,7 @@ from .solution import Solution
 from .state import State
 from .training.loop import plan_of
 from .training.run import Run
-from .training.starts import continued, fitted_to_guesses
+from .training.starts import check_start, continued, fitted_to_guesses
 from .training.strategy import train
 from .verdict import FLOAT32_REACH, describe, describe_draft, judge, sizes
 from .windows import Windows
@@ -140,9 +139,7 @@ def _checked_start(
         setup, model = continued(problem, start.network.models[0], dtype)
     else:
         setup, model = continued(problem, start.network, dtype)
-    check_problem(setup)
-    check_gradients(setup, model)
-    check_model(setup, model)
+    check_start(setup, model)
     return setup, fitted_to_guesses(setup, model, random) if start is None else model
 
 

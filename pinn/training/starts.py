@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..assembly import inferred
+from ..checks import check_model, check_problem
+from ..diagnosis import check_gradients
 from ..evaluator import Evaluator
 from ..laws import same_form
 from ..model import Model
@@ -18,6 +20,13 @@ from ..state import plan_for
 from ..trainable import pack
 
 GUESS_ROUNDS, GUESS_LOSS = 4, 1e-5
+
+
+def check_start(setup: Setup, model: Model) -> None:
+    """Refuse, or warn of, the mistakes that show before any training."""
+    check_problem(setup)
+    check_gradients(setup, model)
+    check_model(setup, model)
 
 
 def fitted_to_guesses(setup: Setup, model: Model, random: np.random.Generator) -> Model:
