@@ -109,6 +109,7 @@ def judge(state: State, tol: float | None, ending: str, detail: str = "") -> tup
     warn_of_bounds(state)
     if estimate.meets(tol) and not (fault := _hidden_fault(state, tol)):
         return ("misfit", misfit) if misfit else ("converged", figure)
+    ending = "unconverged" if ending == "converged" else ending  # the estimate alone says that
     if misfit and ending == "stalled":
         return "misfit", misfit
     parts = [REASONS.get(ending, ""), detail, figure, misfit or ""]

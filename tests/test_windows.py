@@ -8,10 +8,12 @@ from cases import sagging, solve
 
 import pinn
 from pinn import d
+from pinn.estimate import Estimate
 from pinn.preparation import set_up
+from pinn.training import strategy
 from pinn.training.remodelling import transplanted
 from pinn.training.spectrum import waves_in
-from pinn.training.splitting import anchor_of
+from pinn.training.splitting import Earlier, anchor_of, window_problem
 
 TS = np.linspace(-30, 70, 2001)
 
@@ -91,6 +93,52 @@ def decay(*conditions, equation=lambda u, t: d(u, t) + u, **parameters):
     return pinn.Problem(pinn.Time(t=(0, 2)), ["u"], [equation], conditions, parameters)
 
 
+def warming(*conditions, fields=("u",), start=None):
+    return pinn.Problem(
+        pinn.Box(x=(0, 1)) * pinn.Time(t=(0, 2)),
+        fields,
+        [lambda u, x, t: d(u, t) - d(u, x, x)],
+        [pinn.Initial(**start or {"u": 0.0}), *conditions],
+    )
+
+
+def test_a_field_whose_rate_is_in_a_point_condition_is_handed_over():
+    tank = pinn.Point({"x": 1.0}, lambda q, u, x, t: d(q, t) + d(u, x))
+    fields = ["u", pinn.Field("q", of=["t"])]
+    problem = warming(pinn.Dirichlet(u=0.0), tank, fields=fields, start={"u": 0.0, "q": 1.0})
+    setup = set_up(problem, None, "float64")
+    later = window_problem(setup, 1.0, 2.0, Earlier.of(setup.model(np.random.default_rng(0))))
+    assert set(later.conditions[-1].values) == {"u", "q"}
+
+
+def test_a_quiet_window_does_not_lend_its_made_up_spread_to_the_others():
+    def part(spread, flat):
+        sizes = dict.fromkeys(
+            ["means", "deviations", "output_errors", "scales", "step"], np.zeros(1)
+        )
+        rest = {"outputs": {"u": [0]}, "entry_errors": {}, "pull": 0.0, "uncertainty": None}
+        return Estimate({"u": 0.01}, {"u": spread}, [], flat, 1.0, **sizes, **rest)
+
+    whole = Estimate.pooled([part(30.0, ["u"]), part(1.0, [])], np.array([3.0, 1.0]))
+    assert np.isclose(whole.worst, 0.02)
+    assert Estimate.pooled([part(30.0, ["u"])] * 2, np.ones(2)).spreads["u"] == pytest.approx(30)
+
+
+def test_windows_keep_exact_conditions_and_complex_fields(monkeypatch):
+    monkeypatch.setattr(strategy, "UNSPLIT", strategy.UNSPLIT._replace(lost_rounds=1))
+    problem = pinn.Problem(
+        pinn.Box(x=(0, 1)) * pinn.Time(t=(0, 2)),
+        [pinn.Field("h", complex=True)],
+        [lambda h, x, t: 1j * d(h, t) + d(h, x, x)],
+        [pinn.Initial(h=lambda x: jnp.sin(jnp.pi * x)), pinn.Dirichlet(h=0.0, exact=True)],
+    )
+    solution = solve(problem, tol=1e-2)
+    x, t = np.meshgrid(np.linspace(0, 1, 11), np.linspace(0, 2, 41))
+    error = np.abs(solution(x=x, t=t)["h"] - np.sin(np.pi * x) * np.exp(-1j * np.pi**2 * t))
+    assert solution.converged and solution.stats["windows"] > 1
+    assert error.max() < 2e-2 and error[:, [0, -1]].max() < 1e-12
+
+
 @pytest.mark.parametrize(
     ("problem", "anchor"),
     [
@@ -100,6 +148,8 @@ def decay(*conditions, equation=lambda u, t: d(u, t) + u, **parameters):
         (decay(pinn.Initial(u=1.0), equation=lambda u, t: d(u, t) + pinn.at(u, t=t / 2)), None),
         (decay(pinn.Data(t=[0.0, 1.0], u=[1.0, 0.4])), None),
         (sagging(), None),
+        (warming(pinn.Dirichlet(u=0.0)), 0.0),
+        (warming(pinn.Dirichlet(lambda **names: names["t"] < 1, u=0.0)), None),
     ],
 )
 def test_only_a_problem_with_no_memory_and_one_given_time_is_split(problem, anchor):

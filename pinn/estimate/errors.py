@@ -33,6 +33,7 @@ class Estimate:
     errors: dict[str, float]  # root mean square
     spreads: dict[str, float]  # what an error is measured against
     loose: list[str]  # what can change at next to no cost in residual, so has no bound on its error
+    flat: list[str]  # what has no spread to speak of, and was given one
     explained: float  # the share of the loss that the step removes
     outputs: dict[str, list[int]]  # of each field, those that have no free part
     means: np.ndarray  # by output
@@ -55,14 +56,18 @@ class Estimate:
         first, means = parts[0], shares @ np.array([part.means for part in parts])
         between = rms([part.means - means for part in parts])
         errors = {name: float(rms([part.errors[name] for part in parts])) for name in first.errors}
-        spreads = {
-            name: float(np.hypot(rms([part.spreads[name] for part in parts]), _norm(between[i])))
-            for name, i in first.outputs.items()
-        }
+        spreads, flat = {}, []
+        for name, i in first.outputs.items():
+            # The spread given to a quiet part says nothing of the others.
+            own = [part.spreads[name] * (name not in part.flat) for part in parts]
+            flat += [name] * (not any(own))
+            own = own if any(own) else [part.spreads[name] for part in parts]
+            spreads[name] = float(np.hypot(rms(own), _norm(between[i])))
         whole = dataclasses.replace(
             first,
             errors=errors,
             spreads=spreads,
+            flat=flat,
             loose=sorted({name for part in parts for name in part.loose}),
             means=means,
             deviations=np.hypot(rms([part.deviations for part in parts]), between),
@@ -144,9 +149,9 @@ def estimate_error(
             np.nan_to_num(_norm([*moves[:2], missed, rounding * _norm(size)]), nan=np.inf)
         )
         unresolved = spread < min(3 * error, NEARLY_CONSTANT * scale)
-        if (unresolved and is_solved) or spread < 1e-12 * scale:
+        if is_flat := (unresolved and is_solved) or spread < 1e-12 * scale:
             spread = CONSTANT_SPREAD * scale
-        return _Measure(error, spread, float(moves[1]) / spread, blind / greatest_gain)
+        return _Measure(error, spread, float(moves[1]) / spread, blind / greatest_gain, is_flat)
 
     measures, entry_errors = {}, {}
     for name, columns in setup.problem.columns.items():
@@ -169,6 +174,7 @@ def estimate_error(
         errors={name: each.error for name, each in measures.items()},
         spreads={name: each.spread for name, each in measures.items()},
         loose=[name for name, each in measures.items() if each.slack > 1 or name in sliding],
+        flat=[name for name, each in measures.items() if each.is_flat],
         explained=explained,
         outputs={
             name: [output for output in columns.ravel().tolist() if output not in free]
@@ -242,6 +248,7 @@ class _Measure(NamedTuple):
     spread: float
     pull: float  # relative
     slack: float  # over 1 if changes that the step cannot see move it freely
+    is_flat: bool = False
 
 
 def _greatest_gain(setup: Setup, system: Linearised) -> float:
@@ -260,7 +267,7 @@ def _greatest_gain(setup: Setup, system: Linearised) -> float:
 
 def _worst(entries: list[_Measure]) -> _Measure:
     """An array's entries may differ in size, so its error is the worst of their relative ones."""
-    errors, spreads, pulls, slacks = np.transpose(entries)
+    errors, spreads, pulls, slacks, _ = np.transpose(entries)
     spread = _norm(spreads)
     return _Measure(float(np.max(errors / spreads)) * spread, spread, max(pulls), max(slacks))
 

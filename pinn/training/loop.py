@@ -21,6 +21,7 @@ RETREATS = 5
 REFUTING = 10  # an estimate this much worse than the best has the best looked at again
 # An estimate has its own error, so aim below tol, but settle for it after this many rounds.
 AIM, PATIENCE = 0.5, 6
+DOUBTFUL = 0.1  # of tol
 
 
 def plan_of(stage: Stage, setup: Setup, model: Model) -> Plan:
@@ -91,7 +92,7 @@ class Training:
         """The best state, with an estimate unless there is no tolerance."""
         if self.tol is not None and self._candidate is not None:
             with contextlib.suppress(KeyboardInterrupt):
-                self._keep(self._candidate.estimated(self.run.random))
+                self._keep(self._estimated(self._candidate))
         return self._best or self._candidate or self.state
 
     @property
@@ -178,10 +179,19 @@ class Training:
                 self._candidate = state
             return state
         begun = time.perf_counter()
-        self._last = state = state.estimated(self.run.random)
+        self._last = state = self._estimated(state)
         self._estimating, self._last_step = time.perf_counter() - begun, self.run.step
         self._keep(state)
         return state
+
+    def _estimated(self, state: State) -> State:
+        """Of many estimates, the one that ends a solve may be low by chance. So it is repeated."""
+        state, random = state.estimated(self.run.random), self.run.random
+        assert state.estimate is not None and self.tol is not None
+        if not (state.estimate.meets(self.tol) and state.estimate.worst > DOUBTFUL * self.tol):
+            return state
+        again = state.moved(state.vector, random).estimated(random)
+        return again if _error(again, state) > _error(state, state) else state
 
     def _is_due(self, state: State, newton: bool) -> bool:
         """An estimate costs two Gauss–Newton steps, or hundreds of gradient steps."""

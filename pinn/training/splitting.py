@@ -51,7 +51,7 @@ def anchor_of(setup: Setup) -> float | None:
         where = getattr(term, "where", None)
         if isinstance(term, Data | terms.Penalty | terms.History):
             return None
-        if callable(where) and problem.inputs[axis] in inspect.signature(where).parameters:
+        if callable(where) and _may_take(where, problem.inputs[axis]):
             return None
     for expression in (group.expression for group in setup.system.groups):
         if any(expression.nodes[s[axis]].source != Coordinate(axis) for s in expression.sites):
@@ -78,6 +78,11 @@ def window_problem(setup: Setup, start: float, end: float, earlier: Earlier | No
     return Problem(domain, problem.fields, problem.equations, conditions, parameters)
 
 
+def _may_take(function: Any, name: str) -> bool:
+    arguments = inspect.signature(function).parameters.values()
+    return any(each.name == name or each.kind is each.VAR_KEYWORD for each in arguments)
+
+
 def _time_of(problem: Problem, term: terms.Term) -> float | None:
     domain, axis = problem.domain, problem.domain.time
     assert axis is not None
@@ -93,7 +98,7 @@ def _rates(setup: Setup) -> dict[str, tuple[str, int]]:
     return {
         f"{read.field}_{problem.inputs[axis] * count}" if count else read.field: (read.field, count)
         for group in setup.system.groups
-        if group.kind in ("interior", "boundary", "interface")
+        if axis not in group.region.fixed
         for read, *_ in group.expression.nodes
         if isinstance(read, Read)
         for count in range(order_along(read.order, axis, problem.domain.space))

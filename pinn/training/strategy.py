@@ -53,12 +53,13 @@ def train(run: Run, state: State, tol: float | None, start: Model | Windows | No
     is_lost = whole is not None and not _error(whole) < UNRESOLVED
     length = (upper - lower) / (4 if is_lost else 2)
     assert start is not None
-    guides = windows_of(start, lower, upper)
+    guides = [w._replace(model=setup.pinned(w.model)) for w in windows_of(start, lower, upper)]
     windows, ending = Windowing(run, setup, anchor, tol, guides, not is_lost, length).solve()
     network: Any = stitched(windows, axis)  # which a state takes as it does a model
     state = State.of(setup, network, state.plan, run.random)
     split = Outcome(dataclasses.replace(state, estimate=pooled(windows)), ending, "", (*windows,))
-    best = split if whole is None or _error(split) < _error(whole) or is_lost else whole
+    is_better = ending == "converged" or is_lost
+    best = split if whole is None or is_better or _error(split) < _error(whole) else whole
     run.log.conclude(_error(best))
     return best._replace(ending=ending)
 

@@ -13,7 +13,7 @@ from ..estimate import Estimate
 from ..laws import arrays_of
 from ..model import Model
 from ..nn.architectures import Automatic, width_of
-from ..preparation import Setup, set_up
+from ..preparation import Setup
 from ..state import State
 from .coach import UNRESOLVED, Liberty
 from .loop import Training, plan_of
@@ -151,7 +151,7 @@ class Windowing:
         start, end, model, _ = attempt.window
         earlier = None if before is None else Earlier.of(before.model)
         problem = window_problem(self.setup, start, end, earlier)
-        setup, random = set_up(problem, None, self.setup.dtype), self.run.random
+        setup, random = Setup.of(problem, self.setup.blueprints, self.setup.dtype), self.run.random
         is_known = before or self.trusts_guides or self.ending or attempt.error < UNRESOLVED
         model = transplanted(setup, model, random) if is_known else setup.model(random)
         state = State.of(setup, model, plan_of(self.run.stages[-1], setup, model), random)
