@@ -19,6 +19,7 @@ CHOICES = {
     "`FourierFeatures(16, 3)`": {"network": pinn.nn.FourierFeatures(16, 3)},
     "`PirateNet(12, 1)`": {"network": pinn.nn.PirateNet(12, 1)},
     "`LBFGS()`": {"optimizer": pinn.LBFGS()},
+    "`SSBroyden()`": {"optimizer": pinn.SSBroyden()},
     "`optax.adam(1e-3)`": {"optimizer": optax.adam(1e-3)},
 }
 

@@ -13,7 +13,7 @@ from .freedom import free_parts, zero_is_a_solution
 from .inference import error_bars, misfit_verdict, noise_by_term, warn_of_bounds
 from .problem import Problem
 from .state import State
-from .training.window import Window, WindowMoves, stitched
+from .training.stitching import Window, WindowMoves, stitched
 from .windows import Windows
 
 FLOAT32_REACH = 1e-5

@@ -9,7 +9,7 @@ from ..geometry import Domain
 from ..model import Model
 from ..precision import cast
 from ..trainable import pack
-from ..training.window import WindowMoves
+from ..training.stitching import WindowMoves
 from .codec import Form, Stored, require
 
 

@@ -11,7 +11,7 @@ from ..devices import Devices
 from ..log import Log
 from ..optimizers import Stage
 from ..state import State
-from .window import Window
+from .stitching import Window
 
 
 @dataclasses.dataclass

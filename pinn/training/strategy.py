@@ -13,7 +13,7 @@ from .loop import Training
 from .remodelling import attuned, is_at_rounding
 from .run import Run
 from .splitting import anchor_of
-from .window import Window, pooled, stitched, windows_of
+from .stitching import Window, pooled, stitched, windows_of
 from .windowing import Windowing
 
 # Past this size, halving the time gains more for its cost than widening does.

@@ -28,7 +28,7 @@ from .remodelling import (
 )
 from .run import Run
 from .splitting import EARLIER, Earlier, window_problem
-from .window import Window, nearest, pooled
+from .stitching import Window, nearest, pooled
 
 SHORTEST = 2.0**-10  # of the interval
 EASY_STEPS = 40  # a window that took no more is followed by a longer one

@@ -1,0 +1,92 @@
+"""What an estimate finds, and how those of the parts of a domain add up."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .uncertainty import Uncertainty
+
+TRUSTED_SHARE = 0.25  # of the residual, that the step must remove to be taken at its word
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimate:
+    """The dicts have an entry for each field and unknown, in its own units."""
+
+    errors: dict[str, float]  # root mean square
+    spreads: dict[str, float]  # what an error is measured against
+    loose: list[str]  # what can change at next to no cost in residual, so has no bound on its error
+    flat: list[str]  # what has no spread to speak of, and was given one
+    explained: float  # the share of the loss that the step removes
+    outputs: dict[str, list[int]]  # of each field, those that have no free part
+    means: np.ndarray  # by output
+    deviations: np.ndarray
+    output_errors: np.ndarray
+    scales: np.ndarray  # as assumed, but lowered for a flat output that matters sooner
+    entry_errors: dict[str, np.ndarray]  # of the unknowns
+    step: np.ndarray
+    pull: float  # the worst relative error that comes of soft rows pulling at the equations
+    uncertainty: Uncertainty | None  # from noise in data
+
+    @classmethod
+    def pooled(cls, parts: Sequence["Estimate"], sizes: np.ndarray) -> "Estimate":
+        """Over a domain that is cut into parts of these sizes. Its `step` means nothing."""
+        shares = sizes / sizes.sum()
+
+        def rms(values: Sequence[Any]) -> Any:
+            return np.sqrt(np.tensordot(shares, np.square(values), 1))
+
+        first, means = parts[0], shares @ np.array([part.means for part in parts])
+        between = rms([part.means - means for part in parts])
+        errors = {name: float(rms([part.errors[name] for part in parts])) for name in first.errors}
+        spreads, flat = {}, []
+        for name, i in first.outputs.items():
+            # The spread given to a quiet part says nothing of the others.
+            own = [part.spreads[name] * (name not in part.flat) for part in parts]
+            flat += [name] * (not any(own))
+            own = own if any(own) else [part.spreads[name] for part in parts]
+            spreads[name] = float(np.hypot(rms(own), np.linalg.norm(between[i])))
+        whole = dataclasses.replace(
+            first,
+            errors=errors,
+            spreads=spreads,
+            flat=flat,
+            loose=sorted({name for part in parts for name in part.loose}),
+            means=means,
+            deviations=np.hypot(rms([part.deviations for part in parts]), between),
+            output_errors=rms([part.output_errors for part in parts]),
+        )
+        # A part weighs in how far the whole is trusted as it does in the whole's error.
+        says = np.nan_to_num(shares * [part.against(whole) ** 2 for part in parts]) + 1e-300
+        explained = np.average([part.explained for part in parts], weights=says / says.max())
+        return dataclasses.replace(whole, explained=float(explained))
+
+    @property
+    def relative(self) -> dict[str, float]:
+        return {name: error / self.spreads[name] for name, error in self.errors.items()}
+
+    @property
+    def worst(self) -> float:
+        return self.against(self)
+
+    def against(self, other: "Estimate") -> float:
+        """The worst error over the spreads that another estimate found, to compare the two."""
+        return max(error / other.spreads[name] for name, error in self.errors.items())
+
+    @property
+    def is_bent(self) -> bool:
+        """Whether most of the error is the soft rows' doing."""
+        return self.pull > 0.7 * self.worst
+
+    @property
+    def is_below_noise(self) -> bool:
+        """Whether noise in the data, and not numerical error, limits every answer."""
+        found = self.uncertainty
+        return found is not None and all(e < found.sizes[n] / 2 for n, e in self.errors.items())
+
+    def meets(self, tol: float) -> bool:
+        """A step that explains little must pass with a margin."""
+        margin = min(1.0, max(0.1, self.explained / TRUSTED_SHARE))
+        return self.worst <= tol * margin and not self.loose
