@@ -7,14 +7,18 @@ from cases import XS, sagging, small_mlp, solve, true_error
 
 import pinn
 from pinn import d
+from pinn.devices import Devices
 from pinn.estimate import linearised
 from pinn.freedom import CONSTANT, FUNCTION_OF_TIME, bare_order, free_parts, free_slopes
+from pinn.optimizers import stages_of
 from pinn.preparation import set_up
 from pinn.sampling import Adaptive, Evidence
 from pinn.scaling import Scales
 from pinn.state import State, plan_for
 from pinn.training import remodelling
+from pinn.training.coach import Liberty
 from pinn.training.loop import Training
+from pinn.training.run import Run
 from problems import kovasznay, potential, standing_wave, taylor_green
 
 LINE = pinn.Box(x=(0, 1))
@@ -105,8 +109,9 @@ def test_an_unstable_start_is_marched_from():
     problem = pinn.Problem(
         pinn.Time(t=(0, 12)), "u", lambda u, t: d(u, t) - u * (1 - u), pinn.Initial(u=0.01)
     )
-    solution, times = solve(problem), 12 * XS
-    assert solution.converged
+    # A user's network is not cut into windows.
+    solution, times = solve(problem, network=pinn.nn.MLP(12)), 12 * XS
+    assert solution.converged and np.isnan(solution.history["error_estimate"][1:]).any()
     assert np.allclose(solution(t=times)["u"], 1 / (1 + 99 * np.exp(-times)), atol=1e-4)
 
 
@@ -158,7 +163,8 @@ def test_an_estimate_that_later_points_refute_is_not_kept():
     units = np.c_[np.zeros(999), 0.37 + 1e-5 * random.normal(size=999)]
     plan = blind.plan.adapted(Evidence([units, None], [np.ones(999), None]))
     seeing = blind.with_plan(plan).moved(blind.vector, random).estimated(random)
-    training = Training(blind, 1e-4, 0, 0, None, random, False, None)
+    run = Run(stages_of(None, None), 0, 0, Devices(), None, random, None)
+    training = Training(run, blind, 1e-4, Liberty(may_restart=False))
     training._keep(blind)
     training._keep(seeing)
     assert training.result().estimate.worst > 1e-2
