@@ -1,9 +1,9 @@
 """The estimate against the true error: `python benchmarks/calibration.py [NAME ...]`.
 
-Every problem is solved for three seeds and three tolerances, and cut short twice for each seed.
-A run over all the problems redraws docs/calibration.png.
+For each seed, every problem is solved for three tolerances, and cut short twice.
 """
 
+import argparse
 import sys
 import warnings
 
@@ -12,18 +12,18 @@ import numpy as np
 import truth
 from workers import run_all, serve
 
-SEEDS, SECONDS = (0, 1, 2), 20
+SECONDS = 20
 RUNS = [(1e-2, None), (1e-4, None), (1e-6, None), (1e-6, 5), (1e-6, 15)]  # tol and max_steps
 
 
-def measure(name):
+def measure(name, seeds):
     import pinn
 
     warnings.simplefilter("ignore")
     case = truth.load(name)
     points = truth.grid(case.problem)
     exact, results = case.reference(**points), []
-    for seed in SEEDS:
+    for seed in range(seeds):
         for tol, steps in RUNS:
             options = truth.settings(case) | {"tol": tol, "max_steps": steps, "max_time": SECONDS}
             solution = pinn.solve(case.problem, seed=seed, **options)
@@ -54,8 +54,12 @@ def draw(runs, path):
 
 if __name__ == "__main__":
     serve(measure)
-    runs = []
-    for results in run_all(__file__, [(name,) for name in sys.argv[1:] or truth.NAMES]):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=truth.NAMES)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--draw", action="store_true", help="redraw docs/calibration.png")
+    options, runs = parser.parse_args(), []
+    for results in run_all(__file__, [(name, options.seeds) for name in options.names]):
         runs += results
         ratios = " ".join(f"{run['estimate'] / run['error']:.2g}" for run in results)
         print(f"{results[0]['name']:20} {ratios}", flush=True)
@@ -69,6 +73,6 @@ if __name__ == "__main__":
     for run, ratio in zip(judged, ratios, strict=True):
         if not 1 / 3 < ratio < 3:
             print(run)
-    if not sys.argv[1:]:
+    if options.draw:
         draw(runs, truth.ROOT / "docs" / "calibration.png")
     sys.exit(int(max(shares) > 3))
