@@ -60,6 +60,29 @@ def free_axes(domain: Domain, part: str) -> list[int]:
     return times + list(domain.ranges) * part.endswith(FOR_EACH)
 
 
+def is_diffusive(setup: Setup) -> bool:
+    """Whether each equation in time has the form of the heat equation, which smooths its start.
+
+    It is of first order in time, and its highest derivative in space is even and of the same field.
+    """
+    probe, scales, domain = setup.probe, setup.scales, setup.problem.domain
+    with np.errstate(all="ignore"):
+        responses = probe(probe.jets(scales.offset, scales.scale), scales.parameters)
+    for group, response in zip(setup.system.equations, responses, strict=False):
+        orders = group.expression.orders
+        in_time = np.array([[order.count(domain.time or 0)] for order in orders])
+        in_space = [
+            [max([0, *(order_along(o, a, domain.space) for a in domain.space)])] for o in orders
+        ]
+        for used in (response.by_jet != 0).any(axis=(0, 2)):  # [order, output], by row
+            rates, bends = (used * in_time).max(axis=0), (used * in_space).max(axis=0)
+            highest, is_mixed = bends.max(), (used * in_time * in_space).any()
+            is_like_heat = rates.max() == 1 and highest > 0 and highest % 2 == 0 and not is_mixed
+            if rates.any() and not (is_like_heat and (bends[rates > 0] == highest).all()):
+                return False
+    return True
+
+
 def zero_is_a_solution(setup: Setup) -> bool:
     probe, nothing = setup.probe, 0 * setup.scales.scale
     with np.errstate(all="ignore"):

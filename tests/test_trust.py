@@ -9,7 +9,14 @@ import pinn
 from pinn import d
 from pinn.devices import Devices
 from pinn.estimate import linearised
-from pinn.freedom import CONSTANT, FUNCTION_OF_TIME, bare_order, free_parts, free_slopes
+from pinn.freedom import (
+    CONSTANT,
+    FUNCTION_OF_TIME,
+    bare_order,
+    free_parts,
+    free_slopes,
+    is_diffusive,
+)
 from pinn.optimizers import stages_of
 from pinn.preparation import set_up
 from pinn.sampling import Adaptive, Evidence
@@ -197,3 +204,20 @@ def test_bare_faces_are_found():
 
     left, right = pinn.Dirichlet("x_min", u=0.0), pinn.Point({"x": 1.0}, lambda u: u)
     assert (order(left), order(left, right), order(pinn.Periodic("x"))) == (2, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("fields", "equation", "expected"),
+    [
+        ("u", lambda u, x, t: d(u, t) + u * d(u, x) - d(u, x, x), True),
+        ("u", lambda u, x, t: d(u, t) + d(u, x, x) + d(u, x, x, x, x), True),
+        ("u", lambda u, x, t: d(u, t) + d(u, x), False),
+        ("u", lambda u, x, t: d(u, t) - d(u, x, x) + d(u, x, x, x), False),
+        ("u", lambda u, x, t: d(u, t) - d(u, x, x, t) + d(u, x), False),
+        ("u", lambda u, x, t: d(u, t, t) - d(u, x, x), False),
+        (["u", "v"], lambda u, v, x, t: [d(u, t) + d(v, x, x), d(v, t) - d(u, x, x)], False),
+    ],
+)
+def test_only_equations_like_the_heat_equation_forget_a_rough_start(fields, equation, expected):
+    problem = pinn.Problem(LINE * pinn.Time(t=(0, 1)), fields, equation, pinn.Initial(u=0.0))
+    assert is_diffusive(set_up(problem, None, "float64")) == expected

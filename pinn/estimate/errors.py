@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..evaluator import Evaluator, Survey
-from ..freedom import bare_order, free_parts, free_slopes
+from ..freedom import bare_order, free_parts, free_slopes, is_diffusive
 from ..preparation import Setup
 from ..scaling import balancing_scale
 from .findings import Estimate
@@ -123,13 +123,13 @@ def _lingering(
 ) -> np.ndarray:
     """A change of the weights that stands for initial values too fine for the step to mend.
 
-    Waves keep such a defect for ever and diffusion soon forgets it. Noise in the initial values,
-    as fine as the weights can follow, shows which: it is scaled to the size of the defect.
+    Diffusion soon forgets such a defect, but waves keep it. Noise in the initial values, as fine
+    as the weights can follow and scaled to the size of the defect, shows what becomes of it.
     """
     groups, time = setup.system.groups, setup.problem.domain.time
     starts = [g.kind == "section" and time in g.region.fixed for g in groups for _ in g.rows]
     defect = np.where(np.array(starts)[system.rows], left, 0)
-    if not defect.any():
+    if not defect.any() or is_diffusive(setup):
         return np.zeros(())
     sizes = np.sqrt(
         np.bincount(system.rows, defect**2) / np.bincount(system.rows, system.weights**2)
