@@ -1,5 +1,5 @@
 """One Gauss–Newton step on 2D Poisson: against its Gram product and factorisation alone, against
-the number of points, and for large networks.
+the number of points, or with `--large`, for large networks.
 
 Steps are timed through `solve`, after a first round, so all its bookkeeping counts.
 """
@@ -51,7 +51,7 @@ def measure(width, points, steps):
 if __name__ == "__main__":
     serve(measure)
     jobs = [(*SIZES[0], 20), (*SIZES[1], 10), *((*size, 3) for size in GROWTH)]
-    jobs += [(*size, 10) for size in LARGE if "--large" in sys.argv]
+    jobs = [(*size, 10) for size in LARGE] if "--large" in sys.argv else jobs
     print(hardware())
     print("| Weights | Rows | Form | Step, s | Its algebra, s | Ratio | Peak MiB | Error (steps) |")
     print("|---" * 8 + "|")
