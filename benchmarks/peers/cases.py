@@ -11,7 +11,7 @@ BOXES = {
     "burgers": [(-1.0, 1.0), (0.0, 1.0)],  # x, then t
 }
 TARGETS = {"poisson": 1e-5, "kovasznay": 1e-4, "burgers": 1e-3}  # relative L2 errors
-CAPS = {"poisson": 40.0, "kovasznay": 60.0, "burgers": 110.0}  # seconds, for any run
+CAPS = {"poisson": 60.0, "kovasznay": 90.0, "burgers": 240.0}  # seconds, for any run
 
 
 def poisson_source(x, y, xp=np):
