@@ -19,11 +19,11 @@ import numpy as np
 import optax
 
 import pinn
+from pinn.base.precision import precision
 from pinn.optimizers import Limit, gradient, stages_of
-from pinn.precision import precision
-from pinn.preparation import set_up
+from pinn.residuals.preparation import set_up
 from pinn.sampling import host_uniforms
-from pinn.state import State, gradient_plan
+from pinn.training.state import State, gradient_plan
 
 WIDTH, DEPTH, TURNS, SECONDS = 64, 4, 5, 0.3
 FEWER = {2: 1, 10: 4, 100: 16}  # points than in two dimensions

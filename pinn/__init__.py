@@ -5,11 +5,10 @@ import os
 import jax
 
 from . import nn
+from .base.trainable import flatten
+from .checks.diagnosis import diagnose
 from .classical import reference
-from .data import Data
-from .diagnosis import diagnose
 from .errors import ConvergenceWarning, ProblemError, ProblemWarning
-from .fields import Field, Unknown
 from .files import load
 from .geometry import Ball, Box, Mesh, Polygon, Range, Time
 from .low_road import loss
@@ -17,12 +16,13 @@ from .nn.wrappers import freeze
 from .notation.elsewhere import at, integral
 from .notation.operators import curl, d, div, dn, function, grad, hessian, laplacian
 from .optimizers import LBFGS, GaussNewton, SSBroyden, Stage
-from .problem import Problem
 from .sampling import Adaptive, QuasiRandom, Uniform
 from .solution import Solution
 from .solver import solve
-from .tables.interpolant import Table
-from .terms import (
+from .statement.data import Data
+from .statement.fields import Field, Unknown
+from .statement.problem import Problem
+from .statement.terms import (
     Boundary,
     Dirichlet,
     Equation,
@@ -36,7 +36,7 @@ from .terms import (
     Periodic,
     Point,
 )
-from .trainable import flatten
+from .tables.interpolant import Table
 
 if "JAX_ENABLE_X64" not in os.environ:
     jax.config.update("jax_enable_x64", True)  # so that users' own constants keep their digits

@@ -6,16 +6,16 @@ from typing import Any
 import jax
 import numpy as np
 
-from .batch_loss import batch_loss, device_batch
+from .base.precision import dtype_name, precision
 from .checks import check_finite
 from .errors import require_count
-from .precision import dtype_name, precision
-from .preparation import set_up
-from .problem import Problem
+from .models.weights import Weights
+from .residuals.batch_loss import batch_loss, device_batch
+from .residuals.preparation import set_up
 from .sampling import QuasiRandom, Sampler, check_sampler
-from .state import State, gradient_plan
+from .statement.problem import Problem
 from .training.starts import check_start, fitted_to_guesses
-from .weights import Weights
+from .training.state import State, gradient_plan
 
 
 def loss(

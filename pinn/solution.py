@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import display, evaluation
-from .assessment import assess
-from .model import Model
-from .problem import Problem
-from .terms import Where
+from .base import display
+from .models.model import Model
+from .results import evaluation, integration
+from .results.assessment import assess
+from .statement.problem import Problem
+from .statement.terms import Where
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -103,7 +104,7 @@ class Solution:
         The rule is composite Gauss–Legendre in up to three dimensions, and quasi-random in more.
         A jump, such as the edge of a predicate, is located only to the spacing of the nodes.
         """
-        return evaluation.integrate(self.problem, self.network, fn, where, coordinates)
+        return integration.integrate(self.problem, self.network, fn, where, coordinates)
 
     def save(self, path: str | os.PathLike[str], /) -> None:
         """Write one file, from which `pinn.load` gives this solution back."""

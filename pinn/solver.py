@@ -7,29 +7,29 @@ from typing import Any
 
 import numpy as np
 
-from .cache import cached_compilation
+from .base.precision import dtype_name, precision
 from .checks import check_finite
-from .devices import Devices, memory_advice
 from .errors import ConvergenceWarning, ProblemError, require_count, require_positive, warn
 from .files.checkpoints import Checkpoint
-from .haste import hasty_start
-from .log import Log
-from .model import Model
+from .machine.cache import cached_compilation
+from .machine.devices import Devices, memory_advice
+from .machine.haste import hasty_start
+from .models.model import Model
+from .models.windows import Windows
 from .optimizers import GaussNewton, SSBroyden, stages_of
 from .optimizers.broyden import check_weights
 from .optimizers.tangent import check_size
-from .precision import dtype_name, precision
-from .preparation import Setup, set_up
-from .problem import Problem
+from .residuals.preparation import Setup, set_up
+from .results.verdict import FLOAT32_REACH, describe, describe_draft, judge, sizes
 from .sampling import Sampler
 from .solution import Solution
-from .state import State
+from .statement.problem import Problem
+from .training.log import Log
 from .training.loop import plan_of
 from .training.run import Run
 from .training.starts import check_start, continued, fitted_to_guesses
+from .training.state import State
 from .training.strategy import train
-from .verdict import FLOAT32_REACH, describe, describe_draft, judge, sizes
-from .windows import Windows
 
 
 def solve(

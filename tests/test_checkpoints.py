@@ -12,8 +12,9 @@ import optax
 import pytest
 
 import pinn
-from pinn import ProblemError, Stage, d, haste, nn
+from pinn import ProblemError, Stage, d, nn
 from pinn.files import checkpoints
+from pinn.machine import haste
 from pinn.nn.architectures import Automatic, width_of
 from pinn.optimizers import SSBroyden
 from pinn.training.coach import Coach

@@ -33,8 +33,8 @@ from pinn import (
     laplacian,
 )
 from pinn.checks import check_finite, check_model, check_problem, check_smoothness, first_bad_point
-from pinn.objective import Points
-from pinn.preparation import set_up
+from pinn.residuals.preparation import set_up
+from pinn.sampling import Points
 
 LINE, SQUARE, SPAN = Box(x=(0, 1)), Box(x=(0, 1), y=(0, 1)), Time(t=(0, 1))
 STRIP = LINE * SPAN

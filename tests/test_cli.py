@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from pinn import Box, cli
+from pinn import Box
+from pinn.cli import commands as cli
 from tests.test_solution import exact
 
 LINE = """

@@ -10,7 +10,7 @@ from pinn import d
 from pinn.checks import check_problem
 from pinn.notation.expression import LAPLACIAN
 from pinn.plots.views import views
-from pinn.preparation import set_up
+from pinn.residuals.preparation import set_up
 
 POINT = np.array([0.3, 0.6])
 

@@ -10,13 +10,14 @@ import pytest
 from support import assert_close, quickly
 
 import pinn
-from pinn import batch_loss, nn
+from pinn import nn
+from pinn.base.trainable import Skeleton
 from pinn.jets import fused_jet, general_jet, of_point, sampled
 from pinn.jets.taylor import concatenate, elementwise
 from pinn.notation.expression import LAPLACIAN
-from pinn.preparation import set_up
+from pinn.residuals import batch_loss
+from pinn.residuals.preparation import set_up
 from pinn.sampling import Plan, host_uniforms
-from pinn.trainable import Skeleton
 
 KEY = jax.random.key(0)
 

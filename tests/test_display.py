@@ -6,8 +6,9 @@ import types
 import pytest
 
 import pinn
-from pinn import Box, display
-from pinn.log import Log
+from pinn import Box
+from pinn.base import display
+from pinn.training.log import Log
 from tests.test_solution import exact
 
 NAME = '<img src="x" onerror="alert(1)"> & $a$'

@@ -9,12 +9,12 @@ from support import assert_close, quickly
 
 import pinn
 from pinn import Ball, Box, Dirichlet, Field, Polygon, Time, laplacian
+from pinn.base.trainable import pack
 from pinn.exact import exact_formulas
 from pinn.jets import general_jet
 from pinn.nn.architectures import Automatic
 from pinn.notation.expression import LAPLACIAN
-from pinn.preparation import set_up
-from pinn.trainable import pack
+from pinn.residuals.preparation import set_up
 from pinn.training.starts import continued
 
 SQUARE, DISC = Box(x=(-1, 1), y=(-1, 1)), Ball(x=0, y=0, radius=1)

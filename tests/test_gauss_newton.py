@@ -7,7 +7,7 @@ import pytest
 from cases import sagging, small_mlp, solve, true_error
 
 import pinn
-from pinn import least_squares
+from pinn.machine import least_squares
 from pinn.optimizers import damping, tangent
 
 AMPLE, TIGHT = tangent.Room(100, 10**6, 10**6, 8), tangent.Room(100, 0, 0, 8)

@@ -8,8 +8,8 @@ from cases import solve
 
 import pinn
 from pinn import d
-from pinn.freedom import free_parts
-from pinn.preparation import set_up
+from pinn.checks.freedom import free_parts
+from pinn.residuals.preparation import set_up
 
 TIMES = np.linspace(0, 4, 40)
 NOISE = 0.03 * np.random.default_rng(0).normal(size=40)

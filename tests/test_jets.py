@@ -14,7 +14,7 @@ from pinn import Field, d, nn
 from pinn.jets import general_jet
 from pinn.nn.architectures import Automatic
 from pinn.notation.expression import LAPLACIAN
-from pinn.preparation import set_up
+from pinn.residuals.preparation import set_up
 
 KEY = jax.random.key(0)
 SLAB = pinn.Box(x=(-1, 2), y=(0, 0.5)) * pinn.Time(t=(1, 3))

@@ -10,7 +10,7 @@ from support import Waves, assert_close, group_of
 import pinn
 from pinn import d
 from pinn.checks import check_problem
-from pinn.preparation import set_up
+from pinn.residuals.preparation import set_up
 from pinn.training.starts import continued
 
 

@@ -8,9 +8,9 @@ from support import Waves, assert_close
 import pinn
 from pinn import Ball, Box, Dirichlet, Equation, Field, Interface, Neumann, Time, d, dn, laplacian
 from pinn.checks import check_problem
-from pinn.freedom import bare_order, free_parts, free_slopes
+from pinn.checks.freedom import bare_order, free_parts, free_slopes
 from pinn.lowering import lower
-from pinn.preparation import set_up
+from pinn.residuals.preparation import set_up
 
 SQUARE, LOW, HIGH = Box(x=(0, 1), y=(0, 1)), Box(y=(0, 0.5)), Box(y=(0.5, 1))
 LINE, LEFT, RIGHT = Box(x=(0, 1)), Box(x=(0, 0.4)), Box(x=(0.4, 1))

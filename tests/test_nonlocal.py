@@ -11,11 +11,11 @@ from support import assert_close, quickly
 import pinn
 from pinn import ProblemError, at, d, integral
 from pinn.checks import check_problem, nonlocal_error
-from pinn.evaluation import evaluate
-from pinn.freedom import free_parts
+from pinn.checks.freedom import free_parts
 from pinn.lowering import Layout, Scope, lower
 from pinn.lowering.scope import call
-from pinn.preparation import set_up
+from pinn.residuals.preparation import set_up
+from pinn.results.evaluation import evaluate
 from pinn.training.march import March
 
 TIME, LINE = pinn.Time(t=(0, 2)), pinn.Box(x=(0, 1))

@@ -8,13 +8,13 @@ from support import Waves, assert_close, group_of, quickly
 
 import pinn
 from pinn import d
+from pinn.checks.freedom import free_parts
 from pinn.estimate.moves import modulo, sample
-from pinn.freedom import free_parts
 from pinn.jets import general_jet
 from pinn.plots.views import views
-from pinn.preparation import set_up
+from pinn.residuals.preparation import set_up
 from pinn.sampling import Uniform, device_uniforms
-from pinn.state import plan_for
+from pinn.training.state import plan_for
 
 DECADES = pinn.Range(1e-8, 1.0, log=True)
 

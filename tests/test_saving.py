@@ -14,7 +14,7 @@ import pinn
 from pinn import Box, Field, ProblemError, Time, Unknown, at, d, nn
 from pinn.estimate import Moves
 from pinn.files.solutions import FORMS
-from pinn.preparation import set_up
+from pinn.residuals.preparation import set_up
 
 KEY = jax.random.key(0)
 SQUARE = Box(x=(0, 1), y=(-1, 2))

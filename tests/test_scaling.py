@@ -6,9 +6,9 @@ import pytest
 
 import pinn
 from pinn import d
-from pinn.preparation import set_up
+from pinn.residuals.preparation import set_up
 from pinn.sampling import Adaptive
-from pinn.state import State, plan_for
+from pinn.training.state import State, plan_for
 from problems import cylinder_flow, poiseuille, rod
 
 

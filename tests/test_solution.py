@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import pinn
 from pinn import Box, Field, ProblemError, Time, d, div, dn, grad, laplacian
-from pinn.preparation import set_up
+from pinn.residuals.preparation import set_up
 from pinn.solution import Solution
 
 

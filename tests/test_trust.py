@@ -7,9 +7,7 @@ from cases import XS, sagging, small_mlp, solve, true_error
 
 import pinn
 from pinn import d
-from pinn.devices import Devices
-from pinn.estimate import linearised
-from pinn.freedom import (
+from pinn.checks.freedom import (
     CONSTANT,
     FUNCTION_OF_TIME,
     bare_order,
@@ -17,15 +15,17 @@ from pinn.freedom import (
     free_slopes,
     is_diffusive,
 )
+from pinn.estimate import linearised
+from pinn.machine.devices import Devices
 from pinn.optimizers import stages_of
-from pinn.preparation import set_up
+from pinn.residuals.preparation import set_up
 from pinn.sampling import Adaptive, Evidence
-from pinn.scaling import Scales
-from pinn.state import State, plan_for
+from pinn.scaling.scales import Scales
 from pinn.training import remodelling
 from pinn.training.coach import Liberty
 from pinn.training.loop import Training
 from pinn.training.run import Run
+from pinn.training.state import State, plan_for
 from problems import kovasznay, potential, standing_wave, taylor_green
 
 LINE = pinn.Box(x=(0, 1))

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..model import Model
-from ..preparation import Setup
+from ..models.model import Model
+from ..residuals.preparation import Setup
 from .coefficients import check_coefficients
 from .corners import check_corners
 from .excess import check_excess

@@ -8,13 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..base.precision import precision
 from ..errors import ProblemError
 from ..lowering import Group, Layout
 from ..lowering.scope import flat_residual
 from ..notation.expression import Expression
-from ..precision import precision
-from ..preparation import Setup
-from ..probe import QUICK_COMPILE
+from ..residuals.preparation import Setup
+from ..scaling.probe import QUICK_COMPILE
 from .jumps import STEPS, find_jumps, lines, magnitudes, nodes_can_jump
 from .sides import conditions, opposite_points
 from .structure import reads

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..errors import warn
 from ..geometry import Domain
-from ..preparation import Setup
+from ..residuals.preparation import Setup
 from .sides import PAIRS, conditions, on_sides, placed, rivals, time_first
 
 MISMATCH = 1e-2  # of the field's scale

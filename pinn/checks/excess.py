@@ -5,7 +5,7 @@ import numpy as np
 from ..errors import ProblemError
 from ..lowering.system import order_along
 from ..notation.expression import LAPLACIAN
-from ..preparation import Setup
+from ..residuals.preparation import Setup
 from .sides import Condition, conditions, opposite_points, rivals
 from .structure import ABSENT, by_degree, matching, nodes_by_term, rank, reads
 

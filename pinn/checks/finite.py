@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import ProblemError
-from ..preparation import Setup
-from ..probe import POINTS
+from ..residuals.preparation import Setup
 from ..sampling import Batch
+from ..scaling.probe import POINTS
 from .structure import probe_at, trials
 
 

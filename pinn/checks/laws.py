@@ -7,14 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..base.precision import precision
 from ..errors import ProblemError
-from ..laws import turned
 from ..lowering import Group, Layout
 from ..lowering.scope import flat_residual
 from ..notation.expression import Expression, Parameter
-from ..precision import precision
-from ..preparation import Setup
-from ..probe import QUICK_COMPILE
+from ..residuals.preparation import Setup
+from ..scaling.probe import QUICK_COMPILE
+from ..statement.laws import turned
 from .jumps import STEPS, find_jumps, magnitudes, nodes_can_jump
 
 LINES = 4

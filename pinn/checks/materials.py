@@ -3,10 +3,10 @@
 import numpy as np
 
 from ..errors import ProblemError, warn
-from ..interfaces import gaps
+from ..lowering.interfaces import gaps
 from ..lowering.placement import fields_here, trial_points
 from ..lowering.system import order_along
-from ..preparation import Setup
+from ..residuals.preparation import Setup
 from .structure import probe_at
 
 EXAMPLE = "Interface(a, b, lambda u1, u2: [u1 - u2, k1 * dn(u1) - k2 * dn(u2)])"

@@ -8,17 +8,17 @@ from typing import Any
 import jax
 import numpy as np
 
+from ..base.precision import cast, precision
+from ..base.trainable import Skeleton
 from ..errors import ProblemError
 from ..lowering import blame, lower
 from ..lowering.sites import require_inside, trial_points
-from ..model import Model
+from ..models.model import Model
 from ..notation.expression import Expression
 from ..notation.jaxprs import refinement
-from ..objective import Objective
-from ..precision import cast, precision
-from ..preparation import Setup
-from ..probe import QUICK_COMPILE
-from ..trainable import Skeleton
+from ..residuals.objective import Objective
+from ..residuals.preparation import Setup
+from ..scaling.probe import QUICK_COMPILE
 
 FINER = 1.5  # times the points of every rule
 TRIALS = 32

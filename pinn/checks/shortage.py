@@ -9,8 +9,8 @@ from ..errors import ProblemError, warn
 from ..nn.architectures import Architecture
 from ..nn.fusion import fused_form
 from ..nn.wrappers import Physical
-from ..preparation import Setup
-from ..probe import POINTS
+from ..residuals.preparation import Setup
+from ..scaling.probe import POINTS
 from .structure import (
     ABSENT,
     by_degree,

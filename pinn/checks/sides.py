@@ -10,8 +10,8 @@ from ..geometry import Domain
 from ..geometry.regions import low_discrepancy
 from ..lowering import Group
 from ..notation.expression import Order
-from ..preparation import Setup
-from ..probe import POINTS
+from ..residuals.preparation import Setup
+from ..scaling.probe import POINTS
 from .jumps import KINKS, nodes_can_jump
 from .structure import probe_at, varied_parameters
 

@@ -9,15 +9,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..base.precision import precision
 from ..errors import ProblemError
-from ..model import Branch, Model
+from ..models.model import Branch, Model
 from ..nn.fusion import fused_form
 from ..nn.layers import GatedNetwork, Perceptron
 from ..notation.expression import LAPLACIAN
 from ..notation.jaxprs import trace
-from ..precision import precision
-from ..preparation import Setup
-from ..probe import QUICK_COMPILE
+from ..residuals.preparation import Setup
+from ..scaling.probe import QUICK_COMPILE
 from .jumps import KINKS, Jump, can_jump, find_jumps, lines, magnitudes
 from .structure import nodes_by_term, reads
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from ..laws import turned
 from ..lowering import Group
 from ..lowering.system import order_along
 from ..notation.expression import Node, Order, Read, ancestors
-from ..preparation import Setup
-from ..probe import Probe, Response
-from ..problem import Problem
+from ..residuals.preparation import Setup
+from ..scaling.probe import Probe, Response
+from ..statement.laws import turned
+from ..statement.problem import Problem
 
 ABSENT = -1  # the order of an output that a row does not depend on
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..errors import ProblemError
 from ..notation.expression import Parameter
-from ..preparation import Setup
+from ..residuals.preparation import Setup
 from .jumps import KINKS, nodes_can_jump
 from .structure import nodes_by_term, reads, trials
 

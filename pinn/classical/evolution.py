@@ -10,9 +10,9 @@ from ..errors import ProblemError
 from ..lowering import Group, lower
 from ..lowering.system import order_along
 from ..notation.expression import Coordinate, Expression
-from ..probe import Probe, Response
-from ..problem import Problem
-from ..scaling import Scales, find_scales
+from ..scaling.probe import Probe, Response
+from ..scaling.scales import Scales, find_scales
+from ..statement.problem import Problem
 
 INSTEAD = "Use pinn.solve for this problem."
 

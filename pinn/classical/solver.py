@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
-from ..data import Data
+from ..base.precision import precision
 from ..errors import ConvergenceWarning, ProblemError, choices, require_positive, warn
 from ..geometry import Domain
 from ..lowering import blame
-from ..precision import precision
-from ..problem import Problem
 from ..solution import Solution
-from ..terms import Penalty
+from ..statement.data import Data
+from ..statement.problem import Problem
+from ..statement.terms import Penalty
 from .evolution import Evolution
 from .refinement import refine
 from .result import Reference

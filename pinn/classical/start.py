@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..base.precision import cast
 from ..errors import ProblemError
 from ..lowering import Group, Layout
 from ..notation.expression import Expression
-from ..precision import cast
-from ..probe import QUICK_COMPILE
+from ..scaling.probe import QUICK_COMPILE
 from ..solution import Solution
 from .evolution import Evolution, derivatives, rank
 

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..evaluator import Evaluator, Survey
-from ..freedom import bare_order, free_parts, free_slopes, is_diffusive
-from ..preparation import Setup
-from ..scaling import balancing_scale
+from ..checks.freedom import bare_order, free_parts, free_slopes, is_diffusive
+from ..residuals.evaluator import Evaluator, Survey
+from ..residuals.preparation import Setup
+from ..scaling.scales import balancing_scale
 from .findings import Estimate
 from .linearised import Linearised
 from .moves import DIRECTIONS, field_moves, modulo, sample, unknown_moves

@@ -7,10 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from .. import least_squares
-from ..evaluator import Evaluator, Survey
-from ..precision import precision
-from ..preparation import Setup
+from ..base.precision import precision
+from ..machine import least_squares
+from ..residuals.evaluator import Evaluator, Survey
+from ..residuals.preparation import Setup
 from ..sampling import Adaptive, Plan, blocks_of
 
 DAMPING = {"float64": 1e-15, "float32": 1e-13}  # of the trace of JᵀJ

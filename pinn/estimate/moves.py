@@ -8,14 +8,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..freedom import FOR_EACH, free_axes, free_parts
+from ..base.precision import precision
+from ..base.trainable import Skeleton, pack
+from ..checks.freedom import FOR_EACH, free_axes, free_parts
 from ..geometry import Domain
 from ..geometry.regions import low_discrepancy, stratified
-from ..haste import hasty
-from ..model import Model
-from ..precision import precision
-from ..preparation import Setup
-from ..trainable import Skeleton, pack
+from ..machine.haste import hasty
+from ..models.model import Model
+from ..residuals.preparation import Setup
 
 POINTS, CHUNK, LEVELS = 8192, 2048, 64
 DIRECTIONS = 4  # that one compiled program takes

@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from ..preparation import Setup
-from ..trainable import Skeleton
+from ..base.trainable import Skeleton
+from ..residuals.preparation import Setup
 from .linearised import Linearised
 from .moves import CHUNK, DIRECTIONS, moves_at, unknown_moves
 

@@ -16,16 +16,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..errors import ProblemError
-from ..fields import Field
-from ..formula import Formula
 from ..geometry import Domain
 from ..lowering import Scope, Selection, blame
 from ..lowering.placement import selection_of
 from ..lowering.scope import Names, value_of
 from ..notation.expression import Coordinate, Expression, Parameter, Read, Tag
+from ..notation.formula import Formula
 from ..notation.operators import as_inexact, moved
-from ..problem import Problem
-from ..terms import Dirichlet
+from ..statement.fields import Field
+from ..statement.problem import Problem
+from ..statement.terms import Dirichlet
 from .soundness import CHUNK, lift_at, require_periodic, require_smooth
 from .surfaces import ON, Plane, Surface, require_few, surfaces_through
 

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..errors import ProblemError
-from ..formula import MARGINS, Formula
 from ..geometry import Domain
 from ..jets import general_jet
-from ..probe import QUICK_COMPILE
+from ..notation.formula import MARGINS, Formula
+from ..scaling.probe import QUICK_COMPILE
 
 CHUNK = 8192  # points, so that one compiled program serves every set of them
 STARTS, ROUNDS = 8, 40  # of the search for a zero of each margin

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import ProblemError, choices
-from ..evaluation import outputs_at
 from ..lowering import blame
+from ..results.evaluation import outputs_at
 
 if TYPE_CHECKING:
     from ..solution import Solution

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import ProblemError, require_count
-from ..problem import Problem
+from ..statement.problem import Problem
 
 POINTS = {1: 1001, 2: 201, 3: 41, 4: 21}  # along each axis, by the number of axes; then 7
 MOST_POINTS = 2_000_000  # in one file

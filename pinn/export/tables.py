@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..atomic import replacing
+from ..base.atomic import replacing
 from ..cells import lattice
 from ..errors import ProblemError
 from .contents import Contents

@@ -10,10 +10,10 @@ from xml.sax.saxutils import quoteattr
 
 import numpy as np
 
-from ..atomic import replacing
+from ..base.atomic import replacing
 from ..cells import section
 from ..errors import ProblemError
-from ..flows import loose_velocity
+from ..results.flows import loose_velocity
 from .contents import Contents
 from .grid import Grid
 

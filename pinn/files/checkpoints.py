@@ -13,11 +13,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from .. import haste
 from ..errors import ProblemError, warn
+from ..machine import haste
 from ..optimizers import Stage
-from ..state import State
 from ..training.run import Run
+from ..training.state import State
 from . import container
 from .codec import Unstorable
 from .container import Path

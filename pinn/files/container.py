@@ -9,7 +9,7 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
-from ..atomic import replacing
+from ..base.atomic import replacing
 from ..errors import ProblemError
 
 Path = str | os.PathLike[str]

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ..base.names import check_name
 from ..geometry.domains import Axis, Domain, Range
 from ..geometry.polytopes import Polytope
 from ..geometry.solids import Combination, Slab, Solid, Sphere
-from ..names import check_name
 from .codec import Form, attributes, require
 
 MOST_AXES = 2048

@@ -12,7 +12,7 @@ import numpy as np
 from ..notation.jaxprs import Operation, Program, trace
 from ..optimizers import Stage
 from ..optimizers.gradient import Gradient
-from ..state import State
+from ..training.state import State
 from . import domains
 from .codec import Writer
 

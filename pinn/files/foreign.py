@@ -13,10 +13,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..base.precision import cast, precision
 from ..errors import ProblemError
-from ..fields import brief
 from ..nn.wrappers import Frozen, Physical, is_module
-from ..precision import cast, precision
+from ..statement.fields import brief
 from .codec import Stored
 
 TRIALS = 16  # inputs, of each magnitude

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from ..base.precision import cast
+from ..base.trainable import pack
 from ..estimate import Moves
 from ..geometry import Domain
-from ..model import Model
-from ..precision import cast
-from ..trainable import pack
+from ..models.model import Model
 from ..training.stitching import WindowMoves
 from .codec import Form, Stored, require
 

@@ -7,10 +7,10 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from ..model import Branch, Inferred, Model, Pin, Units
+from ..models.model import Branch, Inferred, Model, Pin, Units
+from ..models.windows import Windows
 from ..nn.layers import Dense, GatedBlock, GatedNetwork, Perceptron, Waves
 from ..nn.wrappers import Frozen, Physical
-from ..windows import Windows
 from . import foreign, functions
 from .codec import Form, Stored, Unstorable, Writer, attributes, require
 from .functions import activation

@@ -7,14 +7,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from ..data import Data, is_noise
 from ..errors import ProblemError
-from ..fields import Field, Unknown
-from ..formula import Formula
 from ..lowering import Scope
 from ..lowering.scope import Names, call
-from ..problem import Problem
-from ..terms import Equation, History, Periodic, Term
+from ..notation.formula import Formula
+from ..statement.data import Data, is_noise
+from ..statement.fields import Field, Unknown
+from ..statement.problem import Problem
+from ..statement.terms import Equation, History, Periodic, Term
 from . import models
 from .codec import Form, Stored, Unstorable, attributes, require
 from .functions import Absent, Function, activation, apply, check_work

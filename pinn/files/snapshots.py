@@ -15,9 +15,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import PyTreeDef
 
-from ..assembly import Blueprint
 from ..geometry import Region
 from ..lowering import System
+from ..models.assembly import Blueprint
 from ..notation.expression import Expression
 from ..optimizers.base import Trainer
 from ..training.run import Run

@@ -8,8 +8,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from ..base.precision import cast, precision
 from ..errors import ProblemError
-from ..precision import cast, precision
 from ..solution import Solution
 from . import container, domains, functions, maps, models, problems
 from .codec import Form, Reader, Stored, UnknownTag, Unstorable, Writer, require

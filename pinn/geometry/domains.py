@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from ..display import domain_html
+from ..base.display import domain_html
 from ..errors import ProblemError, choices
 from .axes import Axis, Range
 from .bodies import Body

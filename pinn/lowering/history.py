@@ -7,13 +7,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from .. import terms
 from ..errors import ProblemError, choices
 from ..geometry.domains import SLACK
 from ..notation.expression import Read, batch_of
 from ..notation.graph import Graph
 from ..notation.store import leading
-from ..problem import Problem
+from ..statement import terms
+from ..statement.problem import Problem
 
 
 def histories(problem: Problem) -> dict[str, str]:

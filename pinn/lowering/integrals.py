@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .. import terms
 from ..errors import ProblemError
 from ..geometry import Cloud, Patches, Region
 from ..geometry.rules import Fineness, compressed
 from ..notation.elsewhere import gauss_rule
 from ..notation.expression import Tag
-from ..problem import Problem
+from ..statement import terms
+from ..statement.problem import Problem
 from .scope import Names, Scope, arguments, call, flat_residual, value_of
 from .selection import Selection
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..notation.expression import Expression, Order
-from ..problem import Problem
+from ..statement.problem import Problem
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from ..data import Data, is_noise, noise_key
 from ..errors import ProblemError, choices
 from ..geometry import Pool
-from ..problem import Problem
+from ..statement.data import Data, is_noise, noise_key
+from ..statement.problem import Problem
 from ..tables.columns import MOST_ROWS
 from ..tables.sheet import Place
 

@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterable, Sequence
 import jax.numpy as jnp
 import numpy as np
 
-from .. import terms
-from ..data import Data
 from ..errors import ProblemError
 from ..geometry import Domain, Region
 from ..notation.expression import Coordinate, Expression, Read
-from ..problem import Problem
+from ..statement import terms
+from ..statement.data import Data
+from ..statement.problem import Problem
 from .observations import observed_fields
 from .rows import rows_of
 from .scope import Scope, call, flat_residual

@@ -7,12 +7,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from .. import terms
-from ..data import Data
 from ..errors import ProblemError, choices
 from ..notation.expression import Coordinate, Expression, Read
 from ..notation.operators import d, dn, moved
-from ..problem import Problem
+from ..statement import terms
+from ..statement.data import Data
+from ..statement.problem import Problem
 from .observations import observed_fields
 from .scope import TAG, Names, call, flat_residual, value_of
 

@@ -10,13 +10,13 @@ import jax
 import jax.numpy as jnp
 
 from ..errors import ProblemError, choices
-from ..laws import with_arrays
 from ..notation import jaxprs
 from ..notation.expression import Expression, Parameter, Read, Tag, array_leaves
 from ..notation.graph import Graph, NeedsUnrolling
 from ..notation.operators import Frame, as_inexact
-from ..problem import Problem
-from ..terms import Prescribed
+from ..statement.laws import with_arrays
+from ..statement.problem import Problem
+from ..statement.terms import Prescribed
 from .history import histories, with_past
 
 Names = Mapping[str, Any]

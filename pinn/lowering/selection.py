@@ -5,12 +5,12 @@ from collections.abc import Hashable, Iterable
 import jax
 import numpy as np
 
+from ..base.precision import precision
 from ..errors import ProblemError
-from ..fields import Unknown
 from ..geometry import Cloud, Pool, Region
-from ..precision import precision
-from ..problem import Problem
-from ..terms import Where
+from ..statement.fields import Unknown
+from ..statement.problem import Problem
+from ..statement.terms import Where
 from .scope import call
 
 TRIALS = 2**14  # points per face on which a predicate is tried

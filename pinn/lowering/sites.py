@@ -7,11 +7,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from ..base.precision import cast, precision
 from ..errors import ProblemError
 from ..geometry.domains import SLACK
 from ..notation.expression import Expression, Read
-from ..precision import cast, precision
-from ..problem import Problem
+from ..statement.problem import Problem
 from .system import Group
 
 TRIALS = 256  # points of a region, and as many again at its corners

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from .. import terms
-from ..data import Data
-from ..dataflow import into_result
 from ..errors import ProblemError
 from ..geometry import Domain, Region
+from ..notation.dataflow import into_result
 from ..notation.expression import LAPLACIAN, Expression, Order, Read
 from ..notation.jaxprs import refinement
-from ..problem import Problem
+from ..statement import terms
+from ..statement.data import Data
+from ..statement.problem import Problem
 from . import placement
 from .integrals import add_integral, integral_region
 from .observations import observations

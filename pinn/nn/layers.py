@@ -8,8 +8,8 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
+from ..base.trainable import PartlyFixed
 from ..jets.taylor import concatenate, elementwise, has_closed_form, linear
-from ..trainable import PartlyFixed
 
 
 class Dense(eqx.Module):

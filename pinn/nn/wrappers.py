@@ -6,8 +6,8 @@ from typing import Any
 import equinox as eqx
 import jax
 
+from ..base.trainable import PartlyFixed
 from ..errors import ProblemError
-from ..trainable import PartlyFixed
 
 
 class Physical(eqx.Module):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..devices import Devices
-from ..evaluator import Evaluator
+from ..machine.devices import Devices
+from ..residuals.evaluator import Evaluator
 from ..sampling import Evidence
 
 

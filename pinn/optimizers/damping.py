@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import least_squares
+from ..machine import least_squares
 from .tangent import Tangent
 
 TRIALS = 24  # dampings tried on one Jacobian

@@ -9,14 +9,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .. import least_squares
-from ..devices import Devices, on_cpu
+from ..base.trainable import Skeleton
 from ..errors import require_positive
-from ..evaluator import Evaluator
-from ..horizon import Horizon
-from ..objective import Objective, block_pull, block_residuals, block_slopes, joined_on_device
-from ..sampling import Batch, Evidence, Sample, blocks_of, host_uniforms
-from ..trainable import Skeleton
+from ..machine import least_squares
+from ..machine.devices import Devices, on_cpu
+from ..residuals.evaluator import Evaluator
+from ..residuals.objective import (
+    Objective,
+    block_pull,
+    block_residuals,
+    block_slopes,
+    joined_on_device,
+)
+from ..sampling import Batch, Evidence, Horizon, Sample, blocks_of, host_uniforms
 from .base import Limit, Optimizer, Round, Trainer
 from .damping import Landscape, Progress, damped_step, python_loop
 from .tangent import Tangent

@@ -11,13 +11,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..batch_loss import batch_gradient, batch_loss
-from ..devices import Devices
+from ..base.trainable import Skeleton
 from ..errors import require_count
-from ..evaluator import Evaluator
-from ..objective import Objective
+from ..machine.devices import Devices
+from ..residuals.batch_loss import batch_gradient, batch_loss
+from ..residuals.evaluator import Evaluator
+from ..residuals.objective import Objective
 from ..sampling import Batch, Plan, device_uniforms, host_uniforms
-from ..trainable import Skeleton
 from . import broyden
 from .base import Limit, Optimizer, Round, Trainer
 

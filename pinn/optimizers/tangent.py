@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from .. import least_squares
-from ..devices import on_cpu
 from ..errors import ProblemError
+from ..machine import least_squares
+from ..machine.devices import on_cpu
 
 MOST_WEIGHTS = 200_000
 

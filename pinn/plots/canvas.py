@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import ScalarFormatter
 
-from ..atomic import replacing
+from ..base.atomic import replacing
 from ..errors import ProblemError
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from .. import flows
 from ..errors import ProblemError
 from ..lowering import blame
+from ..results import flows
 from .canvas import Path, ending, finish, legend, new_figure
 from .film import film, frame_times
 from .panels import curve, maps, place, sizes, streamlines

@@ -12,7 +12,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image  # Matplotlib depends on it
 
-from ..atomic import replacing
+from ..base.atomic import replacing
 from ..errors import ProblemError
 from ..geometry import Domain
 from .canvas import PLAIN, heading, new_figure

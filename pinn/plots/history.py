@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ..problem import HISTORY_COLUMNS
+from ..statement.problem import HISTORY_COLUMNS
 from .canvas import Path, finish, label, legend, new_figure
 
 if TYPE_CHECKING:

@@ -7,14 +7,14 @@ import numpy as np
 
 from ..cells import outline, section
 from ..classical.result import Reference
-from ..data import Data
 from ..errors import ProblemError, choices
-from ..evaluation import outputs_at
 from ..geometry import Domain
 from ..geometry.regions import SLACK, low_discrepancy
 from ..lowering.observations import observations, observed_fields
 from ..lowering.scope import call
-from ..problem import Problem
+from ..results.evaluation import outputs_at
+from ..statement.data import Data
+from ..statement.problem import Problem
 from .views import Cut, View
 
 if TYPE_CHECKING:

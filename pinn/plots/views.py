@@ -7,7 +7,7 @@ import numpy as np
 
 from ..errors import ProblemError, choices
 from ..geometry import Domain
-from ..problem import Problem
+from ..statement.problem import Problem
 
 CURVE_POINTS, MAP_POINTS = 1001, 256  # along each axis
 ELONGATED, ELONGATED_SHAPE = 5, 10  # the ratio of sides beyond which a map is stretched

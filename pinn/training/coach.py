@@ -9,7 +9,6 @@ import numpy as np
 
 from ..nn.architectures import Automatic
 from ..optimizers import Round
-from ..state import State
 from .march import March
 from .remodelling import (
     can_widen,
@@ -21,6 +20,7 @@ from .remodelling import (
     wider,
     with_rows,
 )
+from .state import State
 
 OVERFIT = 3.0  # fresh residual over trained residual
 SETBACK = 2.0  # fresh residual over the best so far

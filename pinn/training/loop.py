@@ -8,14 +8,14 @@ import time
 import numpy as np
 
 from ..checks import first_bad_point
-from ..model import Model
+from ..models.model import Model
 from ..optimizers import GaussNewton, Limit, Stage
 from ..optimizers.base import Trainer
-from ..preparation import Setup
+from ..residuals.preparation import Setup
 from ..sampling import Plan
-from ..state import State, gradient_plan, plan_for
 from .coach import UNRESOLVED, Coach, Liberty, levelled
 from .run import Run
+from .state import State, gradient_plan, plan_for
 
 RETREATS = 5
 REFUTING = 10  # an estimate this much worse than the best has the best looked at again

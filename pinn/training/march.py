@@ -9,11 +9,11 @@ import dataclasses
 import numpy as np
 
 from ..estimate import CONSTANT_SPREAD
-from ..horizon import Horizon
 from ..lowering.sites import reads_ahead
 from ..nn.architectures import Automatic
-from ..state import State
+from ..sampling import Horizon
 from .remodelling import can_widen, measured_scales, rescaled, wider
+from .state import State
 
 FIRST_STRIDE, LEAST_STRIDE = 1 / 8, 1 / 100
 ROUNDS = 2  # for a stride, before it is halved

@@ -8,17 +8,17 @@ from typing import Any
 import equinox as eqx
 import numpy as np
 
-from ..assembly import field_units, inferred
-from ..laws import arrays_of
-from ..model import Branch, Model
+from ..base.precision import cast
+from ..models.assembly import field_units, inferred
+from ..models.model import Branch, Model
 from ..nn.architectures import Automatic, widened, width_of
 from ..nn.layers import Dense
-from ..precision import cast
-from ..preparation import Setup
-from ..scaling import Scales
-from ..state import State
+from ..residuals.preparation import Setup
+from ..scaling.scales import Scales
+from ..statement.laws import arrays_of
 from .spectrum import tuned
 from .starts import fitted_to_guesses
+from .state import State
 
 ROWS_PER_WEIGHT, MOST_ROWS_PER_WEIGHT, MOST_ROWS = 2.5, 10, 60_000
 WIDENING, MOST_WEIGHTS = 1.4, 6000

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..devices import Devices
-from ..log import Log
+from ..machine.devices import Devices
 from ..optimizers import Stage
-from ..state import State
+from .log import Log
+from .state import State
 from .stitching import Window
 
 

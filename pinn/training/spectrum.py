@@ -10,10 +10,10 @@ from typing import Any
 import equinox as eqx
 import numpy as np
 
-from ..model import Branch, Model
+from ..base.precision import cast
+from ..models.model import Branch, Model
 from ..nn.layers import Dense
-from ..precision import cast
-from ..state import State
+from .state import State
 
 POINTS, CANDIDATES, POLISHINGS = 768, 768, 6
 SLOWEST, FASTEST = 5.0, 120.0  # radians per unit; random weights cover what is slower

@@ -9,14 +9,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .. import terms
-from ..data import Data
+from ..base.trainable import Skeleton, pack
 from ..lowering.system import order_along
-from ..model import Model
+from ..models.model import Model
 from ..notation.expression import Coordinate, Read
-from ..preparation import Setup
-from ..problem import Problem
-from ..trainable import Skeleton, pack
+from ..residuals.preparation import Setup
+from ..statement import terms
+from ..statement.data import Data
+from ..statement.problem import Problem
 
 EARLIER = "the_window_before"  # the name of a parameter
 

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from ..assembly import inferred
+from ..base.trainable import pack
 from ..checks import check_model, check_problem
-from ..diagnosis import check_gradients
-from ..evaluator import Evaluator
-from ..laws import same_form
-from ..model import Model
-from ..objective import Objective
+from ..checks.diagnosis import check_gradients
+from ..models.assembly import inferred
+from ..models.model import Model
 from ..optimizers import GaussNewton, Limit
-from ..preparation import Setup, set_up_for
+from ..residuals.evaluator import Evaluator
+from ..residuals.objective import Objective
+from ..residuals.preparation import Setup, set_up_for
 from ..sampling import QuasiRandom
-from ..state import plan_for
-from ..trainable import pack
+from ..statement.laws import same_form
+from .state import plan_for
 
 GUESS_ROUNDS, GUESS_LOSS = 4, 1e-5
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..estimate import Estimate, Moves
-from ..model import Model
-from ..preparation import Setup
-from ..windows import Windows
+from ..models.model import Model
+from ..models.windows import Windows
+from ..residuals.preparation import Setup
 
 
 class Window(NamedTuple):

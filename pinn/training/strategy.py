@@ -4,15 +4,15 @@ import dataclasses
 from typing import Any, NamedTuple
 
 from ..errors import ProblemError
-from ..model import Model
+from ..models.model import Model
+from ..models.windows import Windows
 from ..optimizers import GaussNewton
-from ..state import State
-from ..windows import Windows
 from .coach import UNRESOLVED, Liberty
 from .loop import Training
 from .remodelling import attuned, is_at_rounding
 from .run import Run
 from .splitting import anchor_of
+from .state import State
 from .stitching import Window, pooled, stitched, windows_of
 from .windowing import Windowing
 

@@ -10,11 +10,10 @@ import math
 import numpy as np
 
 from ..estimate import Estimate
-from ..laws import arrays_of
-from ..model import Model
+from ..models.model import Model
 from ..nn.architectures import Automatic, width_of
-from ..preparation import Setup
-from ..state import State
+from ..residuals.preparation import Setup
+from ..statement.laws import arrays_of
 from .coach import UNRESOLVED, Liberty
 from .loop import Training, plan_of
 from .remodelling import (
@@ -28,6 +27,7 @@ from .remodelling import (
 )
 from .run import Run
 from .splitting import EARLIER, Earlier, window_problem
+from .state import State
 from .stitching import Window, nearest, pooled
 
 SHORTEST = 2.0**-10  # of the interval

@@ -1,0 +1,165 @@
+"""What a problem's terms, by their form, leave free or fail to drive."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..geometry import Domain
+from ..lowering import Group
+from ..lowering.interfaces import gaps
+from ..lowering.system import order_along
+from ..nn.architectures import Architecture
+from ..residuals.preparation import Setup
+
+CONSTANT, FUNCTION_OF_TIME = "an added constant", "an added function of time"
+FOR_EACH = ", for each value of the Range"
+
+
+def free_parts(setup: Setup) -> dict[int, str]:
+    """For each output that can be shifted without any residual changing, by what.
+
+    Outputs that an interface ties together are shifted together.
+    """
+    problem, probe, scales = setup.problem, setup.probe, setup.scales
+    time, space = problem.domain.time, problem.domain.space
+    ranges = set(problem.domain.ranges)
+    feelings = np.zeros((3, len(problem.outputs)), bool)
+    feels_value, feels_time, feels_range = feelings
+    tied = np.eye(len(problem.outputs), dtype=bool)
+    with np.errstate(all="ignore"):
+        responses = probe(probe.jets(scales.offset, scales.scale), scales.parameters)
+    for group, response in zip(setup.system.groups, responses, strict=False):
+        for k, order in enumerate(group.expression.orders):
+            if any(order_along(order, axis, space) for axis in space):
+                continue
+            # Summed over the sites, since a periodic condition subtracts one from the other.
+            slopes = np.nan_to_num(response.by_jet[:, :, :, k], nan=1.0, posinf=1.0, neginf=1.0)
+            feels = feels_range if ranges & set(order) else feels_time if order else feels_value
+            felt = np.abs(slopes.sum(axis=2)) > 1e-9 * np.abs(slopes).sum(axis=2)
+            if group.kind == "interface":
+                rows = felt.any(axis=0)
+                tied |= rows.T @ rows
+                felt &= (np.abs(slopes.sum((2, 3))) > 1e-9 * np.abs(slopes).sum((2, 3)))[..., None]
+            feels[felt.any((0, 1))] = True
+    feelings |= feelings @ np.linalg.matrix_power(tied, len(tied))
+    free = {}
+    for field, columns in problem.columns.items():
+        axes = set(problem.axes[field])
+        for output in columns.ravel().tolist():
+            if not feels_value[output]:
+                drifts = time in axes and len(axes - ranges) > 1 and not feels_time[output]
+                free[output] = FUNCTION_OF_TIME if drifts else CONSTANT
+                free[output] += FOR_EACH * bool(axes & ranges and not feels_range[output])
+    return free
+
+
+def free_axes(domain: Domain, part: str) -> list[int]:
+    """Those along which a free part can vary."""
+    times = [domain.time or 0] * part.startswith(FUNCTION_OF_TIME)
+    return times + list(domain.ranges) * part.endswith(FOR_EACH)
+
+
+def is_diffusive(setup: Setup) -> bool:
+    """Whether each equation in time has the form of the heat equation, which smooths its start.
+
+    It is of first order in time, and its highest derivative in space is even and of the same field.
+    """
+    probe, scales, domain = setup.probe, setup.scales, setup.problem.domain
+    with np.errstate(all="ignore"):
+        responses = probe(probe.jets(scales.offset, scales.scale), scales.parameters)
+    for group, response in zip(setup.system.equations, responses, strict=False):
+        orders = group.expression.orders
+        in_time = np.array([[order.count(domain.time or 0)] for order in orders])
+        in_space = [
+            [max([0, *(order_along(o, a, domain.space) for a in domain.space)])] for o in orders
+        ]
+        for used in (response.by_jet != 0).any(axis=(0, 2)):  # [order, output], by row
+            rates, bends = (used * in_time).max(axis=0), (used * in_space).max(axis=0)
+            highest, is_mixed = bends.max(), (used * in_time * in_space).any()
+            is_like_heat = rates.max() == 1 and highest > 0 and highest % 2 == 0 and not is_mixed
+            if rates.any() and not (is_like_heat and (bends[rates > 0] == highest).all()):
+                return False
+    return True
+
+
+def zero_is_a_solution(setup: Setup) -> bool:
+    probe, nothing = setup.probe, 0 * setup.scales.scale
+    with np.errstate(all="ignore"):
+        responses = probe(probe.jets(nothing, nothing), setup.scales.parameters)
+    return not any(r.residual.any() for r in responses[: len(setup.system.groups)])
+
+
+def bare_order(setup: Setup) -> int:
+    """The equations' highest order across a wall or an interface short of conditions, or zero."""
+    problem, system = setup.problem, setup.system
+    repeats = problem.periodic.items()
+    periodic = {
+        axis
+        for axis in set().union(*problem.periodic.values())
+        if all(axis in own or not problem.ends_reached(field, axis) for field, own in repeats)
+    }
+    orders = [
+        order_along(order, axis, problem.domain.space)
+        for group in system.equations
+        for axis in _bare_axes(group.domain, system.groups, periodic)
+        for order in group.expression.orders
+    ]
+    return max([*orders, 2 * bool(gaps(system))])
+
+
+def _bare_axes(domain: Domain, groups: Sequence[Group], periodic: set[int]) -> list[int]:
+    """Those that cross a part of the boundary on which no condition holds."""
+    dimension, held = len(domain.axes), set()
+    if not domain.is_box:
+        if not (walls := domain.boundary(skip=periodic)).pieces:
+            return []
+        points, normals = walls.spread(512, dimension)
+        bare = np.ones(len(points), bool)
+        for group in groups:
+            if group.selection:
+                bare &= ~group.selection.holds(points, normals)
+            elif group.kind == "section" and (fixed := group.region.fixed):
+                bare &= (points[:, list(fixed)] != list(fixed.values())).any(axis=1)
+        return np.flatnonzero(normals[bare].any(axis=0)).tolist() if bare.mean() > 0.01 else []
+    for group in groups:
+        if group.kind in ("boundary", "section"):
+            points = group.region.spread(max(256, 4 * dimension), dimension)[0]
+            for sign, ends in ((-1, domain.lower), (1, domain.upper)):
+                held |= {(axis, sign) for axis in np.flatnonzero((points == ends).any(0)).tolist()}
+    return [a for a in domain.space if a not in periodic and not {(a, -1), (a, 1)} <= held]
+
+
+def free_slopes(setup: Setup) -> list[str]:
+    """The fields in some linear change that no term notices, such as a rigid rotation.
+
+    The estimate finds most freedoms, but not one that a network with a very simple solution
+    cannot make.
+    """
+    problem, probe, scales, free = setup.problem, setup.probe, setup.scales, free_parts(setup)
+    domain, groups = problem.domain, setup.system.groups
+    is_local = all(group.expression.is_local or group.kind == "periodic" for group in groups)
+    # A user's module may have conditions built in.
+    if not is_local or not all(isinstance(b.source, Architecture | None) for b in setup.blueprints):
+        return []
+    changes = [
+        (field, output, axis)
+        for field, columns in problem.columns.items()
+        for output in columns.ravel().tolist()
+        for axis in (None, *sorted(set(problem.axes[field]) - problem.periodic[field]))
+        if output not in free or axis not in (None, *free_axes(domain, free[output]))
+    ]
+    if not changes:
+        return []
+    effects, outputs = [], [output for _, output, _ in changes]
+    columns = [0 if axis is None else 1 + axis for *_, axis in changes]
+    with np.errstate(all="ignore"):
+        responses = probe(probe.jets(scales.offset, scales.scale), scales.parameters)
+        for group, (points, _), response in zip(groups, probe.samples, responses, strict=False):
+            every, sizes = probe.linear_effects(group, points, response, scales.scale)
+            effects.append(
+                (every[:, :, outputs, columns] / sizes[..., None]).reshape(sizes.size, -1)
+            )
+    _, values, modes = np.linalg.svd(np.nan_to_num(np.concatenate(effects)), full_matrices=False)
+    involved = (np.abs(modes[values < 1e-11]) > 1e-3).any(axis=0)
+    return list(dict.fromkeys(change[0] for change in itertools.compress(changes, involved)))

@@ -1,0 +1,1 @@
+"""Networks and unknowns as one function, in the problem's own units."""

@@ -1,0 +1,1 @@
+"""What a `Solution` is made of: the verdict, error bars, and values at users' points."""

@@ -1,0 +1,45 @@
+"""A verdict on a model that was trained elsewhere."""
+
+from typing import Any
+
+import numpy as np
+
+from ..base.precision import cast, precision
+from ..errors import ProblemError, require_positive
+from ..models.model import Model
+from ..models.weights import Weights
+from ..models.windows import Windows
+from ..residuals.preparation import set_up_for
+from ..sampling import Adaptive
+from ..statement.problem import Problem
+from ..training.log import Log
+from ..training.state import State, plan_for
+from .verdict import describe, judge, sizes
+
+
+def assess(problem: Problem, model: Any, tol: float | None) -> dict[str, Any]:
+    """The fields of a `Solution`."""
+    if isinstance(model, Windows):
+        raise ProblemError(
+            "This network is made of time windows. To judge it against a problem, use "
+            "pinn.solve(problem, start=solution, max_steps=0)."
+        )
+    if not isinstance(model, Weights | Model):
+        raise ProblemError(
+            "from_model takes the model that pinn.loss returned, or a solution's network. For a "
+            "module of your own, use pinn.solve(problem, network=module, max_steps=0)."
+        )
+    tol = None if tol is None else require_positive("tol", tol)
+    whole = model.whole if isinstance(model, Weights) else model
+    dtype = whole.branches[0].inputs.offset.dtype.name
+    random = np.random.default_rng(0)
+    with precision(dtype), Log(tol, np.inf, np.inf, progress=False) as log:
+        whole = cast(whole, dtype)
+        setup = set_up_for(problem, whole, dtype)
+        state = State.of(setup, whole, plan_for(setup, Adaptive()), random).explored(random)
+        state = state if tol is None else state.estimated(random)
+        log.note(0, state)
+        status, message = judge(state, tol, "unconverged")
+        stats = {"steps": 0} | sizes(state) | log.times
+    verdict = {"status": status, "message": message, "history": log.history, "stats": stats}
+    return describe(state) | verdict

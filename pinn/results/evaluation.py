@@ -1,0 +1,170 @@
+"""A model's fields, and expressions of them, at users' points."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..base.precision import cast, precision
+from ..base.trainable import Skeleton
+from ..errors import ProblemError
+from ..lowering import Layout, Scope, blame
+from ..lowering.scope import Names, call
+from ..lowering.sites import require_inside
+from ..models.model import Model
+from ..notation.expression import Coordinate, Expression, Read, Tag
+from ..statement.problem import Problem
+from .points import axes_of, gather_points, normals_at, require_coordinates
+
+CHUNK = 1024  # every batch is cut and padded to this many points, so one program serves them all
+SITES = 2**15  # the most points at which the network is evaluated at once
+
+
+def fields_at(problem: Problem, model: Model, given: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """The fields that depend on the given coordinates alone."""
+    with blame("solution"):
+        known = axes_of(problem.domain, given)
+        fields = [field for field, axes in problem.axes.items() if set(axes) <= known]
+        if not fields:
+            require_coordinates(problem.domain, given, min(problem.axes.values(), key=len))
+        points, shape = gather_points(problem, given, fields)
+    values = np.where(problem.absent(points), np.nan, outputs_at(model, points))
+    values, columns = values.reshape(*shape, values.shape[1]), problem.columns
+    chosen = (field for field in problem.fields if field.name in fields)
+    return {f.name: np.asarray(f.value(values[..., columns[f.name]])) for f in chosen}
+
+
+def outputs_at(model: Model, points: np.ndarray) -> np.ndarray:
+    """From [n, input] to [n, output], unchecked."""
+    return _in_chunks(_outputs, model, points)[0]
+
+
+def evaluate(problem: Problem, model: Model, fn: Any, given: Mapping[str, Any]) -> Any:
+    with blame("evaluate"):
+        quantity = Quantity.of(problem, model, fn)
+        require_coordinates(problem.domain, given, quantity.axes)
+        points, shape = gather_points(problem, given, quantity.fields)
+        normals = normals_at(problem.domain, points) if quantity.needs_normal else points
+    return quantity.arrange(quantity(points, normals), shape)
+
+
+@dataclasses.dataclass(frozen=True)
+class Quantity:
+    """A user's function of a model, lowered."""
+
+    problem: Problem
+    model: Model
+    expression: Expression
+    keys: tuple[Any, ...] | None  # one per output, if the function returns a dict
+
+    @classmethod
+    def of(cls, problem: Problem, model: Model, fn: Any) -> "Quantity":
+        if not callable(fn):
+            raise ProblemError(f"{fn!r} is not a function. Pass one, as in lambda u: u**2.")
+        keys = None
+
+        def entry(i: int, names: Names) -> jax.Array:
+            nonlocal keys
+            result = call(fn, names)
+            if isinstance(result, Mapping):
+                if not (keys := tuple(result)):
+                    raise ProblemError("it returns an empty dict. Return at least one value.")
+                result = result[keys[i]]
+            return jnp.asarray(result)
+
+        with precision(dtype_of(model)):
+            scope = Scope(problem, on_boundary=bool(problem.domain.space))
+            outputs = [scope.add(functools.partial(entry, 0))]
+            outputs += [scope.add(functools.partial(entry, i)) for i in range(1, len(keys or ()))]
+        return cls(problem, model, scope.expression(*outputs), keys)
+
+    @property
+    def fields(self) -> set[str]:
+        return {n.source.field for n in self.expression.nodes if isinstance(n.source, Read)}
+
+    @property
+    def needs_normal(self) -> bool:
+        return any(isinstance(node.source, Tag) for node in self.expression.nodes)
+
+    @property
+    def axes(self) -> set[int]:
+        """Those that its value depends on."""
+        found: list[set[int]] = []
+        for source, inputs, *_ in self.expression.nodes:
+            if isinstance(source, Read):
+                inputs = tuple(inputs[axis] for axis in self.problem.axes[source.field])
+            own = {source.axis} if isinstance(source, Coordinate) else set()
+            found.append(own.union(*(found[i] for i in inputs)))
+        return set().union(*(found[i] for i in self.expression.outputs))
+
+    def __call__(self, points: np.ndarray, normals: np.ndarray) -> list[np.ndarray]:
+        parameters = cast(self.problem.values, dtype_of(self.model))
+        with blame("evaluate"):
+            found = parameters | self.model.parameters
+            require_inside(self.problem, self.expression, points, normals, found)
+        program = functools.partial(_values, Layout.of(self.problem), self.expression, parameters)
+        blanks = np.where(self.problem.absent(points), np.nan, 0)
+        return _in_chunks(program, self.model, points, normals, blanks)
+
+    def arrange(self, values: list[np.ndarray], shape: tuple[int, ...]) -> Any:
+        """In the points' shape, and in a dict if the function gave one."""
+        arrays = [value.reshape(shape + value.shape[1:]) for value in values]
+        return arrays[0] if self.keys is None else dict(zip(self.keys, arrays, strict=True))
+
+
+def dtype_of(model: Model) -> str:
+    return model.branches[0].inputs.offset.dtype.name
+
+
+def _in_chunks(program: Callable[..., Any], model: Model, *batches: np.ndarray) -> list[np.ndarray]:
+    """Run `program(skeleton, arrays, *chunks)` over batches of any length."""
+    count, dtype = len(batches[0]), dtype_of(model)
+    if not count:  # a stand-in point, to learn the results' shapes
+        batches = tuple(np.zeros((1, batch.shape[1])) for batch in batches)
+    results: list[np.ndarray] = []
+    with precision(dtype):
+        arrays, skeleton = Skeleton.of(model)
+        for start in range(0, count or 1, CHUNK):
+            rows = np.arange(start, start + CHUNK)
+            chunks = (batch.take(rows, axis=0, mode="clip").astype(dtype) for batch in batches)
+            values = program(skeleton, arrays, *chunks)
+            results = results or [np.empty((count, *v.shape[1:]), v.dtype) for v in values]
+            for result, value in zip(results, values, strict=True):
+                result[start : start + CHUNK] = np.asarray(value)[: count - start]
+    return results
+
+
+@jax.jit
+def _outputs(skeleton: Skeleton, arrays: list[Any], points: Any) -> list[jax.Array]:
+    model = skeleton.join(arrays)
+    return [jax.vmap(lambda point: model(point))(points)]
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _values(
+    layout: Layout,
+    expression: Expression,
+    known: dict[str, Any],
+    skeleton: Skeleton,
+    arrays: list[Any],
+    points: Any,
+    normals: Any,
+    blanks: Any,
+) -> list[jax.Array]:
+    model = skeleton.join(arrays)
+    parameters = known | model.parameters
+
+    def at(point: jax.Array, normal: jax.Array, blank: jax.Array) -> list[jax.Array]:
+        jet = expression.jet(model.jet, point, normal, parameters)
+        if expression.is_local:  # a field is NaN outside its subdomain
+            jet = jax.tree.map(lambda part: part + blank, jet)
+        return layout.apply(expression, point, normal, parameters, jet)
+
+    if expression.count * CHUNK <= SITES:
+        return jax.vmap(at)(points, normals, blanks)
+    size = 2 ** (SITES // expression.count // 2).bit_length()  # a power of two divides the chunk
+    return jax.lax.map(lambda each: at(*each), (points, normals, blanks), batch_size=size)

@@ -1,0 +1,1 @@
+"""The natural size of every field, unknown and term, found before any training."""

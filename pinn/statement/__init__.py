@@ -1,0 +1,1 @@
+"""What users write: fields, terms, data and the problem that holds them."""

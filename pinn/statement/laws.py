@@ -1,0 +1,50 @@
+"""Parameters that are functions. An expression reads a module's arrays by their position."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from ..base.trainable import trains
+
+
+def arrays_of(law: Any) -> list[Any]:
+    """On the host, and in double precision where they are floating-point."""
+    return [
+        np.asarray(leaf, np.result_type(leaf.dtype, float)) if eqx.is_inexact_array(leaf) else leaf
+        for leaf in jax.tree.leaves(law)
+        if eqx.is_array(leaf)
+    ]
+
+
+def with_arrays(law: Any, arrays: Sequence[Any]) -> Any:
+    remaining = iter(arrays)
+    return jax.tree.map(lambda leaf: next(remaining) if eqx.is_array(leaf) else leaf, law)
+
+
+def free_arrays(law: Any) -> list[bool]:
+    """For each array, whether it trains."""
+    leaves = zip(jax.tree.leaves(law), trains(law), strict=True)
+    return [flag for leaf, flag in leaves if eqx.is_array(leaf)]
+
+
+def turned(law: Any, angle: Any) -> list[Any]:
+    """The arrays, with those that train turned towards random ones. At π they have changed sign."""
+    random, xp = np.random.default_rng(0), jax.numpy if isinstance(angle, jax.Array) else np
+    return [
+        xp.cos(angle) * array + xp.sin(angle) * random.normal(size=array.shape) if free else array
+        for array, free in zip(arrays_of(law), free_arrays(law), strict=True)
+    ]
+
+
+def same_form(law: Any, other: Any) -> bool:
+    """Whether two modules differ only in the numbers that they hold."""
+
+    def form(module: Any) -> Any:
+        pairs = list(zip(jax.tree.leaves(module), trains(module), strict=True))
+        kept = [np.shape(leaf) if eqx.is_array(leaf) else leaf for leaf, _ in pairs]
+        return jax.tree.structure(module), kept, [flag for _, flag in pairs]
+
+    return bool(form(law) == form(other))
