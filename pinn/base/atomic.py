@@ -3,6 +3,7 @@
 import contextlib
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,11 +18,16 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """
     target = Path(os.path.realpath(path))  # a link stays a link
     draft = target.parent / f".{secrets.token_hex(8)}.part"
-    if target.exists() and not target.is_file():
-        raise ProblemError(f"cannot write {path}: it is a folder or a device. Name a file.")
     try:
+        if (exists := target.exists()) and not target.is_file():
+            raise ProblemError(f"cannot write {path}: it is a folder or a device. Name a file.")
+        if exists and not os.access(target, os.W_OK):  # which would not stop the replacing
+            raise OSError(0, "it is read-only")
         draft.touch(exist_ok=False)
         try:
+            if exists:
+                with contextlib.suppress(OSError):  # some file systems have no permissions
+                    shutil.copymode(target, draft)
             yield draft
             with open(draft, "rb+") as file:
                 os.fsync(file.fileno())
