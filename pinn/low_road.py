@@ -11,10 +11,9 @@ from .checks import check_finite
 from .errors import require_count
 from .models.weights import Weights
 from .residuals.batch_loss import batch_loss, device_batch
-from .residuals.preparation import set_up
 from .sampling import QuasiRandom, Sampler, check_sampler
+from .solver import checked_start
 from .statement.problem import Problem
-from .training.starts import check_start, fitted_to_guesses
 from .training.state import State, gradient_plan
 
 
@@ -36,11 +35,9 @@ def loss(
     require_count("seed", seed, least=0)
     random = np.random.default_rng(seed)
     with precision(dtype):
-        setup = set_up(problem, network, dtype)
-        model = setup.model(random)
-        check_start(setup, model)
+        setup, model = checked_start(problem, network, None, dtype, random)
         plan = gradient_plan(setup, sampler or QuasiRandom(), model)
-        state = State.of(setup, fitted_to_guesses(setup, model, random), plan, random)
+        state = State.of(setup, model, plan, random)
         check_finite(setup, state.survey.sample.batch, state.survey.residuals)
     objective = state.evaluator.objective
 

@@ -1,5 +1,6 @@
 """`solve`."""
 
+import functools
 import math
 import os
 from collections.abc import Callable, Sequence
@@ -20,7 +21,8 @@ from .optimizers import GaussNewton, SSBroyden, stages_of
 from .optimizers.broyden import check_weights
 from .optimizers.tangent import check_size
 from .residuals.preparation import Setup, set_up
-from .results.verdict import FLOAT32_REACH, describe, describe_draft, judge, sizes
+from .results.assessment import report
+from .results.verdict import FLOAT32_REACH, describe, describe_draft, judge
 from .sampling import Sampler
 from .solution import Solution
 from .statement.problem import Problem
@@ -29,6 +31,7 @@ from .training.loop import plan_of
 from .training.run import Run
 from .training.starts import check_start, continued, fitted_to_guesses
 from .training.state import State
+from .training.stitching import Window
 from .training.strategy import train
 
 
@@ -78,7 +81,7 @@ def solve(
     shown = progress and team.speaks
     log = Log(tol, seconds, planned, shown)
     with precision(dtype), memory_advice(), cached_compilation(), hasty_start(), log:
-        setup, model = _checked_start(problem, network, start, dtype, random)
+        setup, model = checked_start(problem, network, start, dtype, random)
         if dtype == "float32" and tol is not None and tol < FLOAT32_REACH:
             warn(
                 f"tol={tol:g} is beyond float32, which reaches about {FLOAT32_REACH:g} at best. "
@@ -92,37 +95,41 @@ def solve(
                 check_weights(state.vector.size)
         check_finite(setup, state.survey.sample.batch, state.survey.residuals)
 
-        def solution(run: Run, fields: dict[str, Any], state: State, *verdict: str) -> Solution:
-            stats = {"steps": run.step} | sizes(state) | log.times
-            status, message = verdict
-            return Solution(
-                status=status, message=message, history=log.history, stats=stats, **fields
-            )
+        def draft(state: State, step: int, backdrop: Sequence[Window]) -> Solution:
+            verdict = report(state, log, step, "running", "The solve had not ended at this step.")
+            return Solution(**describe_draft(problem, state, backdrop), **verdict)
 
-        def wants_to_stop(run: Run, state: State) -> bool:
+        def after_round(run: Run, state: State) -> bool:
+            """Whether a callback stops the solve."""
+            if keeper:
+                keeper.offer(functools.partial(draft, state, run.step, run.backdrop))
             if not callbacks:
                 return False
-            fields = describe_draft(problem, state, run.backdrop)
-            present = solution(run, fields, state, "running", "The solve is running.")
+            present = draft(state, run.step, run.backdrop)
             answers = [callback(present) for callback in callbacks]
             stops = any(np.ndim(answer) == 0 and answer == True for answer in answers)  # noqa: E712
             return bool(team.agreed(stops))
 
         log.note(0, state)
         earlier = None if start is None else start.network
-        run = Run(stages, steps, log.started + seconds, team, log, random, wants_to_stop)
+        run = Run(stages, steps, log.started + seconds, team, log, random, after_round)
         if keeper:
-            keeper.attach(run, state, tol=tol, seed=seed, start=earlier)
+            first = functools.partial(draft, state, 0, ())
+            keeper.attach(run, state, first, tol=tol, seed=seed, start=earlier)
         best, ending, detail, windows = train(run, state, tol, earlier)
-        result = solution(run, describe(best, windows), best, *judge(best, tol, ending, detail))
+        verdict = report(best, log, run.step, *judge(best, tol, ending, detail))
+        result = Solution(**describe(best, windows), **verdict)
+        if keeper:
+            keeper.conclude(result)
     if team.speaks and not result.converged and (tol is not None or ending == "diverged"):
         warn(result.message, ConvergenceWarning)
     return result
 
 
-def _checked_start(
+def checked_start(
     problem: Problem, network: Any, start: Any, dtype: str, random: np.random.Generator
 ) -> tuple[Setup, Model]:
+    """The problem made ready and the model to train, once both have passed the checks."""
     if start is None:
         setup = set_up(problem, network, dtype)
         model = setup.model(random)

@@ -98,7 +98,16 @@ def test_time_windows_resume_and_are_saved(path, monkeypatch):
     )
     settings = {"tol": 1e-9, "max_steps": 70, "sampler": pinn.Adaptive(64, 4)}
     whole = solve(problem, **settings)
+    drafts, write = [], checkpoints.Checkpoint._write
+
+    def write_and_open(keeper):
+        write(keeper)
+        drafts.append(pinn.load(path))
+
+    monkeypatch.setattr(checkpoints.Checkpoint, "_write", write_and_open)
     resumed, crashes = in_fits(path, 3, problem, **settings)
+    assert all(draft.problem.domain.upper == [12] for draft in drafts)
+    assert np.diff([draft.stats["steps"] for draft in drafts]).min() >= 0
     assert crashes >= 2 and whole.stats["windows"] > 1
     np.testing.assert_equal(course(resumed), course(whole))
     whole.save(path)
@@ -179,6 +188,31 @@ def test_the_checkpoint_of_another_solve_is_refused_and_kept(written, what, prob
     assert written.read_bytes() == before
 
 
+def test_it_opens_as_the_present_solution_and_then_as_the_result(path):
+    drafts, x = [], np.linspace(0, 1, 5)
+
+    def crash(draft):
+        drafts.append(draft)
+        if len(drafts) == 2:
+            raise Crash
+
+    with pytest.raises(Crash):
+        solve(checkpoint=path, callbacks=crash, **adam(max_steps=10**4))
+    loaded = pinn.load(path)
+    assert loaded.status == "running" and loaded.stats["steps"] == drafts[0].stats["steps"] > 0
+    np.testing.assert_equal(loaded(x=x), drafts[0](x=x))
+    np.testing.assert_equal(solve(**adam(network=None, start=loaded))(x=x), loaded(x=x))
+    result = solve(checkpoint=path, **adam(max_steps=drafts[1].stats["steps"]))
+    np.testing.assert_equal(course(pinn.load(path)), course(result))
+
+
+def test_another_version_refuses_to_resume_it_but_opens_it(written, monkeypatch):
+    monkeypatch.setattr(checkpoints, "version", lambda: "99")
+    with pytest.raises(ProblemError, match=r"another version .* this is 99.* pinn.load.*start="):
+        solve(checkpoint=written, **adam())
+    assert pinn.load(written).status == "finished"
+
+
 def test_a_value_built_into_the_network_is_part_of_the_problem(path):
     def pinned(end):
         ends = pinn.Dirichlet(u=lambda x: end * x, exact=True)
@@ -194,6 +228,8 @@ def test_a_bad_path_is_refused_before_anything_else(tmp_path, written):
     (tmp_path / "notes.txt").write_text("my notes")
     (tmp_path / "cut").write_bytes(written.read_bytes()[:-1])
     causes = {"no/run": "cannot write", "notes.txt": "not a checkpoint", "cut": "truncated"}
+    pinn.load(written).save(tmp_path / "saved")
+    causes["saved"] = "is a solution, not a checkpoint"
     for name, cause in causes.items():
         with pytest.raises(ProblemError, match=cause):
             pinn.solve(None, checkpoint=tmp_path / name)

@@ -60,12 +60,14 @@ def test_solving_prints_the_true_error_and_saves_a_picture(run):
 
 
 def test_show_summarises_and_plots_what_solve_saved(run, capsys):
-    run(LINE, "--max-steps", "0", "--no-plot")
+    run(LINE, "--max-steps", "0", "--no-plot", "--checkpoint", "line.checkpoint")
+    assert cli.main(["show", "line.checkpoint", "--no-plot"]) == 0
+    assert "Solution: max_steps" in capsys.readouterr().out
     assert cli.main(["show", "line.pinn"]) == 0
     out = capsys.readouterr().out
     assert "x in [0, 2]" in out and "bend" in out and "Solution: max_steps" in out
     assert Path("line.png").read_bytes().startswith(b"\x89PNG")
-    assert cli.main(["show", "line.png"]) == 2 and "not a solution" in capsys.readouterr().err
+    assert cli.main(["show", "cases/line.py"]) == 2 and "not a solution" in capsys.readouterr().err
 
 
 def test_show_takes_a_module_from_a_script_and_prints_no_control_characters(run, solver, capsys):
@@ -78,6 +80,12 @@ def test_show_takes_a_module_from_a_script_and_prints_no_control_characters(run,
     assert cli.main(["show", "own.pinn"]) == 2 and "of your own" in capsys.readouterr().err
     assert cli.main(["show", "own.pinn", "--no-plot", "--like", "cases/line.py"]) == 0
     assert r"Met.\x1b[2J" in capsys.readouterr().out
+
+
+def test_show_spares_its_file_and_the_terminal(run, solver, capsys):
+    run(LINE, "--no-plot", "--save", "u.png")
+    assert cli.main(["show", "u.png"]) == 2 and "overwrite" in capsys.readouterr().err
+    assert cli.main(["show", "\x1b[2J"]) == 2 and r"\x1b[2J" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("path", ["missing/u.pinn", "cases", "cases/line.py"])

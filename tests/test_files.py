@@ -1,10 +1,13 @@
 """Files that are damaged, foreign or made to do harm, and writes that fail."""
 
 import copy
+import dataclasses
+import functools
 import hashlib
 import json
 import os
 import pickle
+import stat
 import time
 
 import numpy as np
@@ -72,7 +75,7 @@ def test_every_truncation_and_every_changed_byte_is_noticed(path):
         (lambda whole: whole + b"\n", "runs past its end"),
         (lambda whole: whole.replace(b"\r\n", b"\n"), "converted as text"),
         (lambda whole: pickle.dumps({"u": 1}), "not a solution that pinn wrote"),
-        (lambda whole: whole.replace(b"SOL", b"CKP"), "is a checkpoint"),
+        (lambda whole: whole.replace(b"SOL", b"CKP"), "checksum"),
     ],
 )
 def test_the_cause_is_named(path, change, message):
@@ -160,7 +163,25 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(path, solution, mon
     assert path.read_bytes() == before and os.listdir(path.parent) == [path.name]
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs permissions")
+def test_a_private_file_stays_private_and_a_protected_one_stays(path, solution, monkeypatch):
+    path.chmod(0o600)
+    solution.save(path)
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    monkeypatch.setattr(os, "access", lambda *_: False)  # root may write anything
+    with pytest.raises(ProblemError, match="read-only"):
+        solution.save(path)
+
+
+def test_what_would_not_load_is_not_saved(path):
+    before = path.read_bytes()
+    deep = functools.reduce(lambda inner, _: (inner,), range(250), 0)
+    with pytest.raises(ProblemError, match="cannot save this solution: it is nested"):
+        dataclasses.replace(pinn.load(path), stats={"deep": deep}).save(path)
+    assert path.read_bytes() == before
+
+
 def test_unwritable_paths_are_named(tmp_path, solution):
-    for path in (tmp_path, tmp_path / "missing" / "u.pinn"):
+    for path in (tmp_path, tmp_path / "missing" / "u.pinn", tmp_path / ("u" * 300)):
         with pytest.raises(ProblemError, match="cannot write"):
             solution.save(path)

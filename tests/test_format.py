@@ -4,6 +4,7 @@ They hold every tag. `expected.json` has what the solutions gave before they wer
 """
 
 import json
+import shutil
 from pathlib import Path
 
 import equinox as eqx
@@ -15,6 +16,7 @@ from numpy.testing import assert_allclose
 
 import pinn
 from pinn import at, d
+from tests.test_saving import decay
 
 FOLDER = Path(__file__).parent / "format1"
 TIMES = np.array([0.1, 0.9, 1.7])
@@ -78,6 +80,20 @@ def test_a_file_of_format_1_gives_what_it_gave(name):
         assert_allclose(
             found[key], np.add(real, np.multiply(imaginary, 1j)), tolerance, err_msg=key
         )
+
+
+def test_a_checkpoint_opens_and_is_a_start(tmp_path):
+    """Of another version, in the middle of a solve. The solver's state in it is cut short."""
+    path = FOLDER / "midway.checkpoint"
+    loaded, problem = pinn.load(path), decay(1.0)
+    assert loaded.status == "running"
+    assert_allclose(loaded(t=TIMES)["u"], [0.8642123108, 0.2564306437, 0.07687355652], 1e-7)
+    assert_allclose(loaded.correlations["k", "a"], 0.7833931416, 1e-7)
+    with pytest.raises(pinn.ProblemError, match="another version"):
+        pinn.solve(problem, checkpoint=shutil.copy(path, tmp_path))
+    resumed = pinn.solve(problem, start=loaded, tol=None, max_steps=0, progress=False)
+    assert_allclose(resumed(t=TIMES)["u"], loaded(t=TIMES)["u"], 1e-12)
+    assert resumed.parameters == pytest.approx(loaded.parameters)
 
 
 def test_the_solved_file_is_still_right():

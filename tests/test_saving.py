@@ -15,6 +15,7 @@ from pinn import Box, Field, ProblemError, Time, Unknown, at, d, nn
 from pinn.estimate import Moves
 from pinn.files.solutions import FORMS
 from pinn.residuals.preparation import set_up
+from pinn.training.starts import continued
 
 KEY = jax.random.key(0)
 SQUARE = Box(x=(0, 1), y=(-1, 2))
@@ -222,6 +223,23 @@ def test_an_activation_that_is_no_formula_takes_the_architecture_as_its_like(aga
     architecture = nn.MLP(3, 1, activation=lambda z: jax.nn.softplus(2 * z))
     solution = untrained(architecture)
     assert_same(again(solution, like=architecture), solution)
+
+
+@pytest.mark.xfail(reason="the law's activation is compared by identity")
+def test_a_loaded_law_is_a_start(again):
+    law = mlp("scalar", "scalar", 3, 1, activation=lambda z: z * jnp.tanh(z))
+    solution = untrained(nn.MLP(3, 1), parameters={"law": Unknown(law)})
+    vector, rebuild = pinn.flatten(solution.network)
+    loaded = again(dataclasses.replace(solution, network=rebuild(vector + 0.1)))
+    model = continued(solution.problem, loaded.network, "float64")[1]
+    assert_array_equal(pinn.flatten(model)[0], vector + 0.1)
+
+
+def test_the_correlations_of_many_unknowns_are_kept(again):
+    names = [f"k[{i}]" for i in range(500)]
+    pairs = {(a, b): 1 / (1 + i + 2 * j) for i, a in enumerate(names) for j, b in enumerate(names)}
+    solution = dataclasses.replace(untrained(nn.MLP(3, 1)), correlations=pairs)
+    assert again(solution).correlations == pairs
 
 
 def decay(rate):

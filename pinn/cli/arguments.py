@@ -1,14 +1,21 @@
 """The commands' arguments and their help."""
 
 import argparse
-import importlib.metadata
 from pathlib import Path
+
+from ..base.version import version
 
 
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="pinn", description="Solve differential equations.")
-    parser.add_argument("--version", action="version", version=f"pinn {_version()}")
+    parser.add_argument("--version", action="version", version=f"pinn {version()}")
     commands = parser.add_subparsers(dest="command", required=True)
+    _add_solve(commands)
+    _add_show(commands)
+    return parser
+
+
+def _add_solve(commands: argparse._SubParsersAction) -> None:
     command = commands.add_parser(
         "solve",
         help="solve the problem in a Python file",
@@ -30,9 +37,11 @@ def make_parser() -> argparse.ArgumentParser:
     add("--no-save", action="store_true", help="do not save the solution")
     _add_picture(command)
 
+
+def _add_show(commands: argparse._SubParsersAction) -> None:
     command = commands.add_parser(
         "show",
-        help="summarise and plot a saved solution",
+        help="summarise and plot a saved solution or a checkpoint",
         description="Print the problem and the verdict of a saved solution, and plot it.",
         epilog="Exit status: 0 shown, 2 bad input.",
     )
@@ -45,17 +54,9 @@ def make_parser() -> argparse.ArgumentParser:
         help="run this file for its `network` and its problem's laws, if they are your own modules",
     )
     _add_picture(command)
-    return parser
 
 
 def _add_picture(command: argparse.ArgumentParser) -> None:
     add = command.add_mutually_exclusive_group().add_argument
     add("--output", type=Path, metavar="PICTURE", help="where to plot (default: ./FILE.png)")
     add("--no-plot", action="store_true", help="save no picture")
-
-
-def _version() -> str:
-    try:
-        return importlib.metadata.version("pinn")
-    except importlib.metadata.PackageNotFoundError:
-        return "(not installed)"

@@ -4,19 +4,20 @@ import argparse
 import sys
 import traceback
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from .. import files
 from ..errors import ConvergenceWarning, ProblemError
+from ..solution import Solution
 from ..solver import solve
 from ..statement.problem import Problem
 from .arguments import make_parser
 from .comparison import true_errors
-from .scripts import ScriptError, last_line, names_in
+from .scripts import ScriptError, last_line, modules_in, names_in
 
-CONVERGED, UNCONVERGED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
+SUCCESS, UNCONVERGED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -28,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("pinn: interrupted", file=sys.stderr)
         return INTERRUPTED
     except ProblemError as error:
-        print(f"{last_line(error, options.file)}pinn: {error}", file=sys.stderr)
+        print(_inert(f"{last_line(error, options.file)}pinn: {error}"), file=sys.stderr)
         return BAD_INPUT
     except ScriptError as error:
         traceback.print_exception(error.__cause__)
@@ -37,42 +38,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.path[:] = search_path
 
 
-def _show(options: argparse.Namespace) -> int:
-    like = None
-    if options.like:
-        names = names_in(options.like)
-        networks = names.get("network")
-        like = list(networks.values()) if isinstance(networks, Mapping) else [networks]
-        like += names["problem"].laws.values() if isinstance(names.get("problem"), Problem) else []
-        like = [module for module in like if module is not None]
-    solution, picture = files.load(options.file, like=like), _picture(options)
-    # The file's text may be anyone's, and a terminal obeys control characters.
-    summary = f"{solution.problem!r}\n{solution!r}"
-    print("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in summary))
-    if picture:
-        solution.plot(picture)
-        print(f"Saved {picture}")
-    return 0
-
-
-def _picture(options: argparse.Namespace) -> Path | None:
-    """Where to plot, once that is known to be possible."""
-    if options.no_plot:
-        return None
-    from ..plots import check_path
-
-    check_path(picture := options.output or Path(f"{options.file.stem}.png"))
-    return picture
-
-
 def _solve(options: argparse.Namespace) -> int:
     saved = None if options.no_save else options.save or Path(f"{options.file.stem}.pinn")
     picture = _picture(options)
     if saved:
         files.check_path(saved)
-    paths = [path.resolve() for path in (options.file, saved, picture, options.checkpoint) if path]
-    if len(set(paths)) < len(paths):
-        raise ProblemError("one file would overwrite another. Give each a name of its own.")
+    _require_distinct(options.file, saved, picture, options.checkpoint)
     names = names_in(options.file)
     if not isinstance(names.get("problem"), Problem):
         raise ProblemError(
@@ -90,15 +61,45 @@ def _solve(options: argparse.Namespace) -> int:
     if saved:
         solution.save(saved)
         print(f"Saved {saved}", flush=True)
+    _plot(solution, picture)
+    if callable(names.get("reference")):
+        print(true_errors(solution, names["reference"]))
+    if solution.status == "interrupted":
+        return INTERRUPTED
+    return SUCCESS if solution.converged else UNCONVERGED
+
+
+def _show(options: argparse.Namespace) -> int:
+    picture = _picture(options)
+    _require_distinct(options.file, picture)
+    solution = files.load(options.file, like=options.like and modules_in(options.like))
+    print(_inert(f"{solution.problem!r}\n{solution!r}"))
+    _plot(solution, picture)
+    return SUCCESS
+
+
+def _picture(options: argparse.Namespace) -> Path | None:
+    """Where to plot, once that is known to be possible."""
+    if options.no_plot:
+        return None
+    from ..plots import check_path
+
+    check_path(picture := options.output or Path(f"{options.file.stem}.png"))
+    return picture
+
+
+def _plot(solution: Solution, picture: Path | None) -> None:
     if picture:
         solution.plot(picture)
         print(f"Saved {picture}")
-    if callable(names.get("reference")):
-        print(
-            "True error, against the reference",
-            *true_errors(solution, names["reference"]),
-            sep="\n",
-        )
-    if solution.status == "interrupted":
-        return INTERRUPTED
-    return CONVERGED if solution.converged else UNCONVERGED
+
+
+def _require_distinct(*paths: Path | None) -> None:
+    resolved = [path.resolve() for path in paths if path]
+    if len(set(resolved)) < len(resolved):
+        raise ProblemError("one file would overwrite another. Give each a name of its own.")
+
+
+def _inert(text: str) -> str:
+    """A file's text may be anyone's, and a terminal obeys control characters."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

@@ -12,15 +12,15 @@ from .scripts import as_users
 SAMPLE = 2**15  # points at which a solution is compared with its reference
 
 
-def true_errors(solution: Solution, reference: Callable[..., Any]) -> list[str]:
-    """A line for each field that the reference gives."""
+def true_errors(solution: Solution, reference: Callable[..., Any]) -> str:
+    """A title, and a line for each field that the reference gives."""
     domain = solution.problem.domain
     points, _ = domain.interior().spread(SAMPLE, len(domain.axes))
     coordinates = {name: points[:, index] for name, index in domain.coordinates.items()}
     found, exact = solution(**coordinates), as_users(reference, **coordinates)
     if not isinstance(exact, Mapping) or not found.keys() & exact.keys():
         raise ProblemError(f"reference must return a dict by field: {', '.join(found)}.")
-    lines = []
+    lines = ["True error, against the reference"]
     for name in filter(exact.__contains__, found):
         kind = np.result_type(found[name], float)
         try:
@@ -38,4 +38,4 @@ def true_errors(solution: Solution, reference: Callable[..., Any]) -> list[str]:
         size, scale = (np.sqrt(np.mean(np.abs(a) ** 2)) for a in (error, truth))
         measure = f"{size / scale:.2e} (relative L2{note})" if scale else f"{size:.2e} (RMS{note})"
         lines.append(f"  {name:<{max(map(len, found))}}  {measure}")
-    return lines
+    return "\n".join(lines)

@@ -1,13 +1,14 @@
-"""Running the user's Python file, and telling its errors from the solver's."""
+"""Running the user's Python file, reading its names, and telling its errors from the solver's."""
 
 import runpy
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from ..errors import ProblemError
+from ..statement.problem import Problem
 
 
 class ScriptError(Exception):
@@ -37,3 +38,13 @@ def names_in(file: Path) -> dict[str, Any]:
         raise ProblemError(f"there is no file {file}. Name one that defines `problem`.")
     sys.path.insert(0, str(file.resolve().parent))  # as `python FILE.py` has it
     return as_users(runpy.run_path, str(file), run_name="__problem__")
+
+
+def modules_in(file: Path) -> list[Any]:
+    """Its networks and laws, as `like` takes them."""
+    names = names_in(file)
+    networks = names.get("network")
+    modules = list(networks.values()) if isinstance(networks, Mapping) else [networks]
+    if isinstance(names.get("problem"), Problem):
+        modules += names["problem"].laws.values()
+    return [module for module in modules if module is not None]

@@ -3,6 +3,9 @@
 A solve is a fixed sequence of loops, such as a training or the march over time windows. The file
 has a record for each that has begun: its last state, with the steps, history and random state of
 that moment. A loop that is noted again drops the records after its own, which began inside it.
+
+Those records suit only the version that wrote them. So the file begins with the present solution,
+in the format that every later version opens.
 """
 
 import os
@@ -13,9 +16,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from ..base.version import version
 from ..errors import ProblemError, warn
 from ..machine import haste
 from ..optimizers import Stage
+from ..solution import Solution
 from ..training.run import Run
 from ..training.state import State
 from . import container
@@ -24,9 +29,13 @@ from .container import Path
 from .fingerprints import fingerprint
 from .functions import NAMED
 from .snapshots import Snapshots
+from .solutions import encoded
 
 WORK_PER_WRITE = 20  # so that at most about a twentieth of the time goes to writing
-AFRESH = "Give another path, or delete the file to start afresh."
+INSTEAD = (
+    "pinn.load(path) still opens its solution. To go on from that, pass it as start=, and give the "
+    "checkpoint another path."
+)
 
 
 class Checkpoint:
@@ -38,17 +47,34 @@ class Checkpoint:
         self._begun = 0  # loops
         self._due = 0.0  # the time of the next write
         self._lasting: list[Any] = [NAMED]  # what may turn up in a loop only later
+        self._solution: tuple[Any, list[bytes]] | None = None
+        self._present: Callable[[], Solution] | None = None  # if that is out of date
         if os.path.exists(path) and os.path.getsize(path):
-            tree, data = container.read(path, "checkpoint")
-            try:
-                self._fingerprint, start = dict(tree["fingerprint"]), 0
-                for record, size in tree["records"]:
-                    self._records.append((record, [data[start : (start := start + size)]]))
-            except (KeyError, TypeError, ValueError):
-                raise container.damaged(path, "its parts are not a checkpoint's") from None
+            self._read()
 
-    def attach(self, run: Run, state: State, **settings: Any) -> None:
-        """To the solve that begins with this state. Refuses the checkpoint of any other."""
+    def _read(self) -> None:
+        tree, data = container.read(self._path, "checkpoint")
+        if (writer := tree.get("version")) != version():
+            raise self._of_another_version(f"{writer!s:.40}, and this is {version()}")
+        try:
+            self._fingerprint = dict(tree["fingerprint"])
+            start = len(data) - sum(size for _, size in tree["records"])
+            self._solution = tree["solution"], [data[:start]]
+            for record, size in tree["records"]:
+                self._records.append((record, [data[start : (start := start + size)]]))
+        except (KeyError, TypeError, ValueError):
+            raise container.damaged(self._path, "its parts are not a checkpoint's") from None
+
+    def _of_another_version(self, sign: object) -> ProblemError:
+        return ProblemError(
+            f"{self._path} was written by another version of pinn ({sign}), so it cannot be "
+            f"resumed. {INSTEAD}"
+        )
+
+    def attach(
+        self, run: Run, state: State, first: Callable[[], Solution], **settings: Any
+    ) -> None:
+        """To the solve that begins with this state and solution. Refuses any other's file."""
         if run.devices.are_in_several_processes:
             raise ProblemError(
                 "checkpoint= cannot serve devices in several processes. Save from a callback, "
@@ -58,10 +84,21 @@ class Checkpoint:
         for name in ours if self._records else ():
             if self._fingerprint.get(name) != ours[name]:
                 raise ProblemError(
-                    f"{self._path} is the checkpoint of a solve with another {name}. {AFRESH}"
+                    f"{self._path} is the checkpoint of a solve with another {name}. Delete it to "
+                    f"start afresh. Or keep it: {INSTEAD}"
                 )
         self._fingerprint, run.resume = ours, self._resume
+        self._present = None if self._records else first
         self._lasting += _of_optimizers(run.stages, state.evaluator.skeleton.split(state.vector))
+
+    def offer(self, present: Callable[[], Solution]) -> None:
+        """How to make the solution for the next write."""
+        self._present = present
+
+    def conclude(self, solution: Solution) -> None:
+        """Write the solve's result in place of its last draft."""
+        self.offer(lambda: solution)
+        self._write()
 
     def _resume(self, run: Run, loop: Any) -> Callable[[bool], None]:
         """Put a loop that is about to begin where it was last noted, if it was.
@@ -73,16 +110,15 @@ class Checkpoint:
         if is_noted := place < len(self._records):
             tree, blocks = self._records[place]
             try:
-                parts, run.step, random, rows, left = snapshots.read(tree, b"".join(blocks))
+                parts, run.step, random, history, left = snapshots.read(tree, b"".join(blocks))
                 if parts.keys() != vars(loop).keys():
                     raise ValueError("its loop has other parts")
                 run.random.bit_generator.state = random
-                run.log.resume(rows)
+                rows = zip(*(column.tolist() for column in history.values()), strict=True)
+                run.log.resume([dict(zip(history, row, strict=True)) for row in rows])
                 haste.spend(haste.left() - left)
             except Exception as error:
-                raise ProblemError(
-                    f"{self._path} was written by another version of pinn ({error}). {AFRESH}"
-                ) from error
+                raise self._of_another_version(error) from error
             vars(loop).update(parts)
 
         def note(is_urgent: bool) -> None:
@@ -90,27 +126,34 @@ class Checkpoint:
             if is_noted:  # it is where its record has it, and the later records still hold
                 is_noted = False
                 return
-            begun = time.perf_counter()
-            if not (is_urgent or begun >= self._due or place == len(self._records)):
+            now = time.perf_counter()
+            if not (is_urgent or now >= self._due or place == len(self._records)):
                 return
-            random = run.random.bit_generator.state
-            present = vars(loop), run.step, random, run.log.rows, haste.left()
+            random, begun = run.random.bit_generator.state, run.log.times["run_time"]
+            present = vars(loop), run.step, random, run.log.history, haste.left()
             try:
                 self._records[place:], self._begun = [snapshots.write(present)], place + 1
+                self._write()
             except Unstorable as error:
                 raise ProblemError(f"checkpoint: cannot save this solve: {error}.") from None
-            self._write()
-            self._due = begun + (1 + WORK_PER_WRITE) * (time.perf_counter() - begun)
+            cost = run.log.times["run_time"] - begun  # less compiling, which will not recur
+            self._due = now + (1 + WORK_PER_WRITE) * cost
 
         return note
 
     def _write(self) -> None:
-        records = [(tree, sum(map(len, blocks))) for tree, blocks in self._records]
-        tree = {"fingerprint": self._fingerprint, "records": records}
+        if self._present:
+            self._solution, self._present = encoded(self._present()), None
+        assert self._solution is not None
+        tree = {
+            "solution": self._solution[0],
+            "version": version(),
+            "fingerprint": self._fingerprint,
+            "records": [(tree, sum(map(len, blocks))) for tree, blocks in self._records],
+        }
+        data = [block for _, blocks in (self._solution, *self._records) for block in blocks]
         try:
-            container.write(
-                self._path, "checkpoint", tree, [b for r in self._records for b in r[1]]
-            )
+            container.write(self._path, "checkpoint", tree, data)
         except ProblemError as error:  # a full disk must not cost the training too
             warn(f"The solve goes on, but its checkpoint is not up to date: {error}")
 

@@ -47,13 +47,16 @@ class _Abandoned(Exception):
 
 
 def read(path: Path, kind: str) -> tuple[Any, bytes]:
-    """The parsed text and the data."""
+    """The parsed text and the data. A checkpoint serves as a solution too."""
     try:
         if not stat.S_ISREG((status := os.stat(_checked(path))).st_mode):
             raise OSError(0, "it is not a plain file")
         with open(path, "rb") as file:
             header = file.read(HEADER.size)
-            lengths = _lengths(path, kind, header, status.st_size)
+            is_checkpoint = header.startswith(MAGIC["checkpoint"])
+            lengths = _lengths(
+                path, "checkpoint" if is_checkpoint else kind, header, status.st_size
+            )
             text, data, expected = (file.read(length) for length in (*lengths, DIGEST))
     except OSError as error:
         raise ProblemError(f"cannot read {path}: {error.strerror}.") from None
@@ -62,11 +65,14 @@ def read(path: Path, kind: str) -> tuple[Any, bytes]:
     if digest.digest() != expected:
         raise damaged(path, "its checksum does not match, so it was altered after it was written")
     try:
-        return json.loads(text.decode()), data
+        tree = json.loads(text.decode())
     except RecursionError:
         raise damaged(path, "it is nested too deeply") from None
     except ValueError as error:
         raise damaged(path, f"its text is not JSON ({error})") from None
+    if is_checkpoint and not (isinstance(tree, dict) and "solution" in tree):
+        raise damaged(path, "its parts are not a checkpoint's")
+    return tree["solution"] if is_checkpoint and kind == "solution" else tree, data
 
 
 def damaged(path: Path, cause: str) -> ProblemError:
@@ -79,10 +85,12 @@ def _lengths(path: Path, kind: str, header: bytes, size: int) -> tuple[int, int]
     if not header:
         raise damaged(path, "it is empty")
     if not magic.startswith(header[: len(magic)]):
-        if other := next((k for k in MAGIC if header.startswith(MAGIC[k])), None):
-            fix = "pinn.load(path)" if other == "solution" else "solve(problem, checkpoint=path)"
-            raise ProblemError(f"{path} is a {other}, not a {kind}. Open it with {fix}.")
-        if magic[1:8] in header:
+        if header.startswith(MAGIC["solution"]):
+            raise ProblemError(
+                f"{path} is a solution, not a checkpoint. Go on from it with "
+                "solve(problem, start=pinn.load(path)), and give the checkpoint another path."
+            )
+        if any(each[1:8] in header for each in MAGIC.values()):
             raise damaged(path, "it was converted as text, though it is binary")
         raise ProblemError(f"{path} is not a {kind} that pinn wrote. Name another file.")
     if len(header) < HEADER.size:

@@ -64,7 +64,7 @@ class Likeness:
         if not self._offers:
             raise Unmatched(
                 f"{subject}, whose code the file does not hold. Build one with any weights, and "
-                "pass it as pinn.load(path, like=module)."
+                "pass it as pinn.load(path, like=module), or use pinn show --like FILE.py."
             )
         faults = []
         for offer in self._offers:

@@ -30,28 +30,38 @@ RECORDS: dict[str, Any] = {
 
 def save(solution: Solution, path: Path) -> None:
     container.check_path(path)
+    model = solution.network
+    try:
+        tree, blocks = encoded(solution)
+        # Read back, so that a file past the limits of `load` is refused now and not in a year.
+        modules = [*(branch.network for branch in model.branches), *model.parameters.values()]
+        _decoded(tree, b"".join(blocks), Likeness(list(filter(callable, modules))))
+    except (Unstorable, ValueError, Unmatched) as error:
+        raise ProblemError(f"cannot save this solution: {str(error).rstrip('.')}.") from error
+    container.write(path, "solution", tree, blocks)
+
+
+def encoded(solution: Solution) -> tuple[Any, list[bytes]]:
+    """The text and the arrays of its file."""
     model, writer = solution.network, Writer(FORMS)
     dtype = model.branches[0].inputs.offset.dtype.name
-    try:
-        with precision(dtype):
-            parts = {
-                "dtype": dtype,
-                "model": model,
-                "problem": problems.stored(solution.problem, model.parameters),
-                "status": solution.status,
-                "message": solution.message,
-                **{name: getattr(solution, name) for name in RECORDS},
-                "error_map": maps.stored(solution._error_map, model),
-                "band_map": maps.stored(solution._band_map, model),
-            }
-            tree = writer(Stored("solution", parts))
-    except Unstorable as error:
-        raise ProblemError(f"cannot save this solution: {error}.") from error
-    container.write(path, "solution", tree, writer.blocks)
+    with precision(dtype):
+        parts = {
+            "dtype": dtype,
+            "model": model,
+            "problem": problems.stored(solution.problem, model.parameters),
+            "status": solution.status,
+            "message": solution.message,
+            **{name: getattr(solution, name) for name in RECORDS},
+            "correlations": _stored_pairs(solution.correlations),
+            "error_map": maps.stored(solution._error_map, model),
+            "band_map": maps.stored(solution._band_map, model),
+        }
+        return writer(Stored("solution", parts)), writer.blocks
 
 
 def load(path: Path, /, *, like: Any = None) -> Solution:
-    """The solution that `Solution.save` wrote. No code is run from the file.
+    """The solution that `Solution.save` wrote, or a checkpoint's. No code is run from the file.
 
     like: needed for a network or a law of your own class, whose code the file cannot hold. Give
         a module with any weights, or its factory, or a list or dict of these. It is checked to
@@ -59,14 +69,8 @@ def load(path: Path, /, *, like: Any = None) -> Solution:
     """
     likeness = Likeness(like)
     tree, data = container.read(path, "solution")
-    forms = [
-        *FORMS,
-        Form("foreign", None, dict, likeness),
-        Form("solution", None, dict, functools.partial(_solution, likeness.named)),
-    ]
     try:
-        with precision("float64"):
-            return require(Reader(forms, data)(tree), Solution)
+        return _decoded(tree, data, likeness)
     except Unmatched as error:
         raise ProblemError(f"{path}: {error}") from None
     except UnknownTag as error:
@@ -77,6 +81,34 @@ def load(path: Path, /, *, like: Any = None) -> Solution:
         cause = str(error).partition("\n")[0].rstrip(".")[:200]
         cause = cause if isinstance(error, ValueError) else f"{type(error).__name__}: {cause}"
         raise container.damaged(path, cause) from error
+
+
+def _decoded(tree: Any, data: bytes, likeness: Likeness) -> Solution:
+    forms = [
+        *FORMS,
+        Form("pairs", None, dict, _pairs),
+        Form("foreign", None, dict, likeness),
+        Form("solution", None, dict, functools.partial(_solution, likeness.named)),
+    ]
+    with precision("float64"):
+        return require(Reader(forms, data)(tree), Solution)
+
+
+def _stored_pairs(values: Mapping[tuple[str, str], float]) -> Stored:
+    """As arrays, since a few hundred unknowns have more pairs than the text may hold."""
+    names: dict[str, int] = {}
+    places = [names.setdefault(name, len(names)) for pair in values for name in pair]
+    parts = {
+        "names": tuple(names),
+        "places": np.array(places, np.uint32).reshape(-1, 2),
+        "values": np.array(list(values.values()), float),
+    }
+    return Stored("pairs", parts)
+
+
+def _pairs(names: tuple[str, ...], places: np.ndarray, values: np.ndarray) -> dict[Any, float]:
+    pairs = ((names[i], names[j]) for i, j in places.tolist())
+    return dict(zip(pairs, values.tolist(), strict=True))
 
 
 def _solution(supplied: Mapping[str, Any], /, dtype: str, **parts: Any) -> Solution:

@@ -1,4 +1,4 @@
-"""A verdict on a model that was trained elsewhere."""
+"""The fields of a `Solution`: after a solve, or of a model that was trained elsewhere."""
 
 from typing import Any
 
@@ -15,6 +15,12 @@ from ..statement.problem import Problem
 from ..training.log import Log
 from ..training.state import State, plan_for
 from .verdict import describe, judge, sizes
+
+
+def report(state: State, log: Log, steps: int, status: str, message: str) -> dict[str, Any]:
+    """The fields that `describe` leaves: the verdict, and what it took to get there."""
+    stats = {"steps": steps} | sizes(state) | log.times
+    return {"status": status, "message": message, "history": log.history, "stats": stats}
 
 
 def assess(problem: Problem, model: Any, tol: float | None) -> dict[str, Any]:
@@ -39,7 +45,4 @@ def assess(problem: Problem, model: Any, tol: float | None) -> dict[str, Any]:
         state = State.of(setup, whole, plan_for(setup, Adaptive()), random).explored(random)
         state = state if tol is None else state.estimated(random)
         log.note(0, state)
-        status, message = judge(state, tol, "unconverged")
-        stats = {"steps": 0} | sizes(state) | log.times
-    verdict = {"status": status, "message": message, "history": log.history, "stats": stats}
-    return describe(state) | verdict
+        return describe(state) | report(state, log, 0, *judge(state, tol, "unconverged"))
