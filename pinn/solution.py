@@ -3,13 +3,14 @@
 import dataclasses
 import os
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .base import display
+from .errors import ProblemError
 from .models.model import Model
 from .results import evaluation, integration
 from .results.assessment import assess
@@ -60,7 +61,7 @@ class Solution:
     @property
     def error_estimate(self) -> float:
         """The worst of `error_estimates`; NaN if there are none, as after `tol=None`."""
-        return max(self.error_estimates.values(), default=float("nan"))
+        return float(np.max([*self.error_estimates.values()] or np.nan))
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -139,8 +140,7 @@ class Solution:
         if "reference" in self.problem.inputs and reference is not None and not callable(reference):
             coordinates, reference = coordinates | {"reference": reference}, None
         fields, streamlines = self._options(coordinates, fields=fields, streamlines=streamlines)
-        names = [fields] if isinstance(fields, str) else fields
-        return plot_fields(self, path, names, coordinates, reference, streamlines)
+        return plot_fields(self, path, _names(fields), coordinates, reference, streamlines)
 
     def export(
         self,
@@ -168,8 +168,7 @@ class Solution:
         fields, quantities, errors, resolution = self._options(
             coordinates, fields=fields, quantities=quantities, errors=errors, resolution=resolution
         )
-        names = [fields] if isinstance(fields, str) else fields
-        contents = Contents(self, names, quantities, bool(errors))
+        contents = Contents(self, _names(fields), quantities, bool(errors))
         return export(path, contents, resolution, coordinates)
 
     def plot_history(self, path: str | os.PathLike[str] | None = None, /) -> "Figure":
@@ -199,18 +198,41 @@ class Solution:
         return display.summary(f"Solution: {self.status}", rows, colour)
 
     def _rows(self) -> dict[str, list[str]]:
-        inferred = {name: self.parameters[name] for name in self.problem.unknowns}
-        cost = _cost(self.stats)
+        values, cost = self.parameters, _cost(self.stats)
+        caveats = dict.fromkeys(self.undetermined, " apart from what is undetermined")
         return {
-            "estimated error": [f"{n} {e:.1e}" for n, e in self.error_estimates.items()],
+            "estimated error": [
+                f"{n} {e:.1e}{caveats.get(n, '')}" for n, e in self.error_estimates.items()
+            ],
             "undetermined": [f"{n}: {what}" for n, what in self.undetermined.items()],
-            "inferred": [f"{n} = {_brief(value)}{self._bar(n)}" for n, value in inferred.items()],
+            "inferred": [
+                f"{n} = {_measured(values[n], self.standard_errors.get(n, 0.0))}"
+                for n in self.problem.unknowns
+            ],
             "cost": [cost] if cost else [],
         }
 
-    def _bar(self, name: str) -> str:
-        error = self.standard_errors.get(name, 0.0)
-        return f" ± {_brief(error, 2)}" if np.any(error) else ""
+
+def _names(fields: Any) -> list[str] | None:
+    if fields is None:
+        return None
+    names = (
+        list(fields) if isinstance(fields, Iterable) and not isinstance(fields, str) else [fields]
+    )
+    if not all(isinstance(name, str) for name in names):
+        raise ProblemError(f"fields must be a name or a list of names, as 'u', not {fields!r}.")
+    return names
+
+
+def _measured(value: Any, error: Any) -> str:
+    """With its standard error, if it has one, and as many digits as that makes good."""
+    if not np.any(error):
+        return _brief(value)
+    with np.errstate(all="ignore"):
+        digits = np.floor(np.log10(np.abs(value))) - np.floor(np.log10(np.abs(error))) + 2
+    known = np.asarray(digits)[np.isfinite(digits)]
+    most = int(np.clip(known.max(), 2, 15)) if known.size else 6
+    return f"{_brief(value, most)} ± {_brief(error, 2)}"
 
 
 def _wrap(start: str, text: str) -> str:

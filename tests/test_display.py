@@ -3,11 +3,13 @@ import html.parser
 import sys
 import types
 
+import numpy as np
 import pytest
 
 import pinn
 from pinn import Box
 from pinn.base import display
+from pinn.training import bars
 from pinn.training.log import Log
 from tests.test_solution import exact
 
@@ -51,6 +53,16 @@ def test_a_solution_shows_its_verdict_and_its_unknowns():
     assert_shows(failed._repr_html_(), "Solution: stalled", NAME, "u 2.0e-06", "c = 2 ± 0.25")
 
 
+def test_a_summary_claims_no_more_than_is_known():
+    solution = exact(Box(x=(0, 1)), "u", lambda x: x, parameters={"c": pinn.Unknown(101325.1234)})
+    for error, shown in [(0.012, "101325.123 ± 0.012"), (12, "101325 ± 12"), (np.inf, "± inf")]:
+        assert shown in repr(dataclasses.replace(solution, standard_errors={"c": error}))
+    loose = dataclasses.replace(solution, undetermined={"u": "a constant"})
+    assert_shows(loose._repr_html_(), "u 2.0e-06 apart from what is undetermined")
+    lost = dataclasses.replace(solution, error_estimates={"u": 1e-6, "c": np.nan})
+    assert np.isnan(lost.error_estimate)
+
+
 def test_long_summaries_are_cut():
     source = display.summary("Long", {"lines": ["x" * 10_000] * 1000})
     assert len(source) < 60_000 and "and 976 more" in source
@@ -73,6 +85,14 @@ def test_a_notebook_gets_one_bar_that_is_updated(progress, monkeypatch, capsys):
     assert capsys.readouterr() == ("", "")
     assert len(outputs) == progress
     assert all('value="100"' in o["text/html"] and "step 40" in o["text/plain"] for o in outputs)
+
+
+def test_ipython_in_a_terminal_gets_a_bar_of_text(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "IPython", types.SimpleNamespace(get_ipython=object))
+    bar = bars.new_bar()
+    bar.show(30, "step {3}")
+    bar.close()
+    assert " 30%|" in (shown := capsys.readouterr().err) and shown.endswith("step {3}\n")
 
 
 def test_windows_move_the_bar_and_only_the_whole_has_an_estimate(capsys):

@@ -1,6 +1,7 @@
 import dataclasses
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import jax.numpy as jnp
 import numpy as np
@@ -161,6 +162,8 @@ def test_a_coordinate_may_be_called_fields_or_path():
         ({"reference": lambda x: {"w": x}}, "'w', which is not a field"),
         ({"reference": lambda x: {"u": x[:3]}}, "the shape"),
         ({"reference": lambda s: {"u": s}}, "'s' names no coordinate"),
+        ({"fields": 5}, "fields must be a name"),
+        ({"t": [0, 1]}, "needs a path that ends in .gif"),
         ({"t": 3}, "t = 3 is outside"),
         ({"streamlines": True}, "streamlines need a velocity"),
         ({"streamlines": "u"}, "a component for each of the 3 axes"),
@@ -195,10 +198,51 @@ def test_the_history_shows_terms_by_their_plain_names(room, tmp_path):
     history = columns | {"error_estimate": np.array([np.nan, 0.3, np.nan])}
     figure = dataclasses.replace(room, history=history).plot_history(tmp_path / "history.svg")
     losses, estimates = figure.axes
-    assert [text.get_text() for text in losses.get_legend().get_texts()] == ["total", name, "met"]
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == ["total", name, "met"]
     assert_allclose(losses.lines[1].get_ydata(), loss / 2)
     assert estimates.lines[0].get_xydata().tolist() == [[1, 0.3]]
     assert len(room.plot_history(tmp_path / "empty.png").axes) == 1
+
+
+def test_a_history_of_many_terms_keeps_the_largest_in_a_legend_that_fits(room, tmp_path):
+    terms = {f"{i}\x01\n" + "long " * 30: np.array([1.0, i]) for i in range(40)}
+    history = {"step": np.arange(2), "loss": np.ones(2)} | terms
+    figure = dataclasses.replace(room, history=history).plot_history(tmp_path / "history.svg")
+    assert [name.split()[0] for name in part_names(figure)] == ["total", *map(str, range(24, 40))]
+    assert "16 largest of 40 terms" in figure.get_suptitle()
+    ElementTree.parse(tmp_path / "history.svg")
+    box = figure.legends[0].get_window_extent()
+    assert figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max)
+
+
+def test_a_bad_path_is_refused_before_anything_is_evaluated(room, tmp_path):
+    untouchable = dataclasses.replace(room, _error_map=lambda points: pytest.fail("evaluated"))
+    for path, message in [(0.5, "must name a file"), ("u", "End its name in .png")]:
+        for draw in (untouchable.plot, room.plot_history, room.problem.domain.plot):
+            with pytest.raises(ProblemError, match=message):
+                draw(path)
+    with pytest.raises(ProblemError, match="only solution.plot"):
+        room.plot_history(tmp_path / "history.gif")
+
+
+def test_a_logarithmic_range_gets_a_logarithmic_axis():
+    sweep = {"k": pinn.Range(1e-3, 1e3, log=True)}
+    (axes,) = exact(Box(x=(0, 1)), "u", lambda x, k: jnp.log10(k), parameters=sweep).plot(x=1).axes
+    assert axes.get_xscale() == "log"
+    assert_allclose(axes.lines[0].get_ydata(), np.linspace(-3, 3, 1001), atol=1e-12)
+
+
+def test_a_field_that_a_cut_misses_gets_no_row():
+    fields = ["u", Field("q", where=Box(y=(0.5, 1)))]
+    solution = exact(Box(x=(0, 1), y=(0, 1)), fields, {"u": lambda x, y: x, "q": lambda x, y: y})
+    assert titles(solution.plot(y=0.2)) == ["u"] and titles(solution.plot(y=0.5)) == ["u", "q"]
+    with pytest.raises(ProblemError, match="where the field exists"):
+        solution.plot(y=0.2, fields="q")
+
+
+def test_an_undetermined_solution_is_not_headed_by_a_small_estimate(room):
+    figure = dataclasses.replace(room, status="undetermined").plot_history()
+    assert figure.get_suptitle() == "undetermined: the error has no bound"
 
 
 def test_matplotlib_is_imported_only_to_plot():

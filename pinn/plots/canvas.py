@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import matplotlib
 from matplotlib import pyplot
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 Path = str | os.PathLike[str] | None
 DPI = 150
+LONGEST_NAME = 40  # in a legend
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # users' names are not TeX
 
 
@@ -38,6 +40,7 @@ def new_figure(path: Path, width: float, height: float) -> Figure:
     """One that is bound for a file stays out of pyplot, which would keep it for ever."""
     layout = ConstrainedLayoutEngine(w_pad=0.12, h_pad=0.06)
     if path is not None:
+        check_path(path)
         return Picture(figsize=(width, height), layout=layout)
     return pyplot.figure(figsize=(width, height), layout=layout, FigureClass=Picture)
 
@@ -48,21 +51,29 @@ def finish(figure: Figure, path: Path, solution: "Solution", notes: Sequence[str
 
 
 def heading(solution: "Solution", notes: Sequence[str]) -> str:
-    estimate = solution.error_estimate
-    measured = not math.isnan(estimate)
-    verdict = f"estimated relative error {estimate:.1e}" if measured else "no error estimate"
+    verdict = f"estimated relative error {solution.error_estimate:.1e}"
+    if solution.status == "undetermined":
+        verdict = "the error has no bound"
+    elif math.isnan(solution.error_estimate):
+        verdict = "no error estimate"
     return "\n".join([f"{solution.status}: {verdict}", *notes])
 
 
 def saved(figure: Figure, path: Path) -> Figure:
+    if ending(path) == "gif":
+        raise ProblemError("a .gif is an animation, which only solution.plot makes. Save a .png.")
     if path is not None:
-        check_path(path)
         with replacing(path) as draft:
             figure.savefig(draft, dpi=DPI, format=ending(path))
     return figure
 
 
 def ending(path: Path) -> str:
+    if not isinstance(path, str | os.PathLike | None):
+        raise ProblemError(
+            f"the path must name a file, as 'u.png' does, not be a {type(path).__name__}. Give "
+            "coordinates by name, as in t=0.5; for other targets, use the figure's savefig."
+        )
     return os.path.splitext(path or "")[1][1:].lower()
 
 
@@ -70,7 +81,8 @@ def check_path(path: str | os.PathLike[str]) -> None:
     """Refuse a file that a picture could not be saved to, and leave it as it was."""
     if ending(path) not in {"gif", *FigureCanvasBase.get_supported_filetypes()} - {"pgf"}:
         raise ProblemError(
-            f"cannot save a picture in the format of {path}. End its name in .png, .pdf or .svg."
+            f"cannot save a picture in the format of {str(path)!r}. End its name in .png, .pdf or "
+            ".svg."
         )
     existed = os.path.lexists(path)
     try:
@@ -87,11 +99,19 @@ def label(axes: Axes, x: str, y: str, title: str = "") -> None:
     axes.set_title(title, fontsize="medium", **PLAIN)
 
 
-def legend(axes: Axes, names: Sequence[str], **options: Any) -> None:
+def legend(
+    owner: Axes | Figure, marks: Sequence[Artist], names: Sequence[str], **options: Any
+) -> None:
     # Named afterwards, since Matplotlib drops a label that starts with an underscore.
-    box = axes.legend(axes.lines, ["line"] * len(names), fontsize="small", **options)
+    box = owner.legend(marks, ["mark"] * len(names), fontsize="small", **options)
     for text, name in zip(box.get_texts(), names, strict=True):
-        text.set(text=name, **PLAIN)
+        text.set(text=_caption(name), **PLAIN)
+
+
+def _caption(name: str) -> str:
+    """Short, on one line, and without the control characters that would spoil an SVG file."""
+    shown = "".join(each if each.isprintable() else " " for each in name[:LONGEST_NAME])
+    return shown + "..." * (len(name) > LONGEST_NAME)
 
 
 def full_digits() -> ScalarFormatter:

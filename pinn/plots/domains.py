@@ -14,7 +14,7 @@ from ..errors import ProblemError
 from ..geometry import Domain
 from ..geometry.faces import Face
 from ..geometry.regions import low_discrepancy
-from .canvas import PLAIN, Path, full_digits, new_figure, saved
+from .canvas import PLAIN, Path, full_digits, legend, new_figure, saved
 from .views import Cut
 
 # By the dimension of space: points inside, on the whole boundary, and with a normal.
@@ -22,7 +22,7 @@ INSIDE, ON_BOUNDARY, ARROWS = {1: 60, 2: 900}, {1: 2, 2: 4000, 3: 40_000}, {1: 2
 EYES = ((28, -60), (-28, 120))  # elevation and azimuth: from above, and from the far side below
 SIGHT = 200  # points along a line of sight
 ARROW = 0.06  # of the domain's size
-MOST_NAMES, LONGEST_NAME = 18, 40
+MOST_NAMES = 18
 UNNAMED = "(no name)"
 TAB20 = matplotlib.colormaps["tab20"](np.r_[0:20:2, 1:20:2])[:, :3]
 COLOURS = np.delete(TAB20, [7, 17], axis=0)  # grey is for what has no name
@@ -163,18 +163,9 @@ def _frame(axes: Any, domain: Domain, size: np.ndarray, to_scale: bool) -> None:
 def _legend(figure: Figure, entries: dict[str, Any]) -> None:
     names = list(entries)[:MOST_NAMES]
     marks = [Line2D([], [], color=entries[name], linewidth=3) for name in names]
-    names = [name[:LONGEST_NAME] + "..." * (len(name) > LONGEST_NAME) for name in names]
     if len(entries) > MOST_NAMES:
         marks.append(Line2D([], [], linewidth=0))
         names.append(f"and {len(entries) - MOST_NAMES} more")
     if names:
-        # Named afterwards, since Matplotlib drops a label that starts with an underscore.
-        columns = int(np.ceil(len(names) / (4 * figure.get_figheight() - 2)))
-        options: dict[str, Any] = {
-            "loc": "outside right center",
-            "frameon": False,
-            "ncols": columns,
-        }
-        box = figure.legend(marks, ["part"] * len(names), fontsize="small", **options)
-        for text, name in zip(box.get_texts(), names, strict=True):
-            text.set(text=name, **PLAIN)
+        columns = math.ceil(len(names) / (4 * figure.get_figheight() - 2))
+        legend(figure, marks, names, loc="outside right center", frameon=False, ncols=columns)

@@ -45,14 +45,19 @@ def plot_fields(
         given = swept_values(solution.problem, reference) | dict(given)
         if ending(path) == "gif":
             times, given = frame_times(domain, given, reference)
+        elif domain.time is not None and np.ndim(given.get(domain.labels[domain.time])):
+            raise ProblemError("a list of times needs a path that ends in .gif. Or give one time.")
         fixed = domain.fix(given)
-        every = views(solution.problem, names, fixed)
-        rows = every[:MOST_ROWS] + _flow_view(solution, names, fixed, flow)
+        samples = Samples(solution, reference)
+        every = [view for view in views(solution.problem, names, fixed) if samples.meets(view)]
+        rows = every[:MOST_ROWS] + [
+            *filter(samples.meets, _flow_view(solution, names, fixed, flow))
+        ]
         if not rows:
             raise ProblemError(
-                "there is nothing to draw. Choose a field, and leave a coordinate free."
+                "there is nothing to draw. Choose a field, leave a coordinate free, and cut where "
+                "the field exists."
             )
-        samples = Samples(solution, reference)
         counts = [_panel_count(view, samples) + len(_extras(view, samples)) for view in rows]
     notes = []
     held = {(axis, view.cut.point[axis]) for view in rows for axis in view.held}
@@ -154,7 +159,7 @@ def _profiles(axes: Axes, view: View, time: int, samples: Samples) -> None:
     colours = matplotlib.colormaps["plasma"](np.linspace(0, 0.85, PROFILES))
     for t, colour in zip(times, colours, strict=True):
         _field_curve(axes, view.cut.moved(time, t), view, samples, colour, colour)
-    legend(axes, [place(domain, time, t) for t in times], loc="best")
+    legend(axes, axes.lines, [place(domain, time, t) for t in times], loc="best")
 
 
 def _field_curve(

@@ -13,6 +13,8 @@ from .canvas import Path, finish, label, legend, new_figure
 if TYPE_CHECKING:
     from ..solution import Solution
 
+MOST_TERMS = 16
+
 
 def plot_history(solution: "Solution", path: Path) -> Figure:
     history = solution.history
@@ -21,16 +23,20 @@ def plot_history(solution: "Solution", path: Path) -> Figure:
     figure = new_figure(path, 8.5, 6 if measured else 4)
     panels = figure.subplots(1 + measured, sharex=True, squeeze=False)[:, 0]
     terms = [name for name in history if name not in HISTORY_COLUMNS]
+    # Of too many terms, those that end largest, in their own order.
+    largest = sorted(terms, key=lambda name: -np.nan_to_num(history[name][-1], nan=np.inf))
+    notes = [f"the {MOST_TERMS} largest of {len(terms)} terms"] * (len(terms) > MOST_TERMS)
+    terms = sorted(largest[:MOST_TERMS], key=terms.index)
     _line(panels[0], steps, history.get("loss", []), color="0.7", linewidth=4)
     for i, name in enumerate(terms):
-        dashes = ("-", "--", ":")[i // 10 % 3]  # there are ten colours
+        dashes = "-" if i < 10 else "--"  # there are ten colours
         _line(panels[0], steps, history[name], color=f"C{i}", linestyle=dashes, linewidth=1)
     label(panels[0], "" if measured else "step", "loss, by term")
-    legend(panels[0], ["total", *terms], loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    legend(figure, panels[0].lines, ["total", *terms], loc="outside right center", frameon=False)
     if measured:
         _line(panels[1], steps, history["error_estimate"], color="C3", marker="o", markersize=4)
         label(panels[1], "step", "estimated error")
-    return finish(figure, path, solution)
+    return finish(figure, path, solution, notes)
 
 
 def _line(axes: Axes, steps: np.ndarray, values: Any, **style: Any) -> None:

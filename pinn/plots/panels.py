@@ -35,6 +35,8 @@ def curve(
     axes.plot(cut.points(domain)[:, axis], values, **style)
     axes.set_xlim(domain.lower[axis], domain.upper[axis])
     axes.grid(True, alpha=0.3)
+    if axis in domain.logarithmic:
+        axes.set_xscale("log")
     _label(axes, domain.labels[axis], name, name)
 
 
@@ -95,9 +97,10 @@ def _colours(values: np.ndarray, layer: Layer) -> dict[str, Any]:
 
 def _label(axes: Axes, x: str, y: str, title: str) -> None:
     label(axes, x, y, title)
-    axes.locator_params(axis="x", nbins=5)  # the default crowds long numbers
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(full_digits())
+    axes.yaxis.set_major_formatter(full_digits())
+    if axes.get_xscale() == "linear":
+        axes.xaxis.set_major_formatter(full_digits())
+        axes.locator_params(axis="x", nbins=5)  # the default crowds long numbers
 
 
 def place(domain: Domain, axis: int, value: float) -> str:

@@ -50,6 +50,13 @@ class Samples:
         ]
         self._data = _observed(problem)
 
+    def meets(self, view: View) -> bool:
+        """Whether the field's subdomain reaches any cut of its row."""
+        ignored = self._ignored[view.column]
+        return view.region is self.domain or any(
+            self._inside(cut, view.region, ignored).any() for cut, _ in view.planes(self.domain)
+        )
+
     def has(self, view: View, layer: Layer) -> bool:
         if view.flow:
             return layer == "value"

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -28,11 +29,13 @@ class Cut:
 
     def points(self, domain: Domain) -> np.ndarray:
         """A line from end to end, or the centres of a plane's pixels."""
-        units = [np.linspace(0, 1, CURVE_POINTS)]
-        if len(self.free) == 2:
-            counts = np.round(MAP_POINTS * (self.true_shape(domain) or 1) ** np.array([-0.5, 0.5]))
-            units = [(np.arange(count) + 0.5) / count for count in counts]
-        grids = np.meshgrid(*units)
+        if len(self.free) == 1:
+            (axis,), points = self.free, np.tile(self.point, (CURVE_POINTS, 1))
+            spaced: Any = np.geomspace if axis in domain.logarithmic else np.linspace
+            points[:, axis] = spaced(domain.lower[axis], domain.upper[axis], CURVE_POINTS)
+            return points
+        counts = np.round(MAP_POINTS * (self.true_shape(domain) or 1) ** np.array([-0.5, 0.5]))
+        grids = np.meshgrid(*[(np.arange(count) + 0.5) / count for count in counts])
         points = np.tile(self.point, (*grids[0].shape, 1))
         for axis, grid in zip(self.free, grids, strict=True):
             points[..., axis] = domain.lower[axis] + grid * (domain.upper - domain.lower)[axis]

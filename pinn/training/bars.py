@@ -6,8 +6,6 @@ import sys
 import time
 from typing import Any
 
-from tqdm import tqdm
-
 from ..base.display import progress_html
 
 REFRESH = 0.2  # the fewest seconds between messages to a notebook
@@ -15,6 +13,8 @@ REFRESH = 0.2  # the fewest seconds between messages to a notebook
 
 class TextBar:
     def __init__(self) -> None:
+        from tqdm import tqdm
+
         self._line = tqdm(total=100, bar_format="{percentage:3.0f}%|{bar:20}| {desc}")
 
     def show(self, percent: int, text: str) -> None:
