@@ -250,7 +250,7 @@ def _brief(value: Any, digits: int = 6) -> str:
 
 def _cost(stats: dict[str, Any]) -> str:
     forms = {
-        "steps": "{:,} steps",
+        "steps": "1 step" if stats.get("steps") == 1 else "{:,} steps",
         "time": "{:.1f} s",
         "compile_time": "{:.1f} s of it compiling",
         "weights": "{:,} weights",
