@@ -1,6 +1,7 @@
 """Residuals and Jacobians over a whole batch, one compiled block at a time."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +11,8 @@ import numpy as np
 from ..base.trainable import Skeleton
 from ..machine.haste import hasty_at_first
 from ..sampling import Block, Plan, Sample, blocks_of, host_uniforms
-from .objective import Objective, block_jacobian, block_residuals
+from .blocks import block_jacobian, block_residuals
+from .objective import Objective
 
 
 class Survey(NamedTuple):
@@ -53,8 +55,12 @@ class Evaluator:
         program = hasty_at_first(block_residuals)
         return [program(self.objective, self.skeleton, vector, b) for b in blocks]
 
-    def jacobians(self, vector: Any, blocks: Sequence[Block]) -> Iterator[Any]:
-        return (block_jacobian(self.objective, self.skeleton, vector, b) for b in blocks)
+    def jacobians(
+        self, vector: Any, blocks: Sequence[Block], spares: Sequence[Any] = ()
+    ) -> Iterator[Any]:
+        """`spares` are earlier ones, to write over: fresh memory costs more than the writing."""
+        for block, spare in itertools.zip_longest(blocks, spares):
+            yield block_jacobian(self.objective, self.skeleton, vector, block, spare)
 
     def by_group(self, residuals: Any) -> list[np.ndarray]:
         """[block, point, row] for each group, from the residuals of whole blocks."""

@@ -1,4 +1,4 @@
-"""The weighted residuals of a model on a block of points, and their Jacobian."""
+"""The weighted residuals of a model on a block of points."""
 
 import dataclasses
 import functools
@@ -10,10 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..base.precision import cast
-from ..base.trainable import Skeleton
 from ..lowering import Group, Layout
-from ..machine.devices import on_cpu
-from ..machine.haste import hasty_at_first, spend
 from ..models.model import Model
 from ..notation.expression import Expression
 from ..sampling import Block
@@ -91,58 +88,6 @@ class Objective:
     def squares(self, model: Model, block: Block) -> jax.Array:
         """A block's part of the loss, by row."""
         return jnp.concatenate([(r**2).sum(axis=0) for r in self.residuals(model, block)])
-
-
-@jax.jit
-def block_residuals(objective: Objective, skeleton: Skeleton, vector: Any, block: Block) -> Any:
-    residuals = objective.residuals(skeleton.rebuild(vector), block)
-    return jnp.concatenate([residual.ravel() for residual in residuals])
-
-
-@jax.jit
-def block_pull(objective: Objective, skeleton: Skeleton, vector: Any, pair: Any) -> Any:
-    """Jᵀ times some rows, for a pair of a block and those rows."""
-    block, rows = pair
-    return jax.vjp(lambda v: block_residuals(objective, skeleton, v, block), vector)[1](rows)[0]
-
-
-@jax.jit
-def block_slopes(objective: Objective, skeleton: Skeleton, vector: Any, block: Block) -> Any:
-    """The Jacobian of `block_residuals`, in tiles [residual, weight] by group and array.
-
-    A row involves one point, so reverse mode under `vmap` is cheap. XLA would take longer to join
-    the tiles on a CPU than to compute them.
-    """
-
-    def rows(g: int, point: jax.Array, tag: jax.Array, weight: jax.Array) -> list[jax.Array]:
-        def residual(arrays: list[jax.Array]) -> jax.Array:
-            return objective.at(g, skeleton.join(arrays), point, tag) * weight
-
-        return jax.jacrev(residual)(skeleton.split(vector))
-
-    tiles = [jax.vmap(functools.partial(rows, g))(*points) for g, points in enumerate(block)]
-    return jax.tree.map(lambda tile: tile.reshape(tile.shape[0] * tile.shape[1], -1), tiles)
-
-
-def joined(tiles: list[list[Any]]) -> Any:
-    """One matrix, with NumPy or with JAX as the tiles are."""
-    if not isinstance(tiles[0][0], np.ndarray):
-        return jnp.concatenate([jnp.concatenate(row, axis=-1) for row in tiles], axis=-2)
-    heights = [len(row[0]) for row in tiles]
-    matrix = np.empty((sum(heights), sum(tile.shape[1] for tile in tiles[0])), tiles[0][0].dtype)
-    for row, part in zip(tiles, np.split(matrix, np.cumsum(heights)[:-1]), strict=True):
-        np.concatenate(row, axis=1, out=part)
-    return matrix
-
-
-def block_jacobian(objective: Objective, skeleton: Skeleton, vector: Any, block: Block) -> Any:
-    """On the host if the device is a CPU."""
-    tiles = hasty_at_first(block_slopes)(objective, skeleton, vector, block)
-    spend(sum(tile.size for tile in jax.tree.leaves(tiles)))
-    return joined(jax.tree.map(np.asarray, tiles)) if on_cpu() else joined_on_device(tiles)
-
-
-joined_on_device = jax.jit(joined)
 
 
 @functools.lru_cache(256)
