@@ -9,7 +9,7 @@ from ..models.model import Model
 from ..statement.problem import Problem
 from .evaluation import outputs_at
 
-COMPONENTS, PRESSURES = ("u", "v", "w"), ("p", "P", "pressure")
+COMPONENTS, PRESSURES = {"x": "u", "y": "v", "z": "w"}, ("p", "P", "pressure")
 SOLENOIDAL = 0.05  # the largest divergence of a flow without a pressure, over its gradient
 
 
@@ -25,13 +25,18 @@ def velocity(problem: Problem, model: Model) -> list[int] | None:
 def loose_velocity(problem: Problem, model: Model) -> list[int] | None:
     """Of u, v and w, unless they look like something else, such as two concentrations."""
     domain = problem.domain
-    names = COMPONENTS[: len(domain.space)]
+    names = [COMPONENTS.get(domain.labels[axis], "") for axis in domain.space]
+    if not set(names) <= set(problem.outputs):  # other axes take them in order
+        names = list(COMPONENTS.values())[: len(domain.space)]
     if len(domain.space) not in (2, 3) or not set(names) <= set(problem.outputs):
         return None
     columns = components(problem, names)
+    points = domain.interior().spread(128, len(domain.axes))[0]
+    absent = problem.absent(points)[:, columns]
+    if (absent != absent[:, :1]).any():  # one quantity in two materials
+        return None
     if set(PRESSURES) & set(problem.outputs):
         return columns
-    points = domain.interior().spread(128, len(domain.axes))[0]
     lengths = 1e-3 * (domain.upper - domain.lower)
     slopes = []
     for axis in domain.space:

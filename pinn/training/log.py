@@ -1,12 +1,12 @@
 """The record of a solve: its history and its clock, and how far it has got."""
 
+import datetime
 import math
 import time
 from typing import Any
 
 import jax
 import numpy as np
-from tqdm import tqdm
 
 from .bars import NotebookBar, TextBar, new_bar
 from .state import State
@@ -92,4 +92,4 @@ class Log:
         if self._bar is None:
             self._bar = new_bar()
         self._percent = max(self._percent, int(100 * min(max(shares), 1)))
-        self._bar.show(self._percent, f"{tqdm.format_interval(self.elapsed)} {text}")
+        self._bar.show(self._percent, f"{datetime.timedelta(seconds=int(self.elapsed))} {text}")
