@@ -105,6 +105,8 @@ def test_a_newer_file_asks_for_an_upgrade(path):
         (b"[" + b"0," * 2 * 10**6 + b"0]", "more than 1,000,000 values"),
         (b'{"$": "array", "dtype": "float64", "shape": [1000, 1000]}', "does not fit"),
         (b'{"$": "array", "dtype": "float64", "shape": [0, 1000000000000]}', "too large"),
+        (b'{"$": "array", "dtype": "float64", "shape": [1000000000, 0]}', "too large"),
+        (b'{"$": "array", "dtype": "float64", "shape": ["a", 1000000000000]}', "not the shape"),
         (b'{"$": "array", "dtype": "object", "shape": []}', "object"),
         (b"9" * 10**6, "not JSON"),
     ],

@@ -193,7 +193,8 @@ def test_a_module_of_ones_own_needs_its_like(again):
     with pytest.raises(ProblemError, match=r"network of u is a module of your own \(Own\)"):
         again(solution)
     other = Own(key=jax.random.key(1))
-    for like in (other, functools.partial(Own), {"u": nn.Physical(other)}, [Own(width=3), other]):
+    half = eqx.tree_at(lambda n: n.outer, other, other.outer.astype(jnp.bfloat16))
+    for like in (half, functools.partial(Own), {"u": nn.Physical(other)}, [Own(width=3), other]):
         assert_same(again(solution, like=like), solution)
 
 

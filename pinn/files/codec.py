@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 TAG = "$"
-MOST_DEPTH, MOST_VALUES, MOST_SIDE = 200, 10**6, 2**31
+MOST_DEPTH, MOST_VALUES = 200, 10**6
 DTYPES = {
     name: np.dtype(name).newbyteorder("<")
     for name in (
@@ -108,10 +108,13 @@ class Reader:
         return build(**{name: self(part, depth + 1) for name, part in node.items() if name != TAG})
 
     def _array(self, dtype: str, shape: tuple[int, ...]) -> np.ndarray:
-        # An empty array costs no bytes, however long its other sides are.
-        if len(shape) > 32 or math.prod(max(n, 1) for n in shape) > MOST_SIDE:
-            raise ValueError(f"an array of shape {shape!s:.60} is too large")
+        if len(shape) > 32 or not all(type(n) is int for n in shape):
+            raise ValueError(f"{shape!s:.60} is not the shape of an array")
         kind, count = DTYPES[dtype], math.prod(shape)
+        # An empty array costs no bytes, but a loop over it is as long as its other sides.
+        self._values += 0 if count else math.prod(max(n, 1) for n in shape)
+        if self._values > MOST_VALUES:
+            raise ValueError(f"an array of shape {shape!s:.60} is too large")
         if min(shape, default=0) < 0 or self._used + count * kind.itemsize > len(self._data):
             raise ValueError(f"an array of shape {shape} does not fit in its data")
         array = np.frombuffer(self._data, kind, count, self._used).reshape(shape)

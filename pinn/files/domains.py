@@ -12,7 +12,7 @@ from ..geometry.polytopes import Polytope
 from ..geometry.solids import Combination, Slab, Solid, Sphere
 from .codec import Form, attributes, require
 
-MOST_AXES = 2048
+MOST_AXES = 2**14
 
 
 def _axis(coordinate: str, label: str, lower: float, upper: float, time: bool, owner: Any) -> Axis:

@@ -117,7 +117,8 @@ def _restored(
 
 def _fitted(path: Any, leaf: Any, array: Any) -> Any:
     own = jax.random.key_data(leaf) if _is_key(leaf) else leaf
-    if (own.shape, own.dtype.kind) != (array.shape, array.dtype.kind):
+    kind = "f" if jnp.issubdtype(own.dtype, jnp.floating) else own.dtype.kind  # bfloat16 too
+    if (own.shape, kind) != (array.shape, array.dtype.kind):
         raise Unmatched(
             f"has {own.dtype}{list(own.shape)} at {jax.tree_util.keystr(path)}, not "
             f"{array.dtype}{list(array.shape)}"

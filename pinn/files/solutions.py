@@ -107,6 +107,8 @@ def _stored_pairs(values: Mapping[tuple[str, str], float]) -> Stored:
 
 
 def _pairs(names: tuple[str, ...], places: np.ndarray, values: np.ndarray) -> dict[Any, float]:
+    if values.ndim != 1 or places.shape != (len(values), 2):
+        raise ValueError("its pairs do not fit their values")
     pairs = ((names[i], names[j]) for i, j in places.tolist())
     return dict(zip(pairs, values.tolist(), strict=True))
 
