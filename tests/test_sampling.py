@@ -51,3 +51,9 @@ def test_adaptive_points_gather_on_a_ridge_and_still_integrate_it():
     assert np.mean(np.abs(inside.points[..., 0] - 0.3) < 0.01) > 0.4
     assert mean(inside, ridge) == pytest.approx(1, rel=0.1)
     assert mean(inside, lambda p: p[..., 0]) == pytest.approx(0.5, rel=0.1)
+
+
+def test_a_large_draw_on_the_device_repeats_no_number():
+    numbers = np.asarray(device_uniforms(jax.random.key(0), "float64")(0, (10_000, 3)))
+    assert numbers.shape == (10_000, 3) and len(np.unique(numbers)) == numbers.size
+    assert np.abs(numbers.mean(axis=0) - 0.5).max() < 0.01

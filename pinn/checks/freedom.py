@@ -21,15 +21,13 @@ def free_parts(setup: Setup) -> dict[int, str]:
 
     Outputs that an interface ties together are shifted together.
     """
-    problem, probe, scales = setup.problem, setup.probe, setup.scales
+    problem = setup.problem
     time, space = problem.domain.time, problem.domain.space
     ranges = set(problem.domain.ranges)
     feelings = np.zeros((3, len(problem.outputs)), bool)
     feels_value, feels_time, feels_range = feelings
     tied = np.eye(len(problem.outputs), dtype=bool)
-    with np.errstate(all="ignore"):
-        responses = probe(probe.jets(scales.offset, scales.scale), scales.parameters)
-    for group, response in zip(setup.system.groups, responses, strict=False):
+    for group, response in zip(setup.system.groups, setup.responses, strict=False):
         for k, order in enumerate(group.expression.orders):
             if any(order_along(order, axis, space) for axis in space):
                 continue
@@ -65,10 +63,8 @@ def is_diffusive(setup: Setup) -> bool:
 
     It is of first order in time, and its highest derivative in space is even and of the same field.
     """
-    probe, scales, domain = setup.probe, setup.scales, setup.problem.domain
-    with np.errstate(all="ignore"):
-        responses = probe(probe.jets(scales.offset, scales.scale), scales.parameters)
-    for group, response in zip(setup.system.equations, responses, strict=False):
+    domain = setup.problem.domain
+    for group, response in zip(setup.system.equations, setup.responses, strict=False):
         orders = group.expression.orders
         in_time = np.array([[order.count(domain.time or 0)] for order in orders])
         in_space = [
@@ -137,7 +133,7 @@ def free_slopes(setup: Setup) -> list[str]:
     cannot make.
     """
     problem, probe, scales, free = setup.problem, setup.probe, setup.scales, free_parts(setup)
-    domain, groups = problem.domain, setup.system.groups
+    domain, groups, responses = problem.domain, setup.system.groups, setup.responses
     is_local = all(group.expression.is_local or group.kind == "periodic" for group in groups)
     # A user's module may have conditions built in.
     if not is_local or not all(isinstance(b.source, Architecture | None) for b in setup.blueprints):
@@ -154,8 +150,9 @@ def free_slopes(setup: Setup) -> list[str]:
     effects, outputs = [], [output for _, output, _ in changes]
     columns = [0 if axis is None else 1 + axis for *_, axis in changes]
     with np.errstate(all="ignore"):
-        responses = probe(probe.jets(scales.offset, scales.scale), scales.parameters)
-        for group, (points, _), response in zip(groups, probe.samples, responses, strict=False):
+        for group, (points, _), response in zip(
+            groups, probe.samples, responses, strict=False
+        ):
             every, sizes = probe.linear_effects(group, points, response, scales.scale)
             effects.append(
                 (every[:, :, outputs, columns] / sizes[..., None]).reshape(sizes.size, -1)

@@ -1,6 +1,7 @@
 """What an estimate finds, and how those of the parts of a domain add up."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -73,7 +74,8 @@ class Estimate:
 
     def against(self, other: "Estimate") -> float:
         """The worst error over the spreads that another estimate found, to compare the two."""
-        return max(error / other.spreads[name] for name, error in self.errors.items())
+        shares = [error / other.spreads[name] for name, error in self.errors.items()]
+        return math.inf if any(map(math.isnan, shares)) else max(shares)
 
     @property
     def is_bent(self) -> bool:

@@ -1,6 +1,6 @@
 """Programs compiled in haste, since on a CPU the optimiser would take most of an easy solve.
 
-They compile up to ten times sooner and run up to three times slower, so a solve starts with them
+They compile up to six times sooner and run about three times slower, so a solve starts with them
 and changes over if it goes on. Work is counted, not timed: the two kinds round differently, and a
 seed must fix the result.
 """
@@ -16,7 +16,7 @@ import jax
 UNOPTIMISED = {"xla_backend_optimization_level": 0}
 WITHOUT_MLIR = {"xla_cpu_use_fusion_emitters": False}  # later versions of JAX lack this option
 FAST_PRESET = {"xla_cpu_opt_preset": "CPU_OPT_PRESET_FAST_COMPILE"}  # the next best
-ENTRIES = 3e8  # of Jacobians: by then haste has cost about the time that optimising does
+ENTRIES = 1.5e8  # of Jacobians: by then haste has cost about the time that optimising does
 
 _left: contextvars.ContextVar[float] = contextvars.ContextVar("left", default=0.0)
 
@@ -24,8 +24,7 @@ _left: contextvars.ContextVar[float] = contextvars.ContextVar("left", default=0.
 @contextlib.contextmanager
 def hasty_start() -> Iterator[None]:
     """Around a solve."""
-    # Through MLIR, haste saves half as much and costs three times more.
-    token = _left.set(ENTRIES if WITHOUT_MLIR.keys() <= _options().keys() else ENTRIES / 6)
+    token = _left.set(ENTRIES)
     try:
         yield
     finally:

@@ -1,6 +1,7 @@
 """Everything that happens before training: lowering, scaling, building the model, checking."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from ..models.assembly import Blueprint, assemble, blueprints, blueprints_of, pi
 from ..models.model import Model
 from ..nn.architectures import Architecture, Automatic
 from ..notation.formula import Formula
-from ..scaling.probe import Probe
+from ..scaling.probe import Probe, Response
 from ..scaling.scales import Scales, find_scales
 from ..statement.problem import Problem
 from .objective import Objective
@@ -50,6 +51,13 @@ class Setup:
     def owns(self) -> list[bool]:
         """For each network, whether the solver chose it, and so may replace or widen it."""
         return [plan.source is None for plan in self.blueprints]
+
+    @functools.cached_property
+    def responses(self) -> list[Response]:
+        """Of each group, to jets of the typical size."""
+        probe, scales = self.probe, self.scales
+        with np.errstate(all="ignore"):
+            return probe(probe.jets(scales.offset, scales.scale), scales.parameters)
 
     def objective(self) -> Objective:
         groups, terms = self.system.groups, self.problem.terms

@@ -15,6 +15,7 @@ import numpy as np
 from ..geometry import Cloud, Patches, Pool, Region
 from ..geometry.regions import low_discrepancy
 from ..lowering import Group
+from ..machine.devices import on_cpu
 from .batches import Points, Sample
 from .density import Density
 from .horizon import Horizon
@@ -26,6 +27,7 @@ GRADED_SHARE, NEAREST, FARTHEST = 0.1, 1e-4, 0.1
 EVEN_SHARE = 0.25  # of adaptive points, which ignore the evidence
 # Of the density's tree. A penalty does not vanish, so only even points sum it accurately.
 DEPTHS = {"interior": 8, "boundary": 5, "penalty": 0}
+DRAWN_AT_ONCE = 4096  # points; on a CPU, JAX's generator holds several copies of what it draws
 MARGIN = 1e-6  # keeps the equations off the boundary itself
 
 # As arguments of compiled code, regions with other numbers in them compile nothing new.
@@ -178,7 +180,15 @@ def host_uniforms(random: np.random.Generator, dtype: Any) -> Uniforms:
 
 
 def device_uniforms(key: jax.Array, dtype: Any) -> Uniforms:
-    return lambda group, shape: jax.random.uniform(jax.random.fold_in(key, group), shape, dtype)
+    def uniforms(group: int, shape: tuple[int, ...]) -> jax.Array:
+        own, (count, *rest) = jax.random.fold_in(key, group), shape
+        if count <= DRAWN_AT_ONCE or not on_cpu():
+            return jax.random.uniform(own, shape, dtype)
+        keys = jax.random.split(own, math.ceil(count / DRAWN_AT_ONCE))
+        pieces = jax.lax.map(lambda k: jax.random.uniform(k, (DRAWN_AT_ONCE, *rest), dtype), keys)
+        return pieces.reshape(-1, *rest)[:count]
+
+    return uniforms
 
 
 def residual_evidence(sample: Sample, residuals: Sequence[Any]) -> Evidence:
