@@ -140,6 +140,13 @@ def test_what_cannot_be_exact_is_refused(domain, conditions, cause):
         exact_formulas(poisson(domain, conditions, k=pinn.Unknown(1.0)))
 
 
+def test_a_wall_that_runs_on_as_an_interface_is_refused():
+    base = Box(x=(-1, 1), y=(-1, 0), name="base")
+    domain, field = base | Box(x=(-1, 0), y=(0, 1)), Field("u", where=base)
+    with pytest.raises(pinn.ProblemError, match="piece of a side"):
+        exact_formulas(poisson(domain, exact("base.y_max", u=0.0), field))
+
+
 def test_bounds_and_other_conditions_are_refused():
     with pytest.raises(pinn.ProblemError, match="has bounds"):
         exact_formulas(poisson(SQUARE, exact(u=1.0), Field("u", bounds=(0, None))))

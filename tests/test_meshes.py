@@ -10,7 +10,7 @@ import trimesh
 from skfem.io.meshio import to_meshio
 from support import assert_close
 
-from pinn import Ball, Mesh, ProblemError
+from pinn import Ball, Box, Mesh, ProblemError
 
 
 def measure(region):
@@ -70,6 +70,18 @@ def test_rounding_between_facets_is_no_gap(tmp_path):
     corners = brick().triangles + np.random.default_rng(0).uniform(-2e-7, 2e-7, (12, 3, 3))
     loose = trimesh.Trimesh(corners.reshape(-1, 3), np.arange(36).reshape(-1, 3), process=False)
     assert measure(Mesh(saved(tmp_path, loose)).interior()) == pytest.approx(6, rel=1e-5)
+
+
+def test_a_box_is_flush_with_a_face_in_single_precision(tmp_path):
+    block = Mesh(saved(tmp_path, trimesh.creation.box(bounds=[[0, 0, 0], [0.1, 0.7, 0.3]])))
+    for domain, area in [
+        (block | Box(x=(0, 0.1), y=(0.7, 1), z=(0, 0.3)), 0.86),
+        (block - Box(x=(0, 0.1), y=(0.2, 0.4), z=(0.1, 0.3)), 0.58),
+        (block.within(Box(x=(0, 0.1), y=(0, 0.35), z=(0, 0.3))), 0.31),
+        (block.within(Box(x=(0.03, 0.031), y=(0.2, 0.201), z=(0.299, 1))), 1e-6),
+    ]:
+        measures = [face.measure for face in domain.body.walls]
+        assert sum(measures) == pytest.approx(area, rel=0.01) and min(measures) > area / 100
 
 
 def gmsh(folder, kind, binary=False):

@@ -47,6 +47,8 @@ def harmonic(domain, *conditions):
         (lambda: SQUARE - Ball(x=0.3, y=1, radius=1e-4), 4, 8 + (PI - 2) * 1e-4),
         (lambda: PLATE * Time(t=(1, 3)), 8 - PI / 2, 16 + 2 * PI),
         (lambda: Box(z=(0, 2)) * DISC, PI / 2, 2.5 * PI),
+        (lambda: (SQUARE - Box(x=(0.1 + 0.2, 2), y=(0, 0.5))) & Box(x=(0, 0.3)), 0.6, 4.6),
+        (lambda: Ball(x=0, y=0) & Box(y=(0.6, 0.6 + 1e-5)), 1.6e-5, 3.2 + 1e-5),
         (lambda: CUBE - DISC, 8 - PI / 2, 24 + 1.5 * PI),
         (lambda: CUBE - Ball(x=0, y=0, z=1, radius=0.5), 8 - PI / 12, 24 + PI / 4),
     ],
@@ -54,6 +56,21 @@ def harmonic(domain, *conditions):
 def test_measures(make, volume, area):
     domain = make()
     assert_close([measure(domain.interior()), measure(domain.boundary())], [volume, area], 1e-6)
+
+
+@pytest.mark.parametrize(
+    "make, part, area",
+    [
+        (lambda: (DISC - Ball(x=0, y=0, radius=0.4999)) * Box(z=(0, 1)), "z_min", PI * 9.999e-5),
+        (lambda: SQUARE - Ball(x=1e6, y=1e6, radius=2**0.5 * 1e6, name="a"), "a", 8**0.5),
+        (lambda: CUBE - Ball(x=0, y=0, z=2e3, radius=2e3, name="a"), "a", 4),
+    ],
+)
+def test_a_sliver_of_a_large_face_is_measured_and_sampled(make, part, area):
+    region = (domain := make()).boundary([part])
+    assert measure(region) == pytest.approx(area, rel=1e-6)
+    points = spread(domain, region)[0]
+    assert len(np.unique(points, axis=0)) > 2000 and np.abs(points.mean(axis=0)).max() < 0.02
 
 
 def random_shape(random, names):
@@ -107,6 +124,25 @@ def test_names_survive_with_their_faces():
     assert areas == pytest.approx({"a": 6, "b": 12, "z_min": 3, "z_max": 3})
 
 
+def test_where_faces_coincide_only_the_earlier_holds_a_point():
+    domain = Box(x=(0, 2), y=(0, 1), name="a") | Box(x=(1, 3), y=(0, 1), name="b")
+    points, normals = np.array([[0.5, 1], [1.5, 1], [2.5, 1]]), np.array([[0.0, 1]] * 3)
+    assert domain.boundary(["b"]).holds(points, normals).tolist() == [False, False, True]
+
+
+def test_a_name_that_several_boxes_give_is_warned_of():
+    channel = SQUARE - Box(x=(0, 0.5), y=(-1, 0))
+    with pytest.warns(pinn.ProblemWarning, match="'x_min' has faces .* from x = -1 to 0"):
+        assert measure(channel.boundary(["x_min"])) == pytest.approx(3)
+    assert measure((SQUARE | Box(x=(1, 2), y=(-1, 0))).boundary(["y_min"])) == pytest.approx(3)
+
+
+def test_a_subdomain_is_what_survives_of_its_shape():
+    assert measure((CUBE | DISC * Box(z=(1, 3))).within("hole").interior()) == pytest.approx(PI / 2)
+    plate = Box(x=(-1, 1), y=(-1, 1), name="plate") - DISC
+    assert measure((plate | DISC).within("plate").interior()) == pytest.approx(4 - PI / 4)
+
+
 def test_points_are_uniform_where_every_chord_is_alike():
     half = SQUARE.within(Box(y=(0, 1)))
     for points in (spread(half, count=8192)[0], sample(half, {})[0]):
@@ -152,6 +188,7 @@ def test_the_boundary_counts_as_inside_but_a_removed_face_does_not():
     step = SQUARE - Box(x=(0, 1), y=(0, 1))
     found = step.contains([[0, 0], [0, 1], [1, -1], [1e-7, 0.5], [1, 1], [0.5, 1], [np.nan, 0]])
     assert found.tolist() == [True] * 4 + [False] * 3
+    assert step.contains([0, 0]) and step.contains(np.ones((3, 4, 2))).shape == (3, 4)
 
 
 def test_subdomains_and_their_interface():
@@ -251,7 +288,12 @@ def test_values_that_disagree_at_a_corner_are_warned_of():
         (lambda: DISC | CUBE, "same coordinates"),
         (lambda: SQUARE - DISC * Time(t=(0, 1)), "differ in time"),
         (lambda: SQUARE.within("core"), "no subdomain 'core'"),
-        (lambda: PLATE.within("hole"), "nothing in the domain"),
+        (lambda: PLATE.within("hole"), "no subdomain 'hole'"),
+        (lambda: PLATE.within(DISC), "nothing in the domain"),
+        (lambda: SQUARE.interface(DISC, SQUARE), "not overlap"),
+        (lambda: Box(x=(0, 0.1 + 0.2)) - Box(x=(0, 0.3)), "leave nothing"),
+        (lambda: SQUARE.contains([[0.5]]), "a column for each of x, y"),
+        (lambda: Ball(x=[0] * 500), "beyond floating point"),
         (lambda: SQUARE.interface(SQUARE, DISC), "no common boundary"),
         (lambda: pinn.reference(harmonic(DISC * Time(t=(0, 1)))), "not on a shape"),
     ],

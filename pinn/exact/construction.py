@@ -76,7 +76,7 @@ def _formula(problem: Problem, field: Field, terms: Sequence[Dirichlet]) -> Form
     surfaces = _distinct(walls)
     require_few(len(surfaces))
     inside = domain.interior().spread(POINTS, len(domain.axes))[0]
-    rim, normals = domain.boundary().spread(POINTS, len(domain.axes))
+    rim, normals = domain.surface().spread(POINTS, len(domain.axes))
     _require_clear(domain, walls, inside, rim, normals)
     height = _product(surfaces, inside.T).max()
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from .corners import SMOOTH, on_edges, reentrant
-from .faces import Face, faces_of
+from .faces import Face, faces_of, step_of
 from .polytopes import Polytope
 from .regions import SCATTERED_NODES, SLACK, low_discrepancy
 from .rules import FINE, Fineness, Nested, between
@@ -64,16 +64,19 @@ class Body:
         if self.free != self.space or len(self.space) not in (2, 3):
             return np.zeros((0, len(self.lower)))
         points = self.ends[0] if len(self.space) == 2 else on_edges(self.faces)
-        distinct = np.unique((points / (self.upper - self.lower)).round(7), True, axis=0)[1]
-        return reentrant(self.solid, self.faces, points[distinct])
+        size = self.upper - self.lower
+        distinct = np.unique((points / size).round(7), True, axis=0)[1]
+        reach = np.maximum(1e-5 * size, 100 * self.faces[0].step)[list(self.space)].min()
+        return reentrant(self.solid, self.space, reach, points[distinct])
 
     def section(self, fixed: Mapping[int, float]) -> "Body":
         lower, upper = self.lower.copy(), self.upper.copy()
         inward = np.zeros(len(lower)) + self.inward
+        steps = step_of(self.solid, lower, upper)
         for axis, value in fixed.items():
-            slack = SLACK * (upper - lower)[axis]
+            slack, step = SLACK * (upper - lower)[axis], steps[axis]
             if lower[axis] - slack <= value <= upper[axis] + slack:
-                inward[axis] = np.clip(value, lower[axis] + slack, upper[axis] - slack) - value
+                inward[axis] = np.clip(value, lower[axis] + step, upper[axis] - step) - value
             lower[axis] = upper[axis] = value
         return Body(self.solid, self.space, lower, upper, inward)
 
@@ -101,11 +104,10 @@ class Body:
         inside[rows] = holds(self.solid, True)
         # Surfaces that coincide may have nothing between them, so look around such points.
         doubtful = rows[inside[rows] & (touched > 1)]
-        reach = 4 * SLACK * (self.upper - self.lower)
+        reach, middle = 4 * SLACK * (self.upper - self.lower), (self.lower + self.upper) / 2
         around = points[doubtful, None] + reach * (2 * low_discrepancy(256, len(reach)) - 1)
-        around[:, 0] = points[doubtful] + 8 * SLACK * (
-            self.lower + reach / 8 / SLACK - points[doubtful]
-        )
+        # In many dimensions, only a step towards the middle finds the inside of a corner.
+        around[:, 0] = points[doubtful] + 8 * SLACK * (middle - points[doubtful])
         inside[doubtful] = self.solid.inside(around.reshape(-1, len(reach))).reshape(-1, 256).any(1)
         return inside
 

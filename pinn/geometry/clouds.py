@@ -112,13 +112,15 @@ class Cloud(Region):
 
     def holds(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
         """Whether each point of the boundary, with its normal, lies on these faces."""
-        body = self.source.body
+        body, first = self.source.body, self.source.faces[0]
         own = {(face.leaf, face.index) for face in self.source.faces}
         chosen = np.array([(face.leaf, face.index) in own for face in body.faces])
         rows, faces, found = body.touching(points)
         agrees = chosen[faces] & ((found * normals[rows]).sum(axis=1) > 0.99)
-        for axis, place in self.source.faces[0].seams:
-            agrees &= (points[rows, axis] != place) | (np.abs(found[:, axis]) < 0.5)
+        agrees &= ~first.in_seams(points[rows], found)
+        # Of faces that coincide, only one has the point.
+        behind, ahead, owner = body.solid.across(*first.beside(points[rows], found))
+        agrees &= (behind == ahead) | (owner == np.array([face.leaf for face in body.faces])[faces])
         return np.isin(np.arange(len(points)), rows[agrees])
 
     def kept(self, keep: np.ndarray) -> "Cloud":

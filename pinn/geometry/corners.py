@@ -12,23 +12,17 @@ ALONG_EDGES, DIRECTIONS = 2**13, 64
 GRID, HALVINGS = 128, 20
 
 
-def reentrant(solid: Solid, faces: tuple[Face, ...], points: np.ndarray) -> np.ndarray:
+def reentrant(solid: Solid, space: tuple[int, ...], reach: float, points: np.ndarray) -> np.ndarray:
     """Those of the points around which the solid's angle is well over a straight one."""
     if not len(points):
         return points
-    space, steps = sorted({*faces[0].primitive.axes, *faces[0].along}), np.arange(DIRECTIONS) + 0.37
-    turns = (
-        2
-        * np.pi
-        * (steps / DIRECTIONS if len(space) == 2 else low_discrepancy(DIRECTIONS, 1)[:, 0])
-    )
-    heights = (2 * steps / DIRECTIONS - 1) * (len(space) - 2)
-    across = np.sqrt(1 - heights**2)
+    steps, is_plane = (np.arange(DIRECTIONS) + 0.37) / DIRECTIONS, len(space) == 2
+    turns = 2 * np.pi * (steps if is_plane else low_discrepancy(DIRECTIONS, 1)[:, 0])
+    heights = 0 * steps if is_plane else 2 * steps - 1
+    directions = [*np.sqrt(1 - heights**2) * [np.cos(turns), np.sin(turns)], heights]
     ring = np.zeros((DIRECTIONS, points.shape[1]))
-    ring[:, space] = np.transpose(
-        [across * np.cos(turns), across * np.sin(turns), heights][: len(space)]
-    )
-    around = points[:, None] + 1e5 * faces[0].step[space].min() * ring
+    ring[:, space] = np.transpose(directions[: len(space)])
+    around = points[:, None] + reach * ring
     share = solid.inside(around.reshape(-1, points.shape[1])).reshape(len(points), -1).mean(axis=1)
     return points[share > 0.5 + np.arccos(SMOOTH) / (2 * np.pi)]
 
@@ -41,14 +35,8 @@ def on_edges(faces: tuple[Face, ...]) -> np.ndarray:
             ends = primitive.vertices[primitive.folds(SMOOTH)]
             total = np.cumsum(np.linalg.norm(ends[:, 1] - ends[:, 0], axis=1))
             if len(total):
-                edge, share = np.divmod(
-                    np.interp(
-                        np.linspace(0, total[-1], ALONG_EDGES, False),
-                        np.r_[0, total],
-                        np.arange(len(total) + 1),
-                    ),
-                    1,
-                )
+                places = np.linspace(0, total[-1], ALONG_EDGES, False)
+                edge, share = np.divmod(np.interp(places, np.r_[0, total], range(len(ends) + 1)), 1)
                 start, end = ends[edge.astype(int)].swapaxes(0, 1)
                 found.append(np.tile(faces[0].lower, (ALONG_EDGES, 1)))
                 found[-1][:, primitive.axes] = start + share[:, None] * (end - start)

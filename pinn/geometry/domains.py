@@ -8,12 +8,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..base.display import domain_html
-from ..errors import ProblemError, choices
+from ..errors import ProblemError, choices, warn
 from .axes import Axis, Range
 from .bodies import Body
 from .clouds import Cloud
+from .frames import Frame
 from .pools import Source
 from .regions import SLACK, Patches, Region
 from .solids import Combination, Slab, Solid
@@ -22,27 +24,16 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Domain:
+class Domain(Frame):
     """Make one with `Box`, `Ball`, `Polygon`, `Mesh` and `Time`, and with `*`, `|`, `&` and `-`.
 
     Its axes give a bounding box, and its `solid` the shape in space, unless that is the whole box.
     """
 
     def __init__(self, axes: Sequence[Axis], solid: Solid | None = None) -> None:
-        self.axes, self.solid = tuple(axes), solid
+        super().__init__(axes)
+        self.solid = solid
         self._known: dict[Any, Any] = {}  # of space alone, since pools take a while to fill
-        self.lower = np.array([axis.lower for axis in axes])
-        self.upper = np.array([axis.upper for axis in axes])
-        self.labels = tuple(axis.label for axis in axes)
-        self.space = tuple(i for i, axis in enumerate(axes) if not (axis.is_time or axis.range))
-        self.ranges = tuple(i for i, axis in enumerate(axes) if axis.range)
-        self.logarithmic = tuple(i for i, axis in enumerate(axes) if axis.range and axis.range.log)
-        self.time = next((i for i, axis in enumerate(axes) if axis.is_time), None)
-        # Indexing a point by an entry gives that coordinate, a scalar or a vector.
-        self.coordinates: dict[str, np.ndarray] = {}
-        for name in dict.fromkeys(axis.coordinate for axis in axes):
-            index = np.array([i for i, axis in enumerate(axes) if axis.coordinate == name])
-            self.coordinates[name] = index.reshape(()) if name in self.labels else index
 
     def __mul__(self, other: "Domain") -> "Domain":
         if not isinstance(other, Domain):
@@ -131,13 +122,18 @@ class Domain:
 
     @property
     def _is_empty(self) -> bool:
-        body = self.body
-        return body.free != body.space or not len(body.sample(1)[0])
+        is_flat = self.upper - self.lower <= 1e-14 * np.abs(self.upper)  # but for rounding
+        return is_flat[list(self.space)].any() or not len(self.body.sample(1)[0])
 
-    def contains(self, points: np.ndarray) -> np.ndarray:
-        """For points [n, axis]: whether each is inside or on the boundary, up to rounding."""
+    def contains(self, points: ArrayLike) -> np.ndarray:
+        """For points [..., axis]: whether each is inside or on the boundary, up to rounding."""
         points = np.asarray(points, float)
-        inside = np.asarray(~self.outside(points).any(axis=1))
+        if points.shape[-1:] != (len(self.axes),):
+            raise ProblemError(
+                f"contains takes points with a column for each of {', '.join(self.labels)}, not "
+                f"an array of shape {points.shape}."
+            )
+        inside = np.asarray(~self.outside(points).any(axis=-1))
         if not self.is_box:
             inside[inside] = self.body.contains(points[inside])
         return inside
@@ -182,8 +178,7 @@ class Domain:
         return first._cloud(Source(first.body, shared))
 
     def _cloud(self, source: Source) -> Cloud:
-        frame = Domain(self.axes).interior().section(dict.fromkeys(self.space, 0.0))
-        assert isinstance(frame, Patches)
+        frame = self.box().section(dict.fromkeys(self.space, 0.0))
         return Cloud(frame, np.isin(np.arange(len(self.axes)), self.space), source)
 
     def plot(self, path: str | os.PathLike[str] | None = None, /) -> "Figure":
@@ -202,21 +197,8 @@ class Domain:
         extra = [Axis(name, name, r.lower, r.upper, False, None, r) for name, r in ranges.items()]
         return Domain([axis for axis in self.axes if not axis.range] + extra, self.solid)
 
-    @property
-    def middle(self) -> np.ndarray:
-        """The geometric mean along a logarithmic axis."""
-        middle, axes = (self.lower + self.upper) / 2, list(self.logarithmic)
-        middle[axes] = np.sqrt(self.lower[axes]) * np.sqrt(self.upper[axes])
-        return middle
-
     def __repr__(self) -> str:
-        def interval(index: np.ndarray) -> str:
-            spans = [f"[{self.lower[i]:g}, {self.upper[i]:g}]" for i in index.ravel()]
-            same = len(spans) > 1 and len(set(spans)) == 1
-            return f"{spans[0]}^{len(spans)}" if same else " × ".join(spans)
-
-        box = ", ".join(f"{name} in {interval(i)}" for name, i in self.coordinates.items())
-        return box if self.is_box else f"a shape with {box}"
+        return super().__repr__() if self.is_box else f"a shape with {super().__repr__()}"
 
     @property
     def parts(self) -> dict[str, list[Any]]:
@@ -233,37 +215,36 @@ class Domain:
         return parts
 
     def interior(self) -> Patches | Cloud:
-        if not self.is_box:
-            return self._cloud(self._known.setdefault("interior", Source(self.body)))
-        normals = np.zeros((1, len(self.axes)))
-        return Patches(self.lower[None], self.upper[None], normals, self.logarithmic)
+        if self.is_box:
+            return self.box()
+        return self._cloud(self._known.setdefault("interior", Source(self.body)))
+
+    def surface(self) -> Patches | Cloud:
+        """The boundary, with the faces that part a subdomain from the rest."""
+        if self.is_box or self.body.walls == self.body.faces:
+            return self.boundary()
+        return self._cloud(self._known.setdefault("surface", Source(self.body, self.body.faces)))
 
     def boundary(
         self, names: Sequence[str] | None = None, skip: Iterable[int] = ()
     ) -> Patches | Cloud:
         """The named parts, or else every face but those at the ends of the axes in `skip`."""
-        parts = self.parts
         for name in names or ():
             self._check_part(name)
         if not self.is_box:
             return self._boundary_of_shape(names, tuple(sorted(skip)) if names is None else ())
         if names is None:
-            faces = {(i, sign) for i in set(self.space) - set(skip) for sign in (-1, 1)}
-        else:
-            faces = {face for name in names for face in parts[name]}
-        lower, upper = (np.tile(bound, (len(faces), 1)) for bound in (self.lower, self.upper))
-        normals = np.zeros_like(lower)
-        for row, (axis, sign) in enumerate(sorted(faces)):
-            lower[row, axis] = upper[row, axis] = (self.upper if sign > 0 else self.lower)[axis]
-            normals[row, axis] = sign
-        return Patches(lower, upper, normals, self.logarithmic)
+            return self.box_faces(itertools.product(set(self.space) - set(skip), (-1, 1)))
+        parts = self.parts
+        return self.box_faces(face for name in names for face in parts[name])
 
     def _boundary_of_shape(
         self, names: Sequence[str] | None, skip: tuple[int, ...]
     ) -> Patches | Cloud:
         faces = tuple(f for f in self.body.walls if names is None or set(names) & set(f.names))
         if (key := (faces, skip)) not in self._known:
-            if seams := tuple((a, ends[a]) for a in skip for ends in (self.lower, self.upper)):
+            slack, both = SLACK * (self.upper - self.lower), (self.lower, self.upper)
+            if seams := tuple((a, ends[a], slack[a]) for a in skip for ends in both):
                 cut = (dataclasses.replace(face, seams=seams) for face in faces)
                 faces = tuple(face for face in cut if face.measure > 0)
             self._known[key] = Source(self.body, faces)
@@ -272,7 +253,7 @@ class Domain:
 
     def _check_part(self, name: str) -> None:
         if name in self.parts:
-            return
+            return None if self.is_box else self._warn_if_shared(name)
         advice = choices(name, self.parts) if self.space else "The domain has no space."
         if self.space and not self.parts:
             advice = "No part has a name. Give the shape name=, or use a predicate."
@@ -282,27 +263,21 @@ class Domain:
             advice += " For the ends of the time interval use Initial or Final."
         raise ProblemError(f"there is no boundary part {name!r}. {advice}")
 
-    def index(self, name: str) -> np.ndarray:
-        if name not in self.coordinates:
-            raise ProblemError(f"{name!r} is not a coordinate. {choices(name, self.coordinates)}")
-        return self.coordinates[name]
+    def _warn_if_shared(self, name: str) -> None:
+        """Every box with no name has an x_min, so an inlet may take in the front of an obstacle."""
+        for i, end in itertools.product(self.space, range(2)):
+            if name in dataclasses.replace(self.axes[i], owner=None).parts(2 * end - 1):
+                slabs = (f.primitive for f in self.parts[name] if isinstance(f.primitive, Slab))
+                places = sorted(slab.extent()[end][0] for slab in slabs)
+                if places and places[-1] - places[0] > SLACK * (self.upper - self.lower)[i]:
+                    warn(
+                        f"the part {name!r} has faces of several boxes, from {self.labels[i]} = "
+                        f"{places[0]:g} to {places[-1]:g}. To tell them apart give a box a name, "
+                        f"as in Box(..., name='step'), whose face is then 'step.{name}'."
+                    )
 
     def fix(self, values: Mapping[str, Any]) -> dict[int, float]:
-        """Values of some coordinates, by axis."""
-        fixed: dict[int, float] = {}
-        for name, value in values.items():
-            index = self.index(name)
-            if np.asarray(value).dtype.kind not in "iuf":
-                raise ProblemError(f"{name} must be a number, not {value!r}.")
-            if np.shape(value) not in ((), index.shape):
-                raise ProblemError(f"{name} must have shape {index.shape}, not {np.shape(value)}.")
-            numbers = np.broadcast_to(np.asarray(value, float), index.shape)
-            fixed |= dict(zip(index.ravel().tolist(), numbers.ravel().tolist(), strict=True))
-        for i, value in fixed.items():
-            if self.outside(np.where(np.arange(len(self.axes)) == i, value, self.lower)).any():
-                raise ProblemError(
-                    f"{self.labels[i]} = {value:g} is outside the domain ({self}). Move it inside."
-                )
+        fixed = super().fix(values)
         cuts = {i: value for i, value in fixed.items() if i in self.space}
         if cuts and not self.is_box:
             cut = self.body.section(cuts)
@@ -310,13 +285,3 @@ class Domain:
                 place = ", ".join(f"{self.labels[i]} = {value:g}" for i, value in cuts.items())
                 raise ProblemError(f"{place} is outside the domain ({self}). Move it inside.")
         return fixed
-
-    def outside(self, points: np.ndarray) -> np.ndarray:
-        """For each entry of the points, whether it is out of its interval."""
-        slack = SLACK * (self.upper - self.lower)
-        below = np.where(np.isin(range(len(slack)), self.logarithmic), SLACK * self.lower, slack)
-        return ~((points >= self.lower - below) & (points <= self.upper + slack))
-
-    def describe(self, point: np.ndarray) -> str:
-        pairs = [f"{label} = {value:.4g}" for label, value in zip(self.labels, point, strict=True)]
-        return ", ".join(pairs[:8]) + (", ..." if len(pairs) > 8 else "")

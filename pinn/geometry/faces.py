@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from .regions import SCATTERED_NODES, low_discrepancy
+from .casting import ranges
+from .regions import SCATTERED_NODES, low_discrepancy, stratified
 from .rules import FINE, Fineness, Nested, between, gauss
 from .solids import Primitive, Solid, Sphere
+from .trimming import PROBES, Trimming
 
 STEP = 1e-10  # of the solid's size: how far to either side of a face a point is tried
 TRIALS, MOST_TRIALS = 2**10, 2**19
-PROBES = {1: 2048, 2: 160}  # along a line across a large cell, by the dimension of the face
-HALVINGS, MOST_MARKS = 30, 256
+SPARSE = 0.02  # the share of a face below which lines are cast for it, and not points
+STRIPS, MOST_CAST_CELLS = 64, 512
 MOST_NODES = 2**20
 
 
@@ -31,8 +33,8 @@ class Face:
     lower: np.ndarray  # a box around what may survive
     upper: np.ndarray
     step: np.ndarray  # by axis
-    beyond: Solid | None = None  # it survives only where this lies on its other side
-    seams: tuple[tuple[int, float], ...] = ()  # and not in these planes, as axis and place
+    beyond: Solid | None = None  # it survives only where this lies on its other side alone
+    seams: tuple[tuple[int, float, float], ...] = ()  # nor in these planes: axis, place, slack
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -46,35 +48,54 @@ class Face:
     def cells(self) -> tuple[np.ndarray, np.ndarray]:
         """Their numbers, and their measures before any is cut."""
         cells, measures = self.primitive.cells(self.index)
+        near = self.primitive.reaches(cells, self.lower - self.step, self.upper + self.step)
+        cells, measures = cells[near], measures[near]
         return cells, measures * np.prod((self.upper - self.lower)[list(self.along)])
 
     @property
     def is_uncut(self) -> bool:
         return self.solid is self.primitive and self.beyond is None and not self.seams
 
-    def at(self, cells: np.ndarray, unit: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Points, outward normals, and the measure per unit of `unit`; the last two are zero
-        where the face does not survive.
-        """
+    @functools.cached_property
+    def trimming(self) -> Trimming:
+        return Trimming(self)
+
+    def uncut(self, cells: np.ndarray, unit: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Points, the primitive's normals, and the measure per unit of `unit`."""
         own, along = list(self.primitive.axes), list(self.along)
         first, rest = np.split(unit, [self.primitive.parameters], axis=1)
         points = np.tile(self.lower, (len(unit), 1))
         normals, size = np.zeros_like(points), (self.upper - self.lower)[along]
         points[:, own], normals[:, own], stretch = self.primitive.surface(cells, first)
         points[:, along] += rest * size
+        return points, normals, stretch * size.prod()
+
+    def at(self, cells: np.ndarray, unit: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The same with outward normals; they and the measure are zero where nothing survives."""
+        points, normals, stretch = self.uncut(cells, unit)
         sign = np.ones(len(points)) if self.is_uncut else self._sign(points, normals)
-        return points, normals * sign[:, None] + 0.0, stretch * size.prod() * np.abs(sign)
+        return points, normals * sign[:, None] + 0.0, stretch * np.abs(sign)
+
+    def beside(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
+        """[side, point, axis]: a step behind each, and a step ahead."""
+        step = normals * (np.abs(normals) @ self.step)[:, None]
+        return np.stack([points - step, points + step])
 
     def _sign(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
-        step = normals * (np.abs(normals) @ self.step)[:, None]
-        behind, ahead, owner = self.solid.across(points - step, points + step)
+        sides = self.beside(points, normals)
+        behind, ahead, owner = self.solid.across(*sides)
         sign = (behind.astype(float) - ahead) * (owner == self.leaf)
         if self.beyond is not None:
-            sign *= self.beyond.inside(points + sign[:, None] * step)
-        for axis, place in self.seams:
-            in_plane = np.abs(points[:, axis] - place) <= self.step[axis] / STEP * 1e-6
-            sign *= ~(in_plane & (np.abs(normals[:, axis]) > 0.5))
-        return sign
+            sign *= (self.beyond.inside(sides[0]) == ahead) & (
+                self.beyond.inside(sides[1]) == behind
+            )
+        return sign * ~self.in_seams(points, normals)
+
+    def in_seams(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
+        found = np.zeros(len(points), bool)
+        for axis, place, slack in self.seams:
+            found |= (np.abs(points[:, axis] - place) <= slack) & (np.abs(normals[:, axis]) > 0.5)
+        return found
 
     def _even(self, count: int, start: int = 0) -> tuple[np.ndarray, ...]:
         cells, measures = self.cells
@@ -85,44 +106,94 @@ class Face:
         unit = np.hstack([self.primitive.evened(first), rest])
         return self.at(np.broadcast_to(cells[pick], count), unit)
 
+    def _cast(self, count: int) -> tuple[np.ndarray, ...]:
+        """Of a surface: chords on about so many lines, as lines, starts, ends and areas."""
+
+        def chords(cells: np.ndarray, places: np.ndarray, widths: np.ndarray) -> tuple[Any, ...]:
+            lines = np.column_stack([cells, places, 0 * places])
+            rows, starts, ends = self.trimming.chords(lines)
+            stretch = self.uncut(self.cells[0][cells[rows]], lines[rows, 1:])[2]
+            return rows, lines[rows], starts, ends, (ends - starts) * stretch * widths[rows]
+
+        every = np.arange(len(self.cells[0]))
+        grid = np.linspace(0, 1, 2 + int(STRIPS / len(every) ** 0.5))
+        cells, places = self.trimming.breaks(np.column_stack([every, np.zeros((len(every), 2))]), 1)
+        cells, starts, ends = between(
+            np.r_[cells, every.repeat(len(grid))], np.r_[places, np.tile(grid, len(every))]
+        )
+        # One line across each strip tells how many it deserves.
+        rows, *_, areas = chords(cells, (starts + ends) / 2, ends - starts)
+        counts = np.ceil(count * np.bincount(rows, areas / areas.sum())).astype(int)
+        strip, step = ranges(counts)
+        widths = (ends - starts)[strip] / counts[strip]
+        return chords(cells[strip], starts[strip] + (step + 0.5) * widths, widths)[1:]
+
+    @functools.cached_property
+    def _share(self) -> float:
+        """How much of it survives, by trial."""
+        for count in (TRIALS, 32 * TRIALS) if self.dimension else [1]:
+            share = float(np.mean(self._even(count)[2] > 0))
+            if share > SPARSE or self._can_cast:
+                break
+        return share
+
+    @property
+    def _can_cast(self) -> bool:
+        return self.dimension == 2 and len(self.cells[0]) <= MOST_CAST_CELLS
+
     @functools.cached_property
     def measure(self) -> float:
         """Exact for a curve, and otherwise good enough to share points out by."""
         if not len(self.cells[0]) or self.is_uncut:
             return float(self.cells[1].sum())
+        step = self.step[[*self.primitive.axes, *self.along]].min()
+        # Rounding leaves ledges where faces were meant to be flush, narrower than a step.
         if self.dimension == 1:
-            return float(self.pieces[3].sum())
-        for count in (TRIALS, 32 * TRIALS)[: 1 + (self.dimension == 2)] if self.dimension else [1]:
-            if (share := np.mean(self._even(count)[2] > 0)) > 0.02:
-                break
-        return float(share * self.cells[1].sum())
+            return length if (length := float(self.pieces[3].sum())) > step else 0.0
+        if self._share > SPARSE or not self._can_cast:
+            return float(self._share * self.cells[1].sum())
+        if not len((chords := self._cast(4 * STRIPS))[0]):
+            return 0.0
+        area, points = float(chords[3].sum()), self._along(*chords, STRIPS)[0]
+        return area if area > step * np.ptp(points, axis=0).max() else 0.0
 
     def sample(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Uniform points and their normals; fewer than `count` if next to nothing survives."""
+        """About so many uniform points, and their normals."""
         if self.dimension == 1:
             cells, starts, ends, lengths = self.pieces
             place = (np.arange(count) + 0.5) / count * lengths.sum()
             i = np.searchsorted(np.cumsum(lengths)[:-1], place)
             back = (np.cumsum(lengths)[i] - place) / lengths[i]
             found = self.at(cells[i], (ends[i] - back * (ends - starts)[i])[:, None])
+        elif self._can_cast and self._share <= SPARSE:
+            found = self._along(*self._cast(min(count, TRIALS)), count)
         else:
             trials = min(count * self.cells[1].sum() / self.measure, MOST_TRIALS)
             found = self._even(math.ceil(trials) if self.dimension else 1)
         return found[0][found[2] > 0], found[1][found[2] > 0]
+
+    def _along(
+        self, lines: np.ndarray, starts: np.ndarray, ends: np.ndarray, areas: np.ndarray, count: int
+    ) -> tuple[np.ndarray, ...]:
+        """As `at`, for uniform points on chords."""
+        total = np.cumsum(areas)
+        i = np.searchsorted(total[:-1], place := stratified(count) * total[-1])
+        last = ends[i] - (total[i] - place) / areas[i] * (ends - starts)[i]
+        return self.at(self.cells[0][lines[i, 0].astype(int)], np.column_stack([lines[i, 1], last]))
 
     @functools.cached_property
     def pieces(self) -> tuple[np.ndarray, ...]:
         """Of a curve: the cell, the first and last parameter and the length of each stretch."""
         cells, measures = self.cells
         lines = np.column_stack([np.arange(len(cells)), np.zeros(len(cells))])
-        rows, starts, ends = self._chords(lines)
-        long = ends - starts > 100 * STEP
-        rows, starts, ends = rows[long], starts[long], ends[long]
+        rows, starts, ends = self.trimming.chords(lines)
         return cells[rows], starts, ends, (ends - starts) * measures[rows]
 
     def quadrature(self, fineness: Fineness | None = None) -> tuple[np.ndarray, ...]:
         """Nodes, normals and weights."""
         cells, measures = self.cells
+        if not len(cells):  # a cut that misses it
+            return np.zeros((0, len(self.lower))), np.zeros((0, len(self.lower))), np.zeros(0)
         if self.dimension not in PROBES:
             count = SCATTERED_NODES // 8 if self.dimension else 1
             points, normals, stretch = self._even(count)
@@ -136,7 +207,7 @@ class Face:
     def _rules(self, fineness: Fineness | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Nodes as a cell's row and its parameters. Small, whole cells take a product rule."""
         (cells, measures), size = self.cells, self.dimension
-        fineness = fineness or (FINE[1] if size == 1 else Fineness(8, 16, 64, 60, 1e-8))
+        fineness = fineness or (FINE[1] if size == 1 else Fineness(8, 16, 256, 60, 1e-8))
         panels = (measures / measures.sum()) ** (1 / size) * fineness.panels
         plain = panels <= 1
         if plain.any() and not self.is_uncut:
@@ -152,87 +223,27 @@ class Face:
         if (rows := np.flatnonzero(~plain)).size:
             splits = min(fineness.splits, 3 + 2000 // len(rows))
             fineness = fineness._replace(panels=math.ceil(panels[rows].max()), splits=splits)
-            is_curved = any(isinstance(leaf, Sphere) for leaf, _ in self._others)
-            axes, lengths = tuple(range(1, size + 1)), np.ones(size + 1)
-            nested = Nested(axes, lengths, self._breaks, self._chords, fineness, is_curved)
+            trimming, axes = self.trimming, tuple(range(1, size + 1))
+            is_curved = any(isinstance(leaf, Sphere) for leaf, _ in trimming.others)
+            nested = Nested(
+                axes, np.ones(size + 1), trimming.breaks, trimming.chords, fineness, is_curved
+            )
             yield nested.rule(np.column_stack([rows, np.zeros((len(rows), size))]))
 
-    @functools.cached_property
-    def _others(self) -> list[tuple[Primitive, Any]]:
-        """The leaves that may cut it."""
-        solids = [self.solid] if self.beyond is None else [self.solid, self.beyond]
-        near = self.lower - self.step, self.upper + self.step
-        leaves = (leaf for solid in solids for leaf in solid.leaves(*near))
-        return [
-            (p, box) for p, box in leaves if p is not self.primitive and (box[0] <= box[1]).all()
-        ]
 
-    @functools.cached_property
-    def _marks(self) -> np.ndarray:
-        """Points that show where the other leaves are, so that no small hole is stepped over."""
-        marks = [np.zeros((0, len(self.lower)))]
-        for leaf, (lower, upper) in self._others:
-            own = getattr(leaf, "vertices", np.zeros((0, len(leaf.axes))))
-            own = own[:: 1 + len(own) // 32]
-            corners = np.tile((lower + upper) / 2, (len(own), 1))
-            corners[:, leaf.axes] = own
-            marks += [np.linspace(lower, upper, 3), corners]
-        unique = np.unique(np.concatenate(marks), axis=0)
-        return unique[:: 1 + len(unique) // MOST_MARKS]
-
-    def _breaks(self, lines: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
-        distinct, rows = np.unique(lines[:, 0].astype(int), return_inverse=True)
-        if axis <= self.primitive.parameters:
-            places = self.primitive.locate(self.cells[0][distinct], self._marks)[rows, :, axis - 1]
-        else:
-            a = self.along[axis - 1 - self.primitive.parameters]
-            places = (self._marks[:, a] - self.lower[a]) / (self.upper - self.lower)[a]
-            places = np.tile(np.unique(places), (len(lines), 1))
-        places = np.where((places > 1e-7) & (places < 1 - 1e-7), places, 0)
-        places = np.column_stack([places, np.tile([0, 1], (len(lines), 1))])
-        return np.arange(len(lines)).repeat(places.shape[1]), places.ravel()
-
-    def _chords(self, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Where it survives along the last parameter: probed, and then found by halving."""
-        every = np.arange(len(lines))
-        if self.is_uncut:
-            return every, np.zeros(len(lines)), np.ones(len(lines))
-
-        def kept(rows: np.ndarray, places: np.ndarray) -> np.ndarray:
-            unit = np.column_stack([lines[rows, 1:-1], places])
-            return self.at(self.cells[0][lines[rows, 0].astype(int)], unit)[2] > 0
-
-        count = max(6, int(PROBES[self.dimension] / len(self.cells[0]) ** (1 / self.dimension)))
-        rows, places = self._breaks(lines, self.dimension)
-        rows = np.concatenate([rows, every.repeat(count)])
-        places = np.concatenate([places, np.tile(np.linspace(0, 1, count), len(lines))])
-        # Probes lie between the breaks, and just short of the ends, where other faces meet it.
-        rows, starts, ends = between(rows, places)
-        rows = np.concatenate([rows, every, every])
-        places = np.concatenate([(starts + ends) / 2, every * 0 + 1e-8, every * 0 + 1 - 1e-8])
-        order = np.lexsort((places, rows))
-        rows, places = rows[order], places[order]
-        state = kept(rows, places)
-        is_first = np.diff(rows, prepend=-1) > 0
-        turns = np.flatnonzero(~is_first & (state != np.roll(state, 1)))
-        low, high = places[turns - 1], places[turns]
-        for _ in range(HALVINGS if len(turns) else 0):
-            middle = (low + high) / 2
-            past = kept(rows[turns], middle) == state[turns]
-            low, high = np.where(past, low, middle), np.where(past, middle, high)
-        opening, closing = rows[is_first & state], rows[np.roll(is_first, -1) & state]
-        rows = np.concatenate([opening, rows[turns], closing])
-        places = np.concatenate([0.0 * opening, low, 0.0 * closing + 1])
-        order = np.lexsort((places, rows))
-        return rows[order][::2], places[order][::2], places[order][1::2]
+def step_of(solid: Solid, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """By axis: surfaces that are closer than this coincide."""
+    rounding = max(primitive.rounding for primitive, _ in solid.leaves(lower, upper))
+    least = np.maximum(STEP * (upper - lower), 1e-14 * np.maximum(np.abs(lower), np.abs(upper)))
+    return np.maximum(least, np.minimum(rounding, 1e-3 * (upper - lower)))
 
 
 def faces_of(solid: Solid, space: tuple[int, ...], lower: Any, upper: Any) -> Iterator[Face]:
     """Before any is known to survive."""
-    step = np.maximum(STEP * (upper - lower), 1e-14 * np.maximum(np.abs(lower), np.abs(upper)))
+    step = step_of(solid, lower, upper)
     for leaf, (primitive, box) in enumerate(solid.leaves(lower, upper)):
         along = tuple(axis for axis in space if axis not in primitive.axes)
-        if (box[0] < box[1])[list(along)].all() and (box[0] <= box[1]).all():
+        if (box[1] - box[0] > step)[list(along)].all() and (box[0] <= box[1]).all():
             for index in range(len(primitive.names)):
                 yield Face(solid, leaf, primitive, index, along, *box, step)
 

@@ -45,6 +45,14 @@ class Polytope(Primitive):
         arms = self.corners[:, 0] - self.vertices.mean(axis=0)
         return float((arms * area_vectors(self.corners)).sum() / len(self.axes))
 
+    @property
+    def rounding(self) -> float:
+        """Triangles come from files, and STL keeps seven digits."""
+        if len(self.axes) == 2:
+            return 0.0
+        lower, upper = self.extent()
+        return min(5e-7 * np.abs([lower, upper]).max(), 1e-5 * (upper - lower).max())
+
     @functools.cached_property
     def _views(self) -> dict[tuple[int, ...], Shadows]:
         return {}
@@ -121,6 +129,10 @@ class Polytope(Primitive):
     def cells(self, face: int) -> tuple[np.ndarray, np.ndarray]:
         cells = np.flatnonzero((self.labels == face) & (self.measures > 0))
         return cells, self.measures[cells]
+
+    def reaches(self, cells: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+        corners, axes = self.corners[cells], list(self.axes)
+        return ((corners.max(axis=1) >= lower[axes]) & (corners.min(axis=1) <= upper[axes])).all(1)
 
     def locate(self, cells: np.ndarray, points: np.ndarray) -> np.ndarray:
         corners = self.corners[cells]

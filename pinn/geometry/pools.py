@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..errors import ProblemError
 from .bodies import Body
 from .faces import Face
 from .regions import low_discrepancy
 
 INSIDE, ON_FACES, MOST_NUMBERS = 2**17, 2**15, 2**23
+FEWEST = 2**11  # points inside
 GRADED = 0.125  # points of each graded kind, for each uniform one
 NEAREST, FARTHEST = 1e-4, 0.1  # of the shape's size: the distances of graded points
 CORNER = 0.25  # of the shape's width: how far a re-entrant corner sways the weights
@@ -102,6 +104,11 @@ def _towards_ends(face: Face, count: int) -> tuple[np.ndarray, ...]:
 def _inside(body: Body) -> Dots:
     """A network could hide a defect in a thin layer, so some points crowd to walls and corners."""
     points, volume = body.sample(count := _affordable(INSIDE, body))
+    if len(points) < min(FEWEST, count):
+        raise ProblemError(
+            "the shape fills too little of the box or ball around it to be sampled: past three "
+            "dimensions it needs about a thousandth. Choose coordinates in which it is fuller."
+        )
     points, each = points[_coherent(points)], 1 / len(points)
     uniform, graded = [(points, 0 * points, np.full(len(points), each))], []
     if body.free == body.space:

@@ -57,8 +57,15 @@ class Ball(Domain):
         if len(axes) == 1:
             super().__init__(axes, Slab((0,), axes[0].lower, axes[0].upper, (names, names), name))
         else:
-            own = tuple(range(len(axes)))
-            super().__init__(axes, Sphere(own, np.array(middle), radius, (names,), name))
+            sphere = Sphere(tuple(range(len(axes))), np.array(middle), radius, (names,), name)
+            with np.errstate(over="ignore"):
+                if not 1e-290 < sphere.cells(0)[1][0] < 1e290:
+                    raise ProblemError(
+                        f"Ball: in {len(axes)} dimensions, a radius of {radius:g} gives an area "
+                        "beyond floating point. Choose units in which the radius is about "
+                        f"{(len(axes) / 17) ** 0.5:.1g}."
+                    )
+            super().__init__(axes, sphere)
 
 
 class Polygon(Domain):
@@ -154,11 +161,8 @@ def _check_simple(points: np.ndarray) -> None:
     lower, upper = np.minimum(points, ends), np.maximum(points, ends)
     for i in range(len(points) - 2):
         rest = np.s_[i + 2 : len(points) - (i == 0)]
-        near = (
-            i
-            + 2
-            + np.flatnonzero((lower[rest, 0] <= upper[i, 0]) & (upper[rest, 0] >= lower[i, 0]))
-        )
+        spans = (lower[rest, 0] <= upper[i, 0]) & (upper[rest, 0] >= lower[i, 0])
+        near = i + 2 + np.flatnonzero(spans)
         near = near[(lower[near, 1] <= upper[i, 1]) & (upper[near, 1] >= lower[i, 1])]
         if not len(near):
             continue

@@ -13,6 +13,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+MARGIN = 1e-5  # of a box: how far outside it a removed solid may be, and still bound what is in it
 Bounds = tuple[np.ndarray, np.ndarray]
 Names = tuple[tuple[str, ...], ...]  # for each face of a primitive, the parts that it belongs to
 
@@ -84,6 +85,19 @@ class Primitive(Solid):
     def parameters(self) -> int:
         return len(self.axes) - 1
 
+    @property
+    def rounding(self) -> float:
+        """How far its surface may be from where it was meant to be, if stored with few digits."""
+        return 0.0
+
+    def sides(self, points: np.ndarray) -> np.ndarray:
+        """[point, surface]: on which side of each separate surface the points are."""
+        return self.inside(points)[:, None]
+
+    def reaches(self, cells: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+        """Whether each cell may have points in a box."""
+        return np.ones(len(cells), bool)
+
     def evened(self, unit: np.ndarray) -> np.ndarray:
         """The parameters at which uniform numbers give uniform points."""
         return unit
@@ -117,6 +131,9 @@ class Slab(Primitive):
 
     def inside(self, points: np.ndarray) -> np.ndarray:
         return (points[:, self.axes[0]] >= self.lower) & (points[:, self.axes[0]] < self.upper)
+
+    def sides(self, points: np.ndarray) -> np.ndarray:
+        return points[:, self.axes] < [self.lower, self.upper]
 
     def extent(self) -> Bounds:
         return np.array([self.lower]), np.array([self.upper])
@@ -250,8 +267,15 @@ class Combination(Solid):
 
     def leaves(self, lower: np.ndarray, upper: np.ndarray) -> Iterator[tuple[Primitive, Bounds]]:
         lower, upper = self.bounds(lower, upper)
-        for operand in self.operands:
-            yield from operand.leaves(lower, upper)
+        margin = MARGIN * (upper - lower).clip(0)
+        for i, operand in enumerate(self.operands):
+            if self.operator != "-" or not i:
+                yield from operand.leaves(lower, upper)
+                continue
+            for leaf, (least, most) in operand.leaves(lower - margin, upper + margin):
+                if (least <= most).all() and (lower <= upper).all():
+                    least, most = least.clip(lower, upper), most.clip(lower, upper)
+                yield leaf, (least, most)
 
     def across(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, ...]:
         firsts, seconds, owner, offset = [], [], np.full(len(first), -1), 0
@@ -268,9 +292,12 @@ class Combination(Solid):
         return sum(operand.size for operand in self.operands)
 
     def subdomains(self) -> Iterator[tuple[str, Solid]]:
+        """In a union a name keeps to its own operand, or a pin would run on through its base."""
         yield from super().subdomains()
-        for operand in self.operands:
-            yield from operand.subdomains()
+        for operand in self.operands[: 1 if self.operator == "-" else None]:
+            for name, solid in operand.subdomains():
+                is_whole = self.operator != "|" or solid is operand
+                yield name, solid if is_whole else Combination("&", (solid, operand))
 
 
 def _is_box(solid: Solid) -> bool:

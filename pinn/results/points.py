@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import ProblemError
 from ..geometry import Domain
-from ..geometry.domains import SLACK
+from ..geometry.regions import SLACK
 from ..statement.problem import Problem
 
 
