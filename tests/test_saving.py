@@ -226,7 +226,6 @@ def test_an_activation_that_is_no_formula_takes_the_architecture_as_its_like(aga
     assert_same(again(solution, like=architecture), solution)
 
 
-@pytest.mark.xfail(reason="the law's activation is compared by identity")
 def test_a_loaded_law_is_a_start(again):
     law = mlp("scalar", "scalar", 3, 1, activation=lambda z: z * jnp.tanh(z))
     solution = untrained(nn.MLP(3, 1), parameters={"law": Unknown(law)})

@@ -39,12 +39,9 @@ def turned(law: Any, angle: Any) -> list[Any]:
     ]
 
 
-def same_form(law: Any, other: Any) -> bool:
-    """Whether two modules differ only in the numbers that they hold."""
-
-    def form(module: Any) -> Any:
-        pairs = list(zip(jax.tree.leaves(module), trains(module), strict=True))
-        kept = [np.shape(leaf) if eqx.is_array(leaf) else leaf for leaf, _ in pairs]
-        return jax.tree.structure(module), kept, [flag for _, flag in pairs]
-
-    return bool(form(law) == form(other))
+def taught(law: Any, earlier: Any) -> Any:
+    """With the trained arrays of an earlier law, if they fit. Loading remakes its functions."""
+    old, new, free = arrays_of(earlier), arrays_of(law), free_arrays(law)
+    if [a.shape for a in old] != [a.shape for a in new] or free_arrays(earlier) != free:
+        return law
+    return with_arrays(law, [a if flag else b for a, b, flag in zip(old, new, free, strict=True)])

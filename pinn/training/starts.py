@@ -16,7 +16,7 @@ from ..residuals.evaluator import Evaluator
 from ..residuals.objective import Objective
 from ..residuals.preparation import Setup, set_up_for
 from ..sampling import QuasiRandom
-from ..statement.laws import same_form
+from ..statement.laws import taught
 from .state import plan_for
 
 GUESS_ROUNDS, GUESS_LOSS = 4, 1e-5
@@ -58,8 +58,5 @@ def continued(problem: Any, model: Model, dtype: str) -> tuple[Setup, Model]:
         return old if same else new
 
     unknowns = {name: unknown(name) for name in problem.unknowns}
-    laws = {
-        name: model.laws[name] if same_form(model.laws.get(name), law) else law
-        for name, law in problem.laws.items()
-    }
+    laws = {name: taught(law, model.laws.get(name)) for name, law in problem.laws.items()}
     return setup, setup.pinned(dataclasses.replace(model, laws=laws, unknowns=unknowns))
