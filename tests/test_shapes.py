@@ -73,6 +73,12 @@ def test_a_sliver_of_a_large_face_is_measured_and_sampled(make, part, area):
     assert len(np.unique(points, axis=0)) > 2000 and np.abs(points.mean(axis=0)).max() < 0.02
 
 
+def test_a_narrow_slot_is_missing_from_the_side_of_a_cylinder():
+    rod = (DISC - Box(x=(0, 1), y=(0.3, 0.301))) * Box(z=(0, 1))
+    slot = (np.arcsin(0.602) - np.arcsin(0.6)) / 2
+    assert measure(rod.boundary(["hole"])) == pytest.approx(PI - slot, rel=1e-8)
+
+
 def random_shape(random, names):
     centre, size = random.uniform(-0.4, 0.4, len(names)), random.uniform(0.3, 0.7, len(names))
     kind = random.integers(3)

@@ -38,9 +38,9 @@ class Trimming:
         ]
 
     def breaks(self, lines: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
-        """Rows and places: exact along an axis of space, and else hints of where cuts may be."""
+        """Rows and places: exact along an axis of space, and otherwise found by probes."""
         is_straight = axis > self.face.primitive.parameters
-        rows, places = (self._outlines if is_straight else self._hints)(lines, axis)
+        rows, places = (self._outlines if is_straight else self._probed)(lines, axis)
         inner, every = (places > END) & (places < 1 - END), np.arange(len(lines))
         return np.r_[rows[inner], every, every], np.r_[places[inner], 0 * every, 0 * every + 1]
 
@@ -49,26 +49,27 @@ class Trimming:
         face = self.face
         if face.is_uncut:
             return np.arange(len(lines)), np.zeros(len(lines)), np.ones(len(lines))
-        rows, places = self.breaks(lines, face.dimension)
-        if not face.along:
-            rows, places = self._probed(lines, rows, places)
-        found = between(rows, places)
+        found = between(*self.breaks(lines, face.dimension))
         rows, starts, ends = (each[found[2] - found[1] > END**1.5] for each in found)
-        kept = face.at(*self._placed(lines[rows], starts + OFF_CENTRE * (ends - starts)))[2] > 0
+        within = starts + OFF_CENTRE * (ends - starts)
+        kept = face.at(*self._placed(lines[rows], face.dimension, within))[2] > 0
         goes_on = np.r_[False, kept[1:] & kept[:-1] & (rows[1:] == rows[:-1])][: len(rows)]
         first, last = kept & ~goes_on, kept & ~np.roll(goes_on, -1)
         long = ends[last] - starts[first] > END
         return rows[first][long], starts[first][long], ends[last][long]
 
-    def _placed(self, lines: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Cells and parameters."""
-        cells = self.face.cells[0][lines[:, 0].astype(int)]
-        return cells, np.column_stack([lines[:, 1:-1], last])
+    def _placed(self, lines: np.ndarray, axis: int, places: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Cells and parameters, for these places along one axis."""
+        unit = np.column_stack([lines[:, 1:axis], places, lines[:, axis + 1 :]])
+        return self.face.cells[0][lines[:, 0].astype(int)], unit
+
+    def _beside(self, lines: np.ndarray, axis: int, places: np.ndarray) -> np.ndarray:
+        return self.face.beside(*self.face.uncut(*self._placed(lines, axis, places))[:2])
 
     def _outlines(self, lines: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
         face = self.face
         own, *later = face.along[axis - 1 - face.primitive.parameters :]
-        sides = face.beside(*face.uncut(*self._placed(lines, lines[:, -1]))[:2])
+        sides = self._beside(lines, axis, lines[:, axis])
         found = [(np.zeros(0, int), np.zeros(0))]
         for leaf, _ in self.others:
             found += [leaf.breaks(side, own, later) for side in sides if own in leaf.axes]
@@ -96,35 +97,32 @@ class Trimming:
         corners[:, axes] = list(itertools.product(*np.transpose([face.lower, face.upper])[axes]))
         return np.concatenate([unique[:: 1 + len(unique) // MOST_MARKS], corners])
 
-    def _probed(
-        self, lines: np.ndarray, rows: np.ndarray, places: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """These breaks, and the crossings with each other surface, found by halving.
+    def _probed(self, lines: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
+        """The hints, and the crossings with each other surface, found by halving.
 
         The surfaces are taken one by one, since two of them may be closer than the probes are.
         """
-        face, every = self.face, np.arange(len(lines))
-
-        def beside(rows: np.ndarray, places: np.ndarray) -> np.ndarray:
-            return face.beside(*face.uncut(*self._placed(lines[rows], places))[:2])
-
+        face, every, hints = self.face, np.arange(len(lines)), self._hints(lines, axis)
         count = max(6, int(PROBES[face.dimension] / len(face.cells[0]) ** (1 / face.dimension)))
-        rows = np.r_[rows, every.repeat(count)]
-        places = np.r_[places, np.tile(np.linspace(0, 1, count), len(lines))]
-        found, (rows, starts, ends) = [(rows, places)], between(rows, places)
+        rows = np.r_[hints[0], every.repeat(count)]
+        places = np.r_[hints[1].clip(0, 1), np.tile(np.linspace(0, 1, count), len(lines))]
+        # A chord is judged piece by piece, so that a cut which the probes miss costs little.
+        found = [(rows, places) if axis == face.dimension else hints]
+        rows, starts, ends = between(rows, places)
         rows = np.r_[rows, every, every]
         places = np.r_[starts + OFF_CENTRE * (ends - starts), 0 * every + END, 0 * every + 1 - END]
         order = np.lexsort((places, rows))
         rows, places = rows[order], places[order]
-        points, same = beside(rows, places), (rows[1:] == rows[:-1])[:, None]
+        points, same = self._beside(lines[rows], axis, places), (rows[1:] == rows[:-1])[:, None]
         for (leaf, _), side in itertools.product(self.others, range(2)):
             state = leaf.sides(points[side])
             turns, surface = np.nonzero(same & (state[1:] != state[:-1]))
             low, high, was = places[turns], places[turns + 1], state[turns, surface]
             for _ in range(HALVINGS if len(turns) else 0):
                 middle = (low + high) / 2
-                now = leaf.sides(beside(rows[turns], middle)[side])[np.arange(len(turns)), surface]
-                low, high = np.where(now == was, middle, low), np.where(now == was, high, middle)
+                now = leaf.sides(self._beside(lines[rows[turns]], axis, middle)[side])
+                stays = now[np.arange(len(turns)), surface] == was
+                low, high = np.where(stays, middle, low), np.where(stays, high, middle)
             found.append((rows[turns], low))
         rows, places = map(np.concatenate, zip(*found, strict=True))
         return rows, places
