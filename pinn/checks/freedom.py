@@ -150,9 +150,7 @@ def free_slopes(setup: Setup) -> list[str]:
     effects, outputs = [], [output for _, output, _ in changes]
     columns = [0 if axis is None else 1 + axis for *_, axis in changes]
     with np.errstate(all="ignore"):
-        for group, (points, _), response in zip(
-            groups, probe.samples, responses, strict=False
-        ):
+        for group, (points, _), response in zip(groups, probe.samples, responses, strict=False):
             every, sizes = probe.linear_effects(group, points, response, scales.scale)
             effects.append(
                 (every[:, :, outputs, columns] / sizes[..., None]).reshape(sizes.size, -1)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from ..errors import ProblemError, choices
-from ..geometry.domains import SLACK
+from ..geometry.regions import SLACK
 from ..notation.expression import Read, batch_of
 from ..notation.graph import Graph
 from ..notation.store import leading

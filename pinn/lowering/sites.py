@@ -9,7 +9,7 @@ import numpy as np
 
 from ..base.precision import cast, precision
 from ..errors import ProblemError
-from ..geometry.domains import SLACK
+from ..geometry.regions import SLACK
 from ..notation.expression import Expression, Read
 from ..statement.problem import Problem
 from .system import Group

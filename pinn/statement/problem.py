@@ -11,7 +11,7 @@ from ..base.display import problem_html
 from ..base.names import check_name
 from ..errors import ProblemError, choices
 from ..geometry import Domain, Range, Region
-from ..geometry.domains import SLACK
+from ..geometry.regions import SLACK
 from .fields import Field, Subdomain, Unknown, brief, numbers
 from .laws import arrays_of
 from .terms import Equation, Periodic, Term

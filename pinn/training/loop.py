@@ -33,7 +33,9 @@ def plan_of(stage: Stage, setup: Setup, model: Model) -> Plan:
 
 def _error(state: State, yardstick: State) -> float:
     assert state.estimate is not None and yardstick.estimate is not None
-    return state.estimate.against(yardstick.estimate)
+    error, own = state.estimate.against(yardstick.estimate), state.estimate.worst
+    # Fields without the right shape may be far too small, and their estimated errors with them.
+    return error if own < UNRESOLVED else max(error, min(own, 1.0))
 
 
 def _work(state: State) -> float:

@@ -6,9 +6,11 @@ import math
 from typing import Any
 
 import equinox as eqx
+import jax
 import numpy as np
 
 from ..base.precision import cast
+from ..base.trainable import pack
 from ..models.assembly import field_units, inferred
 from ..models.model import Branch, Model
 from ..nn.architectures import Automatic, widened, width_of
@@ -32,8 +34,25 @@ def restarted(state: State, architecture: Automatic, random: np.random.Generator
 
 def attuned(state: State, random: np.random.Generator) -> State:
     """A random start, with sines for the fast waves in the problem's data."""
-    model = tuned(state, state.model, 0, random)
+    if not any(state.setup.owns):
+        return state
+    # Derivatives of random weights have waves of their own, which would drown the data's.
+    silent = state.moved(pack(_silenced(state))[0], random)
+    model = tuned(silent, state.model, 0, random)
     return state if model is state.model else State.of(state.setup, model, state.plan, random)
+
+
+def _silenced(state: State) -> Model:
+    """The solver's own networks give zero."""
+
+    def silent(branch: Branch) -> Branch:
+        zeros = jax.tree.map(np.zeros_like, branch.network.layers[-1])
+        return eqx.tree_at(lambda b: b.network.layers[-1], branch, zeros)
+
+    pairs = zip(state.model.branches, state.setup.owns, strict=True)
+    return dataclasses.replace(
+        state.model, branches=tuple(silent(b) if own else b for b, own in pairs)
+    )
 
 
 def softened(state: State, random: np.random.Generator) -> State:
