@@ -79,6 +79,17 @@ def is_diffusive(setup: Setup) -> bool:
     return True
 
 
+def is_linear(setup: Setup) -> bool:
+    probe, scales = setup.probe, setup.scales
+    with np.errstate(all="ignore"):
+        others = probe(
+            probe.jets(scales.offset + scales.scale, 7 * scales.scale), scales.parameters
+        )
+    pairs = zip(setup.responses, others, strict=True)
+    same = all(np.allclose(a.by_jet, b.by_jet, rtol=1e-9, atol=0) for a, b in pairs)
+    return same and not (setup.problem.unknowns or setup.problem.laws)
+
+
 def zero_is_a_solution(setup: Setup) -> bool:
     probe, nothing = setup.probe, 0 * setup.scales.scale
     with np.errstate(all="ignore"):

@@ -20,7 +20,6 @@ from .linearised import Linearised
 from .moves import DIRECTIONS, field_moves, modulo, sample, unknown_moves
 from .uncertainty import from_noise
 
-PROBES = DIRECTIONS - 2
 SENSITIVE = 300  # spreads moved per unit of residual
 NEARLY_CONSTANT, CONSTANT_SPREAD = 1e-4, 0.1  # of a field's scale
 
@@ -45,9 +44,16 @@ def estimate_error(
     explained = max(removed / (removed + unexplained), 1e-12) if unexplained else 1.0
     # What the step cannot remove is taken to cause error at the same rate as what it can.
     step = step / math.sqrt(explained) + _lingering(setup, system, left, random)
-    directions = np.stack([step, pull, *(system.blind_change() for _ in range(PROBES))])
+    directions = np.stack([step, pull, *(system.blind_change() for _ in range(DIRECTIONS - 2))])
     free = free_parts(setup)
     means, deviations, sizes = _statistics(setup, evaluator, vector, directions, free)
+    if (
+        sizes[2:] > SENSITIVE / 3 * np.maximum(deviations, CONSTANT_SPREAD * setup.scales.scale)
+    ).any():
+        # Much rests on these probes now, and two are too few to tell their size.
+        more = np.stack([system.blind_change() for _ in range(DIRECTIONS)])
+        directions = np.vstack([directions, more])
+        sizes = np.vstack([sizes, _statistics(setup, evaluator, vector, more, free)[2]])
 
     output_errors = np.hypot(sizes[0], sizes[1])
     scales = _scales_as_found(setup, means, deviations, output_errors)
@@ -59,10 +65,10 @@ def estimate_error(
     def measure(moves: np.ndarray, size: Any, spread: Any, scale: Any) -> _Measure:
         """`moves` is [direction, component]."""
         moves, spread, scale = np.linalg.norm(moves, axis=1), _norm(spread), _norm(scale)
-        gain = _norm(moves[2:]) / math.sqrt(PROBES)
+        gain = _norm(moves[2:]) / math.sqrt(len(moves) - 2)
         blind = gain / max(spread, CONSTANT_SPREAD * scale)
         # Where a problem is very sensitive, what the step leaves can drive changes that it misses.
-        missed = gain * math.sqrt(unexplained) / 3 if SENSITIVE < blind < greatest_gain else 0.0
+        missed = gain * math.sqrt(unexplained) if SENSITIVE < blind < greatest_gain else 0.0
         error = float(
             np.nan_to_num(_norm([*moves[:2], missed, rounding * _norm(size)]), nan=np.inf)
         )

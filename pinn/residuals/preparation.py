@@ -20,6 +20,13 @@ from ..statement.problem import Problem
 from .objective import Objective
 from .softness import Softness
 
+CONDITIONS = ("boundary", "interface", "section", "periodic")  # kinds of group
+
+
+def usual_firmness(problem: Problem) -> float:
+    """A steady equation smooths its own residual away, but passes on that of its conditions."""
+    return 4.0 if problem.domain.time is None else 1.0
+
 
 @dataclasses.dataclass(frozen=True)
 class Setup:
@@ -33,6 +40,7 @@ class Setup:
     scales: Scales
     softness: Softness
     formulas: dict[str, Formula]  # by field, of its exact conditions
+    firmness: float  # multiplies the weights of the conditions
 
     @classmethod
     def of(cls, problem: Problem, plans: list[Blueprint], dtype: str) -> "Setup":
@@ -45,7 +53,8 @@ class Setup:
             with precision(dtype):
                 system = lower(problem, built_in)
         scales = find_scales(probe)
-        return cls(problem, dtype, plans, system, probe, scales, Softness.of(system), formulas)
+        softness, firmness = Softness.of(system), usual_firmness(problem)
+        return cls(problem, dtype, plans, system, probe, scales, softness, formulas, firmness)
 
     @property
     def owns(self) -> list[bool]:
@@ -63,7 +72,11 @@ class Setup:
         groups, terms = self.system.groups, self.problem.terms
         chosen = np.sqrt([terms[name].weight for group in groups for name in group.rows])
         objective = Objective.of(groups, self.probe, self.scales, self.dtype)
-        return self.softness.applied(objective, chosen)
+        weights = tuple(
+            np.asarray(weight) * self.firmness if group.kind in CONDITIONS else weight
+            for group, weight in zip(groups, objective.weights, strict=True)
+        )
+        return self.softness.applied(dataclasses.replace(objective, weights=weights), chosen)
 
     def model(self, random: np.random.Generator, default: Architecture | None = None) -> Model:
         """Freshly initialised, with the `default` architecture where the user chose none."""

@@ -1,4 +1,4 @@
-"""When to add points, rescale, march, restart, widen, or give up. It never looks at the clock."""
+"""When to add points, reweigh, march, restart, widen, or give up. It never looks at the clock."""
 
 import dataclasses
 import math
@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..checks.freedom import is_linear
 from ..nn.architectures import Automatic
 from ..optimizers import Round
+from .balance import eased, firmed, is_eased, is_too_slack
 from .march import March
 from .remodelling import (
     can_widen,
@@ -30,6 +32,7 @@ RESTARTS = tuple(
     Automatic(frequency=frequency, amplitude=amplitude)
     for frequency, amplitude in [(6.0, 0.1), (0.7, 1.0), (18.0, 0.1), (0.7, 1.0), (2.0, 1.0)]
 )
+GENTLE = Automatic(frequency=0.7)  # for the first restart of a nonlinear problem
 RESCALINGS = 4
 LEAST_SOFTNESS = 1e-4
 
@@ -90,6 +93,8 @@ class Coach:
             state = self.march.next(state)
             self.march = self.march if state.plan.horizon else None
             return self._begin(state)
+        if is_eased(state):
+            return self._begin(firmed(state, self.random))
         if state.estimate and state.estimate.is_bent and levelled(self.totals[-2:], 1.1, 2):
             # Too light, data would let the fields drift to whatever the network represents best.
             helped = 1.5 * state.estimate.worst < self.before_softening
@@ -104,6 +109,8 @@ class Coach:
             self.rescalings += 1
             self.runner_up, self.before_widening = None, (math.inf, math.inf)
             return self._begin(rescaled(state, scales, self.random))
+        if not self._is_lost and is_too_slack(state):
+            return self._begin(firmed(state, self.random))
         return state
 
     @property
@@ -147,6 +154,10 @@ class Coach:
             return None
         if self.runner_up is None or state.loss < self.runner_up[0].loss:
             self.runner_up = state, self.architecture
+        if not (self.starts or state.setup.system.guesses or is_linear(state.setup)):
+            self.architecture = GENTLE
+            if fresh := self._restarted(state):
+                return eased(fresh, self.random)
         while self.untried:
             self.architecture, self.untried = self.untried[0], self.untried[1:]
             if fresh := self._restarted(state):

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..base.precision import cast
 from ..base.trainable import pack
+from ..checks.freedom import is_linear
 from ..models.assembly import field_units, inferred
 from ..models.model import Branch, Model
 from ..nn.architectures import Automatic, widened, width_of
@@ -114,6 +115,8 @@ def measured_scales(state: State) -> Scales | None:
     known = automatic & (errors < 0.1 * deviations)
     scale = np.where(known, 2 * deviations, np.where(automatic, scales, old.scale))
     offset = np.where(known, estimate.means, old.offset)
+    if _is_far_larger(state):
+        scale = np.where(automatic, np.maximum(scale, 2 * errors), scale)
     if state.plan.horizon:  # the fields have yet to show all that they do
         scale, offset = np.maximum(scale, old.scale), old.offset
     ratios = [scale / old.scale, old.scale / scale, np.abs(offset - old.offset) / old.scale]
@@ -131,6 +134,18 @@ def measured_scales(state: State) -> Scales | None:
         ratios += [unknowns[name] / old.unknowns[name], old.unknowns[name] / unknowns[name]]
     far = max(np.max(ratio) for ratio in ratios) > (2 if state.plan.horizon else MISMATCH)
     return Scales(offset, scale, parameters, unknowns) if far else None
+
+
+def _is_far_larger(state: State) -> bool:
+    """Than its scales, as a slender beam's deflection is. Training would only creep towards it.
+
+    The estimate's step shows the size of the solution at once, if the problem is linear.
+    """
+    setup, estimate = state.setup, state.estimate
+    assert estimate is not None
+    is_sound = estimate.explained > 0.5 and not (estimate.loose or setup.softness.soft.any())
+    excess = np.max(estimate.output_errors / setup.scales.scale)
+    return is_sound and MISMATCH / 2 < excess < math.inf and is_linear(setup)
 
 
 def rescaled(state: State, scales: Scales, random: np.random.Generator) -> State:
