@@ -1,7 +1,7 @@
 """One Gauss–Newton step on 2D Poisson: against its Gram product and factorisation alone, against
 the number of points, or with `--large`, for large networks.
 
-Steps are timed through `solve`, after a first round, so all its bookkeeping counts.
+Steps are timed through `solve`, once it has compiled, so all its bookkeeping counts.
 """
 
 import resource
@@ -37,11 +37,11 @@ def measure(width, points, steps):
         matrix = np.random.default_rng(0).normal(size=(rows, weights))
         matrix = matrix if jax.default_backend() == "cpu" else jax.device_put(matrix)
         times = []
-        for _ in range(3):
+        for _ in range(5):
             start = time.perf_counter()
             jax.block_until_ready(least_squares.cholesky(least_squares.gram([matrix]), 1.0))
             times.append(time.perf_counter() - start)
-        floor = min(times)
+        floor = np.median(times)
     grid = truth.grid(case.problem)
     error, size, _ = truth.errors(solution, grid, case.reference(**grid))["u"]
     step = np.ptp(solution.history["time"]) / solution.stats["steps"]
@@ -50,7 +50,7 @@ def measure(width, points, steps):
 
 if __name__ == "__main__":
     serve(measure)
-    jobs = [(*SIZES[0], 20), (*SIZES[1], 10), *((*size, 3) for size in GROWTH)]
+    jobs = [(*SIZES[0], 30), (*SIZES[1], 10), *((*size, 3) for size in GROWTH)]
     jobs = [(*size, 10) for size in LARGE] if "--large" in sys.argv else jobs
     print(hardware())
     print("| Weights | Rows | Form | Step, s | Its algebra, s | Ratio | Peak MiB | Error (steps) |")

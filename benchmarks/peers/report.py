@@ -54,7 +54,10 @@ def tables(found):
         _table(["Problem", "Best peer", "Seconds", "Its error", "`pinn`'s error", "Ratio"], errors),
     ]
     if "adam" in found:
-        steps = {solver: found["adam"][solver][0]["step"] for solver in ("pinn", *PEERS)}
+        steps = {
+            solver: statistics.median(run["step"] for run in runs)
+            for solver, runs in found["adam"].items()
+        }
         ratio = _ratio(min(steps[peer] for peer in PEERS), steps["pinn"])
         row = [*(f"{1e3 * step:.1f}" for step in steps.values()), ratio]
         parts += [
@@ -89,7 +92,9 @@ def _time(runs, target):
 
 
 def _ratio(theirs, ours):
-    return f"{theirs / ours:,.1f}×" if math.isfinite(theirs + ours) else "a miss"
+    if not math.isfinite(theirs + ours):
+        return "a miss"
+    return f"{theirs / ours:,.{int(theirs < 100 * ours)}f}×"
 
 
 def _table(header, rows):

@@ -76,7 +76,9 @@ class Core:
     def race(self, case):
         """By solver, its runs."""
         if case == "adam":
-            return {solver: [self.run(solver, case, 0)] for solver in (*PEERS[case], "pinn")}
+            solvers = ("pinn", *PEERS[case])  # in turns, since a machine's pace drifts
+            turns = [[self.run(solver, case, seed) for solver in solvers] for seed in SEEDS]
+            return dict(zip(solvers, zip(*turns, strict=True), strict=True))
         target, cap, best, found = cases.TARGETS[case], cases.CAPS[case], math.inf, {}
         for peer in PEERS[case]:
             runs = found[peer] = []
