@@ -21,8 +21,9 @@ from .optimizers import GaussNewton, SSBroyden, stages_of
 from .optimizers.broyden import check_weights
 from .optimizers.tangent import check_size
 from .residuals.preparation import Setup, set_up
+from .results.advice import FLOAT32_REACH
 from .results.assessment import report
-from .results.verdict import FLOAT32_REACH, describe, describe_draft, judge
+from .results.verdict import describe, describe_draft, judge
 from .sampling import Sampler
 from .solution import Solution
 from .statement.problem import Problem

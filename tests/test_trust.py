@@ -11,6 +11,7 @@ from pinn.checks.freedom import (
     CONSTANT,
     FUNCTION_OF_TIME,
     bare_order,
+    bare_parts,
     free_parts,
     free_slopes,
     is_diffusive,
@@ -72,7 +73,7 @@ def test_a_missing_inflow_condition_is_undetermined_not_converged():
         equations=lambda u, x, t: d(u, t) + d(u, x),
         conditions=pinn.Initial(u=lambda x: jnp.sin(x)),
     )
-    with pytest.warns(pinn.ConvergenceWarning, match="does not fix u"):
+    with pytest.warns(pinn.ConvergenceWarning, match="does not fix u.*holds on x_min, x_max"):
         solution = solve(problem, tol=1e-2)
     assert solution.status == "undetermined" and "u" in solution.undetermined
 
@@ -204,6 +205,24 @@ def test_bare_faces_are_found():
 
     left, right = pinn.Dirichlet("x_min", u=0.0), pinn.Point({"x": 1.0}, lambda u: u)
     assert (order(left), order(left, right), order(pinn.Periodic("x"))) == (2, 0, 0)
+
+
+def test_bare_parts_are_named():
+    def bare(domain, *conditions):
+        problem = pinn.Problem(domain, "u", lambda u: pinn.laplacian(u), list(conditions))
+        return bare_parts(set_up(problem, None, "float64"))
+
+    square, floor = pinn.Box(x=(0, 1), y=(0, 1)), pinn.Dirichlet("y_min", u=0.0)
+    assert bare(square, floor, pinn.Periodic("x")) == ["y_max"]
+    holed = square - pinn.Ball(x=0.5, y=0.5, radius=0.2, name="hole")
+    assert bare(holed, floor, pinn.Neumann(["x_min", "x_max", "y_max"], u=1.0)) == ["hole"]
+
+
+def test_an_unsettled_fit_warns_of_its_error_bars():
+    base, data = sagging(), pinn.Data(x=XS, u=np.cosh(2 * XS))
+    problem = pinn.Problem(base.domain, "u", base.equations, data, {"k": pinn.Unknown(1e3)})
+    with pytest.warns(pinn.ConvergenceWarning, match="Do not rely yet on k"):
+        solve(problem, network=small_mlp(), max_steps=0)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from ..lowering.interfaces import gaps
 from ..lowering.system import order_along
 from ..nn.architectures import Architecture
 from ..residuals.preparation import Setup
+from ..statement.problem import Problem
 
 CONSTANT, FUNCTION_OF_TIME = "an added constant", "an added function of time"
 FOR_EACH = ", for each value of the Range"
@@ -99,13 +100,7 @@ def zero_is_a_solution(setup: Setup) -> bool:
 
 def bare_order(setup: Setup) -> int:
     """The equations' highest order across a wall or an interface short of conditions, or zero."""
-    problem, system = setup.problem, setup.system
-    repeats = problem.periodic.items()
-    periodic = {
-        axis
-        for axis in set().union(*problem.periodic.values())
-        if all(axis in own or not problem.ends_reached(field, axis) for field, own in repeats)
-    }
+    problem, system, periodic = setup.problem, setup.system, _closed_axes(setup.problem)
     orders = [
         order_along(order, axis, problem.domain.space)
         for group in system.equations
@@ -115,6 +110,39 @@ def bare_order(setup: Setup) -> int:
     return max([*orders, 2 * bool(gaps(system))])
 
 
+def bare_parts(setup: Setup) -> list[str]:
+    """The named parts of the boundary on which no condition holds."""
+    domain, closed = setup.problem.domain, sorted(_closed_axes(setup.problem))
+
+    def is_bare(name: str) -> bool:
+        points, normals = domain.boundary([name]).spread(64, len(domain.axes))
+        is_seam = np.abs(normals[:, closed]).max(initial=0) == 1
+        return not is_seam and bool(_unheld(setup.system.groups, points, normals).all())
+
+    return list(filter(is_bare, domain.parts))
+
+
+def _closed_axes(problem: Problem) -> set[int]:
+    """Those along which every field that reaches their ends is periodic."""
+    repeats = problem.periodic.items()
+    return {
+        axis
+        for axis in set().union(*problem.periodic.values())
+        if all(axis in own or not problem.ends_reached(field, axis) for field, own in repeats)
+    }
+
+
+def _unheld(groups: Sequence[Group], points: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    """For each point of the boundary, whether no condition holds there."""
+    bare = np.ones(len(points), bool)
+    for group in groups:
+        if group.selection:
+            bare &= ~group.selection.holds(points, normals)
+        elif group.kind == "section" and (fixed := group.region.fixed):
+            bare &= (points[:, list(fixed)] != list(fixed.values())).any(axis=1)
+    return bare
+
+
 def _bare_axes(domain: Domain, groups: Sequence[Group], periodic: set[int]) -> list[int]:
     """Those that cross a part of the boundary on which no condition holds."""
     dimension, held = len(domain.axes), set()
@@ -122,12 +150,7 @@ def _bare_axes(domain: Domain, groups: Sequence[Group], periodic: set[int]) -> l
         if not (walls := domain.boundary(skip=periodic)).pieces:
             return []
         points, normals = walls.spread(512, dimension)
-        bare = np.ones(len(points), bool)
-        for group in groups:
-            if group.selection:
-                bare &= ~group.selection.holds(points, normals)
-            elif group.kind == "section" and (fixed := group.region.fixed):
-                bare &= (points[:, list(fixed)] != list(fixed.values())).any(axis=1)
+        bare = _unheld(groups, points, normals)
         return np.flatnonzero(normals[bare].any(axis=0)).tolist() if bare.mean() > 0.01 else []
     for group in groups:
         if group.kind in ("boundary", "section"):

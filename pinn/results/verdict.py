@@ -14,9 +14,8 @@ from ..models.windows import Windows
 from ..statement.problem import Problem
 from ..training.state import State
 from ..training.stitching import Window, WindowMoves, stitched
+from .advice import BELOW_NOISE, on_ending, on_freedom, on_unknowns
 from .inference import error_bars, misfit_verdict, noise_by_term, warn_of_bounds
-
-FLOAT32_REACH = 1e-5
 
 REASONS = {
     "stalled": "Training stopped making progress.",
@@ -27,12 +26,6 @@ REASONS = {
     "stopped": "A callback stopped the solve.",
     "finished": "The budget was used. With tol=None the error is not estimated.",
     "unconverged": "",
-}
-ADVICE = {
-    "max_time": "Raise max_time, or go on with solve(problem, start=solution).",
-    "max_steps": "Allow more steps, or go on with solve(problem, start=solution).",
-    "diverged": "Lower the learning rate, or keep the field where the term is defined with "
-    "Field(bounds=...).",
 }
 
 
@@ -93,18 +86,8 @@ def judge(state: State, tol: float | None, ending: str, detail: str = "") -> tup
     _warn_of_collapse(state)
     name = max(estimate.relative, key=estimate.relative.__getitem__)
     figure = f"The estimated error is {estimate.worst:.1e} (in {name}), for tol = {tol:g}."
-    if state.is_undetermined and set(estimate.loose) <= set(state.setup.problem.unknowns):
-        return "undetermined", (
-            f"The data and conditions cannot tell {' and '.join(estimate.loose)} apart from other "
-            "values: they can change together without any residual changing. Fix one as a plain "
-            "parameter, infer only their combination, or add data that depend on them separately."
-        )
     if state.is_undetermined:
-        return "undetermined", (
-            f"The problem does not fix {', '.join(estimate.loose)}: some change of it alters no "
-            "residual measurably, so its error has no bound. Add a condition, data or a Penalty. "
-            "If the solution is only very sensitive, as in growth or chaos, shorten the interval."
-        )
+        return "undetermined", on_freedom(state)
     fault, misfit = None, misfit_verdict(state, tol)
     warn_of_bounds(state)
     if estimate.meets(tol) and not (fault := _hidden_fault(state, tol)):
@@ -112,6 +95,8 @@ def judge(state: State, tol: float | None, ending: str, detail: str = "") -> tup
     ending = "unconverged" if ending == "converged" else ending  # the estimate alone says that
     if misfit and ending == "stalled":
         return "misfit", misfit
+    if ending == "stalled" and estimate.is_below_noise and not fault:
+        return ending, f"{figure} {BELOW_NOISE}"
     parts = [REASONS.get(ending, ""), detail, figure, misfit or ""]
     if fault:
         parts.append(f"But the estimate cannot see this: {fault.rstrip('.')}.")
@@ -122,7 +107,8 @@ def judge(state: State, tol: float | None, ending: str, detail: str = "") -> tup
     where = state.setup.problem.domain.describe(point)
     parts.append(f"The worst term is {term}, with {share:.0%} of the loss, most of all at {where}.")
     if ending not in ("interrupted", "stopped"):
-        parts.append(ADVICE.get(ending) or _advice(state, tol))
+        parts.append(on_ending(state, tol, ending))
+    parts.append(on_unknowns(state))
     return ending, " ".join(filter(None, parts))
 
 
@@ -134,19 +120,6 @@ def _hidden_fault(state: State, tol: float) -> str | None:
     except ProblemError as error:
         return str(error)
     return nonlocal_error(state.setup, state.model, tol)
-
-
-def _advice(state: State, tol: float) -> str:
-    if state.setup.dtype == "float32" and tol < 100 * FLOAT32_REACH:
-        return "Use dtype='float64'."
-    if state.estimate and state.estimate.is_below_noise:
-        return "This error is already well below the standard errors from noise. Raise tol."
-    if np.sqrt(state.firm_loss) < 1e5 * np.finfo(state.vector.dtype).eps:
-        return "The residual is near rounding error. Raise tol."
-    check = "Check that the terms agree with each other there, and that the solution is smooth."
-    if all(state.setup.owns):
-        return f"{check} Or give Field(guess=...), or approach a hard parameter with start=."
-    return f"Try a larger network, or the default network and optimiser. {check}"
 
 
 def _warn_of_collapse(state: State) -> None:
