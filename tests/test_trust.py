@@ -83,10 +83,11 @@ def test_collapse_to_zero_warns():
         solve(forced(3.0, 0.0, pinn.Dirichlet(u=0.0)))
 
 
-def test_a_network_too_small_for_the_tolerance_is_not_believed():
+@pytest.mark.parametrize(("width", "k"), [(1, 8.0), (2, 8.0), (1, 3.0)])
+def test_a_network_too_small_for_the_tolerance_is_not_believed(width, k):
     with pytest.warns(pinn.ConvergenceWarning, match="larger network"):
-        solution = solve(sagging(8.0), network=small_mlp(width=1), tol=1e-5)
-    assert true_error(solution, np.cosh(8 * XS)) < 3 * solution.error_estimate
+        solution = solve(sagging(k), network=small_mlp(width=width), tol=1e-5)
+    assert true_error(solution, np.cosh(k * XS)) < 3 * solution.error_estimate
 
 
 def test_a_choice_of_columns_estimates_a_large_network(monkeypatch):

@@ -20,6 +20,7 @@ from .linearised import Linearised
 from .moves import DIRECTIONS, field_moves, modulo, sample, unknown_moves
 from .uncertainty import from_noise
 
+MUTE = 1e-3  # of the loss: what a step explains when a tiny network is at its best
 SENSITIVE = 300  # spreads moved per unit of residual
 NEARLY_CONSTANT, CONSTANT_SPREAD = 1e-4, 0.1  # of a field's scale
 
@@ -47,9 +48,8 @@ def estimate_error(
     directions = np.stack([step, pull, *(system.blind_change() for _ in range(DIRECTIONS - 2))])
     free = free_parts(setup)
     means, deviations, sizes = _statistics(setup, evaluator, vector, directions, free)
-    if (
-        sizes[2:] > SENSITIVE / 3 * np.maximum(deviations, CONSTANT_SPREAD * setup.scales.scale)
-    ).any():
+    gains = sizes[2:] / np.maximum(deviations, CONSTANT_SPREAD * setup.scales.scale)
+    if gains.max() > SENSITIVE / 3:
         # Much rests on these probes now, and two are too few to tell their size.
         more = np.stack([system.blind_change() for _ in range(DIRECTIONS)])
         directions = np.vstack([directions, more])
@@ -69,6 +69,8 @@ def estimate_error(
         blind = gain / max(spread, CONSTANT_SPREAD * scale)
         # Where a problem is very sensitive, what the step leaves can drive changes that it misses.
         missed = gain * math.sqrt(unexplained) if SENSITIVE < blind < greatest_gain else 0.0
+        # A step that explains next to nothing tells no rate, so that of the scaling takes over.
+        missed = max(missed, min(1.0, MUTE / explained) ** 2 * scale * math.sqrt(unexplained))
         error = float(
             np.nan_to_num(_norm([*moves[:2], missed, rounding * _norm(size)]), nan=np.inf)
         )
