@@ -1,10 +1,12 @@
 """A physics-informed neural network solver that estimates its own error."""
 
 import os
+import typing
 
 import jax
 
 from . import nn
+from .base import misnomers as _misnomers
 from .base.trainable import flatten
 from .checks.diagnosis import diagnose
 from .classical import reference
@@ -40,6 +42,12 @@ from .tables.interpolant import Table
 
 if "JAX_ENABLE_X64" not in os.environ:
     jax.config.update("jax_enable_x64", True)  # so that users' own constants keep their digits
+
+if not typing.TYPE_CHECKING:  # or a type checker would take any name for an attribute
+
+    def __getattr__(name: str) -> typing.NoReturn:
+        raise _misnomers.missing(name)
+
 
 __all__ = [
     "Adaptive",

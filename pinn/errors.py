@@ -1,12 +1,15 @@
 """What `pinn` raises and warns of, and the helpers that word it."""
 
 import difflib
+import functools
 import numbers
 import os
 import sys
 import warnings
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar, cast
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class ProblemError(ValueError):
@@ -37,6 +40,26 @@ def choices(name: object, known: Iterable[str]) -> str:
     guess = f"Did you mean {near[0]!r}? " if near else ""
     shown = ", ".join(known[:30]) + (", ..." if len(known) > 30 else "")
     return f"{guess}Choose from: {shown}."
+
+
+def brief(value: Any) -> str:
+    """A function by its name, and a module by its class."""
+    return getattr(value, "__name__", type(value).__name__) if callable(value) else str(value)
+
+
+def by_name(advice: str | Callable[[Any], str]) -> Callable[[Method], Method]:
+    """Answer surplus positional arguments of a method with advice, or with `advice(self)`."""
+
+    def decorate(method: Method) -> Method:
+        @functools.wraps(method)
+        def checked(*arguments: Any, **keywords: Any) -> Any:
+            if len(arguments) > method.__code__.co_argcount:
+                raise ProblemError(advice if isinstance(advice, str) else advice(arguments[0]))
+            return method(*arguments, **keywords)
+
+        return cast(Method, checked)
+
+    return decorate
 
 
 def require_count(label: str, value: Any, least: int = 1) -> None:

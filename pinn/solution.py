@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .base import display
-from .errors import ProblemError
+from .errors import ProblemError, by_name
 from .models.model import Model
 from .results import evaluation, integration
 from .results.assessment import assess
@@ -72,6 +72,7 @@ class Solution:
             for name, v in values.items()
         }
 
+    @by_name(lambda self: f"Give the coordinates by name, as in solution({_keywords(self)}).")
     def __call__(self, /, **coordinates: Any) -> dict[str, np.ndarray]:
         """The fields by name, as in `solution(x=xs, t=0.5)["u"]`.
 
@@ -81,6 +82,13 @@ class Solution:
         """
         return evaluation.fields_at(self.problem, self.network, coordinates)
 
+    @by_name(
+        lambda self: (
+            f"evaluate takes points by name, as in evaluate(fn, {_keywords(self)}). For a profile "
+            "along a boundary part, give points that lie on it; dn and normal work there. For the "
+            "total over a part, use integrate(fn, part)."
+        )
+    )
     def evaluate(self, fn: Callable[..., Any], /, **coordinates: Any) -> Any:
         """Any expression at points, as in `evaluate(lambda u, x: d(u, x), x=xs, t=0.5)`.
 
@@ -119,6 +127,7 @@ class Solution:
         /,
         *,
         fields: str | Sequence[str] | None = None,
+        quantities: Mapping[str, Callable[..., Any]] | None = None,
         reference: Callable[..., Any] | None = None,
         streamlines: bool | str | Sequence[str] | None = None,
         **coordinates: Any,
@@ -126,21 +135,25 @@ class Solution:
         """Draw the fields and their estimated errors, as curves, maps, slices or snapshots.
 
         path: a file to save the picture to. Left out, the figure belongs to pyplot, so a notebook
-            or `plt.show()` shows it. A .gif is an animation, for which the time may be a list.
+            or `plt.show()` shows it. A .gif is an animation.
         fields: the fields or components to draw, such as "p" or ["u", "phi[0]"].
+        quantities: more to draw, by name, as in `{"flux": lambda T, k: -k * grad(T)}`.
         reference: a result of `pinn.reference`, or a function of the coordinates by name that
             returns a dict by field. The difference from it is drawn beside each field.
         streamlines: the velocity, such as "q" or ("ux", "uy"), or False for none. Left out, it is
             the fields u, v and w if they look like a flow, or else the first vector field.
         coordinates: values to cut the domain at, as in `plot(t=0.5)`. Axes that the picture has no
-            room for are cut through their middle, and so is a `Range`.
+            room for are cut through their middle, and so is a `Range`. A list of times chooses
+            the profiles, the snapshots or the frames.
         """
         from .plots import plot_fields
 
         if "reference" in self.problem.inputs and reference is not None and not callable(reference):
             coordinates, reference = coordinates | {"reference": reference}, None
-        fields, streamlines = self._options(coordinates, fields=fields, streamlines=streamlines)
-        return plot_fields(self, path, _names(fields), coordinates, reference, streamlines)
+        fields, quantities, flow = self._options(
+            coordinates, fields=fields, quantities=quantities, streamlines=streamlines
+        )
+        return plot_fields(self, path, _names(fields), quantities, coordinates, reference, flow)
 
     def export(
         self,
@@ -211,6 +224,10 @@ class Solution:
             ],
             "cost": [cost] if cost else [],
         }
+
+
+def _keywords(solution: Solution) -> str:
+    return ", ".join(f"{name}=..." for name in solution.problem.domain.coordinates)
 
 
 def _names(fields: Any) -> list[str] | None:

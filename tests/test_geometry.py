@@ -29,10 +29,11 @@ def test_a_product_keeps_the_order_of_its_factors():
 
 
 def test_the_names_of_parts():
-    assert list(SLAB.parts) == ["x_min", "x_max", "y_min", "y_max"]
+    assert SLAB.parts == ["x_min", "x_max", "y_min", "y_max"]
     assert set(Box(x=(0, 1), name="step").parts) == {"step", "step.x_min", "step.x_max"}
-    vector = Box(x=[(0, 1)] * 2).parts
-    assert (vector["x_max"], vector["x[1]_min"]) == ([(0, 1), (1, 1)], [(1, -1)])
+    vector = Box(x=[(0, 1)] * 2)
+    assert vector.boundary(["x_max"]).normals.tolist() == [[1, 0], [0, 1]]
+    assert vector.boundary(["x[1]_min"]).normals.tolist() == [[0, -1]]
     assert not Time(t=(0, 1)).parts
 
 

@@ -104,7 +104,7 @@ def gmsh(folder, kind, binary=False):
 @pytest.mark.parametrize("kind", ["triangle", "quad", "tetra", "hexahedron"])
 def test_physical_names_are_parts_and_subdomains(tmp_path, kind):
     domain = Mesh(gmsh(tmp_path, kind, binary=kind == "tetra"))
-    assert (list(domain.parts), domain.subdomains) == (["inlet"], ["left", "right"])
+    assert (domain.parts, domain.subdomains) == (["inlet"], ["left", "right"])
     regions = domain.interior(), domain.within("left").interior(), domain.boundary(["inlet"])
     assert_close([measure(region) for region in regions], [1, 0.5, 1])
     points, normals, areas = domain.interface("right", "left").quadrature()

@@ -86,6 +86,33 @@ def test_more_dimensions_get_snapshots_of_a_slice(room):
     assert first.get_clim() == last.get_clim()
 
 
+def test_a_list_of_times_chooses_the_snapshots_or_the_profiles(room):
+    figure = with_errors(room).plot(t=[0.2, 0.7])
+    assert titles(figure) == ["u at t = 0.2", "u at t = 0.7", "estimated error in u at t = 0.7"]
+    assert_allclose(figure.axes[1].images[0].get_array() - figure.axes[0].images[0].get_array(), 1)
+    _, profiles = room.plot(x=0, y=0, t=np.array([0.1, 0.3])).axes
+    assert [text.get_text() for text in profiles.get_legend().get_texts()] == ["t = 0.1", "t = 0.3"]
+    assert_allclose([line.get_ydata()[-1] for line in profiles.lines], [0.4, 1.2])
+
+
+def test_quantities_get_rows_over_the_axes_that_they_depend_on(tmp_path):
+    plate = Box(x=(-1, 1), y=(-1, 1)) - Ball(x=0, y=0, radius=0.5)
+    solution = with_errors(exact(plate, "u", lambda x, y: x * y**2))
+    quantities = {r"$\q{$": lambda u: pinn.grad(u), "z": lambda y: 1j * y}
+    figure = solution.plot(tmp_path / "q.png", quantities=quantities)
+    assert titles(figure)[2:] == [r"$\q{$[0]", r"$\q{$[1]", "z.real", "z.imag"]
+    x, y, values = pixels(figure.axes[3].images[0])
+    assert_allclose(values, np.where(np.hypot(x, y) > 0.5, 2 * x * y, np.nan))
+    assert_allclose(*figure.axes[5].lines[0].get_data())
+
+
+def test_fields_make_way_for_quantities():
+    solution = exact(Time(t=(0, 1)), Field("u", shape=(9,)), lambda t: t * jnp.arange(9))
+    figure = solution.plot(quantities={"total": lambda u: u.sum()})
+    assert titles(figure)[-2:] == ["u[4]", "total"] and "6 of 10" in figure.get_suptitle()
+    assert_allclose(figure.axes[-1].lines[0].get_ydata()[-1], 36)
+
+
 def test_given_coordinates_cut_the_domain(room):
     figure = room.plot(x=1, y=0, t=0.5)
     z, u = figure.axes[0].lines[0].get_data()
@@ -163,7 +190,15 @@ def test_a_coordinate_may_be_called_fields_or_path():
         ({"reference": lambda x: {"u": x[:3]}}, "the shape"),
         ({"reference": lambda s: {"u": s}}, "'s' names no coordinate"),
         ({"fields": 5}, "fields must be a name"),
-        ({"t": [0, 1]}, "needs a path that ends in .gif"),
+        ({"t": np.linspace(0, 1, 7)}, "1 to 6 snapshots, not 7.*gif"),
+        ({"t": [], "x": 0, "y": 0}, "1 to 12 profiles, not 0"),
+        ({"t": [0, 3]}, "t = 3 is outside"),
+        ({"t": [0, 1], "x": 0, "y": 0, "z": 0}, "varies in both space and time"),
+        ({"quantities": [abs]}, "must be a dict"),
+        ({"quantities": {"a\x01": lambda u: u}}, "cannot name a quantity"),
+        ({"quantities": {"q": lambda w: w}}, "quantity 'q': the argument 'w'"),
+        ({"quantities": {"q": lambda u: {"a": u}}}, "returns a dict"),
+        ({"quantities": {"q": lambda u: pinn.dn(u)}}, "only a boundary"),
         ({"t": 3}, "t = 3 is outside"),
         ({"streamlines": True}, "streamlines need a velocity"),
         ({"streamlines": "u"}, "a component for each of the 3 axes"),

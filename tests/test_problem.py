@@ -135,6 +135,13 @@ def test_terms_have_distinct_names_and_share_their_points():
     ]
 
 
+def test_a_name_that_pinn_lacks_points_to_the_one_that_it_has():
+    with pytest.raises(AttributeError, match=r"no attribute 'Robin'. Use Boundary\("):
+        _ = pinn.Robin
+    with pytest.raises(AttributeError, match="no attribute 'nothing'$"):
+        _ = pinn.nothing
+
+
 def test_inputs_and_outputs():
     problem = state(fields=["u", Field("s", shape=(2, 1)), "v"])
     assert (problem.inputs, problem.outputs) == (("x", "y", "t"), ("u", "s[0, 0]", "s[1, 0]", "v"))
@@ -147,6 +154,10 @@ BAD_EQUATIONS = [
     (lambda u, x: u if x > 0 else -u, "uses if.*jnp.where"),
     (lambda u, k: sum(u for _ in range(k)), "count or an index"),
     (lambda u, normal: u, "only a boundary"),
+    (lambda u: u ^ 2, r"no power. Write u\*\*2"),
+    (lambda u, x: u - (2 ^ x), "no power"),
+    (lambda u: u - (0.1 ^ 2), "no power"),
+    (lambda u: u - y, "NameError.*If y is a coordinate.*add it"),  # noqa: F821
     (lambda u: u == 0, "left - right"),
     (lambda u: None, "returns nothing"),
     (lambda u: [], "no residual"),
@@ -167,6 +178,13 @@ BAD_CONDITIONS = [
     (Dirichlet(lambda x: x > 5, u=0), "selects none.*x_min"),
     (Dirichlet(lambda x: x, u=0), "one True or False"),
     (Dirichlet(w=0), "'w' is not a field.*u, v"),
+    (
+        Dirichlet(x=-1, u=1),
+        r"'x' is a coordinate.*Dirichlet\('x_min', u=...\) or Dirichlet\(lambda",
+    ),
+    (Neumann(u=0, x=2.0), r"Neumann\('x_max', u=...\) or .*lambda x: jnp.isclose\(x, 2\)"),
+    (Dirichlet(x=0.5, u=1), r"no side.*Point\({'x'"),
+    (Initial(t=0, u=1), "'t' is a coordinate, not a field. Leave it out"),
     (Dirichlet(u=[0, 1]), r"shape \(2,\), but u has shape \(\)"),
     (Dirichlet(u="sin(x)"), "must be a number or a function.*not 'sin"),
     (Dirichlet(u=None), "must be a number or a function"),
@@ -203,6 +221,9 @@ def test_a_bad_condition_is_refused(condition, message):
     "make, message",
     [
         (lambda: state(domain=(0, 1)), "must be a shape"),
+        (lambda: pinn.Time(0, 10), r"Time\(t=\(0, 10\)\)"),
+        (lambda: pinn.Box((0, 1)), r"Box\(x=\(0, 1\)"),
+        (lambda: pinn.Ball((0, 0), 1), r"Ball\(x=0, y=0, radius=1\)"),
         (lambda: state(fields=[]), "at least one field"),
         (lambda: state(fields=["u", "k"]), "'k' names more than one"),
         (lambda: state(fields=Field("u", of=["z"])), "Field 'u': 'z' is not a coordinate"),

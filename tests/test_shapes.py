@@ -268,6 +268,14 @@ def test_mistakes_on_a_shape_are_refused(conditions, message):
         pinn.solve(harmonic(PLATE, *conditions), max_steps=1, progress=False)
 
 
+def test_naming_the_place_of_a_mistake_warns_of_nothing():
+    channel = PLATE - Box(x=(0.7, 0.8), y=(-1, 0))
+    assert channel.parts == ["x_min", "x_max", "y_min", "y_max", "hole"]
+    problem = harmonic(channel, pinn.Dirichlet(u=0.0), pinn.Dirichlet("hole", u=1.0))
+    with pytest.raises(ProblemError, match="both prescribe u on hole"):
+        pinn.solve(problem, max_steps=1, progress=False)
+
+
 def test_values_that_disagree_at_a_corner_are_warned_of():
     wedge = Polygon([(0, 0), (2, 0), (0, 1)], edges=["cold", "hot", "cold"])
     problem = harmonic(wedge, pinn.Dirichlet("cold", u=0.0), pinn.Dirichlet("hot", u=1.0))

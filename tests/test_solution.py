@@ -104,6 +104,20 @@ def test_bad_coordinates_are_named(rod, coordinates, message):
         rod.evaluate(lambda u: u, **coordinates)
 
 
+def test_positional_coordinates_are_shown_the_call_by_name(rod):
+    with pytest.raises(ProblemError, match=r"solution\(x=\.\.\., t=\.\.\.\)"):
+        rod(1, 0.5)
+    with pytest.raises(ProblemError, match=r"evaluate\(fn, x=.*along a boundary part.*integrate"):
+        rod.evaluate(lambda u: u, "x_max")
+
+
+def test_a_profile_along_an_arc_has_its_normal_up_to_the_corners():
+    half = pinn.Ball(x=0, y=0, radius=2) & Box(y=(0, 2))
+    solution, angle = exact(half, "u", lambda x, y: x**2), np.linspace(0, np.pi, 50)
+    flux = solution.evaluate(lambda u: dn(u), x=2 * np.cos(angle), y=2 * np.sin(angle))
+    assert_allclose(flux, 4 * np.cos(angle) ** 2, atol=1e-9)
+
+
 def test_tracing_a_solution_points_to_its_network(rod):
     with pytest.raises(ProblemError, match="solution.network"):
         jax.grad(lambda x: rod(x=x, t=0)["u"])(1.5)

@@ -4,6 +4,8 @@ import html
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..errors import brief
+
 MOST_LINES, LONGEST_LINE = 24, 2000  # in one row of a summary
 GOOD, BAD, NEUTRAL = "#2e9e5b", "#d9822b", "#8a93a0"  # legible on light and on dark pages
 CELL = "text-align:left;vertical-align:top;padding:0.15em 1.2em 0.15em 0;border:none"
@@ -35,7 +37,7 @@ def problem_html(problem: Any) -> str:
         "fields": [", ".join(problem.outputs)],
         "equations": names[:count],
         "conditions": names[count:],
-        "parameters": [f"{name} = {_value(v)}" for name, v in problem.parameters.items()],
+        "parameters": [f"{name} = {brief(v)}" for name, v in problem.parameters.items()],
     }
     return summary("Problem", rows)
 
@@ -48,10 +50,6 @@ def progress_html(percent: int, text: str) -> str:
 def _domain_rows(domain: Any) -> dict[str, list[str]]:
     parts = ", ".join(domain.parts)
     return {"domain": repr(domain).splitlines(), "boundary": [parts] if parts else []}
-
-
-def _value(value: Any) -> str:
-    return getattr(value, "__name__", type(value).__name__) if callable(value) else str(value)
 
 
 def _lines(lines: Sequence[str]) -> str:

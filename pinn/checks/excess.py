@@ -144,15 +144,10 @@ def _greatest_orders(setup: Setup, axis: int) -> np.ndarray:
 
 
 def _place(setup: Setup, point: np.ndarray, normal: np.ndarray) -> str:
-    if not (domain := setup.problem.domain).is_box and normal[list(domain.space)].any():
-        names = [
-            n for n in domain.parts if domain.boundary([n]).holds(point[None], normal[None])[0]
-        ]
-        return f"on {names[0] if names else 'the boundary'}"
-    axis = int(np.flatnonzero(normal)[0])
-    side = (axis, int(normal[axis]))
-    names = [name for name, sides in domain.parts.items() if sides == [side]]
-    return f"on {names[0]}" if names else f"at the {'start' if side[1] < 0 else 'end'}"
+    domain = setup.problem.domain
+    if not normal[list(domain.space)].any():
+        return f"at the {'start' if normal.sum() < 0 else 'end'}"
+    return f"on {[*domain.parts_at(point, normal), 'the boundary'][0]}"
 
 
 def _shown(value: float, typical: float) -> str:

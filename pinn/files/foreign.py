@@ -14,9 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..base.precision import cast, precision
-from ..errors import ProblemError
+from ..errors import ProblemError, brief
 from ..nn.wrappers import Frozen, Physical, is_module
-from ..statement.fields import brief
 from .codec import Stored
 
 TRIALS = 16  # inputs, of each magnitude

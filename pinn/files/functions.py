@@ -11,13 +11,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..errors import ProblemError
+from ..errors import ProblemError, brief
 from ..nn.fusion import IDENTITY
 from ..notation import jaxprs
 from ..notation.expression import Expression
 from ..notation.formula import OPERATIONS, Formula
 from ..notation.graph import Graph
-from ..statement.fields import brief
 from ..tables.interpolant import Table
 from .codec import Form, Stored, UnknownTag, Unstorable, attributes, require
 

@@ -201,7 +201,12 @@ class Domain(Frame):
         return super().__repr__() if self.is_box else f"a shape with {super().__repr__()}"
 
     @property
-    def parts(self) -> dict[str, list[Any]]:
+    def parts(self) -> list[str]:
+        """The names of the boundary's parts."""
+        return list(self._faces)
+
+    @property
+    def _faces(self) -> dict[str, list[Any]]:
         """The faces of each boundary part: for a box, as (axis, sign of the outward normal)."""
         named: Iterable[tuple[Any, tuple[str, ...]]]
         if self.is_box:
@@ -235,8 +240,16 @@ class Domain(Frame):
             return self._boundary_of_shape(names, tuple(sorted(skip)) if names is None else ())
         if names is None:
             return self.box_faces(itertools.product(set(self.space) - set(skip), (-1, 1)))
-        parts = self.parts
-        return self.box_faces(face for name in names for face in parts[name])
+        faces = self._faces
+        return self.box_faces(face for name in names for face in faces[name])
+
+    def parts_at(self, point: np.ndarray, normal: np.ndarray) -> list[str]:
+        """Those that hold a point of the boundary; of a box, those that are its side alone."""
+        if self.is_box:
+            axis = int(np.flatnonzero(normal)[0])
+            return [name for name, own in self._faces.items() if own == [(axis, normal[axis])]]
+        regions = {name: self._boundary_of_shape([name], ()) for name in self.parts}
+        return [name for name, own in regions.items() if own.holds(point[None], normal[None])[0]]
 
     def _boundary_of_shape(
         self, names: Sequence[str] | None, skip: tuple[int, ...]
@@ -267,7 +280,7 @@ class Domain(Frame):
         """Every box with no name has an x_min, so an inlet may take in the front of an obstacle."""
         for i, end in itertools.product(self.space, range(2)):
             if name in dataclasses.replace(self.axes[i], owner=None).parts(2 * end - 1):
-                slabs = (f.primitive for f in self.parts[name] if isinstance(f.primitive, Slab))
+                slabs = (f.primitive for f in self._faces[name] if isinstance(f.primitive, Slab))
                 places = sorted(slab.extent()[end][0] for slab in slabs)
                 if places and places[-1] - places[0] > SLACK * (self.upper - self.lower)[i]:
                     warn(

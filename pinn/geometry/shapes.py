@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..base.names import check_name
-from ..errors import ProblemError, require_positive
+from ..errors import ProblemError, by_name, require_positive
 from .axes import Axis, axes_of, check_owner
 from .domains import Domain
 from .polytopes import Polytope
@@ -18,6 +18,7 @@ MOST_VERTICES = 20_000
 class Box(Domain):
     """`Box(x=(a, b), y=(c, d), ...)`; a list of intervals makes a coordinate a vector."""
 
+    @by_name("Box takes each interval by its coordinate's name, as in Box(x=(0, 1), y=(0, 2)).")
     def __init__(self, /, *, name: str | None = None, **intervals: Any) -> None:
         super().__init__(axes_of("Box", name, intervals))
 
@@ -25,6 +26,7 @@ class Box(Domain):
 class Time(Domain):
     """`Time(t=(start, end))`: alone for an ODE, or as `space * Time(...)`."""
 
+    @by_name("Time takes its interval by the coordinate's name, as in Time(t=(0, 10)).")
     def __init__(self, /, *, name: str | None = None, **interval: Any) -> None:
         axes = axes_of("Time", name, interval)
         if len(axes) != 1 or axes[0].label != axes[0].coordinate:
@@ -35,6 +37,7 @@ class Time(Domain):
 class Ball(Domain):
     """`Ball(x=0, y=0, radius=1)`, with the centre by coordinate; a list makes one a vector."""
 
+    @by_name("Ball takes its centre and its radius by name, as in Ball(x=0, y=0, radius=1).")
     def __init__(self, /, *, radius: float = 1.0, name: str | None = None, **centre: Any) -> None:
         check_owner("Ball", name)
         radius = require_positive("Ball: radius", radius)

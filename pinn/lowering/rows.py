@@ -50,7 +50,29 @@ def prescribed_derivative(problem: Problem, term: terms.Term, key: str) -> tuple
             if count > 0 and key == f"{field}_{time * count}":
                 return field, count
         known += [f"{field}_{time}" for field in problem.axes]
+    if key in problem.domain.coordinates and isinstance(term, terms.Prescribed):
+        raise ProblemError(f"{key!r} is a coordinate, not a field. {_placing(problem, term, key)}")
     raise ProblemError(f"{key!r} is not a field. {choices(key, known)}")
+
+
+def _placing(problem: Problem, term: terms.Prescribed, key: str) -> str:
+    """How to say where a term holds, for one who wrote it as `Dirichlet(x=0, u=1)`."""
+    domain, kind = problem.domain, type(term).__name__
+    axis = int(domain.index(key).flat[0])
+    ends = {domain.lower[axis]: f"{key}_min", domain.upper[axis]: f"{key}_max"}
+    place = term.values[key] if isinstance(term.values[key], int | float) else domain.lower[axis]
+    if axis not in domain.space or isinstance(term, terms.PrescribedAtTime):
+        return f"Leave it out, or hold it at one value with Point({{{key!r}: ...}}, fn)."
+    if domain.is_box and place not in ends:
+        return (
+            f"And {key} = {place:.9g} is no side of the domain ({domain}). Name a part, as in "
+            f"{kind}({domain.parts[0]!r}, ...), or inside use Point({{{key!r}: {place:.9g}}}, fn)."
+        )
+    values = ", ".join(f"{field}=..." for field in term.values if field in problem.axes) or "u=..."
+    wheres = [repr(ends[place])] if ends.get(place) in domain.parts else []
+    wheres.append(f"lambda {key}: jnp.isclose({domain.labels[axis]}, {place:.9g})")
+    ways = " or ".join(f"{kind}({where}, {values})" for where in wheres)
+    return f"The place comes first, as a part's name or a predicate: {ways}."
 
 
 def implied_start(

@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -196,6 +197,15 @@ def blame(label: str) -> Iterator[None]:
             raise ProblemError(
                 f"{label}: it uses a traced value as a count or an index. Keep whole numbers out "
                 "of parameters=, and use them as ordinary Python variables."
+            ) from error
+        if isinstance(error, TypeError) and re.search(r"(\b|_)xor\b|for \^", str(error)):
+            raise ProblemError(
+                f"{label}: it uses ^, which in Python is no power. Write u**2 for u^2."
+            ) from error
+        if isinstance(error, NameError) and error.name:
+            raise ProblemError(
+                f"{label}: it raised NameError: {error}. If {error.name} is a coordinate, a field "
+                "or a parameter, add it to the function's arguments."
             ) from error
         raise ProblemError(
             f"{label}: it raised {type(error).__name__}: {error}\nFunctions receive the values at "

@@ -86,7 +86,7 @@ class Selection:
             raise ProblemError(
                 f"the predicate selects none of {trials} points tried on the boundary "
                 f"({self._problem.domain}). Check its numbers and compare with jnp.isclose, or "
-                f"name a part: {', '.join(list(self._problem.domain.parts)[:8])}. For a single "
+                f"name a part: {', '.join(self._problem.domain.parts[:8])}. For a single "
                 "point or an inner line use Point, and for the start of time Initial."
             )
         if isinstance(faces, Cloud):

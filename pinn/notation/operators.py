@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from ..errors import ProblemError
 from . import jaxprs
@@ -21,20 +22,35 @@ class Frame(NamedTuple):
 
 def d(expression: Any, *coordinates: Any) -> jax.Array:
     """The total derivative of any expression: `d(u, x)`, `d(k * d(u, x), x)`, `d(u, x, x, t)`."""
-    current_frame("d")
+    frame = current_frame("d")
     if not coordinates:
         raise ProblemError("d needs a coordinate to differentiate along, as in d(u, x).")
     result = as_inexact(expression)
+    if any(isinstance(order, int | np.integer) for order in coordinates[1:]):
+        raise ProblemError(
+            "d takes no order. Repeat the coordinate: the second derivative is d(u, x, x)."
+        )
     for coordinate in coordinates:
-        if isinstance(coordinate, str):
-            raise ProblemError(
-                f"d takes the coordinate itself, not its name. Write d(u, {coordinate}), with "
-                f"{coordinate} among the function's arguments."
-            )
-        if jnp.ndim(coordinate):
-            raise ProblemError("d takes one scalar coordinate. Use d(u, x[0]), or grad(u).")
+        _check_coordinate(coordinate, frame)
         result = jaxprs.d_p.bind(result, jnp.broadcast_to(coordinate, result.shape))
     return result
+
+
+def _check_coordinate(coordinate: Any, frame: Frame) -> None:
+    if isinstance(coordinate, str):
+        raise ProblemError(
+            f"d takes the coordinate itself, not its name. Write d(u, {coordinate}), with "
+            f"{coordinate} among the function's arguments."
+        )
+    is_traced = isinstance(coordinate, jax.core.Tracer)
+    if isinstance(coordinate, float | np.ndarray | jax.Array) and not is_traced:
+        names = " or ".join(name for name, _ in frame.coordinates)
+        raise ProblemError(
+            "d got fixed numbers for a coordinate, as from a variable outside the function. Add "
+            f"the coordinate ({names}) to the function's arguments, as in lambda u, t: d(u, t)."
+        )
+    if jnp.ndim(coordinate):
+        raise ProblemError("d takes one scalar coordinate. Use d(u, x[0]), or grad(u).")
 
 
 def grad(expression: Any) -> jax.Array:

@@ -1,6 +1,7 @@
 """A domain: its boundary parts by name, points inside, and outward normals."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -74,10 +75,11 @@ def plot_domain(domain: Domain, path: Path) -> Figure:
 
 def _parts(domain: Domain) -> dict[str, list[Face]]:
     """Each face under the narrowest of its names."""
-    walls, parts = domain.body.walls, domain.parts
+    walls = domain.body.walls
+    counts = Counter(name for face in walls for name in face.names)
     found: dict[str, list[Face]] = {}
     for face in walls:
-        name = min(face.names, key=lambda name: len(parts.get(name, ())), default=UNNAMED)
+        name = min(face.names, key=lambda name: counts[name], default=UNNAMED)
         found.setdefault(name, []).append(face)
     return found
 

@@ -10,18 +10,20 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..errors import ProblemError
+from ..geometry import Domain
 from ..lowering import blame
 from ..results import flows
 from .canvas import Path, ending, finish, legend, new_figure
 from .film import film, frame_times
 from .panels import curve, maps, place, sizes, streamlines
+from .quantities import derive
 from .samples import Layer, Samples, swept_values
-from .views import Cut, View, views
+from .views import Cut, View, at_times, derived_views, views
 
 if TYPE_CHECKING:
     from ..solution import Solution
 
-MOST_ROWS, PROFILES = 6, 5
+MOST_ROWS = 6
 BAND = 1.96  # standard errors to each side, for 95%
 REFERENCE_LINE = {"color": "C1", "linestyle": (0, (4, 4)), "label": "reference"}
 # The panels that may follow a field's own: their titles, and the names on their scales.
@@ -36,28 +38,31 @@ def plot_fields(
     solution: "Solution",
     path: Path,
     names: Sequence[str] | None,
+    quantities: Mapping[str, Callable[..., Any]] | None,
     given: Mapping[str, Any],
     reference: Callable[..., Any] | None = None,
     flow: bool | str | Sequence[str] | None = None,
 ) -> Figure:
-    domain, times = solution.problem.domain, None
+    domain, times, listed = solution.problem.domain, None, None
     with blame("plot"):
         given = swept_values(solution.problem, reference) | dict(given)
         if ending(path) == "gif":
             times, given = frame_times(domain, given, reference)
-        elif domain.time is not None and np.ndim(given.get(domain.labels[domain.time])):
-            raise ProblemError("a list of times needs a path that ends in .gif. Or give one time.")
+        else:
+            listed, given = _listed_times(domain, given)
         fixed = domain.fix(given)
         samples = Samples(solution, reference)
-        every = [view for view in views(solution.problem, names, fixed) if samples.meets(view)]
-        rows = every[:MOST_ROWS] + [
-            *filter(samples.meets, _flow_view(solution, names, fixed, flow))
-        ]
+        own = [view for view in views(solution.problem, names, fixed) if samples.meets(view)]
+        more = [v for d in derive(solution, quantities) for v in derived_views(domain, d, fixed)]
+        # Quantities were asked for by name, so fields make way for them.
+        rows = (own[: max(MOST_ROWS - len(more), 0)] + more)[:MOST_ROWS]
+        rows += filter(samples.meets, _flow_view(solution, names, fixed, flow))
         if not rows:
             raise ProblemError(
                 "there is nothing to draw. Choose a field, leave a coordinate free, and cut where "
                 "the field exists."
             )
+        rows = rows if listed is None else at_times(rows, listed)
         counts = [_panel_count(view, samples) + len(_extras(view, samples)) for view in rows]
     notes = []
     held = {(axis, view.cut.point[axis]) for view in rows for axis in view.held}
@@ -66,8 +71,8 @@ def plot_fields(
         held = {each for each in held if each[0] != domain.time}
     if places := [place(domain, *each) for each in sorted(held)]:
         notes.append("slice at " + ", ".join(places[:4]) + ", ..." * (len(places) > 4))
-    if len(every) > MOST_ROWS:
-        notes.append(f"{MOST_ROWS} of {len(every)} components; choose others with fields=")
+    if (total := len(own) + len(more)) > MOST_ROWS:
+        notes.append(f"{MOST_ROWS} of {total} components; choose others with fields=")
     if path is not None and times is not None:
         return film(solution, path, rows, samples, times, notes)
     cuts = [[cut for cut, _ in view.planes(domain)] for view in rows]
@@ -77,6 +82,16 @@ def plot_fields(
     for row, (view, count) in enumerate(zip(rows, counts, strict=True)):
         _draw_row([figure.add_subplot(grid[row, i]) for i in range(count)], view, samples)
     return finish(figure, path, solution, notes)
+
+
+def _listed_times(
+    domain: Domain, given: dict[str, Any]
+) -> tuple[tuple[float, ...] | None, dict[str, Any]]:
+    """If the time is given as a list: its values, and the other coordinates."""
+    if domain.time is None or not np.ndim(given.get(name := domain.labels[domain.time])):
+        return None, given
+    times = tuple(domain.fix({name: t})[domain.time] for t in given[name])
+    return times, {other: value for other, value in given.items() if other != name}
 
 
 def _flow_view(
@@ -155,8 +170,8 @@ def _draw_row(panels: list[Axes], view: View, samples: Samples) -> None:
 
 def _profiles(axes: Axes, view: View, time: int, samples: Samples) -> None:
     domain = samples.domain
-    times = np.linspace(domain.lower[time], domain.upper[time], PROFILES)
-    colours = matplotlib.colormaps["plasma"](np.linspace(0, 0.85, PROFILES))
+    times = view.moments(domain)
+    colours = matplotlib.colormaps["plasma"](np.linspace(0, 0.85, len(times)))
     for t, colour in zip(times, colours, strict=True):
         _field_curve(axes, view.cut.moved(time, t), view, samples, colour, colour)
     legend(axes, axes.lines, [place(domain, time, t) for t in times], loc="best")

@@ -43,22 +43,16 @@ class Samples:
             "reference": reference and (lambda points: _referred(problem, reference, points)),
         }
         self._known: dict[tuple[Any, ...], np.ndarray] = {}
-        self._ignored = [  # by output, the axes of space that it does not depend on
-            tuple(axis for axis in self.domain.space if axis not in problem.axes[field.name])
-            for field in problem.fields
-            for _ in field.labels
-        ]
         self._data = _observed(problem)
 
     def meets(self, view: View) -> bool:
         """Whether the field's subdomain reaches any cut of its row."""
-        ignored = self._ignored[view.column]
         return view.region is self.domain or any(
-            self._inside(cut, view.region, ignored).any() for cut, _ in view.planes(self.domain)
+            self._inside(cut, view).any() for cut, _ in view.planes(self.domain)
         )
 
     def has(self, view: View, layer: Layer) -> bool:
-        if view.flow:
+        if view.flow or view.derived:
             return layer == "value"
         if layer == "reference" and self._layers[layer]:  # it may speak of some fields only
             return bool(np.isfinite(self(view.cut, view, layer)).any())
@@ -72,16 +66,17 @@ class Samples:
         )
 
     def table(self, cut: Cut, view: View, layer: Layer = "value") -> np.ndarray:
-        ignored = self._ignored[view.column]
-        if (key := (cut, layer, view.region, ignored)) not in self._known:
-            grid, inside = cut.points(self.domain), self._inside(cut, view.region, ignored)
-            values = np.full((*inside.shape, len(self._problem.outputs)), np.nan)
+        if (key := (cut, layer, view.region, view.ignored, view.derived)) not in self._known:
+            grid, inside = cut.points(self.domain), self._inside(cut, view)
+            labels = view.derived.labels if view.derived else self._problem.outputs
+            values = np.full((*inside.shape, len(labels)), np.nan)
             if inside.any():
-                values[inside] = self._layers[layer](grid[inside])
+                values[inside] = (view.derived or self._layers[layer])(grid[inside])
             self._known[key] = np.where(np.isfinite(values), values, np.nan)
         return self._known[key]
 
-    def _inside(self, cut: Cut, region: Domain, ignored: tuple[int, ...]) -> np.ndarray:
+    def _inside(self, cut: Cut, view: View) -> np.ndarray:
+        region, ignored = view.region, view.ignored
         if (key := ("inside", self._in_space(cut), region, ignored)) not in self._known:
             grid, axes = cut.points(self.domain), list(ignored)
             points = grid.reshape(-1, grid.shape[-1])
@@ -95,7 +90,7 @@ class Samples:
     def edges(self, cut: Cut, view: View) -> np.ndarray:
         """Segments [segment, end, axis] around the domain and the field's subdomain, in a plane."""
         found = [np.zeros((0, 2, 2))]
-        if set(cut.free) <= set(self.domain.space) and not self._ignored[view.column]:
+        if set(cut.free) <= set(self.domain.space) and not view.ignored:
             for region in dict.fromkeys([self.domain, view.region]):
                 found += [] if region.is_box else [self._outline(self._in_space(cut), region)]
         return np.concatenate(found)
@@ -115,6 +110,8 @@ class Samples:
 
     def data(self, line: Cut, view: View) -> tuple[np.ndarray, np.ndarray]:
         """The observations of a component that lie on a line: places along it, and values."""
+        if view.derived:
+            return np.zeros(0), np.zeros(0)
         points, values = self._data
         held = [axis for axis in (*view.cut.free, *view.held) if axis not in line.free]
         near = np.abs(points - line.point) <= SLACK * (self.domain.upper - self.domain.lower)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..base.names import check_name
 from ..base.trainable import trains
-from ..errors import ProblemError, require_count, require_positive
+from ..errors import ProblemError, brief, require_count, require_positive
 from ..geometry import Domain
 
 Bounds = tuple[float | None, float | None]
@@ -126,11 +126,6 @@ def check_subdomain(label: str, where: Any) -> Subdomain:
             f"subdomain, not {brief(where)}. A predicate has no edge to put conditions on."
         )
     return where
-
-
-def brief(value: Any) -> str:
-    """A function by its name, and a module by its class."""
-    return getattr(value, "__name__", type(value).__name__) if callable(value) else str(value)
 
 
 def numbers(label: str, value: Any) -> np.ndarray:

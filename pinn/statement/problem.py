@@ -9,10 +9,10 @@ import numpy as np
 
 from ..base.display import problem_html
 from ..base.names import check_name
-from ..errors import ProblemError, choices
+from ..errors import ProblemError, brief, choices
 from ..geometry import Domain, Range, Region
 from ..geometry.regions import SLACK
-from .fields import Field, Subdomain, Unknown, brief, numbers
+from .fields import Field, Subdomain, Unknown, numbers
 from .laws import arrays_of
 from .terms import Equation, Periodic, Term
 
