@@ -68,6 +68,15 @@ def test_the_size_of_a_linear_solution_is_found_before_training():
     assert 1 < remodelling.measured_scales(state.estimated(random)).scale[0] / deviation < 8
 
 
+def test_a_field_that_is_lost_under_a_huge_scale_is_not_taken_for_a_constant():
+    field = pinn.Field("u", scale=1e5)
+    problem = pinn.Problem(LINE, field, lambda u, x: d(u, x, x) + 1, pinn.Dirichlet(u=0.0))
+    state, random = start_of(problem)
+    silent = State.of(state.setup, remodelling._silenced(state), state.plan, random)
+    almost = silent.moved(silent.vector + 1e-9 * random.normal(size=silent.vector.size), random)
+    assert almost.estimated(random).estimate.worst > 1  # the field is about zero, and wrong
+
+
 def test_firmness_multiplies_the_conditions_alone_and_leaves_the_misfit_as_it_is():
     state, random = start_of(sagging())
     firmer = balance.firmed(state, random)
@@ -91,6 +100,8 @@ def test_a_shapeless_state_with_a_tiny_error_is_not_the_best():
     training, collapsed, fair = Training(run, state, 1e-9, Liberty(False)), (2e-7, 1e-7), (1e-3, 1)
     training._keep(judged(*collapsed))
     training._keep(judged(*fair))
+    assert training.result().estimate.worst == 1e-3
+    training._keep(judged(*collapsed))
     assert training.result().estimate.worst == 1e-3
 
 

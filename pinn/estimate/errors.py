@@ -21,6 +21,7 @@ from .moves import DIRECTIONS, field_moves, modulo, sample, unknown_moves
 from .uncertainty import from_noise
 
 MUTE = 1e-3  # of the loss: what a step explains when a tiny network is at its best
+ROUNDING = 1e-11  # of a scaled residual
 SENSITIVE = 300  # spreads moved per unit of residual
 NEARLY_CONSTANT, CONSTANT_SPREAD = 1e-4, 0.1  # of a field's scale
 
@@ -58,7 +59,8 @@ def estimate_error(
     output_errors = np.hypot(sizes[0], sizes[1])
     scales = _scales_as_found(setup, means, deviations, output_errors)
     # A field that is flat only because the network has not found its detail leaves a residual.
-    is_solved = _norm(system.residuals[~system.soft]) < 10 * NEARLY_CONSTANT
+    residual = _norm(system.residuals[~system.soft])
+    is_solved = residual < 10 * NEARLY_CONSTANT * _drive(setup, evaluator)
     greatest_gain = _greatest_gain(setup, system)
     rounding = float(np.finfo(vector.dtype).eps) / 2
 
@@ -115,6 +117,16 @@ def estimate_error(
         pull=max(each.pull for each in measures.values()),
         uncertainty=uncertainty,
     )
+
+
+def _drive(setup: Setup, evaluator: Evaluator) -> float:
+    """The residual of constant fields, which is about one unless the scales are overrated."""
+    responses = setup.probe(
+        setup.probe.jets(setup.scales.offset, 0 * setup.scales.scale), setup.scales.parameters
+    )
+    pairs = zip(responses, evaluator.objective.weights, strict=False)
+    size = _norm([_norm(r.residual * np.asarray(w)) / math.sqrt(len(r.residual)) for r, w in pairs])
+    return size if ROUNDING < size < 1 else 1.0
 
 
 def _without_spikes(setup: Setup, system: Linearised, residuals: np.ndarray) -> float:

@@ -50,16 +50,13 @@ def value_misfit(state: State) -> float:
         if group.kind not in CONDITIONS:
             continue
         used = (setup.responses[g].by_jet != 0).any(axis=(0, 2, 4))  # [row, order]
+        has_derivative = used[:, np.flatnonzero(list(map(len, group.expression.orders)))].any(1)
         weights = sample.batch[g].weights.ravel()
         rows, weights = residuals[g].reshape(len(weights), -1)[weights > 0], weights[weights > 0]
-        for name, row, orders in zip(group.rows, rows.T, used, strict=True):
-            if not any(
-                order for order, on in zip(group.expression.orders, orders, strict=True) if on
-            ):
-                usual = np.quantile(
-                    np.abs(row) / weights, QUANTILE, weights=weights**2, method="inverted_cdf"
-                )
-                worst = max(worst, usual / np.sqrt(setup.problem.terms[name].weight))
+        chosen = np.sqrt([setup.problem.terms[name].weight for name in group.rows])
+        misfits = np.abs(rows) / weights[:, None] / chosen
+        usual = np.quantile(misfits, QUANTILE, axis=0, weights=weights**2, method="inverted_cdf")
+        worst = usual[~has_derivative].max(initial=worst)
     return float(worst) / setup.firmness
 
 

@@ -220,9 +220,10 @@ class Training:
             )
             best = again if _error(again, state) > 2 * _error(best, state) else best
 
-        def rank(each: State) -> tuple[bool, float]:
+        def rank(each: State) -> tuple[bool, bool, float]:
             assert each.estimate is not None and self.tol is not None
-            return not each.estimate.meets(self.tol), _error(each, state)
+            is_shapeless = not each.estimate.worst < UNRESOLVED
+            return not each.estimate.meets(self.tol), is_shapeless, _error(each, state)
 
         self._best = min([state, best or state], key=rank)
 
