@@ -83,11 +83,25 @@ def test_collapse_to_zero_warns():
         solve(forced(3.0, 0.0, pinn.Dirichlet(u=0.0)))
 
 
-@pytest.mark.parametrize(("width", "k"), [(1, 8.0), (2, 8.0), (1, 3.0)])
+@pytest.mark.parametrize(("width", "k"), [(1, 8.0), (2, 8.0), (1, 3.0), (2, 3.0)])
 def test_a_network_too_small_for_the_tolerance_is_not_believed(width, k):
     with pytest.warns(pinn.ConvergenceWarning, match="larger network"):
         solution = solve(sagging(k), network=small_mlp(width=width), tol=1e-5)
     assert true_error(solution, np.cosh(k * XS)) < 3 * solution.error_estimate
+
+
+def test_a_field_that_the_network_cannot_make_is_not_believed():
+    """Around a thin wire, a paraboloid meets both conditions and no small step improves on it."""
+    gap = pinn.Ball(x=0, y=0, radius=1, name="shield") - pinn.Ball(
+        x=0, y=0, radius=0.01, name="wire"
+    )
+    ends = [pinn.Dirichlet("shield", u=0.0, weight=16), pinn.Dirichlet("wire", u=1.0, weight=16)]
+    with pytest.warns(pinn.ConvergenceWarning):
+        solution = solve(pinn.Problem(gap, "u", lambda u: pinn.laplacian(u), ends), max_steps=20)
+    r = np.sqrt(np.linspace(1e-4, 1, 2000))
+    exact = np.log(r) / np.log(0.01)
+    error = np.sqrt(np.mean((solution(x=r, y=0.0)["u"] - exact) ** 2)) / exact.std()
+    assert error > 1 and solution.error_estimate > 0.3
 
 
 def test_a_choice_of_columns_estimates_a_large_network(monkeypatch):

@@ -11,16 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..checks.freedom import bare_order, free_parts, free_slopes, is_diffusive
+from ..checks.freedom import bare_order, free_parts, free_slopes
 from ..residuals.evaluator import Evaluator, Survey
 from ..residuals.preparation import Setup
 from ..scaling.scales import balancing_scale
 from .findings import Estimate
+from .leftovers import beyond_reach, lingering, without_spikes
 from .linearised import Linearised
 from .moves import DIRECTIONS, field_moves, modulo, sample, unknown_moves
 from .uncertainty import from_noise
 
-MUTE = 1e-3  # of the loss: what a step explains when a tiny network is at its best
 ROUNDING = 1e-11  # of a scaled residual
 SENSITIVE = 300  # spreads moved per unit of residual
 NEARLY_CONSTANT, CONSTANT_SPREAD = 1e-4, 0.1  # of a field's scale
@@ -40,12 +40,13 @@ def estimate_error(
     # To first order in their weight, this is how far soft rows bend the fit off the equations.
     pull, bend = system.step(left * system.soft) if system.soft.any() else (0 * step, 0 * left)
     # Data keep their noise, and a penalty its value; all else that is left is unexplained.
-    removed = _without_spikes(setup, system, system.residuals - left)
+    removed = without_spikes(setup, system, system.residuals - left)
     removed += _norm(bend[~system.soft]) ** 2
     unexplained = _norm((left - bend)[~system.soft]) ** 2
     explained = max(removed / (removed + unexplained), 1e-12) if unexplained else 1.0
     # What the step cannot remove is taken to cause error at the same rate as what it can.
-    step = step / math.sqrt(explained) + _lingering(setup, system, left, random)
+    step = step / math.sqrt(explained) + lingering(setup, system, left, random)
+    unmended = beyond_reach(setup, system, left - bend, explained)
     directions = np.stack([step, pull, *(system.blind_change() for _ in range(DIRECTIONS - 2))])
     free = free_parts(setup)
     means, deviations, sizes = _statistics(setup, evaluator, vector, directions, free)
@@ -71,8 +72,7 @@ def estimate_error(
         blind = gain / max(spread, CONSTANT_SPREAD * scale)
         # Where a problem is very sensitive, what the step leaves can drive changes that it misses.
         missed = gain * math.sqrt(unexplained) if SENSITIVE < blind < greatest_gain else 0.0
-        # A step that explains next to nothing tells no rate, so that of the scaling takes over.
-        missed = max(missed, min(1.0, MUTE / explained) ** 2 * scale * math.sqrt(unexplained))
+        missed = max(missed, scale * unmended)
         error = float(
             np.nan_to_num(_norm([*moves[:2], missed, rounding * _norm(size)]), nan=np.inf)
         )
@@ -127,38 +127,6 @@ def _drive(setup: Setup, evaluator: Evaluator) -> float:
     pairs = zip(responses, evaluator.objective.weights, strict=False)
     size = _norm([_norm(r.residual * np.asarray(w)) / math.sqrt(len(r.residual)) for r, w in pairs])
     return size if ROUNDING < size < 1 else 1.0
-
-
-def _without_spikes(setup: Setup, system: Linearised, residuals: np.ndarray) -> float:
-    """The sum of squares. A spike between the points is easy to remove, and proves nothing."""
-    kinds, groups = ("interior", "boundary", "interface"), setup.system.groups
-    sampled = np.array([g.kind in kinds and not g.region.count for g in groups for _ in g.rows])
-    squares, is_sampled = residuals**2, sampled[system.rows]
-    most = np.quantile(squares[is_sampled], 0.995)
-    return float(np.where(is_sampled, np.minimum(squares, most), squares).sum())
-
-
-def _lingering(
-    setup: Setup, system: Linearised, left: np.ndarray, random: np.random.Generator
-) -> np.ndarray:
-    """A change of the weights that stands for initial values too fine for the step to mend.
-
-    Diffusion soon forgets such a defect, but waves keep it. Noise in the initial values, as fine
-    as the weights can follow and scaled to the size of the defect, shows what becomes of it.
-    """
-    groups, time = setup.system.groups, setup.problem.domain.time
-    starts = [g.kind == "section" and time in g.region.fixed for g in groups for _ in g.rows]
-    defect = np.where(np.array(starts)[system.rows], left, 0)
-    if not defect.any() or is_diffusive(setup):
-        return np.zeros(())
-    sizes = np.sqrt(
-        np.bincount(system.rows, defect**2) / np.bincount(system.rows, system.weights**2)
-    )
-    noise = (
-        random.choice([-1.0, 1.0], len(left)) * np.nan_to_num(sizes)[system.rows] * system.weights
-    )
-    change, after = system.step(noise)
-    return change * _norm(defect) / _norm((after - noise)[noise != 0])
 
 
 def _statistics(

@@ -40,7 +40,8 @@ class Linearised:
         survey: Survey,
         random: np.random.Generator,
     ) -> None:
-        self._vector, self._random = vector, random
+        self._vector, self._random, self._evaluator = vector, random, evaluator
+        self.batch = survey.sample.batch
         self.kept = _kept_columns(setup, vector.size, _columns(evaluator.plan, vector.size), random)
         # For each residual: the row of the system that it belongs to, and its weight.
         rows = evaluator.row_numbers
@@ -65,15 +66,22 @@ class Linearised:
         piece = piece.take(self.kept, axis=1) if len(self.kept) < self._vector.size else piece
         return piece if piece.dtype == float else piece.astype(float)
 
+    def by_group(self, residuals: np.ndarray) -> list[np.ndarray]:
+        """[block, point, row] for each group."""
+        return self._evaluator.by_group(self._padded(residuals))
+
+    def _padded(self, residuals: np.ndarray) -> np.ndarray:
+        rows = np.zeros(self._live.shape)
+        rows[self._live] = residuals
+        return rows
+
     def _times(self, change: Any) -> np.ndarray:
         return np.stack([least_squares.times(piece, change) for piece in self._pieces])[self._live]
 
     @precision("float64")
     def step(self, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The change of the weights that best cancels the residuals, and what it leaves of them."""
-        rows = np.zeros(self._live.shape)
-        rows[self._live] = -residuals
-        slope = least_squares.transposed_times(self._pieces, rows)
+        slope = least_squares.transposed_times(self._pieces, self._padded(-residuals))
         change = least_squares.inverse_times(self._factor, slope)
         return self._whole(change), residuals + self._times(change)
 

@@ -1,0 +1,65 @@
+"""Allowances for what the step misses, as it sees only the changes that the weights can make."""
+
+import numpy as np
+
+from ..checks.freedom import is_diffusive
+from ..residuals.preparation import Setup
+from .linearised import Linearised
+
+MUTE = 1e-3  # of the loss: what a step explains when a tiny network is at its best
+SMOOTH_RATE = 1 / 3  # error per unit of a smooth scaled residual: 0.2 for Poisson, 0.6 for u′ = f
+
+
+def beyond_reach(setup: Setup, system: Linearised, left: np.ndarray, explained: float) -> float:
+    """The least error, over the fields' scales, that goes with the residuals that the step left.
+
+    The step's own rate of error per residual is no guide if it explains next to nothing. Nor is it
+    if what it leaves is smooth, as when a network cannot make the field around a thin wire.
+    """
+    mute = min(1.0, MUTE / explained) ** 2 * np.linalg.norm(left[~system.soft])
+    parts = zip(setup.system.equations, system.batch, system.by_group(left), strict=False)
+    smooth = [_smooth_part(points, weights, rows) for _, (points, _, weights), rows in parts]
+    return float(max(mute, SMOOTH_RATE * np.linalg.norm(smooth)))
+
+
+def _smooth_part(points: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> float:
+    """The size of the part that is quadratic along the axes, times its share of the squares."""
+    points, rows = (array.reshape(weights.size, -1).astype(float) for array in (points, rows))
+    if not 0 < (total := np.sum(rows**2)) < np.inf:
+        return 0.0
+    x = (points - points.mean(axis=0)) / np.where(np.ptp(points, axis=0) > 0, points.std(axis=0), 1)
+    basis = np.hstack([np.ones((len(x), 1)), x, x**2]) * weights.reshape(-1, 1)
+    size = np.linalg.norm(basis @ np.linalg.lstsq(basis, rows)[0])
+    return float(size**3 / total)
+
+
+def without_spikes(setup: Setup, system: Linearised, residuals: np.ndarray) -> float:
+    """The sum of squares. A spike between the points is easy to remove, and proves nothing."""
+    kinds, groups = ("interior", "boundary", "interface"), setup.system.groups
+    sampled = np.array([g.kind in kinds and not g.region.count for g in groups for _ in g.rows])
+    squares, is_sampled = residuals**2, sampled[system.rows]
+    most = np.quantile(squares[is_sampled], 0.995)
+    return float(np.where(is_sampled, np.minimum(squares, most), squares).sum())
+
+
+def lingering(
+    setup: Setup, system: Linearised, left: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
+    """A change of the weights that stands for initial values too fine for the step to mend.
+
+    Diffusion soon forgets such a defect, but waves keep it. Noise in the initial values, as fine
+    as the weights can follow and scaled to the size of the defect, shows what becomes of it.
+    """
+    groups, time = setup.system.groups, setup.problem.domain.time
+    starts = [g.kind == "section" and time in g.region.fixed for g in groups for _ in g.rows]
+    defect = np.where(np.array(starts)[system.rows], left, 0)
+    if not defect.any() or is_diffusive(setup):
+        return np.zeros(())
+    sizes = np.sqrt(
+        np.bincount(system.rows, defect**2) / np.bincount(system.rows, system.weights**2)
+    )
+    noise = (
+        random.choice([-1.0, 1.0], len(left)) * np.nan_to_num(sizes)[system.rows] * system.weights
+    )
+    change, after = system.step(noise)
+    return change * np.linalg.norm(defect) / np.linalg.norm((after - noise)[noise != 0])
