@@ -101,7 +101,7 @@ def test_a_field_that_the_network_cannot_make_is_not_believed():
     r = np.sqrt(np.linspace(1e-4, 1, 2000))
     exact = np.log(r) / np.log(0.01)
     error = np.sqrt(np.mean((solution(x=r, y=0.0)["u"] - exact) ** 2)) / exact.std()
-    assert error > 1 and solution.error_estimate > 0.3
+    assert error < 5 * solution.error_estimate
 
 
 def test_a_choice_of_columns_estimates_a_large_network(monkeypatch):

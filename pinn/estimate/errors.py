@@ -46,7 +46,7 @@ def estimate_error(
     explained = max(removed / (removed + unexplained), 1e-12) if unexplained else 1.0
     # What the step cannot remove is taken to cause error at the same rate as what it can.
     step = step / math.sqrt(explained) + lingering(setup, system, left, random)
-    unmended = beyond_reach(setup, system, left - bend, explained)
+    unmended = beyond_reach(setup, system, left - bend)
     directions = np.stack([step, pull, *(system.blind_change() for _ in range(DIRECTIONS - 2))])
     free = free_parts(setup)
     means, deviations, sizes = _statistics(setup, evaluator, vector, directions, free)

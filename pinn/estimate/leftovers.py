@@ -6,20 +6,18 @@ from ..checks.freedom import is_diffusive
 from ..residuals.preparation import Setup
 from .linearised import Linearised
 
-MUTE = 1e-3  # of the loss: what a step explains when a tiny network is at its best
 SMOOTH_RATE = 1 / 3  # error per unit of a smooth scaled residual: 0.2 for Poisson, 0.6 for u′ = f
 
 
-def beyond_reach(setup: Setup, system: Linearised, left: np.ndarray, explained: float) -> float:
+def beyond_reach(setup: Setup, system: Linearised, left: np.ndarray) -> float:
     """The least error, over the fields' scales, that goes with the residuals that the step left.
 
-    The step's own rate of error per residual is no guide if it explains next to nothing. Nor is it
-    if what it leaves is smooth, as when a network cannot make the field around a thin wire.
+    The step's own rate of error per residual is no guide if what it leaves is smooth. Then the
+    network cannot make the missing field: it is tiny, say, or the field is that of a thin wire.
     """
-    mute = min(1.0, MUTE / explained) ** 2 * np.linalg.norm(left[~system.soft])
     parts = zip(setup.system.equations, system.batch, system.by_group(left), strict=False)
     smooth = [_smooth_part(points, weights, rows) for _, (points, _, weights), rows in parts]
-    return float(max(mute, SMOOTH_RATE * np.linalg.norm(smooth)))
+    return SMOOTH_RATE * float(np.linalg.norm(smooth))
 
 
 def _smooth_part(points: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> float:
