@@ -18,6 +18,7 @@ from pinn.training import balance, remodelling
 from pinn.training.coach import Liberty
 from pinn.training.loop import Training
 from pinn.training.run import Run
+from pinn.training.spectrum import waves_in
 from pinn.training.state import State, plan_for
 
 LINE = pinn.Box(x=(0, 1))
@@ -115,3 +116,12 @@ def test_the_blasius_layer_is_found_past_its_local_minimum():
     solution = solve(problem)
     shear = solution.evaluate(lambda f, s: d(f, s, s), s=0.0)
     assert solution.converged and shear == pytest.approx(0.332057, abs=1e-3)  # Howarth, 1938
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_constant_on_one_face_is_no_wave(seed):
+    random = np.random.default_rng(seed)
+    along, is_right = random.uniform(-1, 1, 600), np.arange(600) < 300
+    x = np.where(is_right[:, None], np.c_[np.ones(600), along], np.c_[along, np.ones(600)])
+    waves = waves_in(x, np.ones(600), 1.0 * is_right[:, None], 3, random)
+    assert all(np.linalg.norm(wave) < 10 for _, wave in waves)

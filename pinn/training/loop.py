@@ -159,8 +159,11 @@ class Training:
         gives_up = (self.tol is not None or not self._is_last) and (newton or unlimited)
         if not newton:
             return "stalled" if gives_up and levelled(leg.coach.totals, 1.1, 20) else None
-        if (following := leg.coach.next(state, may_grow=self._is_last)) is None:
-            return "stalled" if gives_up else None
+        # A larger network is not worth its cost for the sake of the aim alone.
+        best = self._best and self._best.estimate
+        suffices = self._met >= 2 and best and self.tol and best.meets(self.tol)
+        if (following := leg.coach.next(state, self._is_last and not suffices)) is None:
+            return "converged" if suffices else "stalled" if gives_up else None
         self.state = following
         if leg.coach.starts > starts:  # random weights need the first damping again
             leg.trainer = self.run.stages[leg.index].optimizer.start(self.run.random)

@@ -90,24 +90,40 @@ def waves_in(
     waves = np.cos(phases) + 1j * np.sin(phases)
     for _ in range(count):
         power = np.abs(np.einsum("cp,pr->cr", waves, (weights[:, None] * rows).astype("float32")))
-        wave, left = _polished(x * varies, weights, rows, candidates[(power**2).sum(1).argmax()])
+        wave = _polished(x * varies, weights, rows, candidates[(power**2).sum(1).argmax()])
+        wave = _slowed(x, weights, rows, wave * varies)
+        left = _fitted(x @ wave, weights, rows)[2]
         if (share := float(np.sum(rows**2) - np.sum(left**2)) / total) < LEAST_SHARE:
             break
-        found.append((share, wave * varies))
+        found.append((share, wave))
         rows = left
     return found
 
 
-def _polished(
-    x: np.ndarray, weights: np.ndarray, rows: np.ndarray, wave: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The nearest wave vector of best fit, by Gauss–Newton, and what it leaves of the rows."""
-    for polishing in range(POLISHINGS + 1):
-        basis = np.stack([np.cos(x @ wave), np.sin(x @ wave)], axis=1) * weights[:, None]
-        amplitudes = np.linalg.lstsq(basis, rows)[0]
-        left = rows - basis @ amplitudes
-        if polishing < POLISHINGS:
-            turned = basis[:, ::-1] * [-1, 1] @ amplitudes
-            slopes = (turned[..., None] * x[:, None]).reshape(-1, x.shape[1])
-            wave = wave + np.clip(np.linalg.lstsq(slopes, left.ravel())[0], -1.5, 1.5)
-    return wave, left
+def _slowed(x: np.ndarray, weights: np.ndarray, rows: np.ndarray, wave: np.ndarray) -> np.ndarray:
+    """Halved while that fits about as well, since a constant on a face fits any wave across it."""
+
+    def explained(wave: np.ndarray) -> float:
+        return float(np.sum(rows**2) - np.sum(_fitted(x @ wave, weights, rows)[2] ** 2))
+
+    enough = explained(wave) / 1.5
+    while np.linalg.norm(wave) > SLOWEST and explained(wave / 2) > enough:
+        wave = wave / 2
+    return wave
+
+
+def _polished(x: np.ndarray, weights: np.ndarray, rows: np.ndarray, wave: np.ndarray) -> np.ndarray:
+    """The nearest wave vector of best fit, by Gauss–Newton."""
+    for _ in range(POLISHINGS):
+        basis, amplitudes, left = _fitted(x @ wave, weights, rows)
+        turned = basis[:, ::-1] * [-1, 1] @ amplitudes
+        slopes = (turned[..., None] * x[:, None]).reshape(-1, x.shape[1])
+        wave = wave + np.clip(np.linalg.lstsq(slopes, left.ravel())[0], -1.5, 1.5)
+    return wave
+
+
+def _fitted(phases: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, ...]:
+    """A cosine and a sine, their amplitudes, and what they leave of the rows."""
+    basis = np.stack([np.cos(phases), np.sin(phases)], axis=1) * weights[:, None]
+    amplitudes = np.linalg.lstsq(basis, rows)[0]
+    return basis, amplitudes, rows - basis @ amplitudes
