@@ -42,7 +42,8 @@ class Checkpoint:
     def __init__(self, path: Path) -> None:
         """Refuses a path that cannot be written, or that holds anything else."""
         container.check_path(path)
-        self._path, self._fingerprint = path, {}
+        self._path = path
+        self._fingerprint: dict[str, Any] = {}
         self._records: list[tuple[Any, list[bytes]]] = []
         self._begun = 0  # loops
         self._due = 0.0  # the time of the next write

@@ -106,7 +106,7 @@ class Face:
         unit = np.hstack([self.primitive.evened(first), rest])
         return self.at(np.broadcast_to(cells[pick], count), unit)
 
-    def _cast(self, count: int) -> tuple[np.ndarray, ...]:
+    def _cast(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Of a surface: chords on about so many lines, as lines, starts, ends and areas."""
 
         def chords(cells: np.ndarray, places: np.ndarray, widths: np.ndarray) -> tuple[Any, ...]:

@@ -88,7 +88,7 @@ def _listed_times(
     domain: Domain, given: dict[str, Any]
 ) -> tuple[tuple[float, ...] | None, dict[str, Any]]:
     """If the time is given as a list: its values, and the other coordinates."""
-    if domain.time is None or not np.ndim(given.get(name := domain.labels[domain.time])):
+    if domain.time is None or not np.ndim(given.get(name := domain.labels[domain.time], 0)):
         return None, given
     times = tuple(domain.fix({name: t})[domain.time] for t in given[name])
     return times, {other: value for other, value in given.items() if other != name}
