@@ -19,10 +19,10 @@ import numpy as np
 import optax
 
 import pinn
-from pinn.base.precision import precision
-from pinn.optimizers import Limit, gradient, stages_of
-from pinn.residuals.preparation import set_up
-from pinn.sampling import host_uniforms
+from pinn.core.precision import precision
+from pinn.system.sampling import host_uniforms
+from pinn.system.setup import set_up
+from pinn.training.optimizers import Limit, gradient, stages_of
 from pinn.training.state import State, gradient_plan
 
 WIDTH, DEPTH, TURNS, SECONDS = 64, 4, 5, 0.3

@@ -21,8 +21,8 @@ LARGE = [(70, 1536), (222, 1536), (86, 19_200)]  # about 10,000, 100,000 and 15,
 
 def measure(width, points, steps):
     import pinn
-    from pinn.machine import haste, least_squares
-    from pinn.optimizers.tangent import form_for
+    from pinn.core import haste, least_squares
+    from pinn.training.optimizers.tangent import form_for
 
     warnings.simplefilter("ignore")
     haste.ENTRIES = 0  # the programs of a long solve

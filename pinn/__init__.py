@@ -6,25 +6,19 @@ import typing
 import jax
 
 from . import nn
-from .base import misnomers as _misnomers
-from .base.trainable import flatten
-from .checks.diagnosis import diagnose
 from .classical import reference
-from .errors import ConvergenceWarning, ProblemError, ProblemWarning
-from .files import load
+from .core import misnomers as _misnomers
+from .core.errors import ConvergenceWarning, ProblemError, ProblemWarning
+from .core.trainable import flatten
 from .geometry import Ball, Box, Mesh, Polygon, Range, Time
-from .low_road import loss
-from .nn.wrappers import freeze
 from .notation.elsewhere import at, integral
 from .notation.operators import curl, d, div, dn, function, grad, hessian, laplacian
-from .optimizers import LBFGS, GaussNewton, SSBroyden, Stage
-from .sampling import Adaptive, QuasiRandom, Uniform
-from .solution import Solution
-from .solver import solve
-from .statement.data import Data
-from .statement.fields import Field, Unknown
-from .statement.problem import Problem
-from .statement.terms import (
+from .own_loop import loss
+from .problem.data import Data
+from .problem.fields import Field, Unknown
+from .problem.problem import Problem
+from .problem.tables.interpolant import Table
+from .problem.terms import (
     Boundary,
     Dirichlet,
     Equation,
@@ -38,7 +32,12 @@ from .statement.terms import (
     Periodic,
     Point,
 )
-from .tables.interpolant import Table
+from .solution import Solution, load
+from .solver import solve
+from .spaces.wrappers import freeze
+from .system.checks.diagnosis import diagnose
+from .system.sampling import Adaptive, QuasiRandom, Uniform
+from .training.optimizers import LBFGS, GaussNewton, SSBroyden, Stage
 
 if "JAX_ENABLE_X64" not in os.environ:
     jax.config.update("jax_enable_x64", True)  # so that users' own constants keep their digits

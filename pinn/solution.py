@@ -1,28 +1,22 @@
-"""What `solve` returns."""
+"""What `solve` returns, and `load` gives back."""
 
-import dataclasses
 import os
-import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from .base import display
-from .errors import ProblemError, by_name
-from .models.model import Model
-from .results import evaluation, integration
+from .core.errors import ProblemError
+from .output import files
+from .output.export import Contents, export
+from .problem.problem import Problem
 from .results.assessment import assess
-from .statement.problem import Problem
-from .statement.terms import Where
+from .results.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-@dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Solution:
+class Solution(Result):
     """Fields that can be evaluated anywhere in the domain, with a verdict on them.
 
     network: the trained Equinox module, from `problem.inputs` to `problem.outputs`.
@@ -35,91 +29,14 @@ class Solution:
     correlations: between unknowns, by pairs such as `("a", "b")` or `("k[0]", "k[1]")`.
     """
 
-    problem: Problem
-    network: Model
-    status: str
-    message: str
-    error_estimates: dict[str, float]
-    undetermined: dict[str, str]
-    history: dict[str, np.ndarray]
-    stats: dict[str, Any]
-    standard_errors: dict[str, Any] = dataclasses.field(default_factory=dict)
-    correlations: dict[tuple[str, str], float] = dataclasses.field(default_factory=dict)
-    # From points [n, input] to the estimated error [n, output], in the fields' own units.
-    _error_map: Callable[[np.ndarray], np.ndarray] | None = None
-    _band_map: Callable[[np.ndarray], np.ndarray] | None = None  # the same, for the standard error
-
     @classmethod
     def from_model(cls, problem: Problem, model: Any, *, tol: float | None = 1e-4) -> "Solution":
         """The solution that a model from `pinn.loss` stands for, judged against `tol`."""
-        return cls(**assess(problem, model, tol))
-
-    @property
-    def converged(self) -> bool:
-        return self.status == "converged"
-
-    @property
-    def error_estimate(self) -> float:
-        """The worst of `error_estimates`; NaN if there are none, as after `tol=None`."""
-        return float(np.max([*self.error_estimates.values()] or np.nan))
-
-    @property
-    def parameters(self) -> dict[str, Any]:
-        """Every parameter by name, with the unknowns as inferred. A law is a callable module."""
-        values = self.problem.stated | self.network.parameters
-        return {
-            name: v if callable(v) else np.array(v) if np.ndim(v) else np.asarray(v).item()
-            for name, v in values.items()
-        }
-
-    @by_name(lambda self: f"Give the coordinates by name, as in solution({_keywords(self)}).")
-    def __call__(self, /, **coordinates: Any) -> dict[str, np.ndarray]:
-        """The fields by name, as in `solution(x=xs, t=0.5)["u"]`.
-
-        The coordinates broadcast. The components of a vector coordinate or field come last. If a
-        coordinate is left out, so are the fields that depend on it. Points wrap around a periodic
-        axis, and are otherwise refused outside the domain.
-        """
-        return evaluation.fields_at(self.problem, self.network, coordinates)
-
-    @by_name(
-        lambda self: (
-            f"evaluate takes points by name, as in evaluate(fn, {_keywords(self)}). For a profile "
-            "along a boundary part, give points that lie on it; dn and normal work there. For the "
-            "total over a part, use integrate(fn, part)."
-        )
-    )
-    def evaluate(self, fn: Callable[..., Any], /, **coordinates: Any) -> Any:
-        """Any expression at points, as in `evaluate(lambda u, x: d(u, x), x=xs, t=0.5)`.
-
-        `fn` is written as an equation is, and can use `normal` and `dn` where the points lie on
-        a face. The result has the points' shape and then the expression's: a list is stacked, and
-        a dict gives a dict. Coordinates that it does not depend on can be left out.
-        """
-        return evaluation.evaluate(self.problem, self.network, fn, coordinates)
-
-    def integrate(self, fn: Callable[..., Any], /, where: Where = None, **coordinates: Any) -> Any:
-        """The integral of an expression over every coordinate that is not given, time included.
-
-        `integrate(lambda u: u, t=ts)` is the total of u at each time, and
-        `integrate(lambda u: dn(u), "x_max")` the flux through a side, summed over time.
-
-        where: a boundary part, a list of them or a predicate, as in a condition; then `fn` can
-            use `normal` and `dn`. In one dimension a part is a point, of measure one. Left out,
-            the integral is over the interior.
-        coordinates: values to hold fixed. They broadcast, and give one integral each. A `Range`
-            is never integrated over, so it needs a value.
-
-        The rule is composite Gauss–Legendre in up to three dimensions, and quasi-random in more.
-        A jump, such as the edge of a predicate, is located only to the spacing of the nodes.
-        """
-        return integration.integrate(self.problem, self.network, fn, where, coordinates)
+        return cls(**vars(assess(problem, model, tol)))
 
     def save(self, path: str | os.PathLike[str], /) -> None:
         """Write one file, from which `pinn.load` gives this solution back."""
-        from .files import save
-
-        save(self, path)
+        files.save(self, path)
 
     def plot(
         self,
@@ -146,7 +63,7 @@ class Solution:
             room for are cut through their middle, and so is a `Range`. A list of times chooses
             the profiles, the snapshots or the frames.
         """
-        from .plots import plot_fields
+        from .output.plots import plot_fields
 
         if "reference" in self.problem.inputs and reference is not None and not callable(reference):
             coordinates, reference = coordinates | {"reference": reference}, None
@@ -176,8 +93,6 @@ class Solution:
         resolution: the number of points along each axis, or a dict of them by coordinate.
         coordinates: a value to cut the domain at, or the list of values to take, as in `t=ts`.
         """
-        from .export import Contents, export
-
         fields, quantities, errors, resolution = self._options(
             coordinates, fields=fields, quantities=quantities, errors=errors, resolution=resolution
         )
@@ -186,7 +101,7 @@ class Solution:
 
     def plot_history(self, path: str | os.PathLike[str] | None = None, /) -> "Figure":
         """Draw the loss, each term's share of it, and the error estimate, against the step."""
-        from .plots import plot_history
+        from .output.plots import plot_history
 
         return plot_history(self, path)
 
@@ -196,38 +111,15 @@ class Solution:
         coordinates |= {name: options[name] for name in shared if options[name] is not None}
         return [None if name in shared else value for name, value in options.items()]
 
-    def __repr__(self) -> str:
-        lines = [f"Solution: {self.status}"]
-        lines += [_wrap("  ", line) for line in self.message.splitlines()]
-        for title, entries in self._rows().items():
-            text = ("; " if title == "undetermined" else ", ").join(entries)
-            lines += [_wrap(f"  {title:<17}", text)] if text else []
-        return "\n".join(lines)
 
-    def _repr_html_(self) -> str:
-        unjudged = self.status in ("finished", "running")
-        colour = display.GOOD if self.converged else display.NEUTRAL if unjudged else display.BAD
-        rows = {"verdict": self.message.splitlines()} | self._rows()
-        return display.summary(f"Solution: {self.status}", rows, colour)
+def load(path: str | os.PathLike[str], /, *, like: Any = None) -> Solution:
+    """The solution that `Solution.save` wrote, or a checkpoint's. No code is run from the file.
 
-    def _rows(self) -> dict[str, list[str]]:
-        values, cost = self.parameters, _cost(self.stats)
-        caveats = dict.fromkeys(self.undetermined, " apart from what is undetermined")
-        return {
-            "estimated error": [
-                f"{n} {e:.1e}{caveats.get(n, '')}" for n, e in self.error_estimates.items()
-            ],
-            "undetermined": [f"{n}: {what}" for n, what in self.undetermined.items()],
-            "inferred": [
-                f"{n} = {_measured(values[n], self.standard_errors.get(n, 0.0))}"
-                for n in self.problem.unknowns
-            ],
-            "cost": [cost] if cost else [],
-        }
-
-
-def _keywords(solution: Solution) -> str:
-    return ", ".join(f"{name}=..." for name in solution.problem.domain.coordinates)
+    like: needed for a network or a law of your own class, whose code the file cannot hold. Give
+        a module with any weights, or its factory, or a list or dict of these. It is checked to
+        compute what the saved one did. In a dict, a parameter's name supplies that function.
+    """
+    return Solution(**vars(files.read(path, like)))
 
 
 def _names(fields: Any) -> list[str] | None:
@@ -239,37 +131,3 @@ def _names(fields: Any) -> list[str] | None:
     if not all(isinstance(name, str) for name in names):
         raise ProblemError(f"fields must be a name or a list of names, as 'u', not {fields!r}.")
     return names
-
-
-def _measured(value: Any, error: Any) -> str:
-    """With its standard error, if it has one, and as many digits as that makes good."""
-    if not np.any(error):
-        return _brief(value)
-    with np.errstate(all="ignore"):
-        digits = np.floor(np.log10(np.abs(value))) - np.floor(np.log10(np.abs(error))) + 2
-    known = np.asarray(digits)[np.isfinite(digits)]
-    most = int(np.clip(known.max(), 2, 15)) if known.size else 6
-    return f"{_brief(value, most)} ± {_brief(error, 2)}"
-
-
-def _wrap(start: str, text: str) -> str:
-    indent = " " * len(start)
-    return textwrap.fill(
-        text, 100, initial_indent=start, subsequent_indent=indent, break_on_hyphens=False
-    )
-
-
-def _brief(value: Any, digits: int = 6) -> str:
-    return np.array2string(
-        np.asarray(value), formatter={"all": f"{{:.{digits}g}}".format}, threshold=8
-    )
-
-
-def _cost(stats: dict[str, Any]) -> str:
-    forms = {
-        "steps": "1 step" if stats.get("steps") == 1 else "{:,} steps",
-        "time": "{:.1f} s",
-        "compile_time": "{:.1f} s of it compiling",
-        "weights": "{:,} weights",
-    }
-    return ", ".join(form.format(stats[key]) for key, form in forms.items() if key in stats)

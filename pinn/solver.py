@@ -8,29 +8,29 @@ from typing import Any
 
 import numpy as np
 
-from .base.precision import dtype_name, precision
-from .checks import check_finite
-from .errors import ConvergenceWarning, ProblemError, require_count, require_positive, warn
-from .files.checkpoints import Checkpoint
-from .machine.cache import cached_compilation
-from .machine.devices import Devices, memory_advice
-from .machine.haste import hasty_start
-from .models.model import Model
-from .models.windows import Windows
-from .optimizers import GaussNewton, SSBroyden, stages_of
-from .optimizers.broyden import check_weights
-from .optimizers.tangent import check_size
-from .residuals.preparation import Setup, set_up
+from .core.cache import cached_compilation
+from .core.devices import Devices, memory_advice
+from .core.errors import ConvergenceWarning, ProblemError, require_count, require_positive, warn
+from .core.haste import hasty_start
+from .core.precision import dtype_name, precision
+from .problem.problem import Problem
 from .results.advice import FLOAT32_REACH
 from .results.assessment import report
 from .results.verdict import describe, describe_draft, judge
-from .sampling import Sampler
 from .solution import Solution
-from .statement.problem import Problem
+from .spaces.model import Model
+from .spaces.windows import Windows
+from .system.checks import check_finite, check_start
+from .system.sampling import Sampler
+from .system.setup import Setup, set_up
+from .training.checkpoints import Checkpoint
 from .training.log import Log
 from .training.loop import plan_of
+from .training.optimizers import GaussNewton, SSBroyden, stages_of
+from .training.optimizers.broyden import check_weights
+from .training.optimizers.tangent import check_size
 from .training.run import Run
-from .training.starts import check_start, continued, fitted_to_guesses
+from .training.starts import continued, fitted_to_guesses
 from .training.state import State
 from .training.stitching import Window
 from .training.strategy import train

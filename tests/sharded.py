@@ -26,7 +26,7 @@ import optax  # noqa: E402
 from cases import sagging, small_mlp  # noqa: E402
 
 import pinn  # noqa: E402
-from pinn.optimizers import gradient  # noqa: E402
+from pinn.training.optimizers import gradient  # noqa: E402
 
 compiled, summing = gradient._run, set()
 

@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from pinn.lowering import Layout, lower
 from pinn.notation.expression import LAPLACIAN
+from pinn.problem.lowering import Layout, lower
 
 
 class Waves:

@@ -9,14 +9,13 @@ from cases import XS, sagging, solve
 
 import pinn
 from pinn import d
-from pinn.checks.freedom import is_linear
-from pinn.machine.devices import Devices
-from pinn.optimizers import stages_of
-from pinn.residuals.preparation import set_up
-from pinn.sampling import Adaptive
+from pinn.core.devices import Devices
+from pinn.system.sampling import Adaptive
+from pinn.system.setup import set_up
 from pinn.training import balance, remodelling
 from pinn.training.coach import Liberty
 from pinn.training.loop import Training
+from pinn.training.optimizers import stages_of
 from pinn.training.run import Run
 from pinn.training.spectrum import waves_in
 from pinn.training.state import State, plan_for
@@ -56,7 +55,7 @@ def test_the_first_layer_is_tuned_to_the_load_and_not_to_the_random_weights(seed
 )
 def test_linearity_is_read_from_the_terms(equation, expected):
     problem = pinn.Problem(LINE, "u", equation, pinn.Dirichlet(u=lambda x: x))
-    assert is_linear(set_up(problem, None, "float64")) == expected
+    assert set_up(problem, None, "float64").structure.is_linear == expected
 
 
 def test_the_size_of_a_linear_solution_is_found_before_training():

@@ -7,7 +7,7 @@ import pytest
 from cases import sagging, small_mlp, solve, true_error
 
 import pinn
-from pinn.optimizers import SSBroyden, broyden
+from pinn.training.optimizers import SSBroyden, broyden
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from pinn.machine import cache
+from pinn.core import cache
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "geteuid"), reason="the cache needs POSIX")
 

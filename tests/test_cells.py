@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from pinn import Ball, Box, Polygon
-from pinn.cells import outline, section, simplices
+from pinn.geometry.cells import outline, section, simplices
 
 SQUARE, CUBE = Box(x=(0, 1), y=(0, 1)), Box(x=(0, 1), y=(0, 1), z=(0, 1))
 

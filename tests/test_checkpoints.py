@@ -13,11 +13,11 @@ import pytest
 
 import pinn
 from pinn import ProblemError, Stage, d, nn
-from pinn.files import checkpoints
-from pinn.machine import haste
-from pinn.nn.architectures import Automatic, width_of
-from pinn.optimizers import SSBroyden
+from pinn.core import haste
+from pinn.spaces.architectures import Automatic, width_of
+from pinn.training import checkpoints
 from pinn.training.coach import Coach
+from pinn.training.optimizers import SSBroyden
 from tests.test_saving import Own
 
 pytestmark = pytest.mark.filterwarnings("ignore::pinn.ConvergenceWarning")

@@ -32,9 +32,14 @@ from pinn import (
     grad,
     laplacian,
 )
-from pinn.checks import check_finite, check_model, check_problem, check_smoothness, first_bad_point
-from pinn.residuals.preparation import set_up
-from pinn.sampling import Points
+from pinn.system.checks import (
+    check_finite,
+    check_problem,
+    check_smoothness,
+    first_bad_point,
+)
+from pinn.system.sampling import Points
+from pinn.system.setup import set_up
 
 LINE, SQUARE, SPAN = Box(x=(0, 1)), Box(x=(0, 1), y=(0, 1)), Time(t=(0, 1))
 STRIP = LINE * SPAN
@@ -482,7 +487,7 @@ def test_a_kink_is_found_in_any_network():
         custom(lambda x: jnp.sin(9 * x) + 0.1 * jnp.abs(x)),
     ):
         with pytest.raises(ProblemError, match="not smooth enough"):
-            check_model(*prepared(of_order(2), network))
+            check_smoothness(*prepared(of_order(2), network))
 
 
 def test_a_steep_but_smooth_network_passes():
@@ -497,7 +502,7 @@ def test_a_kink_along_an_axis_of_first_order_passes():
 def test_a_jump_in_the_value_is_described_and_not_refused():
     network = custom(lambda x: jnp.array([x, 0.01 + 2 * x])[jnp.argmax(jnp.array([-x, x]))])
     setup, model = prepared(Problem(LINE, Field("u", scale=0.5), rod, ENDS), network)
-    check_model(setup, model)
+    check_smoothness(setup, model)
     assert check_smoothness(setup, model) == "the network's u jumps by 0.005 at x = 0.5"
     assert "derivative of u of order 1" in check_smoothness(setup, model, threshold=0.1)
 

@@ -7,10 +7,10 @@ from support import Waves, assert_close, group_of
 
 import pinn
 from pinn import d
-from pinn.checks import check_problem
 from pinn.notation.expression import LAPLACIAN
-from pinn.plots.views import views
-from pinn.residuals.preparation import set_up
+from pinn.output.plots.views import views
+from pinn.system.checks import check_problem
+from pinn.system.setup import set_up
 
 POINT = np.array([0.3, 0.6])
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import pinn
 from pinn import Data
-from pinn.lowering.observations import observations, stated_noise
+from pinn.problem.lowering.observations import observations, stated_noise
 
 NAN = np.nan
 XS, US = [0.0, 0.5, 1.0], [4.0, NAN, 6.0]

@@ -12,8 +12,8 @@ import pytest
 from cases import sagging, solve
 
 import pinn
-from pinn.machine.devices import Devices, memory_advice
-from pinn.sampling import Points
+from pinn.core.devices import Devices, memory_advice
+from pinn.system.sampling import Points
 
 SCRIPT = pathlib.Path(__file__).with_name("sharded.py")
 

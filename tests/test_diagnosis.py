@@ -12,8 +12,8 @@ from jax import lax
 
 import pinn
 from pinn import d
-from pinn.checks.diagnosis import check_gradients, diagnose
-from pinn.residuals.preparation import set_up
+from pinn.system.checks.diagnosis import check_gradients, diagnose
+from pinn.system.setup import set_up
 
 KEY = jax.random.key(0)
 LINE = pinn.Box(x=(0, 1))

@@ -11,13 +11,13 @@ from support import assert_close, quickly
 
 import pinn
 from pinn import nn
-from pinn.base.trainable import Skeleton
-from pinn.jets import fused_jet, general_jet, of_point, sampled
-from pinn.jets.taylor import concatenate, elementwise
+from pinn.core.trainable import Skeleton
 from pinn.notation.expression import LAPLACIAN
-from pinn.residuals import batch_loss
-from pinn.residuals.preparation import set_up
-from pinn.sampling import Plan, host_uniforms
+from pinn.notation.jets import fused_jet, general_jet, of_point, sampled
+from pinn.notation.jets.taylor import concatenate, elementwise
+from pinn.system import batch_loss
+from pinn.system.sampling import Plan, host_uniforms
+from pinn.system.setup import set_up
 
 KEY = jax.random.key(0)
 

@@ -8,7 +8,7 @@ import pytest
 
 import pinn
 from pinn import Box
-from pinn.base import display
+from pinn.core import display
 from pinn.training import bars
 from pinn.training.log import Log
 from tests.test_solution import exact

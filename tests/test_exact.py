@@ -9,12 +9,12 @@ from support import assert_close, quickly
 
 import pinn
 from pinn import Ball, Box, Dirichlet, Field, Polygon, Time, laplacian
-from pinn.base.trainable import pack
-from pinn.exact import exact_formulas
-from pinn.jets import general_jet
-from pinn.nn.architectures import Automatic
+from pinn.analysis.exact import exact_formulas
+from pinn.core.trainable import pack
 from pinn.notation.expression import LAPLACIAN
-from pinn.residuals.preparation import set_up
+from pinn.notation.jets import general_jet
+from pinn.spaces.architectures import Automatic
+from pinn.system.setup import set_up
 from pinn.training.starts import continued
 
 SQUARE, DISC = Box(x=(-1, 1), y=(-1, 1)), Ball(x=0, y=0, radius=1)

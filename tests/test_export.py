@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 import pinn
 from pinn import Ball, Box, Field, ProblemError, Time, d, grad
-from pinn.residuals.preparation import set_up
+from pinn.system.setup import set_up
 from tests.test_solution import exact
 
 SQUARE = Box(x=(0, 1), y=(0, 1))

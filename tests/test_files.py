@@ -15,7 +15,7 @@ import pytest
 
 import pinn
 from pinn import ProblemError, nn
-from pinn.files import container
+from pinn.output.files import container
 from tests.test_saving import untrained
 
 

@@ -8,7 +8,7 @@ import pytest
 from support import assert_close, quickly
 
 import pinn
-from pinn.base.trainable import Skeleton, pack, partition
+from pinn.core.trainable import Skeleton, pack, partition
 
 KEY = jax.random.key(0)
 X = np.array([0.3, -0.7])

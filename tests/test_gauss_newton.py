@@ -7,8 +7,8 @@ import pytest
 from cases import sagging, small_mlp, solve, true_error
 
 import pinn
-from pinn.machine import least_squares
-from pinn.optimizers import damping, tangent
+from pinn.core import least_squares
+from pinn.training.optimizers import damping, tangent
 
 AMPLE, TIGHT = tangent.Room(100, 10**6, 10**6, 8), tangent.Room(100, 0, 0, 8)
 NARROW = tangent.Room(5, 10**6, 0, 8)

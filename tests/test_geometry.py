@@ -7,7 +7,7 @@ from support import assert_close
 
 import pinn
 from pinn import Box, Time
-from pinn.lowering import Selection
+from pinn.problem.lowering import Selection
 
 SLAB = Box(x=(-1, 2), y=(0, 0.5)) * Time(t=(1, 3))
 

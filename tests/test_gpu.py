@@ -9,7 +9,7 @@ import pytest
 from cases import XS, sagging, small_mlp, solve, true_error
 
 import pinn
-from pinn.machine.devices import memory_advice
+from pinn.core.devices import memory_advice
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "gpu", reason="needs a GPU")
 

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from pinn.machine import haste
+from pinn.core import haste
 
 on_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="haste is for CPUs")
 

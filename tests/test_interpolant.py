@@ -9,7 +9,7 @@ from scipy.interpolate import CubicSpline
 
 import pinn
 from pinn import Table, d
-from pinn.base.precision import precision
+from pinn.core.precision import precision
 
 XS = np.array([1, 1.3, 2, 2.4, 3.1, 4])
 

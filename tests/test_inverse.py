@@ -8,8 +8,7 @@ from cases import solve
 
 import pinn
 from pinn import d
-from pinn.checks.freedom import free_parts
-from pinn.residuals.preparation import set_up
+from pinn.system.setup import set_up
 
 TIMES = np.linspace(0, 4, 40)
 NOISE = 0.03 * np.random.default_rng(0).normal(size=40)
@@ -144,4 +143,4 @@ def test_one_value_among_thousands_of_rows_fixes_its_field():
         conditions=pinn.Data(x=xs, u=xs**2, p=tap),
     )
     setup = set_up(problem, None, "float64")
-    assert setup.scales.offset[1] == pytest.approx(5e-6) and not free_parts(setup)
+    assert setup.scales.offset[1] == pytest.approx(5e-6) and not setup.structure.free_parts

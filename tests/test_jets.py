@@ -11,10 +11,10 @@ from support import Waves, assert_close, quickly, stepwise
 
 import pinn
 from pinn import Field, d, nn
-from pinn.jets import general_jet
-from pinn.nn.architectures import Automatic
 from pinn.notation.expression import LAPLACIAN
-from pinn.residuals.preparation import set_up
+from pinn.notation.jets import general_jet
+from pinn.spaces.architectures import Automatic
+from pinn.system.setup import set_up
 
 KEY = jax.random.key(0)
 SLAB = pinn.Box(x=(-1, 2), y=(0, 0.5)) * pinn.Time(t=(1, 3))

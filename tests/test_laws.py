@@ -9,8 +9,8 @@ from support import Waves, assert_close, group_of
 
 import pinn
 from pinn import d
-from pinn.checks import check_problem
-from pinn.residuals.preparation import set_up
+from pinn.system.checks import check_problem
+from pinn.system.setup import set_up
 from pinn.training.starts import continued
 
 

@@ -7,10 +7,10 @@ from support import Waves, assert_close
 
 import pinn
 from pinn import Ball, Box, Dirichlet, Equation, Field, Interface, Neumann, Time, d, dn, laplacian
-from pinn.checks import check_problem
-from pinn.checks.freedom import bare_order, free_parts, free_slopes
-from pinn.lowering import lower
-from pinn.residuals.preparation import set_up
+from pinn.analysis.freedom import bare_order, free_parts
+from pinn.problem.lowering import lower
+from pinn.system.checks import check_problem
+from pinn.system.setup import set_up
 
 SQUARE, LOW, HIGH = Box(x=(0, 1), y=(0, 1)), Box(y=(0, 0.5)), Box(y=(0.5, 1))
 LINE, LEFT, RIGHT = Box(x=(0, 1)), Box(x=(0, 0.4)), Box(x=(0.4, 1))
@@ -82,8 +82,8 @@ def test_a_solve_has_a_kink_and_nothing_outside_a_subdomain():
 def test_a_constant_that_both_fields_share_is_free_until_one_is_fixed():
     conditions = [Interface(LEFT, RIGHT, joined), Neumann(u=-100.0, v=1.0)]
     setup = checked(rod(conditions))
-    assert list(free_parts(setup)) == [0, 1] and not free_slopes(setup)
-    assert not free_parts(checked(rod([*conditions, pinn.Point({"x": 0.2}, lambda u: u)])))
+    assert list(setup.structure.free_parts) == [0, 1] and not setup.structure.free_slopes
+    assert not checked(rod([*conditions, pinn.Point({"x": 0.2}, lambda u: u)])).structure.free_parts
 
 
 def test_an_inclusion_needs_no_outer_condition_but_a_wall_does():
@@ -171,4 +171,4 @@ def test_a_flux_form_short_of_conditions_is_held_to_the_strict_estimate():
         between = Interface(LEFT, RIGHT, lambda u, v, count=count: (u - v)[:count])
         ends = [pinn.Boundary(lambda u: u[0]), pinn.Boundary(lambda v: v[0] - 1)]
         problem = pinn.Problem(LINE, fields, equations, [between, *ends])
-        assert bare_order(set_up(problem, None, "float64")) == order
+        assert set_up(problem, None, "float64").structure.bare_order == order

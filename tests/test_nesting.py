@@ -10,8 +10,8 @@ import pytest
 from support import assert_close, quickly
 
 import pinn
-from pinn.jets import fused_jet, general_jet
-from pinn.nn.fusion import fused_form
+from pinn.notation.jets import fused_jet, general_jet
+from pinn.spaces.fusion import fused_form
 
 POINTS = np.random.default_rng(0).uniform(-1, 1, (3, 2))
 ORDERS = [(0,), (1,), (0, 0), (0, 1), (0, 0, 1), (0, 1, 1)]

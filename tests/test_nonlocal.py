@@ -10,12 +10,11 @@ from support import assert_close, quickly
 
 import pinn
 from pinn import ProblemError, at, d, integral
-from pinn.checks import check_problem, nonlocal_error
-from pinn.checks.freedom import free_parts
-from pinn.lowering import Layout, Scope, lower
-from pinn.lowering.scope import call
-from pinn.residuals.preparation import set_up
+from pinn.problem.lowering import Layout, Scope, lower
+from pinn.problem.lowering.scope import call
 from pinn.results.evaluation import evaluate
+from pinn.system.checks import check_problem, nonlocal_error
+from pinn.system.setup import set_up
 from pinn.training.march import March
 
 TIME, LINE = pinn.Time(t=(0, 2)), pinn.Box(x=(0, 1))
@@ -265,7 +264,7 @@ def test_an_integral_fixes_the_constant_and_the_scale():
 
     conditions = pinn.Neumann(u=0.0), pinn.Integral(lambda u: u, 300.0)
     setup = checked(state(poisson, *conditions, domain=LINE))
-    assert not free_parts(setup)
+    assert not setup.structure.free_parts
     assert_close(setup.scales.offset, [300.0])
     # The row changes by the scale when the field does.
     assert 0.7 < setup.objective().weights[2][0] / setup.firmness * setup.scales.scale[0] < 1.1
@@ -277,7 +276,7 @@ def test_sites_that_cancel_leave_the_constant_free_and_the_scale_sane():
 
     mode = pinn.Integral(lambda u, x: u * jnp.cos(2 * jnp.pi * x), -0.5)
     setup = checked(state(diffusion, mode, domain=LINE))
-    assert list(free_parts(setup)) == [0]
+    assert list(setup.structure.free_parts) == [0]
     assert setup.scales.offset[0] == 0 and 0.3 < setup.scales.scale[0] < 30
 
 

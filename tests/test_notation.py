@@ -11,7 +11,7 @@ from support import Waves, assert_close, group_of, stepwise
 
 import pinn
 from pinn import Field, curl, d, div, function, grad, hessian, laplacian
-from pinn.base.names import RESERVED
+from pinn.core.names import RESERVED
 from pinn.notation.expression import LAPLACIAN
 from pinn.notation.jaxprs import Operation
 

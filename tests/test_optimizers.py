@@ -10,7 +10,7 @@ from cases import XS, compilations, sagging, small_mlp, solve, true_error
 
 import pinn
 from pinn import d
-from pinn.optimizers import gradient
+from pinn.training.optimizers import gradient
 
 ADAM = optax.adam(optax.cosine_decay_schedule(3e-2, 2000))
 FEW = pinn.Uniform(interior=64, boundary=2)

@@ -12,8 +12,8 @@ from support import Waves, assert_close, group_of
 
 import pinn
 from pinn import Boundary, Data, Dirichlet, Field, Final, Initial, Neumann, Periodic, Point, d
-from pinn.lowering import lower
-from pinn.residuals.preparation import set_up
+from pinn.problem.lowering import lower
+from pinn.system.setup import set_up
 
 KEY = jax.random.key(0)
 LINE = pinn.Box(x=(-1, 2))

@@ -8,12 +8,11 @@ from support import Waves, assert_close, group_of, quickly
 
 import pinn
 from pinn import d
-from pinn.checks.freedom import free_parts
 from pinn.estimate.moves import modulo, sample
-from pinn.jets import general_jet
-from pinn.plots.views import views
-from pinn.residuals.preparation import set_up
-from pinn.sampling import Uniform, device_uniforms
+from pinn.notation.jets import general_jet
+from pinn.output.plots.views import views
+from pinn.system.sampling import Uniform, device_uniforms
+from pinn.system.setup import set_up
 from pinn.training.state import plan_for
 
 DECADES = pinn.Range(1e-8, 1.0, log=True)
@@ -77,7 +76,7 @@ def test_a_free_part_may_differ_from_value_to_value():
         return d(p, x) - nu, d(q, x) - nu, d(q, t)
 
     setup = set_up(rod(pinn.Range(1, 2), equation=slopes, fields=["p", "q"]), None, "float64")
-    free = free_parts(setup)
+    free = setup.structure.free_parts
     assert all("each value" in part for part in free.values())
     points, levels = sample(setup, free)
     x, t, nu = points.T

@@ -31,7 +31,7 @@ from pinn import (
     laplacian,
 )
 from pinn.classical.grids import Elements, graded
-from pinn.residuals.preparation import set_up
+from pinn.system.setup import set_up
 from problems import rod
 from tests.test_solution import Formula
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import pinn
-from pinn.lowering import lower
-from pinn.sampling import Evidence, Plan, device_uniforms, host_uniforms
+from pinn.problem.lowering import lower
+from pinn.system.sampling import Evidence, Plan, device_uniforms, host_uniforms
 from problems import poisson
 
 GROUPS = lower(poisson.problem).groups

@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import pinn
 from pinn import Box, Field, ProblemError, Time, Unknown, at, d, nn
 from pinn.estimate import Moves
-from pinn.files.solutions import FORMS
-from pinn.residuals.preparation import set_up
+from pinn.output.files.solutions import FORMS
+from pinn.system.setup import set_up
 from pinn.training.starts import continued
 
 KEY = jax.random.key(0)

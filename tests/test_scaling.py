@@ -6,8 +6,8 @@ import pytest
 
 import pinn
 from pinn import d
-from pinn.residuals.preparation import set_up
-from pinn.sampling import Adaptive
+from pinn.system.sampling import Adaptive
+from pinn.system.setup import set_up
 from pinn.training.state import State, plan_for
 from problems import cylinder_flow, poiseuille, rod
 

@@ -11,8 +11,8 @@ from support import Waves, assert_close
 import pinn
 from pinn import Ball, Box, Polygon, ProblemError, Time, dn, laplacian
 from pinn.estimate.moves import sample
-from pinn.lowering import Selection, lower
-from pinn.sampling import Plan, device_uniforms, host_uniforms
+from pinn.problem.lowering import Selection, lower
+from pinn.system.sampling import Plan, device_uniforms, host_uniforms
 
 PI = np.pi
 L = [(0, 0), (1, 0), (1, -1), (-1, -1), (-1, 1), (0, 1)]

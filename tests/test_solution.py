@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 
 import pinn
 from pinn import Box, Field, ProblemError, Time, d, div, dn, grad, laplacian
-from pinn.residuals.preparation import set_up
 from pinn.solution import Solution
+from pinn.system.setup import set_up
 
 
 class Formula(eqx.Module):

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import pinn
 from pinn import Data, Field
-from pinn.lowering import lower
-from pinn.lowering.observations import observations, stated_noise
+from pinn.problem.lowering import lower
+from pinn.problem.lowering.observations import observations, stated_noise
 
 CLEAN = "x,u\n0.5,1250.5\n1,-0.002\n2,3\n"
 ROWS = [[0.5, 1250.5], [1, -0.002], [2, 3]]

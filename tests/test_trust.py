@@ -7,24 +7,19 @@ from cases import XS, sagging, small_mlp, solve, true_error
 
 import pinn
 from pinn import d
-from pinn.checks.freedom import (
+from pinn.analysis.freedom import (
     CONSTANT,
     FUNCTION_OF_TIME,
-    bare_order,
-    bare_parts,
-    free_parts,
-    free_slopes,
-    is_diffusive,
 )
+from pinn.analysis.scales import Scales
+from pinn.core.devices import Devices
 from pinn.estimate import linearised
-from pinn.machine.devices import Devices
-from pinn.optimizers import stages_of
-from pinn.residuals.preparation import set_up
-from pinn.sampling import Adaptive, Evidence
-from pinn.scaling.scales import Scales
+from pinn.system.sampling import Adaptive, Evidence
+from pinn.system.setup import set_up
 from pinn.training import remodelling
 from pinn.training.coach import Liberty
 from pinn.training.loop import Training
+from pinn.training.optimizers import stages_of
 from pinn.training.run import Run
 from pinn.training.state import State, plan_for
 from problems import kovasznay, potential, standing_wave, taylor_green
@@ -56,7 +51,7 @@ def test_contradictory_terms_never_converge():
 
 def test_free_parts_are_read_from_the_terms():
     def free(problem):
-        return free_parts(set_up(problem, None, "float64"))
+        return set_up(problem, None, "float64").structure.free_parts
 
     fixed = kovasznay.problem
     unpinned = pinn.Problem(
@@ -201,7 +196,7 @@ def test_a_rigid_rotation_is_free_until_a_condition_holds_it():
         pulled = pinn.Boundary(lambda w, normal: stress(w) @ normal - normal)
         square, field = pinn.Box(x=(0, 1), y=(0, 0.1)), pinn.Field("w", shape=(2,))
         problem = pinn.Problem(square, field, lambda w: pinn.div(stress(w)), [pulled, *held])
-        return free_slopes(set_up(problem, None, "float64"))
+        return set_up(problem, None, "float64").structure.free_slopes
 
     pin, roller = (
         pinn.Point({"x": 0, "y": 0}, lambda w: w),
@@ -216,7 +211,7 @@ def test_bare_faces_are_found():
         problem = pinn.Problem(
             domain, "u", lambda u, x, t: d(u, t) - d(u, x, x), [start, *conditions]
         )
-        return bare_order(set_up(problem, None, "float64"))
+        return set_up(problem, None, "float64").structure.bare_order
 
     left, right = pinn.Dirichlet("x_min", u=0.0), pinn.Point({"x": 1.0}, lambda u: u)
     assert (order(left), order(left, right), order(pinn.Periodic("x"))) == (2, 0, 0)
@@ -225,7 +220,7 @@ def test_bare_faces_are_found():
 def test_bare_parts_are_named():
     def bare(domain, *conditions):
         problem = pinn.Problem(domain, "u", lambda u: pinn.laplacian(u), list(conditions))
-        return bare_parts(set_up(problem, None, "float64"))
+        return set_up(problem, None, "float64").structure.bare_parts
 
     square, floor = pinn.Box(x=(0, 1), y=(0, 1)), pinn.Dirichlet("y_min", u=0.0)
     assert bare(square, floor, pinn.Periodic("x")) == ["y_max"]
@@ -254,4 +249,4 @@ def test_an_unsettled_fit_warns_of_its_error_bars():
 )
 def test_only_equations_like_the_heat_equation_forget_a_rough_start(fields, equation, expected):
     problem = pinn.Problem(LINE * pinn.Time(t=(0, 1)), fields, equation, pinn.Initial(u=0.0))
-    assert is_diffusive(set_up(problem, None, "float64")) == expected
+    assert set_up(problem, None, "float64").structure.is_diffusive == expected

@@ -9,7 +9,7 @@ from cases import sagging, solve
 import pinn
 from pinn import d
 from pinn.estimate import Estimate
-from pinn.residuals.preparation import set_up
+from pinn.system.setup import set_up
 from pinn.training import strategy
 from pinn.training.remodelling import transplanted
 from pinn.training.spectrum import waves_in

@@ -9,7 +9,7 @@ import stopwatch
 
 import pinn
 from pinn import d, div, grad, laplacian
-from pinn.base.precision import precision
+from pinn.core.precision import precision
 
 TOL = 1e-10  # out of reach, so that the curve goes on; the estimates are made and paid for
 

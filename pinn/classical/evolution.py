@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import ProblemError
-from ..lowering import Group, lower
-from ..lowering.system import order_along
+from ..analysis.probe import Probe, Response
+from ..analysis.scales import Scales, find_scales
+from ..core.errors import ProblemError
 from ..notation.expression import Coordinate, Expression
-from ..scaling.probe import Probe, Response
-from ..scaling.scales import Scales, find_scales
-from ..statement.problem import Problem
+from ..problem.lowering import Group, lower
+from ..problem.lowering.orders import order_along
+from ..problem.problem import Problem
 
 INSTEAD = "Use pinn.solve for this problem."
 

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..lowering import Layout
 from ..notation.expression import Expression
+from ..problem.lowering import Layout
 from .evolution import Evolution, derivatives
 from .grids import Grid
 

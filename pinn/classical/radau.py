@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import lu_factor, lu_solve
 
-from ..scaling.probe import QUICK_COMPILE
+from ..analysis.probe import QUICK_COMPILE
 from . import collocation as rule
 from .lines import Lines
 

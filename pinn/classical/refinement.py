@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..errors import ProblemError
+from ..core.errors import ProblemError
 from .evolution import Evolution
 from .grids import GAUSS, Elements, Fourier, Grid, Spot, graded
 from .lines import Lines

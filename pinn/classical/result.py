@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..lowering import blame
+from ..problem.lowering import blame
+from ..problem.problem import Problem
 from ..results.points import gather_points, require_coordinates
-from ..statement.problem import Problem
 from .evolution import Evolution
 from .trajectory import Trajectory
 

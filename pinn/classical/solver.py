@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
-from ..base.precision import precision
-from ..errors import ConvergenceWarning, ProblemError, choices, require_positive, warn
+from ..core.errors import ConvergenceWarning, ProblemError, choices, require_positive, warn
+from ..core.precision import precision
 from ..geometry import Domain
-from ..lowering import blame
-from ..solution import Solution
-from ..statement.data import Data
-from ..statement.problem import Problem
-from ..statement.terms import Penalty
+from ..problem.data import Data
+from ..problem.lowering import blame
+from ..problem.problem import Problem
+from ..problem.terms import Penalty
+from ..results.result import Result
 from .evolution import Evolution
 from .refinement import refine
 from .result import Reference
@@ -23,7 +23,7 @@ from .start import state_of
 def reference(
     problem: Problem,
     *,
-    parameters: Mapping[str, Any] | Solution | None = None,
+    parameters: Mapping[str, Any] | Result | None = None,
     until: float | None = None,
     tol: float = 1e-8,
 ) -> Reference:
@@ -50,7 +50,7 @@ def reference(
         evolution = Evolution.of(_restated(problem, problem.domain, values))
         if until is not None:
             evolution = Evolution.of(_restated(problem, _extended(evolution, until), values))
-        known = state_of(parameters, evolution) if isinstance(parameters, Solution) else None
+        known = state_of(parameters, evolution) if isinstance(parameters, Result) else None
         trajectory, errors = refine(evolution, tol, known)
     worst = max(errors.values())
     if worst > tol:
@@ -64,7 +64,7 @@ def reference(
 
 
 def _values(problem: Problem, given: Any) -> dict[str, Any]:
-    if isinstance(given, Solution):
+    if isinstance(given, Result):
         given = {name: v for name, v in given.parameters.items() if name in problem.parameters}
     if not isinstance(given, Mapping | None):
         raise ProblemError(f"parameters must be a dict of values or a Solution, not {given!r}.")

@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..base.precision import cast
-from ..errors import ProblemError
-from ..lowering import Group, Layout
+from ..analysis.probe import QUICK_COMPILE
+from ..core.errors import ProblemError
+from ..core.precision import cast
 from ..notation.expression import Expression
-from ..scaling.probe import QUICK_COMPILE
-from ..solution import Solution
+from ..problem.lowering import Group, Layout
+from ..results.result import Result
 from .evolution import Evolution, derivatives, rank
 
 BATCH = 256  # points at a time, so that one program serves every grid
@@ -51,7 +51,7 @@ def starting_values(evolution: Evolution, x: np.ndarray, known: State | None) ->
     return values
 
 
-def state_of(solution: Solution, evolution: Evolution) -> State | None:
+def state_of(solution: Result, evolution: Evolution) -> State | None:
     """A solution's state at the start, if it has the same fields and reaches there."""
     own, other = evolution.problem, solution.problem
     if (own.inputs, own.outputs) != (other.inputs, other.outputs):

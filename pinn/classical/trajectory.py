@@ -59,7 +59,7 @@ def march(
     lines: Lines, grid: Grid, start: np.ndarray, tolerance: float, spread: np.ndarray, most: int
 ) -> Trajectory:
     """From `start` [level, state] to the end, unless the steps vanish or exceed `most`."""
-    from .radau import Accuracy, Step, advance  # Diffrax is slow to import
+    from .radau import Accuracy, Step, advance
 
     y = np.pad(start, ((0, lines.levels - len(start)), (0, 0)))
     step = Step(y, np.tile(y[0], (len(KNOTS), 1)), np.zeros(()))

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from ..base.version import version
+from ..core.version import version
 
 
 def make_parser() -> argparse.ArgumentParser:

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .. import files
-from ..errors import ConvergenceWarning, ProblemError
-from ..solution import Solution
+from ..core.errors import ConvergenceWarning, ProblemError
+from ..output import files
+from ..problem.problem import Problem
+from ..solution import Solution, load
 from ..solver import solve
-from ..statement.problem import Problem
 from .arguments import make_parser
 from .comparison import true_errors
 from .scripts import ScriptError, last_line, modules_in, names_in
@@ -72,7 +72,7 @@ def _solve(options: argparse.Namespace) -> int:
 def _show(options: argparse.Namespace) -> int:
     picture = _picture(options)
     _require_distinct(options.file, picture)
-    solution = files.load(options.file, like=options.like and modules_in(options.like))
+    solution = load(options.file, like=options.like and modules_in(options.like))
     print(_inert(f"{solution.problem!r}\n{solution!r}"))
     _plot(solution, picture)
     return SUCCESS
@@ -82,7 +82,7 @@ def _picture(options: argparse.Namespace) -> Path | None:
     """Where to plot, once that is known to be possible."""
     if options.no_plot:
         return None
-    from ..plots import check_path
+    from ..core.figures import check_path
 
     check_path(picture := options.output or Path(f"{options.file.stem}.png"))
     return picture

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ProblemError
+from ..core.errors import ProblemError
 from ..solution import Solution
 from .scripts import as_users
 

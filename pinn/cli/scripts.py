@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..errors import ProblemError
-from ..statement.problem import Problem
+from ..core.errors import ProblemError
+from ..problem.problem import Problem
 
 
 class ScriptError(Exception):

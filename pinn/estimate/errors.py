@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..checks.freedom import bare_order, free_parts, free_slopes
-from ..residuals.evaluator import Evaluator, Survey
-from ..residuals.preparation import Setup
-from ..scaling.scales import balancing_scale
+from ..analysis.scales import balancing_scale
+from ..spaces.architectures import Architecture
+from ..system.evaluator import Evaluator, Survey
+from ..system.setup import Setup
 from .findings import Estimate
 from .leftovers import beyond_reach, lingering, without_spikes
 from .linearised import Linearised
@@ -48,7 +48,7 @@ def estimate_error(
     step = step / math.sqrt(explained) + lingering(setup, system, left, random)
     unmended = beyond_reach(setup, system, left - bend)
     directions = np.stack([step, pull, *(system.blind_change() for _ in range(DIRECTIONS - 2))])
-    free = free_parts(setup)
+    free = setup.structure.free_parts
     means, deviations, sizes = _statistics(setup, evaluator, vector, directions, free)
     gains = sizes[2:] / np.maximum(deviations, CONSTANT_SPREAD * setup.scales.scale)
     if gains.max() > SENSITIVE / 3:
@@ -95,7 +95,8 @@ def estimate_error(
         entries = list(map(measure, moves, value.ravel(), value.ravel(), scale))
         measures[name] = _worst(entries)
         entry_errors[name] = np.reshape([entry.error for entry in entries], value.shape)
-    sliding, uncertainty = free_slopes(setup), None
+    is_plain = all(isinstance(b.source, Architecture | None) for b in setup.blueprints)
+    sliding, uncertainty = setup.structure.free_slopes * is_plain, None
     if setup.softness.observed.any():
         uncertainty = from_noise(setup, evaluator.skeleton, vector, system, left, random)
     return Estimate(
@@ -121,8 +122,9 @@ def estimate_error(
 
 def _drive(setup: Setup, evaluator: Evaluator) -> float:
     """The residual of constant fields, which is about one unless the scales are overrated."""
-    responses = setup.probe(
-        setup.probe.jets(setup.scales.offset, 0 * setup.scales.scale), setup.scales.parameters
+    responses = setup.structure.probe(
+        setup.structure.probe.jets(setup.scales.offset, 0 * setup.scales.scale),
+        setup.scales.parameters,
     )
     pairs = zip(responses, evaluator.objective.weights, strict=False)
     size = _norm([_norm(r.residual * np.asarray(w)) / math.sqrt(len(r.residual)) for r, w in pairs])
@@ -167,7 +169,7 @@ def _greatest_gain(setup: Setup, system: Linearised) -> float:
     usual = float(np.clip(2e-3 / math.sqrt(system.damping), 300, 1e4))
     if any(group.kind in ("data", "penalty") for group in setup.system.groups):
         return usual
-    order = bare_order(setup) if len(setup.problem.inputs) > 1 else 0
+    order = setup.structure.bare_order if len(setup.problem.inputs) > 1 else 0
     return 100.0 if order > 1 else usual if order == 1 else 4 * usual
 
 
@@ -187,7 +189,9 @@ def _scales_as_found(
     if resolved.any():
         found = dataclasses.replace(setup.scales, offset=means, scale=2 * deviations * resolved)
         for output in np.flatnonzero(flat).tolist():
-            scales[output] = min(scales[output], 10 * balancing_scale(setup.probe, found, output))
+            scales[output] = min(
+                scales[output], 10 * balancing_scale(setup.structure.probe, found, output)
+            )
     return scales
 
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ..checks.freedom import is_diffusive
-from ..residuals.preparation import Setup
+from ..system.setup import Setup
 from .linearised import Linearised
 
 SMOOTH_RATE = 1 / 3  # error per unit of a smooth scaled residual: 0.2 for Poisson, 0.6 for u′ = f
@@ -51,7 +50,7 @@ def lingering(
     groups, time = setup.system.groups, setup.problem.domain.time
     starts = [g.kind == "section" and time in g.region.fixed for g in groups for _ in g.rows]
     defect = np.where(np.array(starts)[system.rows], left, 0)
-    if not defect.any() or is_diffusive(setup):
+    if not defect.any() or setup.structure.is_diffusive:
         return np.zeros(())
     sizes = np.sqrt(
         np.bincount(system.rows, defect**2) / np.bincount(system.rows, system.weights**2)

@@ -7,11 +7,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..base.precision import precision
-from ..machine import least_squares
-from ..residuals.evaluator import Evaluator, Survey
-from ..residuals.preparation import Setup
-from ..sampling import Adaptive, Plan, blocks_of
+from ..core import least_squares
+from ..core.precision import precision
+from ..system.evaluator import Evaluator, Survey
+from ..system.sampling import Adaptive, Plan, blocks_of
+from ..system.setup import Setup
 
 DAMPING = {"float64": 1e-15, "float32": 1e-13}  # of the trace of JᵀJ
 MOST_ENTRIES = 2**26  # of the Jacobian, where fewer points would do

@@ -8,14 +8,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..base.precision import precision
-from ..base.trainable import Skeleton, pack
-from ..checks.freedom import FOR_EACH, free_axes, free_parts
+from ..analysis.freedom import FOR_EACH, free_axes
+from ..core.haste import hasty
+from ..core.precision import precision
+from ..core.trainable import Skeleton, pack
 from ..geometry import Domain
 from ..geometry.regions import low_discrepancy, stratified
-from ..machine.haste import hasty
-from ..models.model import Model
-from ..residuals.preparation import Setup
+from ..spaces.model import Model
+from ..system.setup import Setup
 
 POINTS, CHUNK, LEVELS = 8192, 2048, 64
 DIRECTIONS = 4  # that one compiled program takes
@@ -72,7 +72,7 @@ class Moves:
 
     @classmethod
     def of(cls, setup: Setup, model: Model, directions: np.ndarray) -> "Moves":
-        return cls(setup.problem.domain, free_parts(setup), model, directions)
+        return cls(setup.problem.domain, setup.structure.free_parts, model, directions)
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         domain, directions = self.domain, self.directions

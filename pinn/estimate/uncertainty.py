@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from ..base.trainable import Skeleton
-from ..residuals.preparation import Setup
+from ..core.trainable import Skeleton
+from ..system.setup import Setup
 from .linearised import Linearised
 from .moves import CHUNK, DIRECTIONS, moves_at, unknown_moves
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..base.names import check_name
-from ..errors import ProblemError
+from ..core.errors import ProblemError
+from ..core.names import check_name
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ProblemError
+from ..core.errors import ProblemError
 from .pools import Source
 from .regions import Patches, Region, low_discrepancy, stratified
 from .rules import Fineness, gauss

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..base.display import domain_html
-from ..errors import ProblemError, choices, warn
+from ..core.display import domain_html
+from ..core.errors import ProblemError, choices, warn
 from .axes import Axis, Range
 from .bodies import Body
 from .clouds import Cloud
@@ -183,9 +183,10 @@ class Domain(Frame):
 
     def plot(self, path: str | os.PathLike[str] | None = None, /) -> "Figure":
         """Draw the boundary parts by name, with sampled points and outward normals."""
-        from ..plots import plot_domain
+        from .drawing import plot_domain  # Matplotlib is slow to import
 
-        return plot_domain(self, path)
+        body = self.body if 0 < len(self.space) <= 3 else None
+        return plot_domain(self, body, self.interior(), self.is_box, path)
 
     def _repr_html_(self) -> str:
         return domain_html(self)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -251,3 +251,12 @@ def faces_of(solid: Solid, space: tuple[int, ...], lower: Any, upper: Any) -> It
 def _product(rows: np.ndarray, nodes: np.ndarray, size: int) -> np.ndarray:
     grids = np.meshgrid(rows, *[nodes] * size, indexing="ij")
     return np.stack(grids, axis=-1).reshape(-1, size + 1)
+
+
+def on_faces(faces: Sequence[Face], count: int) -> tuple[np.ndarray, np.ndarray]:
+    """About so many points and normals: half shared out by measure, and half by face."""
+    measures = np.array([face.measure for face in faces])
+    counts = np.ceil(count / 2 * (measures / measures.sum() + 1 / len(faces))).astype(int)
+    samples = [face.sample(own) for face, own in zip(faces, counts.tolist(), strict=True)]
+    points, normals = map(np.concatenate, zip(*samples, strict=True))
+    return points, normals

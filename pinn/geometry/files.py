@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import ProblemError
+from ..core.errors import ProblemError
 
 MOST_BYTES = 2**28
 STL_HEADER, STL_FACET = (

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ProblemError, choices
+from ..core.errors import ProblemError, choices
 from .axes import Axis
 from .regions import SLACK, Patches
 

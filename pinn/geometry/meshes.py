@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ..errors import ProblemError, require_positive, warn
+from ..core.errors import ProblemError, require_positive, warn
 from .axes import check_owner
 from .domains import Domain
 from .files import Block, read

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import ProblemError
+from ..core.errors import ProblemError
 from .bodies import Body
 from .faces import Face
 from .regions import low_discrepancy

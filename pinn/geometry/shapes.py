@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..base.names import check_name
-from ..errors import ProblemError, by_name, require_positive
+from ..core.errors import ProblemError, by_name, require_positive
+from ..core.names import check_name
 from .axes import Axis, axes_of, check_owner
 from .domains import Domain
 from .polytopes import Polytope

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ProblemError
+from ..core.errors import ProblemError
 from .corners import SMOOTH
 from .polytopes import Polytope
 

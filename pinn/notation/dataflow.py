@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
-from ..errors import ProblemError
+from ..core.errors import ProblemError
 from .expression import Expression, Parameter, Read
 from .graph import NO_FORWARD_MODE
 from .jaxprs import Operation, Program

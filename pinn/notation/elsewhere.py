@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..errors import ProblemError, choices, require_count
+from ..core.errors import ProblemError, choices, require_count
 from . import jaxprs
 from .operators import as_inexact, current_frame, moved
 

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from ..base.trainable import PartlyFixed
-from ..errors import ProblemError
+from ..core.errors import ProblemError
+from ..core.trainable import PartlyFixed
 from .expression import Coordinate, Expression, Node, ancestors
 from .jaxprs import Operation
 

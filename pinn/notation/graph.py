@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..errors import ProblemError
+from ..core.errors import ProblemError
 from .expression import (
     LAPLACIAN,
     Constant,

@@ -11,7 +11,7 @@ import numpy as np
 from jax.extend import core
 from jax.interpreters import ad, batching
 
-from ..errors import ProblemError
+from ..core.errors import ProblemError
 
 # The coordinates of the problem being traced. JAX keys its caches by this too, so a jitted
 # helper is traced afresh for a problem of another dimension.

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..errors import ProblemError
+from ..core.errors import ProblemError
 from .expression import Constant, Coordinate, Node, Read, ancestors
 from .jaxprs import Operation, Program, trace
 

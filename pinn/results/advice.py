@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from ..checks.freedom import bare_parts
 from ..training.state import State
 
 FLOAT32_REACH = 1e-5
@@ -58,7 +57,7 @@ def on_freedom(state: State) -> str:
         f"The problem does not fix {', '.join(loose)}: some change of it alters no residual "
         "measurably, so its error has no bound."
     ]
-    if bare := bare_parts(state.setup):
+    if bare := state.setup.structure.bare_parts:
         parts.append(f"No condition holds on {', '.join(bare[:8])}.")
     parts.append("Add a condition, data or a Penalty.")
     if problem.domain.time is not None:

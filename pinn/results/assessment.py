@@ -4,16 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from ..base.precision import cast, precision
-from ..errors import ProblemError, require_positive
-from ..models.model import Model
-from ..models.weights import Weights
-from ..models.windows import Windows
-from ..residuals.preparation import set_up_for
-from ..sampling import Adaptive
-from ..statement.problem import Problem
+from ..core.errors import ProblemError, require_positive
+from ..core.precision import cast, precision
+from ..problem.problem import Problem
+from ..spaces.model import Model
+from ..spaces.weights import Weights
+from ..spaces.windows import Windows
+from ..system.sampling import Adaptive
+from ..system.setup import set_up_for
 from ..training.log import Log
 from ..training.state import State, plan_for
+from .result import Result
 from .verdict import describe, judge, sizes
 
 
@@ -23,8 +24,7 @@ def report(state: State, log: Log, steps: int, status: str, message: str) -> dic
     return {"status": status, "message": message, "history": log.history, "stats": stats}
 
 
-def assess(problem: Problem, model: Any, tol: float | None) -> dict[str, Any]:
-    """The fields of a `Solution`."""
+def assess(problem: Problem, model: Any, tol: float | None) -> Result:
     if isinstance(model, Windows):
         raise ProblemError(
             "This network is made of time windows. To judge it against a problem, use "
@@ -45,4 +45,4 @@ def assess(problem: Problem, model: Any, tol: float | None) -> dict[str, Any]:
         state = State.of(setup, whole, plan_for(setup, Adaptive()), random).explored(random)
         state = state if tol is None else state.estimated(random)
         log.note(0, state)
-        return describe(state) | report(state, log, 0, *judge(state, tol, "unconverged"))
+        return Result(**describe(state), **report(state, log, 0, *judge(state, tol, "unconverged")))

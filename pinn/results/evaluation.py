@@ -9,15 +9,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..base.precision import cast, precision
-from ..base.trainable import Skeleton
-from ..errors import ProblemError
-from ..lowering import Layout, Scope, blame
-from ..lowering.scope import Names, call
-from ..lowering.sites import require_inside
-from ..models.model import Model
+from ..core.errors import ProblemError
+from ..core.precision import cast, precision
+from ..core.trainable import Skeleton
 from ..notation.expression import Coordinate, Expression, Read, Tag
-from ..statement.problem import Problem
+from ..problem.lowering import Layout, Scope, blame
+from ..problem.lowering.scope import Names, call
+from ..problem.lowering.sites import require_inside
+from ..problem.problem import Problem
+from ..spaces.model import Model
 from .points import axes_of, gather_points, normals_at, require_coordinates
 
 CHUNK = 1024  # every batch is cut and padded to this many points, so one program serves them all

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..errors import ProblemError, choices
-from ..models.model import Model
-from ..statement.problem import Problem
+from ..core.errors import ProblemError, choices
+from ..problem.problem import Problem
+from ..spaces.model import Model
 from .evaluation import outputs_at
 
 COMPONENTS, PRESSURES = {"x": "u", "y": "v", "z": "w"}, ("p", "P", "pressure")

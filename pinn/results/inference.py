@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import warn
+from ..core.errors import warn
 from ..estimate import Moves
 from ..training.state import State
 

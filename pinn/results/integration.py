@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ProblemError
+from ..core.errors import ProblemError
 from ..geometry import Domain
-from ..lowering import Selection, blame
-from ..lowering.placement import common_domain, touched
-from ..models.model import Model
-from ..statement.problem import Problem
-from ..statement.terms import Where
+from ..problem.lowering import Selection, blame
+from ..problem.lowering.placement import common_domain, touched
+from ..problem.problem import Problem
+from ..problem.terms import Where
+from ..spaces.model import Model
 from .evaluation import Quantity, dtype_of
 from .points import axes_of, gather_points, periodic_axes, require_coordinates
 

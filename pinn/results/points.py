@@ -6,10 +6,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..errors import ProblemError
+from ..core.errors import ProblemError
 from ..geometry import Domain
 from ..geometry.regions import SLACK
-from ..statement.problem import Problem
+from ..problem.problem import Problem
 
 
 def gather_points(

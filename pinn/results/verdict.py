@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import check_smoothness, nonlocal_error
-from ..checks.freedom import free_parts, zero_is_a_solution
-from ..errors import ProblemError, warn
+from ..core.errors import ProblemError, warn
 from ..estimate import TRUSTED_SHARE, Moves
-from ..models.windows import Windows
-from ..statement.problem import Problem
+from ..problem.problem import Problem
+from ..spaces.windows import Windows
+from ..system.checks import check_smoothness, nonlocal_error
 from ..training.state import State
 from ..training.stitching import Window, WindowMoves, stitched
 from .advice import BELOW_NOISE, on_ending, on_freedom, on_unknowns
@@ -32,7 +31,7 @@ REASONS = {
 def describe(state: State, windows: Sequence[Window] = ()) -> dict[str, Any]:
     """The fields of a `Solution` that follow from the state, and the windows that make it up."""
     setup, estimate = state.setup, state.estimate
-    free = free_parts(setup)
+    free = setup.structure.free_parts
     undetermined = {
         field: free[output]
         for field, columns in setup.problem.columns.items()
@@ -126,7 +125,7 @@ def _warn_of_collapse(state: State) -> None:
     setup, estimate = state.setup, state.estimate
     assert estimate is not None
     vanishes = np.hypot(estimate.means, estimate.deviations) < 1e-3 * setup.scales.scale
-    if vanishes.all() and zero_is_a_solution(setup):
+    if vanishes.all() and setup.structure.is_homogeneous:
         warn(
             "The solution is zero everywhere, which satisfies every term of this homogeneous "
             "problem. For another solution, add a condition that zero does not meet, such as "

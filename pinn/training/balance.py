@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from ..residuals.preparation import CONDITIONS, usual_firmness
+from ..system.setup import CONDITIONS, usual_firmness
 from .state import State
 
 FIRMING, MOST_FIRMNESS = 4.0, 16.0
@@ -49,7 +49,7 @@ def value_misfit(state: State) -> float:
     for g, group in enumerate(setup.system.groups):
         if group.kind not in CONDITIONS:
             continue
-        used = (setup.responses[g].by_jet != 0).any(axis=(0, 2, 4))  # [row, order]
+        used = (setup.structure.responses[g].by_jet != 0).any(axis=(0, 2, 4))  # [row, order]
         has_derivative = used[:, np.flatnonzero(list(map(len, group.expression.orders)))].any(1)
         weights = sample.batch[g].weights.ravel()
         rows, weights = residuals[g].reshape(len(weights), -1)[weights > 0], weights[weights > 0]

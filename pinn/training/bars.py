@@ -6,7 +6,7 @@ import sys
 import time
 from typing import Any
 
-from ..base.display import progress_html
+from ..core.display import progress_html
 
 REFRESH = 0.2  # the fewest seconds between messages to a notebook
 

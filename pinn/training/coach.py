@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..checks.freedom import is_linear
-from ..nn.architectures import Automatic
-from ..optimizers import Round
+from ..spaces.architectures import Automatic
 from .balance import eased, firmed, is_eased, is_too_slack
 from .march import March
+from .optimizers import Round
 from .remodelling import (
     can_widen,
     is_at_rounding,
@@ -154,7 +153,7 @@ class Coach:
             return None
         if self.runner_up is None or state.loss < self.runner_up[0].loss:
             self.runner_up = state, self.architecture
-        if not (self.starts or state.setup.system.guesses or is_linear(state.setup)):
+        if not (self.starts or state.setup.system.guesses or state.setup.structure.is_linear):
             self.architecture = GENTLE
             if fresh := self._restarted(state):
                 return eased(fresh, self.random)

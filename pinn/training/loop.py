@@ -7,13 +7,13 @@ import time
 
 import numpy as np
 
-from ..checks import first_bad_point
-from ..models.model import Model
-from ..optimizers import GaussNewton, Limit, Stage
-from ..optimizers.base import Trainer
-from ..residuals.preparation import Setup
-from ..sampling import Plan
+from ..spaces.model import Model
+from ..system.checks import first_bad_point
+from ..system.sampling import Plan
+from ..system.setup import Setup
 from .coach import UNRESOLVED, Coach, Liberty, levelled
+from .optimizers import GaussNewton, Limit, Stage
+from .optimizers.base import Trainer
 from .run import Run
 from .state import State, gradient_plan, plan_for
 

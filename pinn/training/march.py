@@ -9,9 +9,9 @@ import dataclasses
 import numpy as np
 
 from ..estimate import CONSTANT_SPREAD
-from ..lowering.sites import reads_ahead
-from ..nn.architectures import Automatic
-from ..sampling import Horizon
+from ..problem.lowering.sites import reads_ahead
+from ..spaces.architectures import Automatic
+from ..system.sampling import Horizon
 from .remodelling import can_widen, measured_scales, rescaled, wider
 from .state import State
 

@@ -9,16 +9,15 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from ..base.precision import cast
-from ..base.trainable import pack
-from ..checks.freedom import is_linear
-from ..models.assembly import field_units, inferred
-from ..models.model import Branch, Model
-from ..nn.architectures import Automatic, widened, width_of
-from ..nn.layers import Dense
-from ..residuals.preparation import Setup
-from ..scaling.scales import Scales
-from ..statement.laws import arrays_of
+from ..analysis.scales import Scales
+from ..core.precision import cast
+from ..core.trainable import pack
+from ..problem.laws import arrays_of
+from ..spaces.architectures import Automatic, widened, width_of
+from ..spaces.assembly import field_units, inferred
+from ..spaces.layers import Dense
+from ..spaces.model import Branch, Model
+from ..system.setup import Setup
 from .spectrum import tuned
 from .starts import fitted_to_guesses
 from .state import State
@@ -145,7 +144,7 @@ def _is_far_larger(state: State) -> bool:
     assert estimate is not None
     is_sound = estimate.explained > 0.5 and not (estimate.loose or setup.softness.soft.any())
     excess = np.max(estimate.output_errors / setup.scales.scale)
-    return is_sound and MISMATCH / 2 < excess < math.inf and is_linear(setup)
+    return is_sound and MISMATCH / 2 < excess < math.inf and setup.structure.is_linear
 
 
 def rescaled(state: State, scales: Scales, random: np.random.Generator) -> State:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..machine.devices import Devices
-from ..optimizers import Stage
+from ..core.devices import Devices
 from .log import Log
+from .optimizers import Stage
 from .state import State
 from .stitching import Window
 

@@ -10,9 +10,9 @@ from typing import Any
 import equinox as eqx
 import numpy as np
 
-from ..base.precision import cast
-from ..models.model import Branch, Model
-from ..nn.layers import Dense
+from ..core.precision import cast
+from ..spaces.layers import Dense
+from ..spaces.model import Branch, Model
 from .state import State
 
 POINTS, CANDIDATES, POLISHINGS = 768, 768, 6

@@ -9,14 +9,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..base.trainable import Skeleton, pack
-from ..lowering.system import order_along
-from ..models.model import Model
+from ..core.trainable import Skeleton, pack
 from ..notation.expression import Coordinate, Read
-from ..residuals.preparation import Setup
-from ..statement import terms
-from ..statement.data import Data
-from ..statement.problem import Problem
+from ..problem import terms
+from ..problem.data import Data
+from ..problem.lowering.orders import order_along
+from ..problem.problem import Problem
+from ..spaces.model import Model
+from ..system.setup import Setup
 
 EARLIER = "the_window_before"  # the name of a parameter
 

@@ -6,34 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from ..base.trainable import pack
-from ..checks import check_model, check_problem
-from ..checks.diagnosis import check_gradients
-from ..models.assembly import inferred
-from ..models.model import Model
-from ..optimizers import GaussNewton, Limit
-from ..residuals.evaluator import Evaluator
-from ..residuals.objective import Objective
-from ..residuals.preparation import Setup, set_up_for
-from ..sampling import QuasiRandom
-from ..statement.laws import taught
+from ..core.trainable import pack
+from ..problem.laws import taught
+from ..spaces.assembly import inferred
+from ..spaces.model import Model
+from ..system.evaluator import Evaluator
+from ..system.objective import Objective
+from ..system.sampling import QuasiRandom
+from ..system.setup import Setup, set_up_for
+from .optimizers import GaussNewton, Limit
 from .state import plan_for
 
 GUESS_ROUNDS, GUESS_LOSS = 4, 1e-5
-
-
-def check_start(setup: Setup, model: Model) -> None:
-    """Refuse, or warn of, the mistakes that show before any training."""
-    check_problem(setup)
-    check_gradients(setup, model)
-    check_model(setup, model)
 
 
 def fitted_to_guesses(setup: Setup, model: Model, random: np.random.Generator) -> Model:
     if not (groups := setup.system.guesses):
         return model
     first = len(setup.system.groups)
-    objective = Objective.of(groups, setup.probe, setup.scales, setup.dtype, first)
+    objective = Objective.of(groups, setup.structure.probe, setup.scales, setup.dtype, first)
     vector, skeleton = pack(model)
     plan = plan_for(setup, QuasiRandom(768), groups)
     evaluator = Evaluator(objective, skeleton, plan, np.zeros(sum(plan.widths), bool))

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..base.trainable import Skeleton, pack
+from ..core.devices import on_cpu
+from ..core.trainable import Skeleton, pack
 from ..estimate import Estimate, estimate_error, fresh_plan
-from ..lowering import Group
-from ..machine.devices import on_cpu
-from ..models.model import Model
-from ..residuals.evaluator import Evaluator, Survey
-from ..residuals.preparation import Setup
-from ..sampling import Evidence, Plan, Sampler, residual_evidence
+from ..problem.lowering import Group
+from ..spaces.model import Model
+from ..system.evaluator import Evaluator, Survey
+from ..system.sampling import Evidence, Plan, Sampler, residual_evidence
+from ..system.setup import Setup
 
 LEAST_ROWS = 1536  # of the equations, where the solver chooses the number of points
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..estimate import Estimate, Moves
-from ..models.model import Model
-from ..models.windows import Windows
-from ..residuals.preparation import Setup
+from ..spaces.model import Model
+from ..spaces.windows import Windows
+from ..system.setup import Setup
 
 
 class Window(NamedTuple):

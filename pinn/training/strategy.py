@@ -3,12 +3,12 @@
 import dataclasses
 from typing import Any, NamedTuple
 
-from ..errors import ProblemError
-from ..models.model import Model
-from ..models.windows import Windows
-from ..optimizers import GaussNewton
+from ..core.errors import ProblemError
+from ..spaces.model import Model
+from ..spaces.windows import Windows
 from .coach import UNRESOLVED, Liberty
 from .loop import Training
+from .optimizers import GaussNewton
 from .remodelling import attuned, is_at_rounding
 from .run import Run
 from .splitting import anchor_of

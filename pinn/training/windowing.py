@@ -10,10 +10,10 @@ import math
 import numpy as np
 
 from ..estimate import Estimate
-from ..models.model import Model
-from ..nn.architectures import Automatic, width_of
-from ..residuals.preparation import Setup
-from ..statement.laws import arrays_of
+from ..problem.laws import arrays_of
+from ..spaces.architectures import Automatic, width_of
+from ..spaces.model import Model
+from ..system.setup import Setup
 from .coach import UNRESOLVED, Liberty
 from .loop import Training, plan_of
 from .remodelling import (

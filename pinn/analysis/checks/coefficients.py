@@ -1,0 +1,119 @@
+"""A derivative taken across a jump. Its delta is lost, so a wrong answer has no residual."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ...core.errors import ProblemError
+from ...core.precision import precision
+from ...notation.expression import Expression
+from ...problem.lowering import Group, Layout
+from ...problem.lowering.scope import flat_residual
+from ..probe import QUICK_COMPILE
+from ..structure import Structure
+from .dependence import reads
+from .jumps import STEPS, find_jumps, lines, magnitudes, nodes_can_jump
+from .sides import conditions, opposite_points
+
+LINES = 48  # for each operand
+MOST_OPERANDS = 12  # with many axes, more would only be the same again
+JUMP = 1e-4  # of the operand's size
+
+
+def check_coefficients(structure: Structure) -> None:
+    for group in structure.probe.groups[: len(structure.system.equations)]:
+        _check_group(structure, group)
+
+
+def _check_group(structure: Structure, group: Group) -> None:
+    written = dict.fromkeys(group.differentiated)
+    suspects = [each for each in written if nodes_can_jump(each[1], STEPS)][:MOST_OPERANDS]
+    if not suspects:
+        return
+    domain, reached = structure.problem.domain, _reached(structure)
+    for term, operand, axis in suspects:
+        for point in _jumps(structure, group, operand, axis, *reached):
+            if not _is_joined(structure, operand, axis, point[axis]):
+                label = domain.labels[axis]
+                raise ProblemError(
+                    f"{term}: it takes a derivative along {label} of an expression that jumps at "
+                    f"{domain.describe(point)}. The derivative misses the jump, so a wrong answer "
+                    "would have no residual. Give each material a Field(name, where=...), and "
+                    "join them with Interface. Or use the flux form: add a field q for what is "
+                    f"differentiated, as in q - k * d(u, {label}) and d(q, {label})."
+                )
+
+
+def _jumps(
+    structure: Structure,
+    group: Group,
+    operand: Expression,
+    axis: int,
+    low: np.ndarray,
+    high: np.ndarray,
+) -> list[np.ndarray]:
+    """Where an operand jumps, for made-up fields that rise from `low` to `high`."""
+    problem, scales = structure.problem, structure.scales
+    starts, ends = lines(group.domain, [axis] * LINES)
+    group = dataclasses.replace(group, expression=operand)
+    # The same at every site, since two sites may be one place.
+    pattern = np.random.default_rng(0).uniform(-1, 1, (LINES, 1, *structure.probe.shape(group)[1:]))
+    jets = np.repeat(pattern * structure.probe.units(group, scales.scale), operand.count, axis=1)
+
+    def measure(points: np.ndarray, line: np.ndarray) -> np.ndarray:
+        jet = jets[line]
+        if () in operand.orders:
+            share = (points - starts[line])[:, axis] / (ends - starts)[line, axis]
+            jet[:, :, operand.orders.index(())] = (low + share[:, None] * (high - low))[:, None]
+        with precision("float64"):
+            return np.asarray(_values(Layout.of(problem), operand, points, problem.values, jet))
+
+    size = np.quantile(magnitudes(measure, starts, ends), 0.99, axis=0)
+    least = np.where(size > 0, JUMP * size, np.finfo(float).tiny ** 0.5)
+    points = np.reshape(
+        [j.point for j in find_jumps(measure, starts, ends, least)], (-1, len(starts.T))
+    )
+    # A jump in a hole, or on its wall, is not crossed.
+    step = 1e-4 * (ends - starts)[0]
+    return list(points[group.domain.contains(points - step) & group.domain.contains(points + step)])
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1), compiler_options=QUICK_COMPILE)
+def _values(layout: Layout, operand: Expression, points: Any, parameters: Any, jets: Any) -> Any:
+    def one(point: jax.Array, jet: jax.Array) -> jax.Array:
+        return flat_residual(layout.apply(operand, point, jnp.zeros_like(point), parameters, jet))
+
+    return jax.vmap(one)(points, jets)
+
+
+def _reached(structure: Structure) -> tuple[np.ndarray, np.ndarray]:
+    """For each output, a range of values that the solution surely passes through."""
+    given: list[list[float]] = [[] for _ in structure.problem.outputs]
+    for condition in conditions(structure, *opposite_points(structure.problem.domain)):
+        for (order, output), values in condition.values.items():
+            given[output] += [] if order else values[np.isfinite(values)].tolist()
+    # Where the given values are all one, any constant will do that does not blank the operand.
+    spare = structure.scales.offset + structure.scales.scale / 3
+    ranges = [
+        (min(values), max(values)) if values and np.ptp(values) > 1e-6 * scale else (other, other)
+        for values, other, scale in zip(given, spare, structure.scales.scale, strict=True)
+    ]
+    low, high = np.transpose(ranges)
+    return low, high
+
+
+def _is_joined(structure: Structure, operand: Expression, axis: int, place: float) -> bool:
+    """Whether the operand switches from one field to another where a `Point` ties them."""
+    domain = structure.problem.domain
+    slack = 1e-6 * (domain.upper - domain.lower)[axis]
+    switches = sum(
+        structure.problem.columns[f].size for f in {r.field for r in reads(operand.nodes)}
+    )
+    return switches > 1 and any(
+        group.kind == "section" and abs(group.region.fixed.get(axis, np.inf) - place) <= slack
+        for group in structure.system.groups
+    )

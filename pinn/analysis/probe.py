@@ -1,0 +1,140 @@
+"""The residuals as functions of made-up jets, which show a problem's structure with no network."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from ..core.precision import precision
+from ..notation.expression import LAPLACIAN, Expression
+from ..problem.lowering import Group, Layout
+from ..problem.problem import Problem
+
+POINTS = 512
+QUICK_COMPILE = {"xla_backend_optimization_level": 0}  # for programs that run only briefly
+
+
+class Response(NamedTuple):
+    """Of one group, at each of its points."""
+
+    residual: np.ndarray  # [point, row]
+    by_jet: np.ndarray  # [point, row, site, order, output]
+    by_unknown: dict[str, np.ndarray]  # [point, row, ...]
+
+
+class Probe:
+    """Always in float64. A jet is an array [point, site, order, output] in physical units."""
+
+    def __init__(self, problem: Problem, groups: Sequence[Group]) -> None:
+        self.problem, self.groups = problem, tuple(groups)
+        self.samples = [_sample(group, len(problem.inputs)) for group in groups]
+        self._layout = Layout.of(problem)
+        homes = [problem.domain_of(f.name) for f in problem.fields for _ in range(f.size)]
+        self._rates = np.array([2 / (home.upper - home.lower) for home in homes])  # [output, axis]
+        self._middles = np.array([(home.upper + home.lower) / 2 for home in homes])
+        random = np.random.default_rng(0)
+        self.patterns = [self._pattern(group, random) for group in groups]
+
+    def shape(self, group: Group) -> tuple[int, int, int]:
+        expression = group.expression
+        return expression.count, len(expression.orders), len(self.problem.outputs)
+
+    def _pattern(self, group: Group, random: np.random.Generator) -> np.ndarray:
+        """The sites of a batch have a part in common, or else an integral would average it away."""
+        pattern = random.uniform(-1, 1, (POINTS, *self.shape(group)))
+        for span in group.expression.spans.values():
+            pattern[:, span] = (pattern[:, span] + pattern[:, span][:, :1]) / 2
+        return pattern
+
+    def reach(self, group: Group, scale: np.ndarray) -> np.ndarray:
+        """[site, order, output]: `units` for a root sum of squares, where a batch moves as one."""
+        return np.sqrt(group.expression.breadths)[:, None, None] * self.units(group, scale)
+
+    def units(self, group: Group, scale: np.ndarray) -> np.ndarray:
+        """[order, output]: each derivative of fields that vary by `scale` over their domains."""
+        space = list(self.problem.domain.space)
+        sizes = [
+            np.linalg.norm(self._rates[:, space] ** 2, axis=1)
+            if order == LAPLACIAN
+            else self._rates[:, list(order)].prod(axis=1)
+            for order in group.expression.orders
+        ]
+        return np.reshape(sizes, (-1, len(scale))) * scale
+
+    def linear_effects(
+        self, group: Group, points: np.ndarray, response: Response, scale: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """[point, row, output, 1 + axis]: of adding to an output its scale, or a slope that large.
+
+        And [point, row]: the effect of a typical change of the whole jet.
+        """
+        slopes = response.by_jet * self.units(group, scale)
+        by_order = dict(zip(group.expression.orders, np.moveaxis(slopes.sum(2), 2, 0), strict=True))
+        nothing = np.zeros((*slopes.shape[:2], len(scale)))
+        value, unit = by_order.get((), nothing), (points[:, None] - self._middles) * self._rates
+        tilts = [
+            value * unit[:, None, :, axis] + by_order.get((axis,), nothing)
+            for axis in range(points.shape[1])
+        ]
+        return np.stack([value, *tilts], axis=-1), np.sqrt((slopes**2).sum(axis=(2, 3, 4)))
+
+    def jets(self, offset: np.ndarray, scale: np.ndarray) -> list[np.ndarray]:
+        """Random jets of fields that vary by `scale` around `offset`, which may vary by point."""
+        jets = []
+        for group, pattern in zip(self.groups, self.patterns, strict=True):
+            jet = pattern * self.units(group, scale)
+            if () in group.expression.orders:
+                jet[:, :, group.expression.orders.index(())] += offset[..., None, :]
+            jets.append(jet)
+        return jets
+
+    def __call__(self, jets: Sequence[np.ndarray], parameters: Mapping[str, Any]) -> list[Response]:
+        expressions = tuple(group.expression for group in self.groups)
+        unknowns = tuple(self.problem.unknowns)
+        with precision("float64"):
+            results = _respond(self._layout, expressions, unknowns, self.samples, jets, parameters)
+        return [Response(*result) for result in jax.tree.map(np.asarray, results)]
+
+
+def jacobian(expression: Expression) -> Any:
+    """By the jet. In forward mode the cost would go as the square of the size of a large one."""
+    is_large = expression.count > len(expression.sites) or len(expression.orders) > 16
+    return jax.jacrev if is_large else jax.jacfwd
+
+
+def _sample(group: Group, dimension: int) -> tuple[np.ndarray, np.ndarray]:
+    """Even points; of data, an equal share for each column, however few its values."""
+    if group.kind != "data":
+        return group.region.spread(POINTS, dimension)
+    points, tags = group.region.spread(group.region.count or 0, dimension)
+    present = [np.flatnonzero(column) for column in tags[:, len(group.rows) :].T]
+    shares = (np.arange(POINTS) + 0.5) / POINTS
+    rows = np.array([where[(shares * len(where)).astype(int)] for where in present])
+    chosen = rows[np.arange(POINTS) % len(rows), np.arange(POINTS)]
+    return points[chosen], tags[chosen]
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2), compiler_options=QUICK_COMPILE)
+def _respond(
+    layout: Layout,
+    expressions: Sequence[Expression],
+    unknowns: Sequence[str],
+    samples: Any,
+    jets: Any,
+    parameters: dict[str, Any],
+) -> list[Any]:
+    def respond(expression: Expression, point: Any, tag: Any, jet: Any) -> Any:
+        def residual(jet: Any, varied: dict[str, Any]) -> Any:
+            rows = layout.rows(expression, point, tag, parameters | varied, jet)
+            return rows, rows
+
+        varied = {name: parameters[name] for name in unknowns}
+        slopes, rows = jacobian(expression)(residual, (0, 1), has_aux=True)(jet, varied)
+        return rows, *slopes
+
+    return [
+        jax.vmap(functools.partial(respond, expression))(points, tags, jet)
+        for expression, (points, tags), jet in zip(expressions, samples, jets, strict=True)
+    ]

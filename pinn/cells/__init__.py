@@ -1,6 +1,0 @@
-"""Meshes for showing a solution: a grid, cut along the boundary. The solver uses none."""
-
-from .cutting import Cells, blocks, lattice, outline, simplices
-from .sections import on_faces, section
-
-__all__ = ["Cells", "blocks", "lattice", "on_faces", "outline", "section", "simplices"]

@@ -1,6 +1,0 @@
-"""Saved solutions and checkpoints. A file holds data alone: it can name no code to run."""
-
-from .container import check_path
-from .solutions import load, save
-
-__all__ = ["check_path", "load", "save"]

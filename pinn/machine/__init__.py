@@ -1,1 +1,0 @@
-"""What depends on the hardware: devices, compilation and dense algebra."""

@@ -1,1 +1,0 @@
-"""Networks and unknowns as one function, in the problem's own units."""

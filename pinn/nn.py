@@ -1,0 +1,10 @@
+"""Networks for `solve(network=...)`.
+
+`MLP`, `Siren`, `FourierFeatures` and `PirateNet` describe an architecture. They are factories,
+called as `(in_size, out_size, key)`, so `solve` can size them and build periodicity in.
+"""
+
+from .spaces.architectures import MLP, FourierFeatures, PirateNet, Siren
+from .spaces.wrappers import Physical
+
+__all__ = ["MLP", "FourierFeatures", "Physical", "PirateNet", "Siren"]

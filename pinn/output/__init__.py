@@ -1,0 +1,1 @@
+"""What leaves the program: pictures, files for other programs, and saved solutions."""

@@ -1,0 +1,130 @@
+"""How networks, and the models made of them, are stored."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from ...spaces.layers import Dense, GatedBlock, GatedNetwork, Perceptron, Waves
+from ...spaces.model import Branch, Inferred, Model, Pin, Units
+from ...spaces.windows import Windows
+from ...spaces.wrappers import Frozen, Physical
+from . import foreign, functions
+from .codec import Form, Stored, Unstorable, Writer, attributes, require
+from .functions import activation
+
+MOST_LAYERS = 1000
+
+
+def network(module: Any, role: str, inputs: Sequence[np.ndarray] | None = None) -> Any:
+    """How to store a module: whole if it is made of known parts, and otherwise as foreign."""
+    if type(module) is Physical:
+        return Stored("physical", {"network": network(module.network, role, inputs)})
+    if type(module) is Frozen:
+        leaves = zip(jax.tree.leaves(module.network), module.flags, strict=True)
+        fixed = tuple(flag for leaf, flag in leaves if eqx.is_array(leaf))
+        return Stored("frozen", {"network": network(module.network, role, inputs), "fixed": fixed})
+    return module if is_known(module) else foreign.stored(module, role, inputs)
+
+
+def is_known(module: Any) -> bool:
+    try:
+        Writer([*functions.FORMS, *LAYERS])(module)
+    except Unstorable:
+        return False
+    return True
+
+
+def _frozen(network: Any, fixed: Sequence[bool]) -> Frozen:
+    flags = iter(fixed)
+    leaves = jax.tree.leaves(network)
+    return Frozen(network, tuple(eqx.is_array(leaf) and bool(next(flags)) for leaf in leaves))
+
+
+def _perceptron_parts(perceptron: Perceptron) -> dict[str, Any]:
+    activations = tuple(map(activation, perceptron.activations))
+    return attributes("waves", "layers", "trends")(perceptron) | {"activations": activations}
+
+
+def _linear(weight: np.ndarray, bias: Any, inputs: Any, outputs: Any) -> eqx.nn.Linear:
+    blank = _blank(eqx.nn.Linear, inputs, outputs, use_bias=bias is not None)
+    if bias is not None:
+        blank = eqx.tree_at(lambda layer: layer.bias, blank, bias)
+    return eqx.tree_at(lambda layer: layer.weight, blank, weight)
+
+
+def _mlp_parts(mlp: eqx.nn.MLP) -> dict[str, Any]:
+    sizes = attributes("layers", "depth", "scan", inputs="in_size", outputs="out_size")
+    rest = attributes(width="width_size", bias="use_bias", final_bias="use_final_bias")
+    ends = {"activation": activation(mlp.activation), "final": activation(mlp.final_activation)}
+    return sizes(mlp) | rest(mlp) | ends
+
+
+def _mlp(layers: Any, depth: int, scan: bool, **parts: Any) -> eqx.nn.MLP:
+    if not 0 <= depth <= (MOST_LAYERS if scan else len(layers)):
+        raise ValueError(f"a network claims {depth} layers")
+    sizes = parts["inputs"], parts["outputs"], parts["width"], depth
+    rest = parts["activation"], parts["final"], parts["bias"], parts["final_bias"]
+    return eqx.tree_at(lambda mlp: mlp.layers, _blank(eqx.nn.MLP, *sizes, *rest, scan=scan), layers)
+
+
+def _blank(kind: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    """One of Equinox's modules, with no memory taken for its weights."""
+    return eqx.filter_eval_shape(lambda: kind(*arguments, **keywords, key=jax.random.key(0)))
+
+
+def _branch_parts(branch: Branch) -> dict[str, Any]:
+    inputs = np.random.default_rng(0).uniform(-1, 1, (foreign.TRIALS, branch.in_size))
+    if isinstance(branch.network, Physical):
+        axes = list(branch.plain_axes)
+        inputs = inputs * np.asarray(branch.inputs.scale)[axes]
+        inputs += np.asarray(branch.inputs.offset)[axes]
+        inputs = np.exp(inputs, out=inputs, where=np.isin(axes, branch.log_axes))
+    role = f"the network of {', '.join(branch.fields)}"
+    stored = network(branch.network, role, [inputs[:, 0] if branch.scalar_input else inputs])
+    names = "inputs outputs fields plain_axes periodic_axes log_axes scalar_input pins"
+    return {"network": stored} | attributes(*names.split())(branch)
+
+
+def _model_parts(model: Model) -> dict[str, Any]:
+    laws = {name: network(law, f"the law {name}") for name, law in model.laws.items()}
+    return attributes("branches", "unknowns", "columns", "space")(model) | {"laws": laws}
+
+
+def _windows(edges: Any, models: Sequence[Model], axis: int) -> Windows:
+    if edges.shape != (len(models) + 1,):
+        raise ValueError("its time windows do not fit their edges")
+    return Windows(edges, jax.tree.map(lambda *leaves: np.stack(leaves), *models), axis)
+
+
+def _units(offset: Any, scale: Any, bounds: Any) -> Units:
+    return Units(require(offset, np.ndarray), require(scale, np.ndarray), bounds)
+
+
+LAYERS = [
+    Form("dense", Dense, attributes("weight", "bias"), Dense),
+    Form("waves", Waves, attributes("frequencies"), Waves),
+    Form("perceptron", Perceptron, _perceptron_parts, Perceptron),
+    Form("gated block", GatedBlock, attributes("layers", "share"), GatedBlock),
+    Form("gated", GatedNetwork, attributes("waves", "gates", "blocks", "output"), GatedNetwork),
+    Form(
+        "equinox linear",
+        eqx.nn.Linear,
+        attributes("weight", "bias", inputs="in_features", outputs="out_features"),
+        _linear,
+    ),
+    Form("equinox mlp", eqx.nn.MLP, _mlp_parts, _mlp),
+]
+FORMS = [
+    *LAYERS,
+    Form("physical", None, dict, Physical),
+    Form("frozen", None, dict, _frozen),
+    Form("units", Units, attributes("offset", "scale", "bounds"), _units),
+    Form("inferred", Inferred, attributes("position", "units"), Inferred),
+    Form("pin", Pin, attributes("formula", "level"), Pin),
+    Form("branch", Branch, _branch_parts, Branch),
+    Form("model", Model, _model_parts, Model),
+    Form("windows", Windows, attributes("edges", "models", "axis"), _windows),
+]

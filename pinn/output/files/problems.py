@@ -1,0 +1,149 @@
+"""How a problem is stored: as much of it as evaluating and plotting a solution needs."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from ...core.errors import ProblemError
+from ...notation.formula import Formula
+from ...problem.data import Data, is_noise
+from ...problem.fields import Field, Unknown
+from ...problem.lowering import Scope
+from ...problem.lowering.scope import Names, call
+from ...problem.problem import Problem
+from ...problem.terms import Equation, History, Periodic, Term
+from . import models
+from .codec import Form, Stored, Unstorable, attributes, require
+from .functions import Absent, Function, activation, apply, check_work
+
+MOST_OUTPUTS, MOST_TERMS = 2**16, 10_000
+RESTATE = "State the problem again, and pass the solution as solve(problem, start=solution)."
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Past:
+    """Stands for the function that gave a field's `History`."""
+
+    coordinates: tuple[str, ...]
+    formula: Formula
+
+    def __call__(self, **names: Any) -> jax.Array:
+        return apply(self.formula, jnp.hstack([names[name] for name in self.coordinates]))
+
+
+def stored(problem: Problem, found: Mapping[str, Any]) -> Stored:
+    """`found` has the value of each unknown."""
+    terms = problem.terms.items()
+    parts = {
+        "domain": problem.domain.swept({}),
+        "fields": problem.fields,
+        "equations": tuple(name for name, term in terms if isinstance(term, Equation)),
+        "conditions": tuple(
+            _condition(problem, name, term, found)
+            for name, term in terms
+            if not isinstance(term, Equation)
+        ),
+        "parameters": {name: _parameter(name, v) for name, v in problem.parameters.items()},
+    }
+    return Stored("problem", parts)
+
+
+def restored(
+    parts: Mapping[str, Any], laws: Mapping[str, Any], functions: Mapping[str, Any]
+) -> Problem:
+    """With the laws of the model, and the `functions` that the user supplies for parameters."""
+    fields, names, conditions = parts["fields"], parts["equations"], parts["conditions"]
+    if sum(require(field, Field).size for field in fields) > MOST_OUTPUTS:
+        raise ValueError(f"its fields have more than {MOST_OUTPUTS:,} components")
+    if len(fields) + len(names) + len(conditions) > MOST_TERMS:
+        raise ValueError(f"it has more than {MOST_TERMS:,} fields and terms")
+    parameters = {
+        name: Unknown(laws[name]) if value is None else value
+        for name, value in parts["parameters"].items()
+    }
+    parameters |= {n: fn for n, fn in functions.items() if callable(parts["parameters"].get(n))}
+    equations = [Equation(Absent("an equation", RESTATE), name=name) for name in names]
+    problem = Problem(parts["domain"], fields, equations, conditions, parameters)
+    for term in conditions:
+        for past in term.values.values() if isinstance(term, History) else ():
+            if isinstance(past, Past):
+                check_work(
+                    lambda point, past=past: apply(past.formula, point), problem.domain.lower
+                )
+    return problem
+
+
+def _parameter(name: str, value: Any) -> Any:
+    if isinstance(value, Unknown) and callable(value.guess):
+        return None  # a law, which the model holds
+    if not callable(value) or models.is_known(value):
+        return value
+    try:
+        return Function.of(value) if jax.tree.leaves(value) != [value] else activation(value)
+    except Unstorable:
+        return Stored("absent parameter", {"name": name})
+
+
+def _absent_parameter(name: str) -> Absent:
+    return Absent(require(name, str), f"Pass it as pinn.load(path, like={{{name!r}: function}}).")
+
+
+def _condition(problem: Problem, name: str, term: Term, found: Mapping[str, Any]) -> Stored:
+    if isinstance(term, Periodic):
+        fields = None if term.fields is None else tuple(term.fields)
+        return Stored("periodic", {"name": name, "coordinate": term.coordinate, "fields": fields})
+    if isinstance(term, History):
+        values = {field: _past(problem, value, found) for field, value in term.values.items()}
+        return Stored("history", {"name": name, "values": values})
+    if isinstance(term, Data) and term.fn is None:
+        coordinates = {n: index.size for n, index in problem.domain.coordinates.items()}
+        columns = term.columns(coordinates, {f.name: f.size for f in problem.fields})[0]
+        columns = {key: column for key, column in columns.items() if not is_noise(key)}
+        return Stored("data", {"name": name, "columns": columns})
+    return Stored("term", {"name": name})
+
+
+def _past(problem: Problem, value: Any, found: Mapping[str, Any]) -> Past | None:
+    """None if it is no smooth formula."""
+    if isinstance(value, Past):
+        return value
+
+    def past(names: Names) -> jax.Array:
+        return jnp.asarray(call(value, names))
+
+    try:
+        scope = Scope(problem)
+        formula = Formula.of(scope.expression(scope.add(past)), problem.values | dict(found))
+    except ProblemError:
+        return None
+    return Past(tuple(problem.domain.coordinates), formula)
+
+
+def _history(name: str, values: Mapping[str, Any]) -> History:
+    given: dict[str, Any] = {
+        f: past or Absent(f"the history of {f}", RESTATE) for f, past in values.items()
+    }
+    return History(name=name, **given)
+
+
+def _field(name: str, shape: Sequence[int], **options: Any) -> Field:
+    if len(shape) > 32:
+        raise ValueError(f"a field has {len(shape)} axes")
+    return Field(name, shape=tuple(shape), **options)
+
+
+_FIELD = attributes("name", "of", "shape", "complex", "where", "bounds", "scale")
+FORMS = [
+    Form("problem", None, dict, dict),  # which `restored` completes
+    Form("field", Field, _FIELD, _field),
+    Form("unknown", Unknown, attributes("guess", "bounds"), Unknown),
+    Form("absent parameter", Absent, attributes("name"), _absent_parameter),
+    Form("term", None, dict, lambda name: Term(name, 1.0)),
+    Form("periodic", None, dict, Periodic),
+    Form("history", None, dict, _history),
+    Form("past", Past, attributes("coordinates", "formula"), Past),
+    Form("data", None, dict, lambda name, columns: Data(name=name, **columns)),
+]

@@ -1,0 +1,50 @@
+"""`loss`: a model and a pure loss function, for a training loop of one's own."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from .core.errors import require_count
+from .core.precision import dtype_name, precision
+from .problem.problem import Problem
+from .solver import checked_start
+from .spaces.weights import Weights
+from .system.batch_loss import batch_loss, device_batch
+from .system.checks import check_finite
+from .system.sampling import QuasiRandom, Sampler, check_sampler
+from .training.state import State, gradient_plan
+
+
+def loss(
+    problem: Problem,
+    network: Any = None,
+    sampler: Sampler | None = None,
+    dtype: Any = "float64",
+    *,
+    seed: int = 0,
+) -> tuple[Weights, Callable[[Weights, jax.Array], jax.Array]]:
+    """A starting model, and `loss(model, key)`: the scaled loss on points drawn from the key.
+
+    The model's leaves are exactly the arrays that train, so it goes straight into `jax.grad` and
+    Optax. `Solution.from_model(problem, model)` gives the fields and their error estimate.
+    """
+    dtype = dtype_name(dtype)
+    check_sampler(sampler)
+    require_count("seed", seed, least=0)
+    random = np.random.default_rng(seed)
+    with precision(dtype):
+        setup, model = checked_start(problem, network, None, dtype, random)
+        plan = gradient_plan(setup, sampler or QuasiRandom(), model)
+        state = State.of(setup, model, plan, random)
+        check_finite(setup, state.survey.sample.batch, state.survey.residuals)
+    objective = state.evaluator.objective
+
+    @jax.jit
+    def evaluate(model: Weights, key: jax.Array) -> jax.Array:
+        with precision(dtype):
+            whole = model.whole
+            return batch_loss(objective, whole, device_batch(objective, whole, plan, key))
+
+    return Weights.of(state.model), evaluate

@@ -1,0 +1,102 @@
+"""Where an expression reads its fields, in numbers."""
+
+import functools
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from ...core.errors import ProblemError
+from ...core.precision import cast, precision
+from ...geometry.regions import SLACK
+from ...notation.expression import Expression, Read
+from ..problem import Problem
+from .system import Group
+
+TRIALS = 256  # points of a region, and as many again at its corners
+INSET = 1e-9  # of an axis, since equations are never evaluated on the boundary itself
+AT_ONCE = 2**20  # sites
+
+
+def require_inside(
+    problem: Problem, expression: Expression, points: Any, tags: Any, parameters: Mapping[str, Any]
+) -> None:
+    for field, origins, sites in _located(expression, points, tags, parameters):
+        domain = problem.domain_of(field)
+        rounding = 4 * np.finfo(sites.dtype).eps * np.abs(sites)
+        gaps = np.maximum(domain.lower - sites, sites - domain.upper) - rounding
+        own = np.isin(np.arange(len(domain.axes)), problem.axes[field])
+        gaps = np.where(own & ~np.isnan(gaps), gaps / (domain.upper - domain.lower), 0)
+        point, site, axis = np.unravel_index(gaps.argmax(), gaps.shape)
+        if gaps[point, site, axis] <= SLACK:
+            if not domain.is_box and own[list(domain.space)].all():
+                _require_in_shape(problem, field, origins, sites)
+            continue
+        value, label = sites[point, site, axis], domain.labels[axis]
+        fix = f"Keep the point inside, as jnp.clip does, or add Periodic({label!r})."
+        if axis == domain.time and value < domain.lower[axis]:
+            fix = f"Give its past with History({field}=...)."
+        raise ProblemError(
+            f"at the point {domain.describe(origins[point].round(8))} it reads {field} at {label} "
+            f"= {value:.6g}, which is outside the domain ({domain}). {fix}"
+        )
+
+
+def _require_in_shape(problem: Problem, field: str, origins: Any, sites: Any) -> None:
+    domain, flat = problem.domain_of(field), sites.reshape(-1, sites.shape[-1]).astype(float)
+    for row in np.flatnonzero(~domain.body.contains(flat) & np.isfinite(flat).all(axis=1))[:1]:
+        raise ProblemError(
+            f"at the point {domain.describe(origins[row // sites.shape[1]].round(8))} it reads "
+            f"{field} at {domain.describe(flat[row])}, which is outside the domain ({domain}). "
+            "Keep the point inside."
+        )
+
+
+def reads_ahead(problem: Problem, group: Group, parameters: Mapping[str, Any], sign: float) -> bool:
+    """Whether a group reads a field at a later time than its own, or with `sign` < 0 an earlier."""
+    time, domain = problem.domain.time, problem.domain
+    slack = SLACK * (domain.upper - domain.lower)[time]
+    located = _located(group.expression, *trial_points(problem, group), parameters)
+    return any(
+        (sign * (sites[..., time] - origins[:, None, time]) > slack).any()
+        for field, origins, sites in located
+        if time in problem.axes[field]
+    )
+
+
+def trial_points(problem: Problem, group: Group) -> tuple[np.ndarray, np.ndarray]:
+    """Points and tags of a group, its corners included, where sites tend to lie farthest out."""
+    region, dimension = group.region, len(problem.inputs)
+    points, tags = region.spread(region.count or TRIALS, dimension)
+    if region.count:
+        return points, tags
+    random = np.random.default_rng(0)
+    corners = region.place(random.random(TRIALS), random.choice([INSET, 1 - INSET], points.shape))
+    return np.concatenate([points, corners[0]]), np.concatenate([tags, corners[1]])
+
+
+def _located(
+    expression: Expression, points: Any, tags: Any, parameters: Mapping[str, Any]
+) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """In chunks: a field, points, and the sites [point, site, axis] at which each reads it."""
+    if expression.is_local:
+        return
+    reads = [node for node in expression.nodes if isinstance(node.source, Read)]
+    pairs = dict.fromkeys((node.source.field, node.inputs) for node in reads)  # type: ignore[union-attr]
+    dtype, size = expression.nodes[reads[0].inputs[0]].dtype.name, 2 * TRIALS
+    size = min(size, max(1, AT_ONCE // expression.count))
+    for start in range(0, len(points), size):
+        rows = np.minimum(np.arange(start, start + size), len(points) - 1)
+        with precision(dtype):
+            given = cast((points[rows], tags[rows], dict(parameters)), dtype)
+            sites = np.asarray(_sites(expression, *given))
+        for field, site in pairs:
+            yield field, points[rows], sites[:, expression.spans[site]]
+
+
+@functools.partial(
+    jax.jit, static_argnums=0, compiler_options={"xla_backend_optimization_level": 0}
+)
+def _sites(expression: Expression, points: Any, tags: Any, parameters: Any) -> jax.Array:
+    return jax.vmap(lambda point, tag: expression.locate(point, tag, parameters))(points, tags)

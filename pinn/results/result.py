@@ -1,0 +1,162 @@
+"""The fields that a solve found, with the verdict on them."""
+
+import dataclasses
+import textwrap
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..core import display
+from ..core.errors import by_name
+from ..problem.problem import Problem
+from ..problem.terms import Where
+from ..spaces.model import Model
+from . import evaluation, integration
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """A `Solution` without its ways out to files and pictures, which are made from this."""
+
+    problem: Problem
+    network: Model
+    status: str
+    message: str
+    error_estimates: dict[str, float]
+    undetermined: dict[str, str]
+    history: dict[str, np.ndarray]
+    stats: dict[str, Any]
+    standard_errors: dict[str, Any] = dataclasses.field(default_factory=dict)
+    correlations: dict[tuple[str, str], float] = dataclasses.field(default_factory=dict)
+    # From points [n, input] to the estimated error [n, output], in the fields' own units.
+    _error_map: Callable[[np.ndarray], np.ndarray] | None = None
+    _band_map: Callable[[np.ndarray], np.ndarray] | None = None  # the same, for the standard error
+
+    @property
+    def converged(self) -> bool:
+        return self.status == "converged"
+
+    @property
+    def error_estimate(self) -> float:
+        """The worst of `error_estimates`; NaN if there are none, as after `tol=None`."""
+        return float(np.max([*self.error_estimates.values()] or np.nan))
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """Every parameter by name, with the unknowns as inferred. A law is a callable module."""
+        values = self.problem.stated | self.network.parameters
+        return {
+            name: v if callable(v) else np.array(v) if np.ndim(v) else np.asarray(v).item()
+            for name, v in values.items()
+        }
+
+    @by_name(lambda self: f"Give the coordinates by name, as in solution({_keywords(self)}).")
+    def __call__(self, /, **coordinates: Any) -> dict[str, np.ndarray]:
+        """The fields by name, as in `solution(x=xs, t=0.5)["u"]`.
+
+        The coordinates broadcast. The components of a vector coordinate or field come last. If a
+        coordinate is left out, so are the fields that depend on it. Points wrap around a periodic
+        axis, and are otherwise refused outside the domain.
+        """
+        return evaluation.fields_at(self.problem, self.network, coordinates)
+
+    @by_name(
+        lambda self: (
+            f"evaluate takes points by name, as in evaluate(fn, {_keywords(self)}). For a profile "
+            "along a boundary part, give points that lie on it; dn and normal work there. For the "
+            "total over a part, use integrate(fn, part)."
+        )
+    )
+    def evaluate(self, fn: Callable[..., Any], /, **coordinates: Any) -> Any:
+        """Any expression at points, as in `evaluate(lambda u, x: d(u, x), x=xs, t=0.5)`.
+
+        `fn` is written as an equation is, and can use `normal` and `dn` where the points lie on
+        a face. The result has the points' shape and then the expression's: a list is stacked, and
+        a dict gives a dict. Coordinates that it does not depend on can be left out.
+        """
+        return evaluation.evaluate(self.problem, self.network, fn, coordinates)
+
+    def integrate(self, fn: Callable[..., Any], /, where: Where = None, **coordinates: Any) -> Any:
+        """The integral of an expression over every coordinate that is not given, time included.
+
+        `integrate(lambda u: u, t=ts)` is the total of u at each time, and
+        `integrate(lambda u: dn(u), "x_max")` the flux through a side, summed over time.
+
+        where: a boundary part, a list of them or a predicate, as in a condition; then `fn` can
+            use `normal` and `dn`. In one dimension a part is a point, of measure one. Left out,
+            the integral is over the interior.
+        coordinates: values to hold fixed. They broadcast, and give one integral each. A `Range`
+            is never integrated over, so it needs a value.
+
+        The rule is composite Gauss–Legendre in up to three dimensions, and quasi-random in more.
+        A jump, such as the edge of a predicate, is located only to the spacing of the nodes.
+        """
+        return integration.integrate(self.problem, self.network, fn, where, coordinates)
+
+    def __repr__(self) -> str:
+        lines = [f"Solution: {self.status}"]
+        lines += [_wrap("  ", line) for line in self.message.splitlines()]
+        for title, entries in self._rows().items():
+            text = ("; " if title == "undetermined" else ", ").join(entries)
+            lines += [_wrap(f"  {title:<17}", text)] if text else []
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        unjudged = self.status in ("finished", "running")
+        colour = display.GOOD if self.converged else display.NEUTRAL if unjudged else display.BAD
+        rows = {"verdict": self.message.splitlines()} | self._rows()
+        return display.summary(f"Solution: {self.status}", rows, colour)
+
+    def _rows(self) -> dict[str, list[str]]:
+        values, cost = self.parameters, _cost(self.stats)
+        caveats = dict.fromkeys(self.undetermined, " apart from what is undetermined")
+        return {
+            "estimated error": [
+                f"{n} {e:.1e}{caveats.get(n, '')}" for n, e in self.error_estimates.items()
+            ],
+            "undetermined": [f"{n}: {what}" for n, what in self.undetermined.items()],
+            "inferred": [
+                f"{n} = {_measured(values[n], self.standard_errors.get(n, 0.0))}"
+                for n in self.problem.unknowns
+            ],
+            "cost": [cost] if cost else [],
+        }
+
+
+def _keywords(solution: Result) -> str:
+    return ", ".join(f"{name}=..." for name in solution.problem.domain.coordinates)
+
+
+def _measured(value: Any, error: Any) -> str:
+    """With its standard error, if it has one, and as many digits as that makes good."""
+    if not np.any(error):
+        return _brief(value)
+    with np.errstate(all="ignore"):
+        digits = np.floor(np.log10(np.abs(value))) - np.floor(np.log10(np.abs(error))) + 2
+    known = np.asarray(digits)[np.isfinite(digits)]
+    most = int(np.clip(known.max(), 2, 15)) if known.size else 6
+    return f"{_brief(value, most)} ± {_brief(error, 2)}"
+
+
+def _wrap(start: str, text: str) -> str:
+    indent = " " * len(start)
+    return textwrap.fill(
+        text, 100, initial_indent=start, subsequent_indent=indent, break_on_hyphens=False
+    )
+
+
+def _brief(value: Any, digits: int = 6) -> str:
+    return np.array2string(
+        np.asarray(value), formatter={"all": f"{{:.{digits}g}}".format}, threshold=8
+    )
+
+
+def _cost(stats: dict[str, Any]) -> str:
+    forms = {
+        "steps": "1 step" if stats.get("steps") == 1 else "{:,} steps",
+        "time": "{:.1f} s",
+        "compile_time": "{:.1f} s of it compiling",
+        "weights": "{:,} weights",
+    }
+    return ", ".join(form.format(stats[key]) for key, form in forms.items() if key in stats)

@@ -1,1 +1,0 @@
-"""The natural size of every field, unknown and term, found before any training."""

@@ -1,0 +1,224 @@
+"""Building a model from whatever was passed as `network=`."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from ..analysis.scales import Scales
+from ..core.errors import ProblemError, choices
+from ..core.precision import cast
+from ..notation.formula import Formula
+from ..problem.problem import Problem
+from .architectures import Architecture, Automatic
+from .model import Branch, Inferred, Model, Pin, Units
+from .wrappers import Physical, is_module
+
+
+@dataclasses.dataclass(frozen=True)
+class Blueprint:
+    """One network to be: a module or a factory, or None for the solver's own choice."""
+
+    source: Any
+    fields: tuple[str, ...]
+    axes: tuple[int, ...]
+    periodic_axes: tuple[int, ...]  # those built in
+
+
+def blueprints(problem: Problem, network: Any) -> list[Blueprint]:
+    """Fields share a factory's network when they share coordinates, periods and subdomain."""
+    names = list(problem.axes)
+    if isinstance(network, Mapping):
+        for name in network:
+            if name not in names:
+                raise ProblemError(f"network: {name!r} is not a field. {choices(name, names)}")
+        rest = [name for name in names if name not in network]
+        assigned = [(network[name], [name]) for name in network] + [(None, rest)] * bool(rest)
+    else:
+        assigned = [(network, names)]
+    plans = []
+    for source, fields in assigned:
+        inner = source.network if isinstance(source, Physical) else source
+        if source is not None and (not callable(inner) or isinstance(inner, type)):
+            raise ProblemError(
+                f"network: {inner!r} is neither a module nor a factory (in_size, out_size, key). "
+                "Pass, for example, pinn.nn.MLP(width=32)."
+            )
+        ready = source is not None and is_module(source)
+        kinds = {f: (problem.axes[f], () if ready else sorted(problem.periodic[f])) for f in fields}
+        signatures = {f: (axes, tuple(periodic)) for f, (axes, periodic) in kinds.items()}
+        if ready and len(set(signatures.values())) > 1:
+            raise ProblemError(
+                "network: one module cannot give fields that depend on different coordinates. "
+                "Pass a dict with a module for each field, or a factory."
+            )
+        keys = {f: (signatures[f], None if ready else problem.domain_of(f)) for f in fields}
+        for signature, domain in dict.fromkeys(keys.values()):
+            members = tuple(f for f in fields if keys[f] == (signature, domain))
+            plans.append(Blueprint(source, members, *signature))
+    return plans
+
+
+def blueprints_of(problem: Problem, model: Model) -> list[Blueprint]:
+    """Those of an existing model, which must fit the problem."""
+
+    def refuse(cause: str) -> NoReturn:
+        raise ProblemError(f"The given model does not fit this problem: {cause}. Solve it afresh.")
+
+    if set(model.networks) != set(problem.axes):
+        refuse(f"its fields are {', '.join(model.networks)}, not {', '.join(problem.axes)}")
+    plans, domain = [], problem.domain
+    for branch in model.branches:
+        axes = tuple(sorted(branch.plain_axes + branch.periodic_axes))
+        if branch.inputs.offset.size != len(problem.inputs) or model.space != domain.space:
+            refuse(f"its coordinates are not {', '.join(problem.inputs)}")
+        periodic = list(branch.periodic_axes)
+        periods = 2 * np.asarray(branch.inputs.scale)[periodic]
+        for name, units in zip(branch.fields, branch.outputs, strict=True):
+            field = next(field for field in problem.fields if field.name == name)
+            if (axes, units.offset.size, units.bounds) != (
+                problem.axes[name],
+                field.size,
+                field.bounds,
+            ):
+                refuse(f"its {name} has other coordinates, another shape or other bounds")
+            same = np.allclose(periods, (domain.upper - domain.lower)[periodic], rtol=1e-6, atol=0)
+            if periodic and not (same and set(periodic) == problem.periodic[name]):
+                refuse(f"its {name} has another period built in")
+        source = None if Automatic.made(branch.network) else branch.network
+        plans.append(Blueprint(source, branch.fields, axes, branch.periodic_axes))
+    if _columns(problem, plans) != model.columns:
+        refuse("its fields are listed in another order")
+    return plans
+
+
+def _columns(problem: Problem, plans: Sequence[Blueprint]) -> tuple[int, ...]:
+    order = [int(c) for plan in plans for f in plan.fields for c in problem.columns[f].flat]
+    return tuple(np.argsort(order).tolist())
+
+
+def assemble(
+    problem: Problem,
+    plans: Sequence[Blueprint],
+    default: Architecture,
+    scales: Scales,
+    random: np.random.Generator,
+    dtype: str,
+) -> Model:
+    branches = [_branch(problem, plan, default, scales, random, dtype) for plan in plans]
+    unknowns = {name: inferred(problem, name, scales) for name in problem.unknowns}
+    columns = _columns(problem, plans)
+    return Model(tuple(branches), problem.laws, unknowns, columns, problem.domain.space)
+
+
+def pinned(
+    problem: Problem, model: Model, formulas: Mapping[str, Formula], scales: Scales
+) -> Model:
+    """With these exact conditions built in, and no others."""
+
+    def pins(branch: Branch) -> tuple[Pin | None, ...]:
+        if not formulas.keys() & set(branch.fields):
+            return ()
+        before = dict(zip(branch.fields, branch.pins, strict=False))
+        return tuple(pin(name, before.get(name)) for name in branch.fields)
+
+    def pin(name: str, old: Pin | None) -> Pin | None:
+        level: Any = old.level if old else scales.offset[problem.columns[name].ravel()]
+        return Pin(formulas[name], level) if name in formulas else None
+
+    branches = tuple(dataclasses.replace(branch, pins=pins(branch)) for branch in model.branches)
+    return dataclasses.replace(model, branches=branches)
+
+
+def inferred(problem: Problem, name: str, scales: Scales) -> Inferred:
+    value: Any = scales.parameters[name]
+    scale: Any = scales.unknowns[name]
+    position: Any = np.zeros_like(value)
+    return Inferred(position, Units(value, scale, problem.unknowns[name].bounds))
+
+
+def field_units(problem: Problem, name: str, scales: Scales) -> Units:
+    columns = problem.columns[name].ravel()
+    field = next(field for field in problem.fields if field.name == name)
+    offset: Any = scales.offset[columns]
+    scale: Any = scales.scale[columns]
+    if field.bounds is not None:
+        lower = -math.inf if field.bounds[0] is None else field.bounds[0]
+        upper = math.inf if field.bounds[1] is None else field.bounds[1]
+        scale = np.minimum(scale, (upper - lower) / 2)
+        offset = np.clip(offset, lower + scale / 2, upper - scale / 2)
+    return Units(offset, scale, field.bounds)
+
+
+def _branch(
+    problem: Problem,
+    plan: Blueprint,
+    default: Architecture,
+    scales: Scales,
+    random: np.random.Generator,
+    dtype: str,
+) -> Branch:
+    homes, logs = [problem.domain_of(name) for name in plan.fields], problem.domain.logarithmic
+    ends = np.array([np.min([h.lower for h in homes], 0), np.max([h.upper for h in homes], 0)])
+    ends[:, logs] = np.log(ends[:, logs])
+    inputs = Units((ends[0] + ends[1]) / 2, (ends[1] - ends[0]) / 2)
+    outputs = tuple(field_units(problem, name, scales) for name in plan.fields)
+    plain = tuple(axis for axis in plan.axes if axis not in plan.periodic_axes)
+    branch = Branch(None, inputs, outputs, plan.fields, plain, plan.periodic_axes, logs)
+    in_size, out_size = branch.in_size, sum(units.offset.size for units in outputs)
+
+    def built(source: Any) -> Any:
+        if isinstance(source, Physical):
+            return Physical(built(source.network))
+        if isinstance(source, Architecture):
+            return source.build(in_size, out_size, random)
+        if is_module(source):
+            return source
+        try:
+            return source(in_size, out_size, jax.random.key(random.integers(2**31)))
+        except TypeError as error:
+            raise ProblemError(
+                f"network: calling it as a factory (in_size, out_size, key) failed: {error}. "
+                "Pass a factory with those arguments, or an Equinox module."
+            ) from error
+
+    network = cast(built(default if plan.source is None else plan.source), dtype)
+    if isinstance(network, Physical) and (plan.periodic_axes or any(u.bounds for u in outputs)):
+        raise ProblemError(
+            "network: bounds and periodicity cannot be built into a Physical network. Drop the "
+            "bounds, or write Physical(factory) in place of a factory that returns Physical."
+        )
+    scalar_input = False
+    if plan.source is not None and not isinstance(plan.source, Architecture):
+        scalar_input = _check_sizes(problem, plan, network, (in_size, out_size), dtype)
+    return dataclasses.replace(branch, network=network, scalar_input=scalar_input)
+
+
+def _check_sizes(
+    problem: Problem, plan: Blueprint, network: Any, sizes: tuple[int, int], dtype: str
+) -> bool:
+    """Refuse a module of the wrong size; say whether it wants its one input as a scalar."""
+    inputs = ", ".join(problem.inputs[axis] for axis in plan.axes)
+    expected = (
+        f"It must map {sizes[0]} input(s) ({inputs}) to {sizes[1]} output(s) "
+        f"({', '.join(plan.fields)}), for one point at a time."
+    )
+    failures = []
+    for shape in [(sizes[0],), *[()] * (sizes[0] == 1)]:
+        try:
+            point = jax.ShapeDtypeStruct(shape, dtype)
+            result = eqx.filter_eval_shape(lambda n, x: jax.numpy.asarray(n(x)), network, point)
+        except Exception as error:
+            failures.append(error)
+            continue
+        if result.size != sizes[1]:
+            raise ProblemError(f"network: it returns shape {result.shape}. {expected}")
+        return shape == ()
+    cause = f"{type(failures[0]).__name__}: {str(failures[0]).splitlines()[0]}"
+    raise ProblemError(
+        f"network: it fails on an input of shape ({sizes[0]},) in {dtype} ({cause}). {expected}"
+    ) from failures[0]

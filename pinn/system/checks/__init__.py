@@ -1,0 +1,49 @@
+"""The checks before training, and those that need a model."""
+
+import numpy as np
+
+from ...analysis import checks
+from ...core.errors import ProblemError, warn
+from ...spaces.architectures import Architecture
+from ...spaces.fusion import fused_form
+from ...spaces.model import Model
+from ...spaces.wrappers import Physical
+from ..setup import Setup
+from .diagnosis import check_gradients
+from .finite import check_finite, first_bad_point
+from .quadrature import nonlocal_error
+from .smoothness import check_smoothness
+
+__all__ = ["check_finite", "check_smoothness", "check_start", "first_bad_point", "nonlocal_error"]
+
+
+def check_start(setup: Setup, model: Model) -> None:
+    """Refuse, or warn of, the mistakes that show before any training."""
+    check_problem(setup)
+    check_gradients(setup, model)
+    check_smoothness(setup, model)
+
+
+def check_problem(setup: Setup) -> None:
+    structure = setup.structure
+    with np.errstate(all="ignore"):  # made-up fields may overflow, or leave a logarithm's domain
+        checks.check_sites(structure, setup.problem.values)
+        checks.check_usage(structure)
+        checks.check_materials(structure)
+        checks.check_excess(structure)
+        _check_shortage(setup)
+        checks.check_laws(structure)
+        checks.check_coefficients(structure)
+        checks.check_corners(structure)
+
+
+def _check_shortage(setup: Setup) -> None:
+    """A network may have the missing conditions built in."""
+    sources = [plan.source for plan in setup.blueprints]
+    if any(isinstance(source, Physical) for source in sources):
+        return
+    if not (message := checks.shortage(setup.structure)):
+        return
+    if all(s is None or isinstance(s, Architecture) or fused_form(s) for s in sources):
+        raise ProblemError(message)
+    warn(f"{message} If the network has the conditions built in, all is well.")

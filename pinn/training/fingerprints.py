@@ -1,0 +1,120 @@
+"""Digests of what decides the course of a solve. They are the same in every process."""
+
+import dataclasses
+import hashlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..notation.jaxprs import Operation, Program, trace
+from ..output.files import domains
+from ..output.files.codec import Writer
+from .optimizers import Stage
+from .optimizers.gradient import Gradient
+from .state import State
+
+TRIALS = 64  # points of a region
+
+
+def fingerprint(
+    state: State, stages: Sequence[Stage], start: Any, **settings: Any
+) -> dict[str, str]:
+    """By the name that a message gives each."""
+    setup, skeleton = state.setup, state.evaluator.skeleton
+    arrays, point = skeleton.split(state.vector), np.zeros(len(setup.problem.inputs), setup.dtype)
+    given = jax.tree.leaves([plan.source for plan in setup.blueprints])
+    parts = {
+        "dtype": setup.dtype,
+        "problem": list(_problem(state)),
+        "start": jax.tree.leaves(start),
+        "network": [
+            setup.owns,
+            given,
+            trace(lambda s, a, x: s.join(a)(x), skeleton, arrays, point),
+        ],
+        "optimizer": [(_optimizer(stage.optimizer, arrays), stage.steps) for stage in stages],
+        "sampler": [stage.sampler for stage in stages],
+    }
+    return {name: _digest(part) for name, part in (parts | settings).items()}
+
+
+def _problem(state: State) -> Iterator[Any]:
+    setup, problem, writer = state.setup, state.setup.problem, Writer(domains.FORMS)
+    yield writer((problem.domain.swept({}), *(field.where for field in problem.fields)))
+    yield writer.blocks, problem.values, problem.ranges
+    yield [[pin and pin.formula for pin in branch.pins] for branch in state.model.branches]
+    yield [(f.labels, problem.axes[f.name], f.bounds, f.scale) for f in problem.fields]
+    yield [(name, unknown.bounds) for name, unknown in problem.unknowns.items()]
+    yield [(name, term.weight) for name, term in problem.terms.items()], setup.softness.stated
+    for group in (*setup.system.groups, *setup.system.guesses):
+        yield group.kind, group.rows, group.expression.nodes, group.expression.outputs
+        # In single precision, since another machine may round the points differently.
+        points, tags = group.region.spread(group.region.count or TRIALS, len(problem.inputs))
+        yield (points, tags) if group.region.count else points.astype(np.float32)
+
+
+def _optimizer(optimizer: Any, arrays: list[np.ndarray]) -> Any:
+    """Optax keeps its settings in closures, so they show only in what it computes."""
+    if not isinstance(optimizer, Gradient):
+        return optimizer
+    import optax
+
+    transformation = optax.with_extra_args_support(optimizer.transformation)
+
+    def loss(arrays: list[jax.Array]) -> jax.Array:
+        return jnp.stack([(array**2).sum() for array in arrays]).sum()
+
+    def step(arrays: list[jax.Array]) -> Any:
+        extras = {"value": loss(arrays), "grad": arrays, "value_fn": loss}
+        return transformation.update(arrays, transformation.init(arrays), arrays, **extras)
+
+    return trace(step, arrays)
+
+
+def _digest(value: Any) -> str:
+    digest = hashlib.sha256()
+    for piece in _pieces(value):
+        digest.update(piece if isinstance(piece, bytes) else piece.encode())
+        digest.update(b",")
+    return digest.hexdigest()
+
+
+def _pieces(value: Any) -> Iterator[str | bytes]:
+    """Of anything that is not listed here only the type counts: its text may hold an address."""
+    inner: Any = ()
+    if isinstance(value, bytes):
+        yield value
+    elif isinstance(value, np.ndarray | jax.Array | np.generic):
+        is_key = jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
+        yield f"{value.dtype}{value.shape}"
+        yield np.asarray(jax.random.key_data(jnp.asarray(value)) if is_key else value).tobytes()
+    elif isinstance(value, str | int | float | complex | np.dtype | None):
+        yield repr(value)
+    elif isinstance(value, Operation):
+        inner = value.name, sorted(value.params.items()), value.bodies
+    elif isinstance(value, Program):
+        inner = _outline(value)
+    elif isinstance(value, dict | list | tuple):
+        yield f"{len(value)} of"
+        inner = value.items() if isinstance(value, dict) else value
+    else:
+        yield type(value).__name__
+        if dataclasses.is_dataclass(value) and type(value).__module__.startswith("pinn."):
+            inner = [getattr(value, field.name) for field in dataclasses.fields(value)]
+    for each in inner:
+        yield from _pieces(each)
+
+
+def _outline(program: Program) -> Iterator[Any]:
+    numbers: dict[Any, int] = {}
+
+    def numbered(variables: Any) -> list[Any]:
+        return [(numbers.setdefault(v, len(numbers)), v.shape) for v in variables]
+
+    yield numbered(program.inputs), numbered(program.constants), list(program.constants.values())
+    for operation, inputs, outputs in program.steps:
+        yield operation, numbered(inputs), numbered(outputs)
+    yield numbered(program.outputs)

@@ -1,0 +1,55 @@
+"""Optimisers run one after another."""
+
+import dataclasses
+from typing import Any
+
+from ...core.errors import ProblemError, require_count
+from ...system.sampling import Adaptive, Sampler, check_sampler
+from .base import Optimizer
+from .gauss_newton import GaussNewton
+from .gradient import Gradient
+
+
+@dataclasses.dataclass(frozen=True)
+class Stage:
+    """`steps` of one optimiser, or as many as help; with its own `sampler`, or the solve's."""
+
+    optimizer: Any
+    steps: int | None = None
+    sampler: Sampler | None = None
+
+    def __post_init__(self) -> None:
+        _optimizer(self.optimizer)
+        if self.steps is not None:
+            require_count("Stage: steps", self.steps)
+        check_sampler(self.sampler)
+
+
+def stages_of(optimizer: Any, sampler: Sampler | None) -> list[Stage]:
+    """What was passed to `solve`, with every default filled in."""
+    check_sampler(sampler)
+    listed = optimizer if type(optimizer) in (list, tuple) else [optimizer]
+    if not listed:
+        raise ProblemError("optimizer is an empty list. Give it a Stage, or leave it out.")
+    stages = [entry if isinstance(entry, Stage) else Stage(entry) for entry in listed]
+    return [
+        Stage(_optimizer(stage.optimizer), stage.steps, stage.sampler or sampler or Adaptive())
+        for stage in stages
+    ]
+
+
+def _optimizer(given: Any) -> Optimizer:
+    if given is None:
+        return GaussNewton()
+    if isinstance(given, Optimizer):
+        return given
+    import optax  # slow to import, and the default optimiser does without it
+
+    if isinstance(given, optax.MultiSteps):
+        return Gradient(given.gradient_transformation())
+    if isinstance(given, optax.GradientTransformation):
+        return Gradient(given)
+    raise ProblemError(
+        f"{given!r} is not an optimiser. Pass pinn.GaussNewton(), pinn.SSBroyden(), pinn.LBFGS(), "
+        "an Optax transformation such as optax.adam(1e-3), or a list of pinn.Stage."
+    )
