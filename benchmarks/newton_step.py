@@ -21,11 +21,11 @@ LARGE = [(70, 1536), (222, 1536), (86, 19_200)]  # about 10,000, 100,000 and 15,
 
 def measure(width, points, steps):
     import pinn
-    from pinn.core import haste, least_squares
+    from pinn.core import quick_compile, least_squares
     from pinn.training.optimizers.tangent import form_for
 
     warnings.simplefilter("ignore")
-    haste.ENTRIES = 0  # the programs of a long solve
+    quick_compile.ENTRIES = 0  # the programs of a long solve
     case, sampler = truth.load("poisson"), pinn.Adaptive(interior=points)
     options = {"network": pinn.nn.MLP(width), "sampler": sampler, "tol": None, "progress": False}
     warm = pinn.solve(case.problem, max_steps=1, **options)

@@ -14,7 +14,7 @@ from .spaces.weights import Weights
 from .system.batch_loss import batch_loss, device_batch
 from .system.checks import check_finite
 from .system.sampling import QuasiRandom, Sampler, check_sampler
-from .training.state import State, gradient_plan
+from .system.state import State, gradient_plan
 
 
 def loss(
@@ -38,7 +38,7 @@ def loss(
         setup, model = checked_start(problem, network, None, dtype, random)
         plan = gradient_plan(setup, sampler or QuasiRandom(), model)
         state = State.of(setup, model, plan, random)
-        check_finite(setup, state.survey.sample.batch, state.survey.residuals)
+        check_finite(setup, state.validation.sample.batch, state.validation.residuals)
     objective = state.evaluator.objective
 
     @jax.jit

@@ -25,6 +25,7 @@ class Solution(Result):
     undetermined: for each field that the problem does not fix, what is left free.
     history: columns `step`, `time`, `loss`, `error_estimate`, and each term's share of the loss.
     stats: steps, sizes, the jet engine, and compile and run time apart.
+    decisions: what the solver did and why, as rows of `step`, `action` and `reason`.
     standard_errors: for each unknown, its standard deviation from the noise in the data.
     correlations: between unknowns, by pairs such as `("a", "b")` or `("k[0]", "k[1]")`.
     """

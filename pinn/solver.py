@@ -1,5 +1,6 @@
 """`solve`."""
 
+import contextlib
 import functools
 import math
 import os
@@ -11,29 +12,26 @@ import numpy as np
 from .core.cache import cached_compilation
 from .core.devices import Devices, memory_advice
 from .core.errors import ConvergenceWarning, ProblemError, require_count, require_positive, warn
-from .core.haste import hasty_start
 from .core.precision import dtype_name, precision
+from .core.quick_compile import quick_start
 from .problem.problem import Problem
 from .results.advice import FLOAT32_REACH
-from .results.assessment import report
-from .results.verdict import describe, describe_draft, judge
+from .results.log import Log
 from .solution import Solution
 from .spaces.model import Model
 from .spaces.windows import Windows
 from .system.checks import check_finite, check_start
 from .system.sampling import Sampler
 from .system.setup import Setup, set_up
+from .training.bars import ProgressBar
 from .training.checkpoints import Checkpoint
-from .training.log import Log
-from .training.loop import plan_of
-from .training.optimizers import GaussNewton, SSBroyden, stages_of
-from .training.optimizers.broyden import check_weights
-from .training.optimizers.tangent import check_size
-from .training.run import Run
+from .training.fingerprints import fingerprint
+from .training.keeper import Keeper
+from .training.loop import Run, begin, settle, train
+from .training.optimizers import stages_of
+from .training.progress import Progress, Task
+from .training.reporter import Reporter
 from .training.starts import continued, fitted_to_guesses
-from .training.state import State
-from .training.stitching import Window
-from .training.strategy import train
 
 
 def solve(
@@ -77,52 +75,45 @@ def solve(
     callbacks = _checked_callbacks(callbacks)
     require_count("seed", seed, least=0)
     random, team = np.random.default_rng(seed), Devices.of(devices)
-    keeper = None if checkpoint is None else Checkpoint(checkpoint)
+    with team.failing_together():
+        file = Checkpoint(checkpoint) if checkpoint is not None and team.speaks else None
 
-    shown = progress and team.speaks
-    log = Log(tol, seconds, planned, shown)
-    with precision(dtype), memory_advice(), cached_compilation(), hasty_start(), log:
+    bar = ProgressBar(tol, seconds, planned) if progress and team.speaks else None
+    with precision(dtype), memory_advice(), cached_compilation(), quick_start(), Log() as log:
         setup, model = checked_start(problem, network, start, dtype, random)
         if dtype == "float32" and tol is not None and tol < FLOAT32_REACH:
             warn(
                 f"tol={tol:g} is beyond float32, which reaches about {FLOAT32_REACH:g} at best. "
                 "Use dtype='float64', or raise tol."
             )
-        state = State.of(setup, model, plan_of(stages[0], setup, model), random)
+        task, earlier = Task(setup, stages, random), None if start is None else start.network
+        state = task.state(0, setup, model)
         for stage in stages:
-            if isinstance(stage.optimizer, GaussNewton):
-                check_size(state.vector.size)
-            elif isinstance(stage.optimizer, SSBroyden):
-                check_weights(state.vector.size)
-        check_finite(setup, state.survey.sample.batch, state.survey.residuals)
+            stage.optimizer.check(state.vector.size)
+        check_finite(setup, state.validation.sample.batch, state.validation.residuals)
 
-        def draft(state: State, step: int, backdrop: Sequence[Window]) -> Solution:
-            verdict = report(state, log, step, "running", "The solve had not ended at this step.")
-            return Solution(**describe_draft(problem, state, backdrop), **verdict)
+        with contextlib.closing(Reporter(task, log, bar)) as reporter:
 
-        def after_round(run: Run, state: State) -> bool:
-            """Whether a callback stops the solve."""
-            if keeper:
-                keeper.offer(functools.partial(draft, state, run.step, run.backdrop))
-            if not callbacks:
-                return False
-            present = draft(state, run.step, run.backdrop)
-            answers = [callback(present) for callback in callbacks]
-            stops = any(np.ndim(answer) == 0 and answer == True for answer in answers)  # noqa: E712
-            return bool(team.agreed(stops))
+            def report(present: Progress) -> bool:
+                """Whether a callback stops the solve."""
+                if not reporter.note(present) or not callbacks:
+                    return False
+                draft = Solution(**vars(reporter.draft(present)))
+                answers = [callback(draft) for callback in callbacks]
+                stops = any(np.ndim(answer) == 0 and answer == True for answer in answers)  # noqa: E712
+                return bool(team.agreed(stops))
 
-        log.note(0, state)
-        earlier = None if start is None else start.network
-        run = Run(stages, steps, log.started + seconds, team, log, random, after_round)
-        if keeper:
-            first = functools.partial(draft, state, 0, ())
-            keeper.attach(run, state, first, tol=tol, seed=seed, start=earlier)
-        best, ending, detail, windows = train(run, state, tol, earlier)
-        verdict = report(best, log, run.step, *judge(best, tol, ending, detail))
-        result = Solution(**describe(best, windows), **verdict)
-        if keeper:
-            keeper.conclude(result)
-    if team.speaks and not result.converged and (tol is not None or ending == "diverged"):
+            reporter.note_start(state)
+            keeper = Keeper(task, team, log, file, reporter.draft)
+            digests = functools.partial(fingerprint, state, stages, earlier, tol=tol, seed=seed)
+            first = keeper.resumed(begin(task, state, earlier, tol, steps), digests)
+            run = Run(steps, log.started + seconds, team, log, report, keeper.keep)
+            last, stop = train(task, keeper.keep(first, False), run)
+            last = keeper.shared(settle(task, last, stop.status))
+            result = Solution(**vars(reporter.result(last, stop)))
+        if file:
+            file.write(result)
+    if team.speaks and not result.converged and (tol is not None or result.status == "diverged"):
         warn(result.message, ConvergenceWarning)
     return result
 

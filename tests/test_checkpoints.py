@@ -13,7 +13,7 @@ import pytest
 
 import pinn
 from pinn import ProblemError, Stage, d, nn
-from pinn.core import haste
+from pinn.core import quick_compile
 from pinn.spaces.architectures import Automatic, width_of
 from pinn.training import checkpoints
 from pinn.training.coach import Coach
@@ -82,7 +82,7 @@ def test_gauss_newton_resumes_across_a_widening(path, monkeypatch):
 
     monkeypatch.setattr(Coach, "_has_stalled", stalls_once)
     monkeypatch.setattr(Coach, "_is_lost", False)
-    monkeypatch.setattr(haste, "ENTRIES", 1e6)  # so that it changes to optimised programs midway
+    monkeypatch.setattr(quick_compile, "ENTRIES", 1e6)  # so that it changes to optimised programs midway
     settings, drafts = {"tol": None, "max_steps": 35, "sampler": pinn.Adaptive(64, 4)}, []
     whole = solve(callbacks=drafts.append, **settings)
     resumed, crashes = in_fits(path, 1, **settings)

@@ -537,6 +537,6 @@ def test_a_residual_that_is_not_finite_is_refused(case):
 
 def test_bounds_keep_a_residual_finite():
     field = Field("u", bounds=(0, None))
-    survey = surveyed(Problem(LINE, field, lambda u, x: d(u, x, x) - jnp.log(u), Neumann(u=1)))
-    check_finite(*survey)
-    assert first_bad_point(*survey) is None
+    validation = surveyed(Problem(LINE, field, lambda u, x: d(u, x, x) - jnp.log(u), Neumann(u=1)))
+    check_finite(*validation)
+    assert first_bad_point(*validation) is None

@@ -267,7 +267,7 @@ def test_an_integral_fixes_the_constant_and_the_scale():
     assert not setup.structure.free_parts
     assert_close(setup.scales.offset, [300.0])
     # The row changes by the scale when the field does.
-    assert 0.7 < setup.objective().weights[2][0] / setup.firmness * setup.scales.scale[0] < 1.1
+    assert 0.7 < setup.objective().weights[2][0] / setup.condition_weight * setup.scales.scale[0] < 1.1
 
 
 def test_sites_that_cancel_leave_the_constant_free_and_the_scale_sane():

@@ -8,7 +8,7 @@ from support import Waves, assert_close, group_of, quickly
 
 import pinn
 from pinn import d
-from pinn.estimate.moves import modulo, sample
+from pinn.estimate.maps import modulo, sample
 from pinn.notation.jets import general_jet
 from pinn.output.plots.views import views
 from pinn.system.sampling import Uniform, device_uniforms

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import pinn
 from pinn import Box, Field, ProblemError, Time, Unknown, at, d, nn
-from pinn.estimate import Moves
+from pinn.estimate import ErrorMap
 from pinn.output.files.solutions import FORMS
 from pinn.system.setup import set_up
 from pinn.training.starts import continued
@@ -294,7 +294,7 @@ def test_a_fresh_process_evaluates_and_plots(tmp_path, inferred):
 
 def test_no_class_has_a_field_that_its_form_forgets():
     """A new field would be lost in silence. Add it to the `Form` and the manual, then here."""
-    kinds = {form.tag: form.kind for form in FORMS} | {"solution": pinn.Solution, "moves": Moves}
+    kinds = {form.tag: form.kind for form in FORMS} | {"solution": pinn.Solution, "moves": ErrorMap}
     counts = {tag: len(dataclasses.fields(kind)) for tag, kind in kinds.items() if is_ours(kind)}
     assert counts == {
         "solution": 12,

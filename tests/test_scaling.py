@@ -46,7 +46,7 @@ def start_of(problem):
 
 
 def residuals(problem):
-    return np.concatenate([r.ravel() for r in start_of(problem).survey.residuals])
+    return np.concatenate([r.ravel() for r in start_of(problem).validation.residuals])
 
 
 def random_units(seed):

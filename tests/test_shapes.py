@@ -10,7 +10,7 @@ from support import Waves, assert_close
 
 import pinn
 from pinn import Ball, Box, Polygon, ProblemError, Time, dn, laplacian
-from pinn.estimate.moves import sample
+from pinn.estimate.maps import sample
 from pinn.problem.lowering import Selection, lower
 from pinn.system.sampling import Plan, device_uniforms, host_uniforms
 

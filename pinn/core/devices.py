@@ -78,6 +78,28 @@ class Devices:
 
         return float(multihost_utils.broadcast_one_to_all(np.float32(value)))
 
+    def broadcast(self, data: bytes) -> bytes:
+        """The first process's bytes."""
+        if not self.are_in_several_processes:
+            return data
+        from jax.experimental import multihost_utils
+
+        size = int(multihost_utils.broadcast_one_to_all(np.uint32(len(data))))
+        padded = data[:size].ljust(1 << size.bit_length())  # so that few programs are compiled
+        shared = multihost_utils.broadcast_one_to_all(np.frombuffer(padded, np.uint8))
+        return np.asarray(shared, np.uint8)[:size].tobytes()
+
+    @contextlib.contextmanager
+    def failing_together(self) -> Iterator[None]:
+        """Around work that only the first process does, so that its refusal stops them all."""
+        try:
+            yield
+        except ProblemError as error:
+            self.broadcast(str(error).encode())
+            raise
+        if message := self.broadcast(b""):
+            raise ProblemError(message.decode())
+
     def dealt(self, batch: Any) -> Any:
         """[block, ...] as [turn, device, ...]. Blocks that fill the last turn have no weight."""
 

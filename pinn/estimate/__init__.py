@@ -1,15 +1,15 @@
 """How wrong a model is: its numerical error, and its uncertainty from noise in data."""
 
-from .errors import CONSTANT_SPREAD, estimate_error
+from .equation import ErrorEquation
+from .errors import estimate_error
 from .findings import TRUSTED_SHARE, Estimate
-from .linearised import fresh_plan
-from .moves import Moves
+from .maps import ErrorMap, WindowedMap
 
 __all__ = [
-    "CONSTANT_SPREAD",
     "TRUSTED_SHARE",
+    "ErrorEquation",
+    "ErrorMap",
     "Estimate",
-    "Moves",
+    "WindowedMap",
     "estimate_error",
-    "fresh_plan",
 ]

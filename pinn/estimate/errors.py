@@ -1,24 +1,31 @@
-"""The error of a model, estimated with no reference solution.
+"""The a posteriori estimate of a model's error, which needs no reference solution.
 
 An almost undamped Gauss–Newton step on fresh points solves the linearised equation for the error,
 in the space of the changes that the weights can make. How far it would move the fields is the
-estimate. The same factors show whether some change of the fields costs no residual at all.
+estimate. This is the implicit residual method of finite elements (Ainsworth and Oden, 2000), with
+the network's tangent space as the space for the error. The same factors show whether some change
+of the fields costs no residual at all.
+
+It is an estimate and no bound. It misses a feature that no point has hit, it is only an order of
+magnitude far from the solution of a nonlinear problem, and for errors outside the tangent space it
+has only the allowances of `leftovers`.
 """
 
 import dataclasses
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..analysis.scales import balancing_scale
-from ..spaces.architectures import Architecture
-from ..system.evaluator import Evaluator, Survey
+from ..system.evaluator import Validation
 from ..system.setup import Setup
+from ..system.state import State
+from .equation import ErrorEquation
 from .findings import Estimate
-from .leftovers import beyond_reach, lingering, without_spikes
-from .linearised import Linearised
-from .moves import DIRECTIONS, field_moves, modulo, sample, unknown_moves
+from .leftovers import initial_defect, smooth_leftover, without_spikes
+from .maps import DIRECTIONS, field_changes, modulo, sample, unknown_changes
 from .uncertainty import from_noise
 
 ROUNDING = 1e-11  # of a scaled residual
@@ -28,58 +35,58 @@ NEARLY_CONSTANT, CONSTANT_SPREAD = 1e-4, 0.1  # of a field's scale
 
 @np.errstate(all="ignore")  # a failed factorisation gives an infinite estimate
 def estimate_error(
-    setup: Setup,
-    evaluator: Evaluator,
-    vector: np.ndarray,
-    survey: Survey,
-    random: np.random.Generator,
+    equation: ErrorEquation, random: np.random.Generator, validation: Validation | None = None
 ) -> Estimate:
-    """The `survey` is of `vector` on a `fresh_plan`."""
-    system = Linearised(setup, evaluator, vector, survey, random)
-    step, left = system.step(system.residuals)
-    # To first order in their weight, this is how far soft rows bend the fit off the equations.
-    pull, bend = system.step(left * system.soft) if system.soft.any() else (0 * step, 0 * left)
+    """Of the equation's state. A `validation` gives other residuals on the same points."""
+    state, setup, fitted = equation.state, equation.state.setup, equation.fitted
+    residuals = equation.listed(validation or state.validation)
+    step, left = equation.solve(residuals)
+    # To first order in their weight, this is how far fitted rows draw the fields off the equations.
+    bias, traded = equation.solve(left * fitted) if fitted.any() else (0 * step, 0 * left)
     # Data keep their noise, and a penalty its value; all else that is left is unexplained.
-    removed = without_spikes(setup, system, system.residuals - left)
-    removed += _norm(bend[~system.soft]) ** 2
-    unexplained = _norm((left - bend)[~system.soft]) ** 2
+    removed = without_spikes(equation, residuals - left) + _norm(traded[~fitted]) ** 2
+    unexplained = _norm((left - traded)[~fitted]) ** 2
     explained = max(removed / (removed + unexplained), 1e-12) if unexplained else 1.0
     # What the step cannot remove is taken to cause error at the same rate as what it can.
-    step = step / math.sqrt(explained) + lingering(setup, system, left, random)
-    unmended = beyond_reach(setup, system, left - bend)
-    directions = np.stack([step, pull, *(system.blind_change() for _ in range(DIRECTIONS - 2))])
-    free = setup.structure.free_parts
-    means, deviations, sizes = _statistics(setup, evaluator, vector, directions, free)
+    step = step / math.sqrt(explained) + initial_defect(equation, left, random)
+    least_error = smooth_leftover(equation, left - traded)
+    nulls = [equation.null_vector(random) for _ in range(DIRECTIONS - 2)]
+    directions = np.stack([step, bias, *nulls])
+    means, deviations, sizes = _statistics(state, directions)
     gains = sizes[2:] / np.maximum(deviations, CONSTANT_SPREAD * setup.scales.scale)
     if gains.max() > SENSITIVE / 3:
-        # Much rests on these probes now, and two are too few to tell their size.
-        more = np.stack([system.blind_change() for _ in range(DIRECTIONS)])
+        # Much rests on the null vectors now, and two are too few to tell their size.
+        more = np.stack([equation.null_vector(random) for _ in range(DIRECTIONS)])
         directions = np.vstack([directions, more])
-        sizes = np.vstack([sizes, _statistics(setup, evaluator, vector, more, free)[2]])
+        sizes = np.vstack([sizes, _statistics(state, more)[2]])
 
     output_errors = np.hypot(sizes[0], sizes[1])
     scales = _scales_as_found(setup, means, deviations, output_errors)
     # A field that is flat only because the network has not found its detail leaves a residual.
-    residual = _norm(system.residuals[~system.soft])
-    is_solved = residual < 10 * NEARLY_CONSTANT * _drive(setup, evaluator)
-    greatest_gain = _greatest_gain(setup, system)
-    rounding = float(np.finfo(vector.dtype).eps) / 2
+    residual = _norm(residuals[~fitted])
+    is_solved = residual < 10 * NEARLY_CONSTANT * _forcing(state)
+    greatest_gain = _greatest_gain(setup, equation.damping)
+    rounding = float(np.finfo(setup.dtype).eps) / 2
 
-    def measure(moves: np.ndarray, size: Any, spread: Any, scale: Any) -> _Measure:
+    def measure(
+        moves: np.ndarray, values: np.ndarray, deviation: np.ndarray, unit: np.ndarray
+    ) -> _Measure:
         """`moves` is [direction, component]."""
-        moves, spread, scale = np.linalg.norm(moves, axis=1), _norm(spread), _norm(scale)
+        moves, spread, scale = np.linalg.norm(moves, axis=1), _norm(deviation), _norm(unit)
         gain = _norm(moves[2:]) / math.sqrt(len(moves) - 2)
-        blind = gain / max(spread, CONSTANT_SPREAD * scale)
+        sensitivity = gain / max(spread, CONSTANT_SPREAD * scale)
         # Where a problem is very sensitive, what the step leaves can drive changes that it misses.
-        missed = gain * math.sqrt(unexplained) if SENSITIVE < blind < greatest_gain else 0.0
-        missed = max(missed, scale * unmended)
+        missed = gain * math.sqrt(unexplained) if SENSITIVE < sensitivity < greatest_gain else 0.0
+        missed = max(missed, scale * least_error)
         error = float(
-            np.nan_to_num(_norm([*moves[:2], missed, rounding * _norm(size)]), nan=np.inf)
+            np.nan_to_num(_norm([*moves[:2], missed, rounding * _norm(values)]), nan=np.inf)
         )
         unresolved = spread < min(3 * error, NEARLY_CONSTANT * scale)
         if is_flat := (unresolved and is_solved) or spread < 1e-12 * scale:
             spread = CONSTANT_SPREAD * scale
-        return _Measure(error, spread, float(moves[1]) / spread, blind / greatest_gain, is_flat)
+        return _Measure(
+            error, spread, float(moves[1]) / spread, sensitivity / greatest_gain, is_flat
+        )
 
     measures, entry_errors = {}, {}
     for name, columns in setup.problem.columns.items():
@@ -88,22 +95,21 @@ def estimate_error(
             sizes[:, i], np.hypot(means, deviations)[i], deviations[i], scales[i]
         )
     if setup.problem.unknowns:
-        found, shifts = unknown_moves(evaluator.skeleton, vector, directions)
+        found, shifts = unknown_changes(state.evaluator.skeleton, state.vector, directions)
     for name in setup.problem.unknowns:
         moves = np.asarray(shifts[name], float).reshape(len(directions), -1, 1).swapaxes(0, 1)
         value, scale = np.asarray(found[name]), np.ravel(setup.scales.unknowns[name])
         entries = list(map(measure, moves, value.ravel(), value.ravel(), scale))
         measures[name] = _worst(entries)
         entry_errors[name] = np.reshape([entry.error for entry in entries], value.shape)
-    is_plain = all(isinstance(b.source, Architecture | None) for b in setup.blueprints)
-    sliding, uncertainty = setup.structure.free_slopes * is_plain, None
-    if setup.softness.observed.any():
-        uncertainty = from_noise(setup, evaluator.skeleton, vector, system, left, random)
+    is_plain = all(space.holds_conditions == "no" for space in setup.spaces)
+    rigid, free = setup.structure.free_slopes * is_plain, setup.structure.free_parts
     return Estimate(
         errors={name: each.error for name, each in measures.items()},
         spreads={name: each.spread for name, each in measures.items()},
-        loose=[name for name, each in measures.items() if each.slack > 1 or name in sliding],
+        undetermined=[n for n, each in measures.items() if each.freedom > 1 or n in rigid],
         flat=[name for name, each in measures.items() if each.is_flat],
+        residual=residual,
         explained=explained,
         outputs={
             name: [output for output in columns.ravel().tolist() if output not in free]
@@ -115,35 +121,27 @@ def estimate_error(
         scales=scales,
         entry_errors=entry_errors,
         step=step,
-        pull=max(each.pull for each in measures.values()),
-        uncertainty=uncertainty,
+        bias=max(each.bias for each in measures.values()),
+        uncertainty=from_noise(equation, left, random) if setup.data_fit.observed.any() else None,
     )
 
 
-def _drive(setup: Setup, evaluator: Evaluator) -> float:
+def _forcing(state: State) -> float:
     """The residual of constant fields, which is about one unless the scales are overrated."""
-    responses = setup.structure.probe(
-        setup.structure.probe.jets(setup.scales.offset, 0 * setup.scales.scale),
-        setup.scales.parameters,
-    )
-    pairs = zip(responses, evaluator.objective.weights, strict=False)
+    probe, scales = state.setup.structure.probe, state.setup.scales
+    responses = probe(probe.jets(scales.offset, 0 * scales.scale), scales.parameters)
+    pairs = zip(responses, state.evaluator.objective.weights, strict=False)
     size = _norm([_norm(r.residual * np.asarray(w)) / math.sqrt(len(r.residual)) for r, w in pairs])
     return size if ROUNDING < size < 1 else 1.0
 
 
-def _statistics(
-    setup: Setup,
-    evaluator: Evaluator,
-    vector: np.ndarray,
-    directions: np.ndarray,
-    free: dict[int, str],
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _statistics(state: State, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Over each output's own subdomain: its mean, its deviation, and its move in each direction."""
+    setup, free = state.setup, state.setup.structure.free_parts
     found = np.zeros((2 + len(directions), len(setup.problem.outputs)))
     for domain, outputs in setup.problem.outputs_by_domain.items():
         points, levels = sample(domain, free)
-        points = horizon.confine(points) if (horizon := evaluator.plan.horizon) else points
-        values, changes = field_moves(evaluator.skeleton, vector, directions, points)
+        values, changes = field_changes(state.evaluator.skeleton, state.vector, directions, points)
         means = values.mean(axis=0)
         values, changes = modulo(values, free, levels), modulo(changes, free, levels)
         sizes = np.sqrt(np.mean(changes**2, axis=1))
@@ -154,20 +152,20 @@ def _statistics(
 class _Measure(NamedTuple):
     error: float
     spread: float
-    pull: float  # relative
-    slack: float  # over 1 if changes that the step cannot see move it freely
+    bias: float  # relative
+    freedom: float  # over 1 if the null vectors move it freely
     is_flat: bool = False
 
 
-def _greatest_gain(setup: Setup, system: Linearised) -> float:
+def _greatest_gain(setup: Setup, damping: float) -> float:
     """Spreads moved per unit of residual, past which a change counts as free.
 
     A free change that the network can make exactly has a gain near 0.03 / √damping, and one that
     it can only imitate much less. That overlaps with the gains of sensitive problems, such as a
     slender beam, so the problem's form decides where the line is drawn.
     """
-    usual = float(np.clip(2e-3 / math.sqrt(system.damping), 300, 1e4))
-    if any(group.kind in ("data", "penalty") for group in setup.system.groups):
+    usual = float(np.clip(2e-3 / math.sqrt(damping), 300, 1e4))
+    if setup.structure.has_fitted_terms:
         return usual
     order = setup.structure.bare_order if len(setup.problem.inputs) > 1 else 0
     return 100.0 if order > 1 else usual if order == 1 else 4 * usual
@@ -175,9 +173,9 @@ def _greatest_gain(setup: Setup, system: Linearised) -> float:
 
 def _worst(entries: list[_Measure]) -> _Measure:
     """An array's entries may differ in size, so its error is the worst of their relative ones."""
-    errors, spreads, pulls, slacks, _ = np.transpose(entries)
+    errors, spreads, biases, freedoms, _ = np.transpose(entries)
     spread = _norm(spreads)
-    return _Measure(float(np.max(errors / spreads)) * spread, spread, max(pulls), max(slacks))
+    return _Measure(float(np.max(errors / spreads)) * spread, spread, max(biases), max(freedoms))
 
 
 def _scales_as_found(
@@ -195,5 +193,5 @@ def _scales_as_found(
     return scales
 
 
-def _norm(values: Any) -> float:
+def _norm(values: ArrayLike) -> float:
     return float(np.linalg.norm(np.asarray(values, float).ravel()))

@@ -3,7 +3,6 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -18,8 +17,9 @@ class Estimate:
 
     errors: dict[str, float]  # root mean square
     spreads: dict[str, float]  # what an error is measured against
-    loose: list[str]  # what can change at next to no cost in residual, so has no bound on its error
+    undetermined: list[str]  # what can change at next to no cost in residual
     flat: list[str]  # what has no spread to speak of, and was given one
+    residual: float  # of the rows that should vanish
     explained: float  # the share of the loss that the step removes
     outputs: dict[str, list[int]]  # of each field, those that have no free part
     means: np.ndarray  # by output
@@ -28,7 +28,7 @@ class Estimate:
     scales: np.ndarray  # as assumed, but lowered for a flat output that matters sooner
     entry_errors: dict[str, np.ndarray]  # of the unknowns
     step: np.ndarray
-    pull: float  # the worst relative error that comes of soft rows pulling at the equations
+    bias: float  # the worst relative error that comes of trading the equations against data
     uncertainty: Uncertainty | None  # from noise in data
 
     @classmethod
@@ -36,8 +36,8 @@ class Estimate:
         """Over a domain that is cut into parts of these sizes. Its `step` means nothing."""
         shares = sizes / sizes.sum()
 
-        def rms(values: Sequence[Any]) -> Any:
-            return np.sqrt(np.tensordot(shares, np.square(values), 1))
+        def rms(values: Sequence[np.ndarray | float]) -> np.ndarray:
+            return np.sqrt(np.tensordot(shares, np.square(np.array(values)), 1))
 
         first, means = parts[0], shares @ np.array([part.means for part in parts])
         between = rms([part.means - means for part in parts])
@@ -54,7 +54,8 @@ class Estimate:
             errors=errors,
             spreads=spreads,
             flat=flat,
-            loose=sorted({name for part in parts for name in part.loose}),
+            undetermined=sorted({name for part in parts for name in part.undetermined}),
+            residual=float(rms([part.residual for part in parts])),
             means=means,
             deviations=np.hypot(rms([part.deviations for part in parts]), between),
             output_errors=rms([part.output_errors for part in parts]),
@@ -78,9 +79,9 @@ class Estimate:
         return math.inf if any(map(math.isnan, shares)) else max(shares)
 
     @property
-    def is_bent(self) -> bool:
-        """Whether most of the error is the soft rows' doing."""
-        return self.pull > 0.7 * self.worst
+    def is_biased(self) -> bool:
+        """Whether most of the error is the doing of noisy data or a penalty."""
+        return self.bias > 0.7 * self.worst
 
     @property
     def is_below_noise(self) -> bool:
@@ -88,7 +89,13 @@ class Estimate:
         found = self.uncertainty
         return found is not None and all(e < found.sizes[n] / 2 for n, e in self.errors.items())
 
-    def meets(self, tol: float) -> bool:
-        """A step that explains little must pass with a margin."""
+    @property
+    def is_undetermined(self) -> bool:
+        """Far from a solution, a nonlinear problem may only seem to leave something free."""
+        return bool(self.undetermined) and self.residual < 1e-3
+
+    @property
+    def bound(self) -> float:
+        """The least tolerance that it meets. A step that explains little must pass by a margin."""
         margin = min(1.0, max(0.1, self.explained / TRUSTED_SHARE))
-        return self.worst <= tol * margin and not self.loose
+        return math.inf if self.undetermined else self.worst / margin

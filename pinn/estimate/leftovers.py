@@ -2,20 +2,20 @@
 
 import numpy as np
 
-from ..system.setup import Setup
-from .linearised import Linearised
+from .equation import ErrorEquation
 
 SMOOTH_RATE = 1 / 3  # error per unit of a smooth scaled residual: 0.2 for Poisson, 0.6 for u′ = f
 
 
-def beyond_reach(setup: Setup, system: Linearised, left: np.ndarray) -> float:
+def smooth_leftover(equation: ErrorEquation, left: np.ndarray) -> float:
     """The least error, over the fields' scales, that goes with the residuals that the step left.
 
     The step's own rate of error per residual is no guide if what it leaves is smooth. Then the
     network cannot make the missing field: it is tiny, say, or the field is that of a thin wire.
     """
-    parts = zip(setup.system.equations, system.batch, system.by_group(left), strict=False)
-    smooth = [_smooth_part(points, weights, rows) for _, (points, _, weights), rows in parts]
+    count = len(equation.state.setup.system.equations)
+    parts = zip(equation.state.residuals[:count], equation.by_group(left), strict=False)
+    smooth = [_smooth_part(points, weights, rows) for (points, weights, _), rows in parts]
     return SMOOTH_RATE * float(np.linalg.norm(smooth))
 
 
@@ -30,33 +30,36 @@ def _smooth_part(points: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> f
     return float(size**3 / total)
 
 
-def without_spikes(setup: Setup, system: Linearised, residuals: np.ndarray) -> float:
+def without_spikes(equation: ErrorEquation, residuals: np.ndarray) -> float:
     """The sum of squares. A spike between the points is easy to remove, and proves nothing."""
-    kinds, groups = ("interior", "boundary", "interface"), setup.system.groups
+    kinds, groups = ("interior", "boundary", "interface"), equation.state.setup.system.groups
     sampled = np.array([g.kind in kinds and not g.region.count for g in groups for _ in g.rows])
-    squares, is_sampled = residuals**2, sampled[system.rows]
+    squares, is_sampled = residuals**2, sampled[equation.rows]
     most = np.quantile(squares[is_sampled], 0.995)
     return float(np.where(is_sampled, np.minimum(squares, most), squares).sum())
 
 
-def lingering(
-    setup: Setup, system: Linearised, left: np.ndarray, random: np.random.Generator
+def initial_defect(
+    equation: ErrorEquation, left: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
     """A change of the weights that stands for initial values too fine for the step to mend.
 
     Diffusion soon forgets such a defect, but waves keep it. Noise in the initial values, as fine
     as the weights can follow and scaled to the size of the defect, shows what becomes of it.
     """
+    setup = equation.state.setup
     groups, time = setup.system.groups, setup.problem.domain.time
     starts = [g.kind == "section" and time in g.region.fixed for g in groups for _ in g.rows]
-    defect = np.where(np.array(starts)[system.rows], left, 0)
+    defect = np.where(np.array(starts)[equation.rows], left, 0)
     if not defect.any() or setup.structure.is_diffusive:
         return np.zeros(())
     sizes = np.sqrt(
-        np.bincount(system.rows, defect**2) / np.bincount(system.rows, system.weights**2)
+        np.bincount(equation.rows, defect**2) / np.bincount(equation.rows, equation.weights**2)
     )
     noise = (
-        random.choice([-1.0, 1.0], len(left)) * np.nan_to_num(sizes)[system.rows] * system.weights
+        random.choice([-1.0, 1.0], len(left))
+        * np.nan_to_num(sizes)[equation.rows]
+        * equation.weights
     )
-    change, after = system.step(noise)
+    change, after = equation.solve(noise)
     return change * np.linalg.norm(defect) / np.linalg.norm((after - noise)[noise != 0])

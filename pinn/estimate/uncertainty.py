@@ -1,13 +1,18 @@
-"""What noise in the data does to the fit, to first order."""
+"""What noise in the data does to the fit, to first order.
+
+The unknowns' covariance follows from the adjoint of each, and the fields' bands from refits to
+made-up noise. Both assume independent noise, and a fit that is linear within its error bars. Noise
+that is not stated comes from the misfit, over the degrees of freedom that the fit leaves, which are
+counted by Hutchinson's (1989) estimate of a trace.
+"""
 
 import dataclasses
 
 import numpy as np
 
-from ..core.trainable import Skeleton
-from ..system.setup import Setup
-from .linearised import Linearised
-from .moves import CHUNK, DIRECTIONS, moves_at, unknown_moves
+from ..system.state import State
+from .equation import ErrorEquation
+from .maps import CHUNK, DIRECTIONS, ErrorMap, unknown_changes
 
 REPLICAS = 64  # refits to made-up noise, which give the fields' bands to within 10%
 
@@ -22,57 +27,45 @@ class Uncertainty:
 
 
 def from_noise(
-    setup: Setup,
-    skeleton: Skeleton,
-    vector: np.ndarray,
-    system: Linearised,
-    left: np.ndarray,
-    random: np.random.Generator,
+    equation: ErrorEquation, left: np.ndarray, random: np.random.Generator
 ) -> Uncertainty:
     """`left` is what the step leaves of the residuals."""
-    softness = setup.softness
-    is_observed = softness.observed[system.rows] > 0
+    state, fit = equation.state, equation.state.setup.data_fit
+    is_observed = fit.observed[equation.rows] > 0
 
     def by_row(values: np.ndarray) -> np.ndarray:
-        return np.bincount(system.rows, values * is_observed, len(softness.soft))
+        return np.bincount(equation.rows, values * is_observed, len(fit.fitted))
 
     def replicas(noise: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Changes of the weights, and by row the number of observations that the fit uses up."""
-        size = noise[system.rows] * system.weights * is_observed
+        size = noise[equation.rows] * equation.weights * is_observed
         changes, used = [], np.zeros(len(noise))
         for signs in random.choice([-1.0, 1.0], (count, len(size))):
-            change, after = system.step(signs * size)
+            change, after = equation.solve(signs * size)
             changes.append(change)
             used += by_row(1 - signs * after / np.where(size > 0, size, np.inf) - (size == 0))
         return np.stack(changes), used / count
 
-    squares = by_row((left / system.weights) ** 2)
-    rough = np.sqrt(squares / np.maximum(softness.observed, 1))
-    used = replicas(softness.noise_or(rough), 16)[1]
-    misfit = np.sqrt(squares / np.maximum(softness.observed - used, 1))
-    noise = softness.noise_or(misfit)
+    squares = by_row((left / equation.weights) ** 2)
+    rough = np.sqrt(squares / np.maximum(fit.observed, 1))
+    used = replicas(fit.noise_or(rough), 16)[1]
+    misfit = np.sqrt(squares / np.maximum(fit.observed - used, 1))
+    noise = fit.noise_or(misfit)
 
-    size = noise[system.rows] * system.weights * is_observed
-    effects = [
-        slope * system.influence(column) * size
-        for column, slope in _entries(setup, skeleton, vector)
-    ]
+    size = noise[equation.rows] * equation.weights * is_observed
+    effects = [slope * equation.influence(column) * size for column, slope in _entries(state)]
     covariance = np.inner(effects, effects) if effects else np.zeros((0, 0))
-    if (
-        np.isnan(softness.stated) & (softness.observed > 0) & (softness.observed - used < 0.5)
-    ).any():
+    if (np.isnan(fit.stated) & (fit.observed > 0) & (fit.observed - used < 0.5)).any():
         covariance = covariance * np.nan  # the fit uses up every observation, so hides the noise
     changes = replicas(noise, REPLICAS)[0]
-    sizes = _sizes(setup, skeleton, vector, changes[:DIRECTIONS], np.diag(covariance))
+    sizes = _sizes(state, changes[:DIRECTIONS], np.diag(covariance))
     return Uncertainty(misfit, noise, covariance, changes, sizes)
 
 
-def _sizes(
-    setup: Setup, skeleton: Skeleton, vector: np.ndarray, changes: np.ndarray, variances: np.ndarray
-) -> dict[str, float]:
-    problem = setup.problem
+def _sizes(state: State, changes: np.ndarray, variances: np.ndarray) -> dict[str, float]:
+    problem = state.setup.problem
     points = problem.domain.interior().spread(CHUNK, len(problem.inputs))[0]
-    squares = np.mean(moves_at(setup, skeleton, vector, changes, points) ** 2, axis=0)
+    squares = np.mean(ErrorMap.of(state.setup, state.model, changes)(points) ** 2, axis=0)
     sizes = {name: squares[columns].sum() for name, columns in problem.columns.items()}
     ends = np.cumsum([unknown.guess.size for unknown in problem.unknowns.values()], dtype=int)
     sizes |= {
@@ -81,12 +74,13 @@ def _sizes(
     return {name: float(np.sqrt(size)) for name, size in sizes.items()}
 
 
-def _entries(setup: Setup, skeleton: Skeleton, vector: np.ndarray) -> list[tuple[int, float]]:
+def _entries(state: State) -> list[tuple[int, float]]:
     """For each entry of each unknown: its place in the vector, and its slope by that number."""
+    setup, skeleton, vector = state.setup, state.evaluator.skeleton, state.vector
     if not setup.problem.unknowns:
         return []
     places = skeleton.rebuild(np.arange(vector.size, dtype=vector.dtype)).unknowns
-    slopes = unknown_moves(skeleton, vector, np.ones((DIRECTIONS, vector.size), vector.dtype))[1]
+    slopes = unknown_changes(skeleton, vector, np.ones((DIRECTIONS, vector.size), vector.dtype))[1]
     return [
         (int(place), float(slope))
         for name in setup.problem.unknowns

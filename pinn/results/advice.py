@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..training.state import State
+from ..estimate import Estimate
+from ..system.state import State
 
 FLOAT32_REACH = 1e-5
 UNSETTLED = 0.03  # an error at which the linearised error bars mean little
@@ -18,25 +19,24 @@ _BY_ENDING = {
 }
 
 
-def on_ending(state: State, tol: float, ending: str) -> str:
+def on_ending(state: State, estimate: Estimate, tol: float, ending: str) -> str:
     if ending in _BY_ENDING:
         return _BY_ENDING[ending]
     if state.setup.dtype == "float32" and tol < 100 * FLOAT32_REACH:
         return "Use dtype='float64'."
-    if state.estimate and state.estimate.is_below_noise:
+    if estimate.is_below_noise:
         return BELOW_NOISE
-    if np.sqrt(state.firm_loss) < 1e5 * np.finfo(state.vector.dtype).eps:
+    if state.residual < 1e5 * np.finfo(state.vector.dtype).eps:
         return "The residual is near rounding error. Raise tol."
     check = "Check that the terms agree with each other there, and that the solution is smooth."
-    if all(state.setup.owns):
+    if all(space.most_weights for space in state.setup.spaces):
         return f"{check} Or give Field(guess=...), or approach a hard parameter with start=."
     return f"Try a larger network, or the default network and optimiser. {check}"
 
 
-def on_unknowns(state: State) -> str:
+def on_unknowns(state: State, estimate: Estimate) -> str:
     """Empty unless the fit is far from settled."""
-    assert state.estimate is not None
-    if not (unknowns := state.setup.problem.unknowns) or state.estimate.worst < UNSETTLED:
+    if not (unknowns := state.setup.problem.unknowns) or estimate.worst < UNSETTLED:
         return ""
     return (
         f"Do not rely yet on {', '.join(unknowns)} or on their standard errors. Check that each "
@@ -44,17 +44,16 @@ def on_unknowns(state: State) -> str:
     )
 
 
-def on_freedom(state: State) -> str:
-    assert state.estimate is not None
-    problem, loose = state.setup.problem, state.estimate.loose
-    if set(loose) <= set(problem.unknowns):
+def on_freedom(state: State, estimate: Estimate) -> str:
+    problem, free = state.setup.problem, estimate.undetermined
+    if set(free) <= set(problem.unknowns):
         return (
-            f"The data and conditions cannot tell {' and '.join(loose)} apart from other values: "
+            f"The data and conditions cannot tell {' and '.join(free)} apart from other values: "
             "they can change together without any residual changing. Fix one as a plain "
             "parameter, infer only their combination, or add data that depend on them separately."
         )
     parts = [
-        f"The problem does not fix {', '.join(loose)}: some change of it alters no residual "
+        f"The problem does not fix {', '.join(free)}: some change of it alters no residual "
         "measurably, so its error has no bound."
     ]
     if bare := state.setup.structure.bare_parts:

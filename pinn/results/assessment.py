@@ -1,4 +1,4 @@
-"""The fields of a `Solution`: after a solve, or of a model that was trained elsewhere."""
+"""The verdict on a model that was trained elsewhere."""
 
 from typing import Any
 
@@ -6,22 +6,17 @@ import numpy as np
 
 from ..core.errors import ProblemError, require_positive
 from ..core.precision import cast, precision
+from ..estimate import ErrorEquation, estimate_error
 from ..problem.problem import Problem
 from ..spaces.model import Model
 from ..spaces.weights import Weights
 from ..spaces.windows import Windows
 from ..system.sampling import Adaptive
 from ..system.setup import set_up_for
-from ..training.log import Log
-from ..training.state import State, plan_for
+from ..system.state import State, plan_for
+from .log import Log
 from .result import Result
-from .verdict import describe, judge, sizes
-
-
-def report(state: State, log: Log, steps: int, status: str, message: str) -> dict[str, Any]:
-    """The fields that `describe` leaves: the verdict, and what it took to get there."""
-    stats = {"steps": steps} | sizes(state) | log.times
-    return {"status": status, "message": message, "history": log.history, "stats": stats}
+from .verdict import Answer, describe, judge
 
 
 def assess(problem: Problem, model: Any, tol: float | None) -> Result:
@@ -39,10 +34,11 @@ def assess(problem: Problem, model: Any, tol: float | None) -> Result:
     whole = model.whole if isinstance(model, Weights) else model
     dtype = whole.branches[0].inputs.offset.dtype.name
     random = np.random.default_rng(0)
-    with precision(dtype), Log(tol, np.inf, np.inf, progress=False) as log:
+    with precision(dtype), Log() as log:
         whole = cast(whole, dtype)
         setup = set_up_for(problem, whole, dtype)
         state = State.of(setup, whole, plan_for(setup, Adaptive()), random).explored(random)
-        state = state if tol is None else state.estimated(random)
-        log.note(0, state)
-        return Result(**describe(state), **report(state, log, 0, *judge(state, tol, "unconverged")))
+        estimate = None if tol is None else estimate_error(ErrorEquation(state, random), random)
+        log.note(0, state, np.nan if estimate is None else estimate.worst)
+        status, message = judge(answer := Answer(state, estimate), tol, "unconverged")
+        return Result(**describe(answer, log, 0), status=status, message=message)

@@ -13,6 +13,7 @@ from ..problem.problem import Problem
 from ..problem.terms import Where
 from ..spaces.model import Model
 from . import evaluation, integration
+from .decisions import Decisions
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -29,6 +30,7 @@ class Result:
     stats: dict[str, Any]
     standard_errors: dict[str, Any] = dataclasses.field(default_factory=dict)
     correlations: dict[tuple[str, str], float] = dataclasses.field(default_factory=dict)
+    decisions: Decisions = Decisions()
     # From points [n, input] to the estimated error [n, output], in the fields' own units.
     _error_map: Callable[[np.ndarray], np.ndarray] | None = None
     _band_map: Callable[[np.ndarray], np.ndarray] | None = None  # the same, for the standard error

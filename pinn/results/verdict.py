@@ -1,20 +1,18 @@
 """What is said of a state: why the solve ended, how wrong it may be, and what to try."""
 
-import dataclasses
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.errors import ProblemError, warn
-from ..estimate import TRUSTED_SHARE, Moves
-from ..problem.problem import Problem
+from ..estimate import TRUSTED_SHARE, ErrorMap, Estimate, WindowedMap
 from ..spaces.windows import Windows
 from ..system.checks import check_smoothness, nonlocal_error
-from ..training.state import State
-from ..training.stitching import Window, WindowMoves, stitched
+from ..system.setup import Setup
+from ..system.state import State
 from .advice import BELOW_NOISE, on_ending, on_freedom, on_unknowns
 from .inference import error_bars, misfit_verdict, noise_by_term, warn_of_bounds
+from .log import Log
 
 REASONS = {
     "stalled": "Training stopped making progress.",
@@ -28,9 +26,17 @@ REASONS = {
 }
 
 
-def describe(state: State, windows: Sequence[Window] = ()) -> dict[str, Any]:
-    """The fields of a `Solution` that follow from the state, and the windows that make it up."""
-    setup, estimate = state.setup, state.estimate
+class Answer(NamedTuple):
+    """A model of the whole domain, and what is known of its error."""
+
+    state: State
+    estimate: Estimate | None = None
+    error_map: WindowedMap | None = None  # where the model is made of time windows
+
+
+def describe(answer: Answer, log: Log, steps: int) -> dict[str, Any]:
+    """The fields of a `Solution`, but for its status, its message and its decisions."""
+    (state, estimate, error_map), setup = answer, answer.state.setup
     free = setup.structure.free_parts
     undetermined = {
         field: free[output]
@@ -38,58 +44,47 @@ def describe(state: State, windows: Sequence[Window] = ()) -> dict[str, Any]:
         for output in columns.ravel().tolist()
         if output in free
     }
-    errors_at: Any = None
-    if estimate is not None:
-        loose = estimate.loose if state.is_undetermined else []
-        undetermined |= dict.fromkeys(loose, "a change that no term notices")
-        errors_at = Moves.of(setup, state.model, estimate.step[None])
-        if windows:
-            errors_at = WindowMoves.of(setup, windows)
-    return {
+    fields = {
         "problem": setup.problem,
         "network": state.model,
         "error_estimates": {} if estimate is None else estimate.relative,
         "undetermined": undetermined,
-        "_error_map": errors_at,
-    } | error_bars(state)
+        "history": log.history,
+        "stats": {"steps": steps} | _sizes(state, estimate) | log.times,
+    }
+    if estimate is None:
+        return fields
+    if estimate.is_undetermined:
+        undetermined |= dict.fromkeys(estimate.undetermined, "a change that no term notices")
+    fields["_error_map"] = error_map or ErrorMap.of(setup, state.model, estimate.step[None])
+    return fields | error_bars(state, estimate)
 
 
-def describe_draft(problem: Problem, state: State, backdrop: Sequence[Window]) -> dict[str, Any]:
-    """The same in the middle of a solve, when the state may be of one time window alone."""
-    if not backdrop or (axis := problem.domain.time) is None:
-        return describe(state)
-    part = state.setup.problem.domain
-    windows = [Window(part.lower[axis], part.upper[axis], state.model), *backdrop]
-    whole = {"problem": problem, "network": stitched(windows, axis)}
-    return describe(dataclasses.replace(state, estimate=None)) | whole
-
-
-def sizes(state: State) -> dict[str, Any]:
-    """The entries of `Solution.stats` that follow from the state alone."""
+def _sizes(state: State, estimate: Estimate | None) -> dict[str, Any]:
     return {
         "weights": state.vector.size,
         "windows": len(state.model.edges) - 1 if isinstance(state.model, Windows) else 1,
         "points": sum(state.plan.totals),
         "engine": state.model.engine,
         "dtype": state.setup.dtype,
-        "spreads": {} if state.estimate is None else state.estimate.spreads,
-        "noise": noise_by_term(state),
+        "spreads": {} if estimate is None else estimate.spreads,
+        "noise": noise_by_term(state, estimate),
     }
 
 
-def judge(state: State, tol: float | None, ending: str, detail: str = "") -> tuple[str, str]:
+def judge(answer: Answer, tol: float | None, ending: str, detail: str = "") -> tuple[str, str]:
     """The status and the message, for a solve that ended for the given reason."""
-    estimate = state.estimate
+    state, estimate, _ = answer
     if estimate is None or tol is None:
         return ending, f"{REASONS[ending]} {detail}".strip()
-    _warn_of_collapse(state)
+    _warn_of_collapse(state.setup, estimate)
     name = max(estimate.relative, key=estimate.relative.__getitem__)
     figure = f"The estimated error is {estimate.worst:.1e} (in {name}), for tol = {tol:g}."
-    if state.is_undetermined:
-        return "undetermined", on_freedom(state)
-    fault, misfit = None, misfit_verdict(state, tol)
-    warn_of_bounds(state)
-    if estimate.meets(tol) and not (fault := _hidden_fault(state, tol)):
+    if estimate.is_undetermined:
+        return "undetermined", on_freedom(state, estimate)
+    fault, misfit = None, misfit_verdict(state, estimate, tol)
+    warn_of_bounds(state, estimate)
+    if estimate.bound <= tol and not (fault := _hidden_fault(state, tol)):
         return ("misfit", misfit) if misfit else ("converged", figure)
     ending = "unconverged" if ending == "converged" else ending  # the estimate alone says that
     if misfit and ending == "stalled":
@@ -106,8 +101,8 @@ def judge(state: State, tol: float | None, ending: str, detail: str = "") -> tup
     where = state.setup.problem.domain.describe(point)
     parts.append(f"The worst term is {term}, with {share:.0%} of the loss, most of all at {where}.")
     if ending not in ("interrupted", "stopped"):
-        parts.append(on_ending(state, tol, ending))
-    parts.append(on_unknowns(state))
+        parts.append(on_ending(state, estimate, tol, ending))
+    parts.append(on_unknowns(state, estimate))
     return ending, " ".join(filter(None, parts))
 
 
@@ -121,9 +116,7 @@ def _hidden_fault(state: State, tol: float) -> str | None:
     return nonlocal_error(state.setup, state.model, tol)
 
 
-def _warn_of_collapse(state: State) -> None:
-    setup, estimate = state.setup, state.estimate
-    assert estimate is not None
+def _warn_of_collapse(setup: Setup, estimate: Estimate) -> None:
     vanishes = np.hypot(estimate.means, estimate.deviations) < 1e-3 * setup.scales.scale
     if vanishes.all() and setup.structure.is_homogeneous:
         warn(

@@ -14,16 +14,18 @@ from ..core.errors import ProblemError, choices
 from ..core.precision import cast
 from ..notation.formula import Formula
 from ..problem.problem import Problem
-from .architectures import Architecture, Automatic
+from .deep import Deep
+from .given import Given
 from .model import Branch, Inferred, Model, Pin, Units
+from .space import Space
 from .wrappers import Physical, is_module
 
 
 @dataclasses.dataclass(frozen=True)
 class Blueprint:
-    """One network to be: a module or a factory, or None for the solver's own choice."""
+    """One network to be."""
 
-    source: Any
+    space: Space
     fields: tuple[str, ...]
     axes: tuple[int, ...]
     periodic_axes: tuple[int, ...]  # those built in
@@ -42,13 +44,8 @@ def blueprints(problem: Problem, network: Any) -> list[Blueprint]:
         assigned = [(network, names)]
     plans = []
     for source, fields in assigned:
-        inner = source.network if isinstance(source, Physical) else source
-        if source is not None and (not callable(inner) or isinstance(inner, type)):
-            raise ProblemError(
-                f"network: {inner!r} is neither a module nor a factory (in_size, out_size, key). "
-                "Pass, for example, pinn.nn.MLP(width=32)."
-            )
-        ready = source is not None and is_module(source)
+        space = Deep() if source is None else source if isinstance(source, Space) else Given(source)
+        ready = isinstance(space, Given) and is_module(source)
         kinds = {f: (problem.axes[f], () if ready else sorted(problem.periodic[f])) for f in fields}
         signatures = {f: (axes, tuple(periodic)) for f, (axes, periodic) in kinds.items()}
         if ready and len(set(signatures.values())) > 1:
@@ -59,7 +56,7 @@ def blueprints(problem: Problem, network: Any) -> list[Blueprint]:
         keys = {f: (signatures[f], None if ready else problem.domain_of(f)) for f in fields}
         for signature, domain in dict.fromkeys(keys.values()):
             members = tuple(f for f in fields if keys[f] == (signature, domain))
-            plans.append(Blueprint(source, members, *signature))
+            plans.append(Blueprint(space, members, *signature))
     return plans
 
 
@@ -89,8 +86,8 @@ def blueprints_of(problem: Problem, model: Model) -> list[Blueprint]:
             same = np.allclose(periods, (domain.upper - domain.lower)[periodic], rtol=1e-6, atol=0)
             if periodic and not (same and set(periodic) == problem.periodic[name]):
                 refuse(f"its {name} has another period built in")
-        source = None if Automatic.made(branch.network) else branch.network
-        plans.append(Blueprint(source, branch.fields, axes, branch.periodic_axes))
+        space = Deep() if Deep.holds(branch.network) else Given(branch.network)
+        plans.append(Blueprint(space, branch.fields, axes, branch.periodic_axes))
     if _columns(problem, plans) != model.columns:
         refuse("its fields are listed in another order")
     return plans
@@ -104,12 +101,11 @@ def _columns(problem: Problem, plans: Sequence[Blueprint]) -> tuple[int, ...]:
 def assemble(
     problem: Problem,
     plans: Sequence[Blueprint],
-    default: Architecture,
     scales: Scales,
     random: np.random.Generator,
     dtype: str,
 ) -> Model:
-    branches = [_branch(problem, plan, default, scales, random, dtype) for plan in plans]
+    branches = [_branch(problem, plan, scales, random, dtype) for plan in plans]
     unknowns = {name: inferred(problem, name, scales) for name in problem.unknowns}
     columns = _columns(problem, plans)
     return Model(tuple(branches), problem.laws, unknowns, columns, problem.domain.space)
@@ -154,46 +150,35 @@ def field_units(problem: Problem, name: str, scales: Scales) -> Units:
     return Units(offset, scale, field.bounds)
 
 
-def _branch(
-    problem: Problem,
-    plan: Blueprint,
-    default: Architecture,
-    scales: Scales,
-    random: np.random.Generator,
-    dtype: str,
-) -> Branch:
+def frame(problem: Problem, plan: Blueprint, scales: Scales) -> Branch:
+    """A branch with its units, and as yet no network."""
     homes, logs = [problem.domain_of(name) for name in plan.fields], problem.domain.logarithmic
     ends = np.array([np.min([h.lower for h in homes], 0), np.max([h.upper for h in homes], 0)])
     ends[:, logs] = np.log(ends[:, logs])
     inputs = Units((ends[0] + ends[1]) / 2, (ends[1] - ends[0]) / 2)
     outputs = tuple(field_units(problem, name, scales) for name in plan.fields)
     plain = tuple(axis for axis in plan.axes if axis not in plan.periodic_axes)
-    branch = Branch(None, inputs, outputs, plan.fields, plain, plan.periodic_axes, logs)
+    return Branch(None, inputs, outputs, plan.fields, plain, plan.periodic_axes, logs)
+
+
+def _branch(
+    problem: Problem,
+    plan: Blueprint,
+    scales: Scales,
+    random: np.random.Generator,
+    dtype: str,
+) -> Branch:
+    branch = frame(problem, plan, scales)
+    outputs = branch.outputs
     in_size, out_size = branch.in_size, sum(units.offset.size for units in outputs)
-
-    def built(source: Any) -> Any:
-        if isinstance(source, Physical):
-            return Physical(built(source.network))
-        if isinstance(source, Architecture):
-            return source.build(in_size, out_size, random)
-        if is_module(source):
-            return source
-        try:
-            return source(in_size, out_size, jax.random.key(random.integers(2**31)))
-        except TypeError as error:
-            raise ProblemError(
-                f"network: calling it as a factory (in_size, out_size, key) failed: {error}. "
-                "Pass a factory with those arguments, or an Equinox module."
-            ) from error
-
-    network = cast(built(default if plan.source is None else plan.source), dtype)
+    network = cast(plan.space.build(in_size, out_size, random), dtype)
     if isinstance(network, Physical) and (plan.periodic_axes or any(u.bounds for u in outputs)):
         raise ProblemError(
             "network: bounds and periodicity cannot be built into a Physical network. Drop the "
             "bounds, or write Physical(factory) in place of a factory that returns Physical."
         )
     scalar_input = False
-    if plan.source is not None and not isinstance(plan.source, Architecture):
+    if isinstance(plan.space, Given):
         scalar_input = _check_sizes(problem, plan, network, (in_size, out_size), dtype)
     return dataclasses.replace(branch, network=network, scalar_input=scalar_input)
 

@@ -56,3 +56,10 @@ def _by_unit(activation: Any) -> Callable[[Any], Any]:
     if has_closed_form(activation):
         return activation
     return functools.partial(eqx.filter_vmap(lambda function, z: function(z)), activation)
+
+
+def own_activations(network: object) -> tuple[Callable[..., Any], ...] | None:
+    """Those that were chosen for one of the library's networks; None for any other module."""
+    if type(network) not in (Perceptron, GatedNetwork) or fused_form(network) is None:
+        return None
+    return getattr(network, "activations", ())

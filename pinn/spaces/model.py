@@ -82,6 +82,14 @@ class Branch(eqx.Module):
     def in_size(self) -> int:
         return len(self.plain_axes) + 2 * len(self.periodic_axes)
 
+    def features(self, points: np.ndarray) -> np.ndarray:
+        """What the network is given for these points."""
+        points, logs = points.astype(float), list(self.log_axes)
+        points[:, logs] = np.log(points[:, logs])  # in NumPy, since `_features` would compile
+        x = (points - np.asarray(self.inputs.offset)) / np.asarray(self.inputs.scale)
+        angles = np.pi * x[:, list(self.periodic_axes)]
+        return np.hstack([x[:, list(self.plain_axes)], np.cos(angles), np.sin(angles)])
+
     def __call__(self, point: jax.Array) -> jax.Array:
         def network(x: jax.Array) -> jax.Array:
             y = self.network(x[0] if self.scalar_input else x)
@@ -104,6 +112,13 @@ class Branch(eqx.Module):
     def _free(self, network: Callable[[Any], Any], x: Any) -> Any:
         if isinstance(self.network, Physical):
             return network(_take(x, self.plain_axes, self.inputs.offset.size))
+        y = network(self._features(x))
+        if all(units.bounds is None for units in self.outputs):
+            return jax.tree.map(lambda *parts: jnp.concatenate(parts), *self.outputs)(y)
+        pairs = zip(self.outputs, self._by_field(y), strict=True)
+        return concatenate([units(part) for units, part in pairs])
+
+    def _features(self, x: Any) -> Any:
         if self.log_axes:
             like = self.inputs.offset
             mask = np.isin(np.arange(like.size), self.log_axes).astype(like.dtype)
@@ -114,11 +129,7 @@ class Branch(eqx.Module):
             angles = _take(x, self.periodic_axes, self.inputs.offset.size) * np.pi
             waves = [elementwise(jnp.cos, angles), elementwise(jnp.sin, angles)]
             features = concatenate([features, *waves] if self.plain_axes else waves)
-        y = network(features)
-        if all(units.bounds is None for units in self.outputs):
-            return jax.tree.map(lambda *parts: jnp.concatenate(parts), *self.outputs)(y)
-        pairs = zip(self.outputs, self._by_field(y), strict=True)
-        return concatenate([units(part) for units, part in pairs])
+        return features
 
     def _by_field(self, y: Any) -> list[Any]:
         ends = np.cumsum([0, *(units.offset.size for units in self.outputs)]).tolist()

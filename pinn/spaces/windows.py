@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..notation.expression import Order
-from .architectures import padded, width_of
 from .model import Branch, Model
+from .space import Network, Space
 
 
 class Windows(eqx.Module):
@@ -25,17 +25,20 @@ class Windows(eqx.Module):
         return id(self)  # as for a `Model`
 
     @classmethod
-    def of(cls, models: Sequence[Model], edges: Sequence[float], axis: int) -> "Windows":
-        """The models have the solver's own networks, of any widths."""
-        width = max(width_of(branch.network) for model in models for branch in model.branches)
+    def of(
+        cls, models: Sequence[Model], edges: Sequence[float], axis: int, spaces: Sequence[Space]
+    ) -> "Windows":
+        columns = [
+            space.aligned([model.branches[b].network for model in models])
+            for b, space in enumerate(spaces)
+        ]
 
-        def equalled(model: Model) -> Model:
-            branches = [
-                dataclasses.replace(b, network=padded(b.network, width)) for b in model.branches
-            ]
-            return dataclasses.replace(model, branches=tuple(branches))
+        def aligned(model: Model, *networks: Network) -> Model:
+            pairs = zip(model.branches, networks, strict=True)
+            branches = tuple(dataclasses.replace(b, network=network) for b, network in pairs)
+            return dataclasses.replace(model, branches=branches)
 
-        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *map(equalled, models))
+        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *map(aligned, models, *columns))
         dtype = stacked.branches[0].inputs.offset.dtype
         return cls(jax.device_put(np.asarray(edges, dtype)), jax.device_put(stacked), axis)
 

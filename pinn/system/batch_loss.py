@@ -22,7 +22,7 @@ ALONE = Devices()
 
 
 def device_batch(objective: Objective, model: Model, plan: Plan, key: jax.Array) -> Batch:
-    """Adaptive sampling has no memory here, so it surveys the residual first."""
+    """Adaptive sampling has no memory here, so it looks at the residual first."""
     dtype = objective.weights[0].dtype
     if plan.sampler.adaptive:
         key, first = jax.random.split(key)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..core.devices import on_cpu
-from ..core.haste import hasty_at_first, spend
+from ..core.quick_compile import quick_at_first, spend
 from ..core.trainable import Skeleton
 from .objective import Objective
 from .sampling import Block
@@ -21,7 +21,7 @@ def block_residuals(objective: Objective, skeleton: Skeleton, vector: Any, block
 
 
 @jax.jit
-def block_pull(objective: Objective, skeleton: Skeleton, vector: Any, pair: Any) -> Any:
+def block_transpose(objective: Objective, skeleton: Skeleton, vector: Any, pair: Any) -> Any:
     """Jᵀ times some rows, for a pair of a block and those rows."""
     block, rows = pair
     return jax.vjp(lambda v: block_residuals(objective, skeleton, v, block), vector)[1](rows)[0]
@@ -33,7 +33,7 @@ def block_jacobian(
     """On the host if the device is a CPU, and then written over a `spare` one, if given."""
     if not on_cpu():
         return device_jacobian(objective, skeleton, vector, block)
-    groups = hasty_at_first(_tiles)(objective, skeleton, vector, block)
+    groups = quick_at_first(_tiles)(objective, skeleton, vector, block)
     # XLA would take longer to reshape and join the tiles than to compute them.
     rows = [[_as_matrix(np.asarray(tile)) for tile in tiles] for tiles in groups]
     ends = np.cumsum([len(row[0]) for row in rows])

@@ -85,10 +85,6 @@ class Objective:
             for g, (points, tags, weights) in enumerate(block)
         ]
 
-    def squares(self, model: Model, block: Block) -> jax.Array:
-        """A block's part of the loss, by row."""
-        return jnp.concatenate([(r**2).sum(axis=0) for r in self.residuals(model, block)])
-
 
 @functools.lru_cache(256)
 def _first_of_its_kind(expression: Expression) -> Expression:

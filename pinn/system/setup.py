@@ -11,16 +11,17 @@ from ..core.errors import ProblemError
 from ..core.precision import cast, precision
 from ..problem.lowering import System
 from ..problem.problem import Problem
-from ..spaces.architectures import Architecture, Automatic
 from ..spaces.assembly import Blueprint, assemble, blueprints, blueprints_of, pinned
+from ..spaces.changes import reframed
 from ..spaces.model import Model
+from ..spaces.space import Space
+from .data_fit import DataFit
 from .objective import Objective
-from .softness import Softness
 
 CONDITIONS = ("boundary", "interface", "section", "periodic")  # kinds of group
 
 
-def usual_firmness(problem: Problem) -> float:
+def usual_condition_weight(problem: Problem) -> float:
     """A steady equation smooths its own residual away, but passes on that of its conditions."""
     return 4.0 if problem.domain.time is None else 1.0
 
@@ -33,15 +34,15 @@ class Setup:
     dtype: str
     blueprints: list[Blueprint]
     scales: Scales
-    softness: Softness
-    firmness: float  # multiplies the weights of the conditions
+    data_fit: DataFit
+    condition_weight: float  # multiplies the weights of the conditions
 
     @classmethod
     def of(cls, problem: Problem, plans: list[Blueprint], dtype: str) -> "Setup":
         periodic = [field for plan in plans if plan.periodic_axes for field in plan.fields]
         structure = Structure.of(problem, periodic, dtype)
-        softness, firmness = Softness.of(structure.system), usual_firmness(problem)
-        return cls(structure, dtype, plans, structure.scales, softness, firmness)
+        data_fit, condition_weight = DataFit.of(structure.system), usual_condition_weight(problem)
+        return cls(structure, dtype, plans, structure.scales, data_fit, condition_weight)
 
     @property
     def problem(self) -> Problem:
@@ -52,28 +53,31 @@ class Setup:
         return self.structure.system
 
     @property
-    def owns(self) -> list[bool]:
-        """For each network, whether the solver chose it, and so may replace or widen it."""
-        return [plan.source is None for plan in self.blueprints]
+    def spaces(self) -> list[Space]:
+        return [plan.space for plan in self.blueprints]
 
     def objective(self) -> Objective:
         groups, terms = self.system.groups, self.problem.terms
         chosen = np.sqrt([terms[name].weight for group in groups for name in group.rows])
         objective = Objective.of(groups, self.structure.probe, self.scales, self.dtype)
         weights = tuple(
-            np.asarray(weight) * self.firmness if group.kind in CONDITIONS else weight
+            np.asarray(weight) * self.condition_weight if group.kind in CONDITIONS else weight
             for group, weight in zip(groups, objective.weights, strict=True)
         )
-        return self.softness.applied(dataclasses.replace(objective, weights=weights), chosen)
+        return self.data_fit.applied(dataclasses.replace(objective, weights=weights), chosen)
 
-    def model(self, random: np.random.Generator, default: Architecture | None = None) -> Model:
-        """Freshly initialised, with the `default` architecture where the user chose none."""
+    def model(self, random: np.random.Generator, restart: int | None = None) -> Model:
+        """Freshly initialised: as each space begins, or as the given one of its restarts does."""
+        plans = self.blueprints
+        if restart is not None:
+            plans = [dataclasses.replace(p, space=p.space.restarts[restart]) for p in plans]
         with precision(self.dtype):
-            architecture = default or Automatic()
-            model = assemble(
-                self.problem, self.blueprints, architecture, self.scales, random, self.dtype
-            )
-        return self.pinned(model)
+            return self.pinned(assemble(self.problem, plans, self.scales, random, self.dtype))
+
+    def adopted(self, model: Model) -> Model:
+        """The fields of a model for another domain or other scales, in this setup's units."""
+        with precision(self.dtype):
+            return self.pinned(reframed(model, self.problem, self.blueprints, self.scales))
 
     def pinned(self, model: Model) -> Model:
         """With this problem's exact conditions built in, in place of any that it had."""

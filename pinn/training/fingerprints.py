@@ -12,9 +12,10 @@ import numpy as np
 from ..notation.jaxprs import Operation, Program, trace
 from ..output.files import domains
 from ..output.files.codec import Writer
+from ..spaces.given import Given
+from ..system.state import State
 from .optimizers import Stage
 from .optimizers.gradient import Gradient
-from .state import State
 
 TRIALS = 64  # points of a region
 
@@ -25,13 +26,12 @@ def fingerprint(
     """By the name that a message gives each."""
     setup, skeleton = state.setup, state.evaluator.skeleton
     arrays, point = skeleton.split(state.vector), np.zeros(len(setup.problem.inputs), setup.dtype)
-    given = jax.tree.leaves([plan.source for plan in setup.blueprints])
+    given = jax.tree.leaves([s.source if isinstance(s, Given) else s for s in setup.spaces])
     parts = {
         "dtype": setup.dtype,
         "problem": list(_problem(state)),
         "start": jax.tree.leaves(start),
         "network": [
-            setup.owns,
             given,
             trace(lambda s, a, x: s.join(a)(x), skeleton, arrays, point),
         ],
@@ -48,7 +48,7 @@ def _problem(state: State) -> Iterator[Any]:
     yield [[pin and pin.formula for pin in branch.pins] for branch in state.model.branches]
     yield [(f.labels, problem.axes[f.name], f.bounds, f.scale) for f in problem.fields]
     yield [(name, unknown.bounds) for name, unknown in problem.unknowns.items()]
-    yield [(name, term.weight) for name, term in problem.terms.items()], setup.softness.stated
+    yield [(name, term.weight) for name, term in problem.terms.items()], setup.data_fit.stated
     for group in (*setup.system.groups, *setup.system.guesses):
         yield group.kind, group.rows, group.expression.nodes, group.expression.outputs
         # In single precision, since another machine may round the points differently.

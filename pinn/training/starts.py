@@ -2,22 +2,35 @@
 
 import dataclasses
 import math
-from typing import Any
 
 import numpy as np
 
 from ..core.trainable import pack
 from ..problem.laws import taught
+from ..problem.problem import Problem
+from ..spaces import changes
 from ..spaces.assembly import inferred
-from ..spaces.model import Model
+from ..spaces.model import Inferred, Model
 from ..system.evaluator import Evaluator
 from ..system.objective import Objective
 from ..system.sampling import QuasiRandom
 from ..system.setup import Setup, set_up_for
+from ..system.state import State, plan_for
 from .optimizers import GaussNewton, Limit
-from .state import plan_for
 
 GUESS_ROUNDS, GUESS_LOSS = 4, 1e-5
+
+
+def tuned(state: State, random: np.random.Generator) -> State:
+    """A random start, suited to the problem's data. One that was fitted to guesses stays."""
+    setup, model = state.setup, state.model
+    if setup.system.guesses:
+        return state
+    # Derivatives of random weights have waves of their own, which would drown the data's.
+    level = changes.levelled(model, setup.spaces)
+    forcing = state if level is model else state.moved(pack(level)[0], random)
+    suited = changes.tuned(model, setup.spaces, forcing.residuals, random)
+    return state if suited is model else State.of(setup, suited, state.plan, random)
 
 
 def fitted_to_guesses(setup: Setup, model: Model, random: np.random.Generator) -> Model:
@@ -28,25 +41,24 @@ def fitted_to_guesses(setup: Setup, model: Model, random: np.random.Generator) -
     vector, skeleton = pack(model)
     plan = plan_for(setup, QuasiRandom(768), groups)
     evaluator = Evaluator(objective, skeleton, plan, np.zeros(sum(plan.widths), bool))
-    trainer = GaussNewton().start(random)
+    optimizer = GaussNewton()
+    memory = optimizer.init(random)
     for _ in range(GUESS_ROUNDS):
-        vector, _, loss, _ = trainer.advance(evaluator, vector, Limit(5, math.inf))
-        if loss < GUESS_LOSS:
+        done, memory = optimizer.advance(memory, evaluator, vector, Limit(5, math.inf), random)
+        vector = done.vector
+        if done.loss < GUESS_LOSS:
             break
     return skeleton.rebuild(vector)
 
 
-def continued(problem: Any, model: Model, dtype: str) -> tuple[Setup, Model]:
+def continued(problem: Problem, model: Model, dtype: str) -> tuple[Setup, Model]:
     """The networks of an earlier solution, set up for this problem."""
     setup = set_up_for(problem, model, dtype)
 
-    def unknown(name: str) -> Any:
+    def unknown(name: str) -> Inferred:
         old, new = model.unknowns.get(name), inferred(problem, name, setup.scales)
-        same = old and (old.position.shape, old.units.bounds) == (
-            new.position.shape,
-            new.units.bounds,
-        )
-        return old if same else new
+        fits = old and old.position.shape == new.position.shape
+        return old if old and fits and old.units.bounds == new.units.bounds else new
 
     unknowns = {name: unknown(name) for name in problem.unknowns}
     laws = {name: taught(law, model.laws.get(name)) for name, law in problem.laws.items()}

@@ -6,38 +6,37 @@ import numpy as np
 
 from ...core.precision import cast
 from ...core.trainable import pack
-from ...estimate import Moves
+from ...estimate import ErrorMap, WindowedMap
 from ...geometry import Domain
 from ...spaces.model import Model
-from ...training.stitching import WindowMoves
 from .codec import Form, Stored, require
 
 
 def stored(moves: Any, model: Any) -> Stored | tuple[Stored, ...] | None:
     """One map, or one for each time window. The solution's own model is not stored again."""
 
-    def one(moves: Moves, span: Any = None) -> Stored:
+    def one(moves: ErrorMap, span: Any = None) -> Stored:
         own = None if moves.model is model else moves.model
         parts = {"span": span, "model": own, "free": moves.free, "directions": moves.directions}
         return Stored("moves", parts)
 
-    if isinstance(moves, WindowMoves):
+    if isinstance(moves, WindowedMap):
         times = (part.domain.axes[part.domain.time or 0] for part in moves.parts)
         return tuple(map(one, moves.parts, ((time.lower, time.upper) for time in times)))
-    return one(moves) if isinstance(moves, Moves) else None
+    return one(moves) if isinstance(moves, ErrorMap) else None
 
 
 def restored(parts: Any, domain: Domain, model: Any, dtype: str) -> Any:
     if parts is None:
         return None
     if isinstance(parts, tuple):
-        return WindowMoves(tuple(restored(part, domain, model, dtype) for part in parts))
+        return WindowedMap(tuple(restored(part, domain, model, dtype) for part in parts))
     model = require(model if parts["model"] is None else cast(parts["model"], dtype), Model)
     directions = require(parts["directions"], np.ndarray)
     if directions.shape[1:] != pack(model)[0].shape or not len(directions):
         raise ValueError("its map of errors does not fit its model")
     domain = domain if parts["span"] is None else domain.during(*parts["span"])
-    return Moves(domain, require(parts["free"], dict), model, directions)
+    return ErrorMap(domain, require(parts["free"], dict), model, directions)
 
 
 FORMS = [Form("moves", None, dict, dict)]  # which `restored` completes

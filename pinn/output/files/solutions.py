@@ -10,6 +10,7 @@ import numpy as np
 
 from ...core.errors import ProblemError
 from ...core.precision import cast, precision
+from ...results.decisions import Decisions, Row
 from ...results.result import Result
 from . import container, domains, functions, maps, models, problems
 from .codec import Form, Reader, Stored, UnknownTag, Unstorable, Writer, require
@@ -54,6 +55,7 @@ def encoded(solution: Result) -> tuple[Any, list[bytes]]:
             "message": solution.message,
             **{name: getattr(solution, name) for name in RECORDS},
             "correlations": _stored_pairs(solution.correlations),
+            "decisions": tuple(map(tuple, solution.decisions)),
             "error_map": maps.stored(solution._error_map, model),
             "band_map": maps.stored(solution._band_map, model),
         }
@@ -107,6 +109,10 @@ def _pairs(names: tuple[str, ...], places: np.ndarray, values: np.ndarray) -> di
     return dict(zip(pairs, values.tolist(), strict=True))
 
 
+def _decision(step: int, action: str, reason: str) -> Row:
+    return Row(require(step, int), require(action, str), require(reason, str))
+
+
 def _solution(supplied: Mapping[str, Any], /, dtype: str, **parts: Any) -> Result:
     if dtype not in ("float32", "float64"):
         raise ValueError("its precision is neither float32 nor float64")
@@ -127,6 +133,7 @@ def _solution(supplied: Mapping[str, Any], /, dtype: str, **parts: Any) -> Resul
         status=require(parts["status"], str),
         message=require(parts["message"], str),
         **{name: parts[name] for name in RECORDS},
+        decisions=Decisions(_decision(*row) for row in parts.get("decisions", ())),
         _error_map=maps.restored(parts["error_map"], problem.domain, model, dtype),
         _band_map=maps.restored(parts["band_map"], problem.domain, model, dtype),
     )

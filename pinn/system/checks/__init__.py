@@ -4,10 +4,7 @@ import numpy as np
 
 from ...analysis import checks
 from ...core.errors import ProblemError, warn
-from ...spaces.architectures import Architecture
-from ...spaces.fusion import fused_form
 from ...spaces.model import Model
-from ...spaces.wrappers import Physical
 from ..setup import Setup
 from .diagnosis import check_gradients
 from .finite import check_finite, first_bad_point
@@ -39,11 +36,9 @@ def check_problem(setup: Setup) -> None:
 
 def _check_shortage(setup: Setup) -> None:
     """A network may have the missing conditions built in."""
-    sources = [plan.source for plan in setup.blueprints]
-    if any(isinstance(source, Physical) for source in sources):
+    held = {space.holds_conditions for space in setup.spaces}
+    if "likely" in held or not (message := checks.shortage(setup.structure)):
         return
-    if not (message := checks.shortage(setup.structure)):
-        return
-    if all(s is None or isinstance(s, Architecture) or fused_form(s) for s in sources):
+    if "maybe" not in held:
         raise ProblemError(message)
     warn(f"{message} If the network has the conditions built in, all is well.")

@@ -19,8 +19,7 @@ from ...notation.jets.taylor import has_closed_form
 from ...problem.laws import free_arrays
 from ...problem.lowering import blame
 from ...problem.problem import Problem
-from ...spaces.fusion import fused_form
-from ...spaces.layers import GatedNetwork, Perceptron
+from ...spaces.fusion import own_activations
 from ...spaces.model import Branch, Model
 from ...spaces.wrappers import Frozen, Physical
 from ..setup import Setup, set_up
@@ -155,9 +154,8 @@ def _is_known(network: Any) -> bool:
     """The library's networks need no trace, unless they hold a user's activation or layer."""
     if type(network) in (Physical, Frozen):
         return _is_known(network.network)
-    if type(network) not in (Perceptron, GatedNetwork) or fused_form(network) is None:
-        return False
-    return all(map(has_closed_form, getattr(network, "activations", ())))
+    activations = own_activations(network)
+    return activations is not None and all(map(has_closed_form, activations))
 
 
 def _paths(tree: Any, prefix: str = "") -> Iterator[str]:

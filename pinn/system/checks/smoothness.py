@@ -16,8 +16,7 @@ from ...core.errors import ProblemError
 from ...core.precision import precision
 from ...notation.expression import LAPLACIAN
 from ...notation.jaxprs import trace
-from ...spaces.fusion import fused_form
-from ...spaces.layers import GatedNetwork, Perceptron
+from ...spaces.fusion import own_activations
 from ...spaces.model import Branch, Model
 from ..setup import Setup
 
@@ -83,11 +82,9 @@ def check_smoothness(setup: Setup, model: Model, threshold: float = 1e-4) -> str
 
 
 def _may_kink(branch: Branch) -> bool:
-    network = branch.network
-    if type(network) in (Perceptron, GatedNetwork) and fused_form(network):
-        activations = getattr(network, "activations", ())
-        if all(each is jnp.tanh or each is jnp.sin for each in activations):
-            return False
+    activations = own_activations(branch.network)
+    if activations is not None and all(f is jnp.tanh or f is jnp.sin for f in activations):
+        return False
     return can_jump(trace(branch.__call__, branch.inputs.offset), KINKS)
 
 

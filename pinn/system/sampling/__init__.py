@@ -1,7 +1,6 @@
 """Collocation points: how many there are, and where they lie."""
 
 from .batches import Batch, Block, Points, Sample, blocks_of
-from .horizon import Horizon
 from .plan import Evidence, Plan, device_uniforms, host_uniforms, residual_evidence
 from .samplers import Adaptive, QuasiRandom, Sampler, Uniform, check_sampler
 
@@ -10,7 +9,6 @@ __all__ = [
     "Batch",
     "Block",
     "Evidence",
-    "Horizon",
     "Plan",
     "Points",
     "QuasiRandom",

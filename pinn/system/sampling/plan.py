@@ -18,7 +18,6 @@ from ...geometry.regions import low_discrepancy
 from ...problem.lowering import Group
 from .batches import Points, Sample
 from .density import Density
-from .horizon import Horizon
 from .samplers import Sampler
 
 Uniforms = Callable[[int, tuple[int, ...]], Any]  # (group, shape) → numbers in [0, 1)
@@ -47,7 +46,7 @@ class Evidence(NamedTuple):
 
 @functools.partial(
     jax.tree_util.register_dataclass,
-    data_fields=["regions", "densities", "horizon"],
+    data_fields=["regions", "densities"],
     meta_fields=[
         "sampler",
         "dimension",
@@ -73,7 +72,6 @@ class Plan:
     blocks: int
     counts: tuple[int, ...]  # points per block
     totals: tuple[int, ...]  # points per batch
-    horizon: Horizon | None = None
 
     @classmethod
     def of(
@@ -168,9 +166,6 @@ class Plan:
         points, tags, shares = region.favour(*numbers) if follows else (*region.place(*numbers), 1)
         weights = weights[index] * shares * (np.arange(slots) < total)
         weights = weights / weights.sum()
-        if self.horizon:
-            points = self.horizon.confine(points)
-            weights = weights * self.horizon.emphasis(points) ** 2
         arrays = (points, tags, xp.sqrt(weights))
         return Points(*(a.reshape(self.blocks, -1, *a.shape[1:]) for a in arrays)), unit
 

@@ -1,6 +1,6 @@
 """The optimisers, each run in rounds between which the solver looks at its progress."""
 
-from .base import Limit, Optimizer, Round, Trainer
+from .base import Limit, Optimizer, Round
 from .gauss_newton import GaussNewton
 from .gradient import LBFGS, SSBroyden
 from .stage import Stage, stages_of
@@ -13,6 +13,5 @@ __all__ = [
     "Round",
     "SSBroyden",
     "Stage",
-    "Trainer",
     "stages_of",
 ]

@@ -2,13 +2,17 @@
 
 import abc
 import time
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from ...core.devices import Devices
+from ...spaces.model import Model
 from ...system.evaluator import Evaluator
-from ...system.sampling import Evidence
+from ...system.sampling import Evidence, Plan, Sampler
+from ...system.setup import Setup
+
+Memory = TypeVar("Memory")
 
 
 class Limit(NamedTuple):
@@ -30,18 +34,31 @@ class Round(NamedTuple):
     evidence: tuple[Evidence, ...] = ()  # of where more points are needed
 
 
-class Trainer(abc.ABC):
-    """An optimiser at work, with its state."""
+class Optimizer(abc.ABC, Generic[Memory]):
+    """It holds its settings alone. What it learns is a `Memory`: a record of numbers and arrays."""
 
     @abc.abstractmethod
-    def advance(self, evaluator: Evaluator, vector: np.ndarray, limit: Limit) -> Round:
+    def init(self, random: np.random.Generator) -> Memory: ...
+
+    @abc.abstractmethod
+    def advance(
+        self,
+        memory: Memory,
+        evaluator: Evaluator,
+        vector: np.ndarray,
+        limit: Limit,
+        random: np.random.Generator,
+    ) -> tuple[Round, Memory]:
         """Take at least one step and at most a round of them."""
 
     @abc.abstractmethod
-    def retreat(self) -> None:
+    def retreat(self, memory: Memory) -> Memory:
         """The last round ended in NaN and is discarded: go on more carefully."""
 
-
-class Optimizer(abc.ABC):
     @abc.abstractmethod
-    def start(self, random: np.random.Generator) -> Trainer: ...
+    def plan(self, setup: Setup, sampler: Sampler, model: Model) -> Plan:
+        """Points in blocks of a size that suits it."""
+
+    @abc.abstractmethod
+    def check(self, weights: int) -> None:
+        """Refuse a network that is too large."""

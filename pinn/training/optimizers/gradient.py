@@ -1,5 +1,6 @@
 """Optimisers that need only the gradient: any of Optax's, many steps to a dispatch."""
 
+import abc
 import dataclasses
 import functools
 import math
@@ -11,15 +12,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ...core.arrays import Array
 from ...core.devices import Devices
 from ...core.errors import require_count
 from ...core.trainable import Skeleton
+from ...spaces.model import Model
 from ...system.batch_loss import batch_gradient, batch_loss
 from ...system.evaluator import Evaluator
 from ...system.objective import Objective
-from ...system.sampling import Batch, Plan, device_uniforms, host_uniforms
+from ...system.sampling import Batch, Plan, Sampler, device_uniforms, host_uniforms
+from ...system.setup import Setup
+from ...system.state import gradient_plan
 from . import broyden
-from .base import Limit, Optimizer, Round, Trainer
+from .base import Limit, Optimizer, Round
 
 if TYPE_CHECKING:
     import optax  # slow to import, so that waits for its first use
@@ -28,42 +33,12 @@ ROUND = 250
 SECONDS = 1.0  # the longest dispatch, so that Ctrl-C and max_time are heard
 
 
-@dataclasses.dataclass(frozen=True)
-class Gradient(Optimizer):
-    """An Optax transformation."""
-
-    transformation: "optax.GradientTransformation"
-
-    def start(self, random: np.random.Generator) -> Trainer:
-        return _Trainer(_Method(self.transformation, False), random)
-
-
-@dataclasses.dataclass(frozen=True)
-class LBFGS(Optimizer):
-    """Limited-memory BFGS with a line search, remembering `memory` steps since the last redraw."""
-
-    memory: int = 50
-
-    def __post_init__(self) -> None:
-        require_count("LBFGS: memory", self.memory)
-
-    def start(self, random: np.random.Generator) -> Trainer:
-        return _Trainer(_Method(_lbfgs(self.memory), True), random)
-
-
-@dataclasses.dataclass(frozen=True)
-class SSBroyden(Optimizer):
-    """The self-scaled Broyden method: a dense quasi-Newton matrix, for up to 10,000 weights."""
-
-    def start(self, random: np.random.Generator) -> Trainer:
-        return _Trainer(_Method(broyden.self_scaled_broyden(), True, broyden.carried_over), random)
-
-
-@functools.cache  # the same object finds its compiled code again
-def _lbfgs(memory: int) -> "optax.GradientTransformation":
-    import optax
-
-    return optax.lbfgs(memory_size=memory)
+class GradientMemory(NamedTuple):
+    seed: np.ndarray
+    step: int = 0
+    length: float = 1.0  # of each update, against what the transformation asks for
+    dispatch: int = 1  # steps
+    carry: "Carry | None" = None  # with the transformation's state as a list of its leaves
 
 
 class _Method(NamedTuple):
@@ -76,50 +51,110 @@ class _Method(NamedTuple):
         return plan.sampler.period(4 * ROUND if self.searches else 1)
 
 
-class _Carry(NamedTuple):
-    arrays: list[jax.Array]
-    state: Any
+class Carry(NamedTuple):
+    arrays: list[Array]
+    state: "optax.OptState"
     batch: Batch
-    loss: Any
+    loss: Array
 
 
-class _Trainer(Trainer):
-    def __init__(self, method: _Method, random: np.random.Generator) -> None:
-        self._method, self._random = method, random
-        self._seed = random.integers(2**32, size=2, dtype="uint32")
-        self._carry: _Carry | None = None
-        self._step = 0
-        self._length = 1.0  # of each update, against what the transformation asks for
-        self._dispatch = 1
+class FirstOrder(Optimizer[GradientMemory]):
+    @property
+    @abc.abstractmethod
+    def _method(self) -> _Method: ...
 
-    def retreat(self) -> None:
-        self._carry, self._length = None, self._length / 4
+    def init(self, random: np.random.Generator) -> GradientMemory:
+        return GradientMemory(random.integers(2**32, size=2, dtype="uint32"))
 
-    def advance(self, evaluator: Evaluator, vector: np.ndarray, limit: Limit) -> Round:
-        skeleton, plan, devices = evaluator.skeleton, evaluator.plan, limit.devices
-        self._method = self._method._replace(devices=devices)
-        arrays = devices.shared(skeleton.split(vector))
-        if self._carry is None:
+    def retreat(self, memory: GradientMemory) -> GradientMemory:
+        return memory._replace(carry=None, length=memory.length / 4)
+
+    def plan(self, setup: Setup, sampler: Sampler, model: Model) -> Plan:
+        return gradient_plan(setup, sampler, model)
+
+    def check(self, weights: int) -> None:
+        pass
+
+    def advance(
+        self,
+        memory: GradientMemory,
+        evaluator: Evaluator,
+        vector: np.ndarray,
+        limit: Limit,
+        random: np.random.Generator,
+    ) -> tuple[Round, GradientMemory]:
+        seed, first, length, dispatch, carry = memory
+        plan, devices, dtype = evaluator.plan, limit.devices, vector.dtype
+        method = self._method._replace(devices=devices)
+        if carry is None:
             batch: Batch = ()  # points that serve one step are not kept
-            if self._method.period(plan) > 1:
-                batch = plan.draw(host_uniforms(self._random, vector.dtype)).batch
-            state = _start(self._method, arrays)
-            self._carry = _Carry(arrays, state, batch, np.zeros((), vector.dtype))
-        carry = devices.shared(self._carry._replace(arrays=arrays))
-        fixed = devices.shared((evaluator.objective, skeleton, plan, self._seed))
-        first, end = self._step, self._step + min(ROUND, limit.steps)
-        while self._step < end and (self._step == first or limit.seconds > 0):
+            if method.period(plan) > 1:
+                batch = plan.draw(host_uniforms(random, dtype)).batch
+            arrays = devices.shared(evaluator.skeleton.split(vector))
+            carry = Carry(arrays, _start(method, arrays), batch, np.zeros((), dtype))
+        else:
+            structure = jax.tree.structure(_start.eval_shape(method, carry.arrays))
+            carry = carry._replace(state=jax.tree.unflatten(structure, carry.state))
+        carry = devices.shared(carry)
+        fixed = devices.shared((evaluator.objective, evaluator.skeleton, plan, seed))
+        step, end = first, first + min(ROUND, limit.steps)
+        while step < end and (step == first or limit.seconds > 0):
             # Points depend on the step's number alone, so the length of a dispatch changes nothing.
-            count, begun = min(self._dispatch, end - self._step), time.perf_counter()
-            span = np.array([self._step, self._step + count], "int32")
-            length = np.asarray(self._length, vector.dtype)
-            carry = jax.block_until_ready(_run(self._method, *fixed, length, span, carry))
-            self._step += count
+            count, begun = min(dispatch, end - step), time.perf_counter()
+            span = np.array([step, step := step + count], "int32")
+            carry = jax.block_until_ready(
+                _run(method, *fixed, np.asarray(length, dtype), span, carry)
+            )
             rate = devices.agreed(count / (time.perf_counter() - begun))
-            self._dispatch = max(1, math.floor(rate * min(SECONDS, limit.seconds)))
-        self._carry = carry
+            dispatch = max(1, math.floor(rate * min(SECONDS, limit.seconds)))
         vector = np.concatenate([np.asarray(array).ravel() for array in carry.arrays])
-        return Round(vector, self._step - first, float(carry.loss))
+        kept = carry._replace(state=jax.tree.leaves(carry.state))
+        done = Round(vector, step - first, float(carry.loss))
+        return done, GradientMemory(seed, step, length, dispatch, kept)
+
+
+@dataclasses.dataclass(frozen=True)
+class Gradient(FirstOrder):
+    """An Optax transformation."""
+
+    transformation: "optax.GradientTransformation"
+
+    @property
+    def _method(self) -> _Method:
+        return _Method(self.transformation, False)
+
+
+@dataclasses.dataclass(frozen=True)
+class LBFGS(FirstOrder):
+    """Limited-memory BFGS with a line search, remembering `memory` steps since the last redraw."""
+
+    memory: int = 50
+
+    def __post_init__(self) -> None:
+        require_count("LBFGS: memory", self.memory)
+
+    @property
+    def _method(self) -> _Method:
+        return _Method(_lbfgs(self.memory), True)
+
+
+@dataclasses.dataclass(frozen=True)
+class SSBroyden(FirstOrder):
+    """The self-scaled Broyden method: a dense quasi-Newton matrix, for up to 10,000 weights."""
+
+    @property
+    def _method(self) -> _Method:
+        return _Method(broyden.self_scaled_broyden(), True, broyden.carried_over)
+
+    def check(self, weights: int) -> None:
+        broyden.check_weights(weights)
+
+
+@functools.cache  # the same object finds its compiled code again
+def _lbfgs(memory: int) -> "optax.GradientTransformation":
+    import optax
+
+    return optax.lbfgs(memory_size=memory)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -137,20 +172,20 @@ def _run(
     seed: jax.Array,
     length: jax.Array,
     span: jax.Array,
-    carry: _Carry,
-) -> _Carry:
+    carry: Carry,
+) -> Carry:
     import optax
 
     transformation = optax.with_extra_args_support(method.transformation)
     key, period = jax.random.wrap_key_data(seed, impl="threefry2x32"), method.period(plan)
 
-    def redraw(number: jax.Array, carry: _Carry) -> _Carry:
+    def redraw(number: jax.Array, carry: Carry) -> Carry:
         batch = plan.draw(device_uniforms(jax.random.fold_in(key, number), length.dtype)).batch
         state = _start(method, carry.arrays) if method.searches else carry.state
         state = method.carried_over(state, carry.state) if method.carried_over else state
         return carry._replace(batch=batch, state=state)
 
-    def step(number: jax.Array, carry: _Carry) -> _Carry:
+    def step(number: jax.Array, carry: Carry) -> Carry:
         if period == 1:
             carry = redraw(number, carry)
         else:
@@ -174,6 +209,6 @@ def _run(
         loss = loss + 0 * (carry.loss + sum(update.sum() for update in updates))
         updates = [jnp.where(jnp.isfinite(loss), update, 0) for update in updates]
         batch = () if period == 1 else carry.batch
-        return _Carry(optax.apply_updates(carry.arrays, updates), state, batch, loss)
+        return Carry(optax.apply_updates(carry.arrays, updates), state, batch, loss)
 
     return method.devices.shared(jax.lax.fori_loop(span[0], span[1], step, carry))

@@ -38,7 +38,7 @@ def stages_of(optimizer: Any, sampler: Sampler | None) -> list[Stage]:
     ]
 
 
-def _optimizer(given: Any) -> Optimizer:
+def _optimizer(given: Any) -> Optimizer[Any]:
     if given is None:
         return GaussNewton()
     if isinstance(given, Optimizer):

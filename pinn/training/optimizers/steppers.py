@@ -1,24 +1,24 @@
 """Where the work of a Gauss–Newton step is done: on the host, or on devices."""
 
 import abc
+import dataclasses
 import functools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ...core import least_squares
+from ...core.arrays import Array
 from ...core.devices import Devices, on_cpu
 from ...core.trainable import Skeleton
-from ...system.blocks import block_pull, block_residuals, device_jacobian
+from ...system.blocks import block_residuals, block_transpose, device_jacobian
 from ...system.evaluator import Evaluator
+from ...system.linearisation import Linearisation
 from ...system.objective import Objective
 from ...system.sampling import Batch, blocks_of
 from .base import Limit
-from .damping import Landscape, Progress, damped_step, python_loop
-from .tangent import Tangent
+from .damping import Iterate, Landscape, damped_step, python_loop
 
 
 class Stepper(abc.ABC):
@@ -27,22 +27,22 @@ class Stepper(abc.ABC):
     evaluator: Evaluator
 
     @abc.abstractmethod
-    def placed(self, progress: Progress) -> Progress:
+    def placed(self, iterate: Iterate) -> Iterate:
         """With the residuals on these points."""
 
     @abc.abstractmethod
-    def jacobians(self, vector: Any, spares: list[Any]) -> Iterator[Any]:
+    def jacobians(self, vector: Array, spares: list[Array]) -> Iterator[Array]:
         """The pieces of J. Those of the last step are `spares`, and may be written over."""
 
     @abc.abstractmethod
-    def step(self, progress: Progress, tangent: Tangent) -> Progress: ...
+    def step(self, iterate: Iterate, linear: Linearisation) -> Iterate: ...
 
     @abc.abstractmethod
-    def is_over(self, progress: Progress, limit: Limit) -> bool:
+    def is_over(self, iterate: Iterate, limit: Limit) -> bool:
         """Whether to end the round early."""
 
     @abc.abstractmethod
-    def gathered(self, turns: list[Any]) -> np.ndarray:
+    def gathered(self, turns: list[Array]) -> np.ndarray:
         """[block, residual] on the host, from an array for each piece of J."""
 
 
@@ -56,34 +56,32 @@ class _OnHost(Stepper):
     """Compiled code gives one block at a time, and BLAS and Python do the rest."""
 
     def __init__(self, evaluator: Evaluator, batch: Batch) -> None:
-        self.evaluator, self.firm = evaluator, ~evaluator.soft[evaluator.row_numbers]
+        self.evaluator, self.vanishing = evaluator, ~evaluator.fitted[evaluator.row_numbers]
         self.blocks = jax.device_put(blocks_of(batch))
 
-    def placed(self, progress: Progress) -> Progress:
-        return progress._replace(rows=self._residuals(progress.vector))
+    def placed(self, iterate: Iterate) -> Iterate:
+        return iterate._replace(rows=self._residuals(iterate.vector))
 
-    def _residuals(self, vector: Any) -> np.ndarray:
+    def _residuals(self, vector: Array) -> np.ndarray:
         return np.stack(self.evaluator.residuals(vector, self.blocks))
 
-    def jacobians(self, vector: Any, spares: list[Any]) -> Iterator[Any]:
+    def jacobians(self, vector: Array, spares: list[Array]) -> Iterator[Array]:
         return self.evaluator.jacobians(vector, self.blocks, spares)
 
-    def step(self, progress: Progress, tangent: Tangent) -> Progress:
-        def pull(rows: np.ndarray) -> Any:
-            if tangent.pieces:
-                return least_squares.transposed_times(tangent.pieces, rows)
-            given = self.evaluator.objective, self.evaluator.skeleton, progress.vector
-            return sum(
-                np.asarray(block_pull(*given, pair)) for pair in zip(self.blocks, rows, strict=True)
-            )
+    def step(self, iterate: Iterate, linear: Linearisation) -> Iterate:
+        def transpose(rows: Array) -> Array:
+            given = self.evaluator.objective, self.evaluator.skeleton, iterate.vector
+            pairs = zip(self.blocks, rows, strict=True)
+            return np.sum([block_transpose(*given, pair) for pair in pairs], axis=0)
 
-        landscape = Landscape(self._residuals, pull, self.firm)
-        return damped_step(progress, tangent, landscape, python_loop)
+        linear = dataclasses.replace(linear, transpose=transpose)
+        landscape = Landscape(self._residuals, self.vanishing)
+        return damped_step(iterate, linear, landscape, python_loop)
 
-    def is_over(self, progress: Progress, limit: Limit) -> bool:
-        return bool(progress.is_stuck) or limit.seconds <= 0
+    def is_over(self, iterate: Iterate, limit: Limit) -> bool:
+        return bool(iterate.is_stuck) or limit.seconds <= 0
 
-    def gathered(self, turns: list[Any]) -> np.ndarray:
+    def gathered(self, turns: list[Array]) -> np.ndarray:
         return np.stack(turns)
 
 
@@ -92,27 +90,28 @@ class _OnDevices(Stepper):
 
     def __init__(self, evaluator: Evaluator, batch: Batch, devices: Devices) -> None:
         self.evaluator, self.devices = evaluator, devices
-        self.firm = devices.shared(~evaluator.soft[evaluator.row_numbers])
+        self.vanishing = devices.shared(~evaluator.fitted[evaluator.row_numbers])
         self.fixed = devices.shared((evaluator.objective, evaluator.skeleton))
         self.batch = jax.device_put(batch) if devices.mesh is None else devices.dealt(batch)
         self.blocks = _turns(self.batch)
 
-    def placed(self, progress: Progress) -> Progress:
-        progress, residuals = self.devices.shared(progress._replace(rows=None)), block_residuals
-        rows = [self.devices.each(residuals)(*self.fixed, progress.vector, b) for b in self.blocks]
-        return progress._replace(rows=jnp.stack(rows))
+    def placed(self, iterate: Iterate) -> Iterate:
+        iterate = self.devices.shared(iterate._replace(rows=np.zeros(0)))
+        residuals = self.devices.each(block_residuals)
+        rows = [residuals(*self.fixed, iterate.vector, b) for b in self.blocks]
+        return iterate._replace(rows=jnp.stack(rows))
 
-    def jacobians(self, vector: Any, spares: list[Any]) -> Iterator[Any]:
+    def jacobians(self, vector: Array, spares: list[Array]) -> Iterator[Array]:
         jacobian = self.devices.each(device_jacobian)
         return (jacobian(*self.fixed, vector, block) for block in self.blocks)
 
-    def step(self, progress: Progress, tangent: Tangent) -> Progress:
-        return _device_step(self.devices, *self.fixed, self.batch, self.firm, tangent, progress)
+    def step(self, iterate: Iterate, linear: Linearisation) -> Iterate:
+        return _device_step(self.devices, *self.fixed, self.batch, self.vanishing, linear, iterate)
 
-    def is_over(self, progress: Progress, limit: Limit) -> bool:
+    def is_over(self, iterate: Iterate, limit: Limit) -> bool:
         return False
 
-    def gathered(self, turns: list[Any]) -> np.ndarray:
+    def gathered(self, turns: list[Array]) -> np.ndarray:
         whole = np.asarray(self.devices.shared(jnp.stack(turns)))
         return whole.reshape(-1, whole.shape[-1])[: self.evaluator.plan.blocks]
 
@@ -126,23 +125,23 @@ def _device_step(
     objective: Objective,
     skeleton: Skeleton,
     batch: Batch,
-    firm: jax.Array,
-    tangent: Tangent,
-    start: Progress,
-) -> Progress:
-    def over_turns(function: Any, vector: jax.Array, turns: Any) -> jax.Array:
+    vanishing: jax.Array,
+    linear: Linearisation,
+    start: Iterate,
+) -> Iterate:
+    def over_turns(function: Callable[..., jax.Array], vector: Array, turns: object) -> jax.Array:
         """All at once where memory is ample, as it is if J was kept."""
         one = functools.partial(devices.each(function), objective, skeleton, vector)
-        return jax.vmap(one)(turns) if tangent.pieces else jax.lax.map(one, turns)
+        return jax.vmap(one)(turns) if linear.pieces else jax.lax.map(one, turns)
 
-    def pull(rows: jax.Array) -> jax.Array:
-        if tangent.pieces:
-            return least_squares.transposed_times(tangent.pieces, rows)
-        parts = over_turns(block_pull, start.vector, (batch, rows))
+    def transpose(rows: Array) -> jax.Array:
+        parts = over_turns(block_transpose, start.vector, (batch, rows))
         return parts.reshape(-1, start.vector.size).sum(axis=0)
 
-    landscape = Landscape(lambda vector: over_turns(block_residuals, vector, batch), pull, firm)
-    end = damped_step(start, tangent, landscape, jax.lax.while_loop)
+    landscape = Landscape(lambda vector: over_turns(block_residuals, vector, batch), vanishing)
+    linear = dataclasses.replace(linear, transpose=transpose)
+    end = damped_step(start, linear, landscape, jax.lax.while_loop)
     if devices.mesh is None:
         return end
-    return devices.shared(end._replace(rows=None))._replace(rows=devices.split(end.rows, axis=1))
+    rows = devices.split(end.rows, axis=1)
+    return devices.shared(end._replace(rows=jnp.zeros(0)))._replace(rows=rows)

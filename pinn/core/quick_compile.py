@@ -1,4 +1,4 @@
-"""Programs compiled in haste, since on a CPU the optimiser would take most of an easy solve.
+"""Programs compiled without optimising, which on a CPU would take most of an easy solve.
 
 They compile up to six times sooner and run about three times slower, so a solve starts with them
 and changes over if it goes on. Work is counted, not timed: the two kinds round differently, and a
@@ -16,13 +16,13 @@ import jax
 UNOPTIMISED = {"xla_backend_optimization_level": 0}
 WITHOUT_MLIR = {"xla_cpu_use_fusion_emitters": False}  # later versions of JAX lack this option
 FAST_PRESET = {"xla_cpu_opt_preset": "CPU_OPT_PRESET_FAST_COMPILE"}  # the next best
-ENTRIES = 1.5e8  # of Jacobians: by then haste has cost about the time that optimising does
+ENTRIES = 1.5e8  # of Jacobians: by then the slow code has cost about the time of optimising
 
 _left: contextvars.ContextVar[float] = contextvars.ContextVar("left", default=0.0)
 
 
 @contextlib.contextmanager
-def hasty_start() -> Iterator[None]:
+def quick_start() -> Iterator[None]:
     """Around a solve."""
     token = _left.set(ENTRIES)
     try:
@@ -37,16 +37,16 @@ def spend(entries: float) -> None:
 
 
 def left() -> float:
-    """The entries still to be computed in haste, which a checkpoint must keep."""
+    """The entries still to be computed by such programs, which a checkpoint must keep."""
     return _left.get()
 
 
-def hasty_at_first(program: Callable[..., Any]) -> Callable[..., Any]:
-    return hasty(program) if _left.get() > 0 else program
+def quick_at_first(program: Callable[..., Any]) -> Callable[..., Any]:
+    return quickly_compiled(program) if _left.get() > 0 else program
 
 
 @functools.cache
-def hasty(program: Callable[..., Any]) -> Callable[..., Any]:
+def quickly_compiled(program: Callable[..., Any]) -> Callable[..., Any]:
     """A jitted function with no static arguments, for calls from outside any other.
 
     It shares the function's trace.

@@ -2,15 +2,15 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
 
 import jax
 import numpy as np
 
 from ..analysis.freedom import FOR_EACH, free_axes
-from ..core.haste import hasty
-from ..core.precision import precision
+from ..core.arrays import Array
+from ..core.precision import Tree, precision
+from ..core.quick_compile import quickly_compiled
 from ..core.trainable import Skeleton, pack
 from ..geometry import Domain
 from ..geometry.regions import low_discrepancy, stratified
@@ -23,9 +23,8 @@ DIRECTIONS = 4  # that one compiled program takes
 Levels = Mapping[int, np.ndarray]  # for each free output, the level of each point
 
 
-def sample(setup: Setup | Domain, free: Mapping[int, str]) -> tuple[np.ndarray, Levels]:
+def sample(domain: Domain, free: Mapping[int, str]) -> tuple[np.ndarray, Levels]:
     """Even points. Those of one level share the coordinates along which a free part varies."""
-    domain = setup if isinstance(setup, Domain) else setup.problem.domain
     along = {output: free_axes(domain, part) for output, part in free.items()}
     unit, index = low_discrepancy(POINTS, len(domain.axes)), np.arange(POINTS)
     per_place = 1
@@ -54,15 +53,8 @@ def modulo(values: np.ndarray, free: Mapping[int, str], levels: Levels) -> np.nd
     return values
 
 
-def moves_at(
-    setup: Setup, skeleton: Skeleton, vector: np.ndarray, directions: np.ndarray, points: np.ndarray
-) -> np.ndarray:
-    """[point, output]: the root mean square, over the directions, of the fields' change."""
-    return Moves.of(setup, skeleton.rebuild(vector), directions)(points)
-
-
 @dataclasses.dataclass(frozen=True, eq=False)
-class Moves:
+class ErrorMap:
     """From points to [point, output]: the RMS, over the directions, of the fields' change."""
 
     domain: Domain
@@ -71,7 +63,7 @@ class Moves:
     directions: np.ndarray
 
     @classmethod
-    def of(cls, setup: Setup, model: Model, directions: np.ndarray) -> "Moves":
+    def of(cls, setup: Setup, model: Model, directions: np.ndarray) -> "ErrorMap":
         return cls(setup.problem.domain, setup.structure.free_parts, model, directions)
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
@@ -90,7 +82,7 @@ class Moves:
         )
         for batch in batches:
             with precision(vector.dtype.name):
-                changes = field_moves(skeleton, vector, batch, everywhere)[1]
+                changes = field_changes(skeleton, vector, batch, everywhere)[1]
             there, wanted = np.split(changes, [len(everywhere) - len(points)], axis=1)
             for change, shifts in zip(wanted, there - modulo(there, free, levels), strict=True):
                 for output in free:
@@ -100,35 +92,57 @@ class Moves:
         return np.sqrt(total)
 
 
-def field_moves(
+@dataclasses.dataclass(frozen=True, eq=False)
+class WindowedMap:
+    """The same, with each point taken by the time window that holds it."""
+
+    parts: tuple[ErrorMap, ...]  # in the order of time
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        axis = self.parts[0].domain.time
+        edges = [part.domain.lower[axis] for part in self.parts[1:]]
+        index = np.searchsorted(edges, points[:, axis])
+        found = [self.parts[i](points[index == i]) for i in np.unique(index)]
+        return np.concatenate(found)[np.argsort(np.argsort(index, kind="stable"))]
+
+
+def field_changes(
     skeleton: Skeleton, vector: np.ndarray, directions: np.ndarray, points: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The fields [point, output], and their change [direction, point, output]."""
     count = len(points)
     chunks = np.resize(points.astype(vector.dtype), (-(-count // CHUNK), CHUNK, points.shape[1]))
-    results = [hasty(_chunk_moves)(skeleton, vector, directions, chunk) for chunk in chunks]
+    results = [
+        quickly_compiled(_chunk_changes)(skeleton, vector, directions, chunk) for chunk in chunks
+    ]
     values, changes = (np.concatenate(r, axis=-2, dtype=float) for r in zip(*results, strict=True))
     return values[:count], changes[:, :count]
 
 
 @jax.jit
-def _chunk_moves(skeleton: Skeleton, vector: Any, directions: Any, points: Any) -> Any:
-    def fields(vector: Any) -> jax.Array:
+def _chunk_changes(
+    skeleton: Skeleton, vector: Array, directions: Array, points: Array
+) -> tuple[jax.Array, jax.Array]:
+    def fields(vector: Array) -> jax.Array:
         return jax.vmap(skeleton.rebuild(vector))(points)
 
     if skeleton.rebuild(vector).engine == "fused":
         return _along(fields, vector, directions)
     # Reverse mode twice, since a user's module may have a `custom_vjp`.
-    values, pull = jax.vjp(fields, vector)
-    push = jax.vjp(pull, values)[1]
-    return values, jax.vmap(lambda direction: push((direction,))[0])(directions)
+    values, backward = jax.vjp(fields, vector)
+    forward = jax.vjp(backward, values)[1]
+    return values, jax.vmap(lambda direction: forward((direction,))[0])(directions)
 
 
 @jax.jit
-def unknown_moves(skeleton: Skeleton, vector: Any, directions: Any) -> Any:
+def unknown_changes(
+    skeleton: Skeleton, vector: Array, directions: Array
+) -> tuple[dict[str, jax.Array], dict[str, jax.Array]]:
     return _along(lambda v: skeleton.rebuild(v).values, vector, directions)
 
 
-def _along(function: Any, vector: Any, directions: Any) -> Any:
+def _along(
+    function: Callable[[Array], Tree], vector: Array, directions: Array
+) -> tuple[Tree, Tree]:
     slope = functools.partial(jax.jvp, function, (vector,))
     return jax.vmap(lambda direction: slope((direction,)), out_axes=(None, 0))(directions)

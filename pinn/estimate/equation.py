@@ -1,0 +1,79 @@
+"""The linearised equation for a model's error, on the validation points."""
+
+import math
+
+import jax
+import numpy as np
+
+from ..core.precision import precision
+from ..system.evaluator import Validation
+from ..system.linearisation import Selection
+from ..system.sampling import blocks_of
+from ..system.state import State, validation_columns
+
+DAMPING = {"float64": 1e-15, "float32": 1e-13}  # of the trace of JᵀJ
+
+
+class ErrorEquation:
+    """A linearisation with next to no damping, for residuals in one list without the padding.
+
+    rows: for each residual, the row of the system that it belongs to.
+    fitted, weights: whether it is of noisy data or a penalty, and what it was multiplied by.
+    """
+
+    def __init__(self, state: State, random: np.random.Generator) -> None:
+        self.state, evaluator, batch = state, state.evaluator, state.validation.sample.batch
+        rows = evaluator.row_numbers
+        weights = evaluator.flat([points.weights[..., None] for points in batch])
+        self._live = live = weights > 0
+        self.rows = np.broadcast_to(rows, live.shape)[live]
+        self.fitted = evaluator.fitted[self.rows]
+        self.weights = (weights * np.concatenate(evaluator.objective.weights)[rows])[live]
+        pieces = evaluator.jacobians(state.vector, jax.device_put(blocks_of(batch)))
+        linear = Selection.of(pieces, _kept_columns(state, random))
+        with precision("float64"):
+            least = DAMPING[state.setup.dtype] * float(linear.matrix.trace())
+            for damping in least * 10.0 ** np.arange(6):
+                self._linear = linear.damped(float(damping))
+                if is_factored := self._linear.is_factored:
+                    break
+        self.damping = float(damping) if is_factored else math.nan
+
+    def listed(self, validation: Validation) -> np.ndarray:
+        return self.state.evaluator.flat(validation.residuals)[self._live].astype(float)
+
+    def by_group(self, residuals: np.ndarray) -> list[np.ndarray]:
+        """[block, point, row] for each group."""
+        return self.state.evaluator.by_group(self._padded(residuals))
+
+    @precision("float64")
+    def solve(self, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The change of the weights that best cancels the residuals, and what it leaves of them."""
+        change = np.asarray(self._linear.step(self._padded(residuals)))
+        return self._checked(change), residuals + np.stack(self._linear.image(change))[self._live]
+
+    @precision("float64")
+    def null_vector(self, random: np.random.Generator) -> np.ndarray:
+        return self._checked(self._linear.null_vector(random))
+
+    @precision("float64")
+    def influence(self, column: int) -> np.ndarray:
+        """How much the solution's entry for one weight depends on each residual."""
+        gradient = 1.0 * (np.arange(self.state.vector.size) == column)
+        return np.stack(self._linear.adjoint(gradient))[self._live]
+
+    def _padded(self, residuals: np.ndarray) -> np.ndarray:
+        rows = np.zeros(self._live.shape)
+        rows[self._live] = residuals
+        return rows
+
+    def _checked(self, change: np.ndarray) -> np.ndarray:
+        return np.where(self.damping > 0, change, math.nan).astype(self.state.vector.dtype)
+
+
+def _kept_columns(state: State, random: np.random.Generator) -> np.ndarray:
+    size, count = state.vector.size, validation_columns(state.plan, state.vector.size)
+    unknowns = sum(unknown.guess.size for unknown in state.setup.problem.unknowns.values())
+    is_kept = np.arange(size) >= size - unknowns  # they come last in the vector
+    is_kept[random.permutation(size - unknowns)[: max(count - unknowns, count // 2)]] = True
+    return is_kept
