@@ -68,7 +68,7 @@ def _changed(
     pairs = list(zip(model.branches, networks, strict=True))
     if all(branch.network is network for branch, network in pairs):
         return model
-    if any(jax.tree.structure(b.network) != jax.tree.structure(network) for b, network in pairs):
+    if any(len({*map(jax.tree.structure, (b.network, network))}) > 1 for b, network in pairs):
         raise TypeError("A space may change the shapes of a network's arrays, not its structure.")
     branches = tuple(dataclasses.replace(branch, network=network) for branch, network in pairs)
     return dataclasses.replace(model, branches=branches)

@@ -11,6 +11,8 @@ Residuals are [piece, ..., row], to match the pieces of J; see `core.least_squar
 
 import abc
 import dataclasses
+import functools
+import operator
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, Self
 
@@ -98,7 +100,8 @@ class Gram(Linearisation):
         This is the randomised estimate of Drineas et al. (2012).
         """
         probes = [least_squares.root_inverse_times(self.factor, z) for z in noise]
-        return [sum(least_squares.times(piece, z) ** 2 for z in probes) for piece in pieces]
+        squares = ([least_squares.times(piece, z) ** 2 for z in probes] for piece in pieces)
+        return [functools.reduce(operator.add, each) for each in squares]
 
 
 class Kernel(Linearisation):

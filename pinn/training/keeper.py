@@ -31,7 +31,7 @@ class Keeper:
             if self.checkpoint and (saved := self.checkpoint.resume(fingerprint())):
                 try:
                     progress = self._decoded(saved, progress)
-                except (KeyError, TypeError, ValueError, StopIteration) as error:
+                except (KeyError, TypeError, ValueError) as error:
                     raise self.checkpoint.of_another_version(error) from error
         return self.shared(progress)
 

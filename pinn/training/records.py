@@ -127,8 +127,8 @@ def _state_parts(state: State) -> dict[str, Any]:
 
 def _state(task: Task, setup: Setup, model: Model, validation: Validation, **parts: Any) -> State:
     setup = dataclasses.replace(setup, scales=Scales(**parts["scales"]), **parts["weights"])
-    sampler = next(s.sampler for s in task.stages if repr(s.sampler) == parts["sampler"])
-    plan = dataclasses.replace(plan_for(setup, sampler), **parts["points"])
+    samplers = {repr(stage.sampler): stage.sampler for stage in task.stages if stage.sampler}
+    plan = dataclasses.replace(plan_for(setup, samplers[parts["sampler"]]), **parts["points"])
     vector, skeleton = pack(model)
     evaluator = Evaluator(setup.objective(), skeleton, plan, setup.data_fit.fitted)
     return State(setup, evaluator, vector, validation)

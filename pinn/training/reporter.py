@@ -38,7 +38,8 @@ class Reporter:
         """The present state, which during a march stands for all of the time."""
         state, march, history = progress.state, progress.march, progress.history
         answer = Answer(state, None if march else progress.estimate)
-        fields = describe(answer, self.log, history.now.step) | {"decisions": _rows(history)}
+        fields = describe(answer, self.log, history.now.step)
+        fields["decisions"] = _rows(history)
         if march:
             network = marching.draft(march, self.task.setup, state.model)
             fields |= {"problem": self.task.setup.problem, "network": network}

@@ -64,7 +64,7 @@ def damped_step(start: Iterate, linear: Linearisation, landscape: Landscape, loo
         return trial + 1, (damping * factor).astype(trace.dtype), vector, rows, reached
 
     first = xp.minimum(xp.maximum(start.damping, floor), trace)
-    carry = (xp.asarray(0), first, start.vector, start.rows, loss)
+    carry: tuple[Array, ...] = (xp.asarray(0), first, start.vector, start.rows, loss)
     _, damping, vector, after, reached = loop(goes_on, attempt, carry)
     moved = reached < loss
     return Iterate(
@@ -97,5 +97,12 @@ def _corrected_step(
         return count + 1, pays, coefficients, *(xp.where(reached < loss, *pair) for pair in pairs)
 
     zeros, endless = xp.zeros(len(linear.matrix), dtype), xp.asarray(xp.inf, dtype)
-    carry = (xp.asarray(0), linear.is_factored, zeros, start.vector, start.rows, endless)
+    carry: tuple[Array, ...] = (
+        xp.asarray(0),
+        linear.is_factored,
+        zeros,
+        start.vector,
+        start.rows,
+        endless,
+    )
     return loop(lambda carry: carry[1] & (carry[0] <= CORRECTIONS), correct, carry)[3:]

@@ -52,7 +52,7 @@ class _Method(NamedTuple):
 
 
 class Carry(NamedTuple):
-    arrays: list[Array]
+    arrays: list[jax.Array]
     state: "optax.OptState"
     batch: Batch
     loss: Array
