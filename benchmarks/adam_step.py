@@ -22,8 +22,8 @@ import pinn
 from pinn.core.precision import precision
 from pinn.system.sampling import host_uniforms
 from pinn.system.setup import set_up
+from pinn.system.state import State, gradient_plan
 from pinn.training.optimizers import Limit, gradient, stages_of
-from pinn.training.state import State, gradient_plan
 
 WIDTH, DEPTH, TURNS, SECONDS = 64, 4, 5, 0.3
 FEWER = {2: 1, 10: 4, 100: 16}  # points than in two dimensions

@@ -21,8 +21,8 @@ LARGE = [(70, 1536), (222, 1536), (86, 19_200)]  # about 10,000, 100,000 and 15,
 
 def measure(width, points, steps):
     import pinn
-    from pinn.core import quick_compile, least_squares
-    from pinn.training.optimizers.tangent import form_for
+    from pinn.core import least_squares, quick_compile
+    from pinn.system.linearisation import form_for
 
     warnings.simplefilter("ignore")
     quick_compile.ENTRIES = 0  # the programs of a long solve
@@ -32,7 +32,7 @@ def measure(width, points, steps):
     solution = pinn.solve(case.problem, max_steps=steps, **options)
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
     rows, weights = warm.stats["points"], warm.stats["weights"]
-    form, floor = form_for(rows, weights), None
+    form, floor = form_for(rows, weights).__name__.lower(), None
     if form == "gram" and rows * weights < 2**26:
         matrix = np.random.default_rng(0).normal(size=(rows, weights))
         matrix = matrix if jax.default_backend() == "cpu" else jax.device_put(matrix)

@@ -9,6 +9,7 @@ import numpy as np
 
 import pinn
 from pinn import d
+from pinn.spaces.space import Space
 
 XS = np.linspace(0, 1, 201)
 
@@ -51,3 +52,26 @@ def compilations():
 
 def solve(problem, **options):
     return pinn.solve(problem, progress=False, **options)
+
+
+class Series(eqx.Module):
+    coefficients: jax.Array  # [degree, output]
+
+    def __call__(self, x):
+        def following(pair, _):
+            return (pair[1], 2 * x[0] * pair[1] - pair[0]), pair[0]
+
+        first = jnp.ones_like(x[0]), x[0]
+        return jax.lax.scan(following, first, length=len(self.coefficients))[1] @ self.coefficients
+
+
+class Polynomials(Space):
+    """A kind of space that the library lacks: Chebyshev series, enriched by doubling the degree."""
+
+    most_weights = 30
+
+    def build(self, in_size, out_size, random):
+        return Series(jnp.zeros((6, out_size)))
+
+    def enriched(self, network, residuals, random):
+        return Series(jnp.vstack([network.coefficients, 0 * network.coefficients]))

@@ -14,10 +14,8 @@ import pytest
 import pinn
 from pinn import ProblemError, Stage, d, nn
 from pinn.core import quick_compile
-from pinn.spaces.architectures import Automatic, width_of
-from pinn.training import checkpoints
-from pinn.training.coach import Coach
-from pinn.training.optimizers import SSBroyden
+from pinn.training import checkpoints, controller
+from tests.cases import Polynomials
 from tests.test_saving import Own
 
 pytestmark = pytest.mark.filterwarnings("ignore::pinn.ConvergenceWarning")
@@ -34,7 +32,7 @@ def bend(k=9.0, end=1.0, length=1.0, seen=0.5):
 def staged():
     """Every kind of optimiser, on a module of the user's own."""
     noisy = optax.chain(optax.add_noise(1e-6, 0.5, jax.random.key(0)), optax.adam(1e-2))
-    stages = [Stage(noisy, 600), Stage(pinn.LBFGS(5), 260), Stage(SSBroyden(), 260)]
+    stages = [Stage(noisy, 600), Stage(pinn.LBFGS(5), 260), Stage(pinn.SSBroyden(), 260)]
     stages.append(Stage(pinn.GaussNewton(), 20))
     return {"optimizer": stages, "network": Own(1), "sampler": FEW, "tol": None}
 
@@ -47,7 +45,7 @@ def course(solution):
     """All that does not depend on the clock."""
     history = {name: column for name, column in solution.history.items() if name != "time"}
     leaves = [np.asarray(leaf) for leaf in jax.tree.leaves(solution.network)]
-    return leaves, history, solution.error_estimates, solution.message, solution.stats["steps"]
+    return leaves, history, solution.error_estimates, solution.message, tuple(solution.decisions)
 
 
 class Crash(Exception):
@@ -76,35 +74,34 @@ def path(tmp_path, monkeypatch):
     return tmp_path / "run.checkpoint"
 
 
-def test_gauss_newton_resumes_across_a_widening(path, monkeypatch):
-    def stalls_once(coach, state):
-        return width_of(state.model.networks["u"]) == Automatic().width
-
-    monkeypatch.setattr(Coach, "_has_stalled", stalls_once)
-    monkeypatch.setattr(Coach, "_is_lost", False)
-    monkeypatch.setattr(quick_compile, "ENTRIES", 1e6)  # so that it changes to optimised programs midway
+@pytest.mark.parametrize("network", [None, Polynomials()])
+def test_gauss_newton_resumes_across_an_enrichment(path, monkeypatch, network):
+    monkeypatch.setattr(controller, "has_stalled", lambda history: "it" * (history.now.step <= 10))
+    monkeypatch.setattr(
+        quick_compile, "ENTRIES", 1e6
+    )  # so that it changes to optimised programs midway
     settings, drafts = {"tol": None, "max_steps": 35, "sampler": pinn.Adaptive(64, 4)}, []
-    whole = solve(callbacks=drafts.append, **settings)
-    resumed, crashes = in_fits(path, 1, **settings)
+    whole = solve(bend(1.0), network=network, callbacks=drafts.append, **settings)
+    resumed, crashes = in_fits(path, 1, bend(1.0), network=network, **settings)
     assert crashes >= 2 and drafts[-1].stats["weights"] > drafts[0].stats["weights"]
     np.testing.assert_equal(course(resumed), course(whole))
     assert (np.diff(resumed.history["time"]) > 0).all()
 
 
 def test_time_windows_resume_and_are_saved(path, monkeypatch):
-    monkeypatch.setattr(Coach, "next", lambda *_, **__: None)  # it stalls after one round
+    monkeypatch.setattr(controller, "has_stalled", lambda _: "a round has passed")
     problem = pinn.Problem(
         pinn.Time(t=(0, 12)), "u", lambda u, t: d(u, t, t) + u, pinn.Initial(u=1.0, u_t=0.0)
     )
     settings = {"tol": 1e-9, "max_steps": 70, "sampler": pinn.Adaptive(64, 4)}
     whole = solve(problem, **settings)
-    drafts, write = [], checkpoints.Checkpoint._write
+    drafts, write = [], checkpoints.Checkpoint.write
 
-    def write_and_open(keeper):
-        write(keeper)
+    def write_and_open(*arguments):
+        write(*arguments)
         drafts.append(pinn.load(path))
 
-    monkeypatch.setattr(checkpoints.Checkpoint, "_write", write_and_open)
+    monkeypatch.setattr(checkpoints.Checkpoint, "write", write_and_open)
     resumed, crashes = in_fits(path, 3, problem, **settings)
     assert all(draft.problem.domain.upper == [12] for draft in drafts)
     assert np.diff([draft.stats["steps"] for draft in drafts]).min() >= 0

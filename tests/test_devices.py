@@ -37,14 +37,18 @@ def test_four_devices_in_one_process():
     assert report["summing"] == 2
 
 
-def test_two_processes_on_loopback_of_which_one_speaks():
+def test_two_processes_on_loopback_of_which_one_speaks_and_decides(tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = str(probe.getsockname()[1])
-    (first, spoken), (second, silent) = run(["0", port], ["1", port])
+    (first, spoken), (second, silent) = run(["0", port, tmp_path], ["1", port, tmp_path])
     assert first == second and first["devices"] == 2 and max(first["gaps"].values()) < 1e-9
     assert first["summing"] == 1
     assert "step 4" in spoken and "step" not in silent
+    whole, resumed = first["answers"]
+    assert whole[0] == "converged" and resumed == whole and first["resumed at"] == 20
+    assert [path.name for path in tmp_path.iterdir()] == ["0.checkpoint"]
+    assert "another problem" in first["refusal"]
 
 
 def test_dealing_keeps_every_weight_once():

@@ -4,13 +4,14 @@ import sys
 import types
 
 import numpy as np
+import optax
 import pytest
+from cases import sagging, small_mlp
 
 import pinn
 from pinn import Box
 from pinn.core import display
 from pinn.training import bars
-from pinn.training.log import Log
 from tests.test_solution import exact
 
 NAME = '<img src="x" onerror="alert(1)"> & $a$'
@@ -79,12 +80,11 @@ def test_a_notebook_gets_one_bar_that_is_updated(progress, monkeypatch, capsys):
     shell = types.SimpleNamespace(kernel=object())
     monkeypatch.setitem(sys.modules, "IPython", types.SimpleNamespace(get_ipython=lambda: shell))
     monkeypatch.setitem(sys.modules, "IPython.display", types.SimpleNamespace(display=show))
-    with Log(None, float("inf"), 40, progress) as log:
-        for step in range(0, 50, 10):
-            log.note(step, types.SimpleNamespace(estimate=None, loss=0.5, losses={}))
+    options = {"network": small_mlp(), "optimizer": optax.sgd(1e-3), "max_steps": 500}
+    pinn.solve(sagging(), tol=None, sampler=pinn.Uniform(64, 2), progress=progress, **options)
     assert capsys.readouterr() == ("", "")
     assert len(outputs) == progress
-    assert all('value="100"' in o["text/html"] and "step 40" in o["text/plain"] for o in outputs)
+    assert all('value="100"' in o["text/html"] and "step 500" in o["text/plain"] for o in outputs)
 
 
 def test_ipython_in_a_terminal_gets_a_bar_of_text(monkeypatch, capsys):
@@ -96,12 +96,9 @@ def test_ipython_in_a_terminal_gets_a_bar_of_text(monkeypatch, capsys):
 
 
 def test_windows_move_the_bar_and_only_the_whole_has_an_estimate(capsys):
-    estimate = types.SimpleNamespace(worst=1e-9)
-    with Log(1e-4, float("inf"), float("inf"), True) as log:
-        log.note(0, types.SimpleNamespace(estimate=None, loss=1.0, losses={"start": 1.0}))
-        log.note(10, types.SimpleNamespace(estimate=estimate, loss=0.5, losses={}), 0.62)
-        assert " 62%|" in (shown := capsys.readouterr().err) and "62% of the time solved" in shown
-        assert str(log.history["error_estimate"]) == "[nan nan]"
-        log.conclude(3e-5)
+    bar = bars.ProgressBar(1e-4, float("inf"), float("inf"))
+    bar.show(1.0, 10, 0.5, 1e-9, solved=0.62)
+    assert " 62%|" in (shown := capsys.readouterr().err) and "62% of the time solved" in shown
+    bar.show(2.0, 20, 0.5, 3e-5)
+    bar.close()
     assert "100%" in (shown := capsys.readouterr().err) and "estimated error 3.0e-05" in shown
-    assert log.history["error_estimate"][-1] == 3e-5 and log.history["start"].tolist() == [1, 0]

@@ -13,7 +13,7 @@ from pinn.analysis.exact import exact_formulas
 from pinn.core.trainable import pack
 from pinn.notation.expression import LAPLACIAN
 from pinn.notation.jets import general_jet
-from pinn.spaces.architectures import Automatic
+from pinn.spaces.deep import Deep
 from pinn.system.setup import set_up
 from pinn.training.starts import continued
 
@@ -36,7 +36,7 @@ def wave(x, y):
 
 
 def built(problem):
-    return set_up(problem, None, "float64").model(RANDOM, Automatic(8, amplitude=1.0))
+    return set_up(problem, Deep(8, amplitude=1.0), "float64").model(RANDOM)
 
 
 def on(problem, where):

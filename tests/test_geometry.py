@@ -96,7 +96,7 @@ def test_quadrature_on_the_boundary_obeys_the_divergence_theorem():
     [lambda x: x == 2, lambda x: bool(np.isclose(x, 2)), lambda normal: normal[0] > 0.5, ["x_max"]],
 )
 def test_a_predicate_that_picks_a_whole_face_gives_that_face(where, monkeypatch):
-    monkeypatch.setattr("pinn.lowering.selection.TRIALS", 256)
+    monkeypatch.setattr("pinn.problem.lowering.selection.TRIALS", 256)
     assert_close(sample(selected(where)), sample(SLAB.boundary(["x_max"])))
 
 

@@ -13,7 +13,7 @@ import pinn
 from pinn import Field, d, nn
 from pinn.notation.expression import LAPLACIAN
 from pinn.notation.jets import general_jet
-from pinn.spaces.architectures import Automatic
+from pinn.spaces.deep import Deep
 from pinn.system.setup import set_up
 
 KEY = jax.random.key(0)
@@ -77,7 +77,7 @@ def jet_and_gradient(model, orders, weights):
 
 SMALL = nn.MLP(4, 1)
 CASES = {  # problem, network, highest order
-    "default": (PLAIN, Automatic(4, 2), 4),
+    "default": (PLAIN, Deep(4, 2), 4),
     "MLP": (PLAIN, nn.MLP(4, 1, activation=jax.nn.sigmoid), 4),
     "MLP, silu": (PLAIN, nn.MLP(4, 1, activation=jax.nn.silu), 3),
     "Siren": (PLAIN, nn.Siren(4, 2), 4),

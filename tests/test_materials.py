@@ -7,7 +7,7 @@ from support import Waves, assert_close
 
 import pinn
 from pinn import Ball, Box, Dirichlet, Equation, Field, Interface, Neumann, Time, d, dn, laplacian
-from pinn.analysis.freedom import bare_order, free_parts
+from pinn.analysis.freedom import bare_order
 from pinn.problem.lowering import lower
 from pinn.system.checks import check_problem
 from pinn.system.setup import set_up

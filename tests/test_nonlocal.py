@@ -1,5 +1,4 @@
 import dataclasses
-import types
 
 import equinox as eqx
 import jax
@@ -15,7 +14,6 @@ from pinn.problem.lowering.scope import call
 from pinn.results.evaluation import evaluate
 from pinn.system.checks import check_problem, nonlocal_error
 from pinn.system.setup import set_up
-from pinn.training.march import March
 
 TIME, LINE = pinn.Time(t=(0, 2)), pinn.Box(x=(0, 1))
 STRIP, SQUARE = LINE * TIME, pinn.Box(x=(0, 1), y=(0, 2))
@@ -267,7 +265,9 @@ def test_an_integral_fixes_the_constant_and_the_scale():
     assert not setup.structure.free_parts
     assert_close(setup.scales.offset, [300.0])
     # The row changes by the scale when the field does.
-    assert 0.7 < setup.objective().weights[2][0] / setup.condition_weight * setup.scales.scale[0] < 1.1
+    assert (
+        0.7 < setup.objective().weights[2][0] / setup.condition_weight * setup.scales.scale[0] < 1.1
+    )
 
 
 def test_sites_that_cancel_leave_the_constant_free_and_the_scale_sane():
@@ -296,8 +296,7 @@ def test_sites_that_cancel_leave_the_constant_free_and_the_scale_sane():
 )
 def test_only_what_looks_back_is_marched(term, condition, marches):
     setup = checked(state(lambda u, t: d(u, t) + term(u, t) / 2, condition))
-    started = types.SimpleNamespace(setup=setup, model=types.SimpleNamespace(parameters={}))
-    assert (March.of(started, None) is not None) == marches
+    assert (setup.structure.initial_time is not None) == marches
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-12), ("float32", 1e-5)])

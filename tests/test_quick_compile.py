@@ -31,7 +31,11 @@ def test_every_solve_starts_in_haste_and_changes_over_after_the_same_work():
         assert quick_compile.quick_at_first(program) is program
         with quick_compile.quick_start():
             quick_compile.spend(1000)
-            assert quick_compile.quick_at_first(program) is quick_compile.quickly_compiled(program) is not program
+            assert (
+                quick_compile.quick_at_first(program)
+                is quick_compile.quickly_compiled(program)
+                is not program
+            )
             quick_compile.spend(int(quick_compile.ENTRIES))
             assert quick_compile.quick_at_first(program) is program
 

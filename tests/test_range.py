@@ -13,7 +13,7 @@ from pinn.notation.jets import general_jet
 from pinn.output.plots.views import views
 from pinn.system.sampling import Uniform, device_uniforms
 from pinn.system.setup import set_up
-from pinn.training.state import plan_for
+from pinn.system.state import plan_for
 
 DECADES = pinn.Range(1e-8, 1.0, log=True)
 
@@ -78,7 +78,7 @@ def test_a_free_part_may_differ_from_value_to_value():
     setup = set_up(rod(pinn.Range(1, 2), equation=slopes, fields=["p", "q"]), None, "float64")
     free = setup.structure.free_parts
     assert all("each value" in part for part in free.values())
-    points, levels = sample(setup, free)
+    points, levels = sample(setup.problem.domain, free)
     x, t, nu = points.T
     left = modulo(np.stack([x + np.sin(t * nu), x + t + nu**2], axis=1), free, levels)
     assert_close(left, np.stack([x - x.mean(), x + t - np.mean(x + t)], axis=1))

@@ -8,7 +8,7 @@ import pinn
 from pinn import d
 from pinn.system.sampling import Adaptive
 from pinn.system.setup import set_up
-from pinn.training.state import State, plan_for
+from pinn.system.state import State, plan_for
 from problems import cylinder_flow, poiseuille, rod
 
 

@@ -40,7 +40,19 @@ def test_history_and_stats():
     assert list(history) == ["step", "time", "loss", "error_estimate", "equation", "Dirichlet(u)"]
     assert np.allclose(history["loss"], history["equation"] + history["Dirichlet(u)"], atol=0)
     assert history["step"][0] == 0 and history["step"][-1] == stats["steps"]
-    assert stats["compile_time"] + stats["run_time"] == pytest.approx(stats["time"])
+    assert 0 < history["time"][-1] <= stats["time"] and 0 <= stats["compile_time"] < stats["time"]
+
+
+def test_decisions_say_what_was_done_and_why():
+    solution = solve(sagging(), tol=1e-7)
+    first, *_, last = solution.decisions
+    assert (first.step, first.action) == (0, "start")
+    assert (last.step, last.action) == (solution.stats["steps"], "stop")
+    assert f"{solution.error_estimate:.1e}" in last.reason and last.reason in repr(
+        solution.decisions
+    )
+    with pytest.warns(pinn.ConvergenceWarning):
+        assert solve(sagging(), max_steps=0).decisions[-1] == (0, "stop", "the steps ran out")
 
 
 def test_a_missed_tolerance_warns_and_says_where_and_what_to_try():

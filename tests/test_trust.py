@@ -1,5 +1,7 @@
 """The estimate, what is left undetermined, and what the solver does when it is stuck."""
 
+import dataclasses
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -7,21 +9,13 @@ from cases import XS, sagging, small_mlp, solve, true_error
 
 import pinn
 from pinn import d
-from pinn.analysis.freedom import (
-    CONSTANT,
-    FUNCTION_OF_TIME,
-)
-from pinn.analysis.scales import Scales
-from pinn.core.devices import Devices
-from pinn.estimate import linearised
-from pinn.system.sampling import Adaptive, Evidence
+from pinn.analysis.freedom import CONSTANT, FUNCTION_OF_TIME
+from pinn.estimate import ErrorEquation, estimate_error
+from pinn.system import state as states
+from pinn.system.sampling import Evidence
 from pinn.system.setup import set_up
-from pinn.training import remodelling
-from pinn.training.coach import Liberty
-from pinn.training.loop import Training
-from pinn.training.optimizers import stages_of
-from pinn.training.run import Run
-from pinn.training.state import State, plan_for
+from pinn.training.examination import better
+from pinn.training.progress import Candidate
 from problems import kovasznay, potential, standing_wave, taylor_green
 
 LINE = pinn.Box(x=(0, 1))
@@ -34,6 +28,20 @@ def forced(k, source, condition):
         return d(u, x, x) + k * u - source * jnp.cos(jnp.pi * x)
 
     return pinn.Problem(LINE, "u", equation, condition, {"k": k, "source": source})
+
+
+RANDOM = np.random.default_rng(0)
+
+
+def state_of(problem, model=None):
+    setup = set_up(problem, None, "float64")
+    plan = states.plan_for(setup, pinn.Adaptive())
+    return states.State.of(setup, model or setup.model(RANDOM), plan, RANDOM)
+
+
+def judged(state):
+    estimate = estimate_error(ErrorEquation(state, RANDOM), RANDOM)
+    return Candidate(state, estimate, estimate)
 
 
 def test_a_free_constant_is_reported_and_left_out_of_the_error():
@@ -100,7 +108,7 @@ def test_a_field_that_the_network_cannot_make_is_not_believed():
 
 
 def test_a_choice_of_columns_estimates_a_large_network(monkeypatch):
-    monkeypatch.setattr(linearised, "COLUMNS", 25)
+    monkeypatch.setattr(states, "COLUMNS", 25)
     with pytest.warns(pinn.ConvergenceWarning):
         solution = solve(sagging(), tol=1e-12, max_steps=8)
     assert solution.stats["weights"] > 5 * 4 * 25
@@ -129,22 +137,8 @@ def test_an_unstable_start_is_marched_from():
     )
     # A user's network is not cut into windows.
     solution, times = solve(problem, network=pinn.nn.MLP(12)), 12 * XS
-    assert solution.converged and np.isnan(solution.history["error_estimate"][1:]).any()
+    assert solution.converged and "end march" in [row.action for row in solution.decisions]
     assert np.allclose(solution(t=times)["u"], 1 / (1 + 99 * np.exp(-times)), atol=1e-4)
-
-
-def test_widening_and_rescaling_keep_the_fields():
-    random, setup = np.random.default_rng(0), set_up(sagging(), None, "float64")
-    state = State.of(setup, setup.model(random), plan_for(setup, Adaptive()), random)
-    old = setup.scales
-    scales = Scales(old.offset + 5, 30 * old.scale, old.parameters, old.unknowns)
-    wider, rescaled = (
-        remodelling.wider(state, 2.0, random),
-        remodelling.rescaled(state, scales, random),
-    )
-    assert wider.vector.size > 1.5 * state.vector.size and wider.plan.rows > state.plan.rows
-    for changed in (wider, rescaled):
-        assert np.allclose(changed.model([0.3]), state.model([0.3]), rtol=1e-12, atol=0)
 
 
 def test_a_field_that_is_zero_everywhere_converges_beside_one_that_is_not():
@@ -166,8 +160,6 @@ def test_an_estimate_that_later_points_refute_is_not_kept():
         needle = jnp.exp(-(((x - 0.37) / 1e-5) ** 2)) / (1e-5 * np.sqrt(np.pi))
         return d(u, x, x) + np.pi**2 * jnp.sin(np.pi * x) + needle
 
-    random = np.random.default_rng(0)
-    setup = set_up(pinn.Problem(LINE, "u", equation, pinn.Dirichlet(u=0.0)), None, "float64")
     smooth = solve(
         pinn.Problem(
             LINE,
@@ -176,16 +168,26 @@ def test_an_estimate_that_later_points_refute_is_not_kept():
             pinn.Dirichlet(u=0.0),
         )
     )
-    blind = State.of(setup, smooth.network, plan_for(setup, Adaptive()), random).estimated(random)
-    assert blind.estimate.meets(1e-4)
-    units = np.c_[np.zeros(999), 0.37 + 1e-5 * random.normal(size=999)]
-    plan = blind.plan.adapted(Evidence([units, None], [np.ones(999), None]))
-    seeing = blind.with_plan(plan).moved(blind.vector, random).estimated(random)
-    run = Run(stages_of(None, None), 0, 0, Devices(), None, random, None)
-    training = Training(run, blind, 1e-4, Liberty(may_restart=False))
-    training._keep(blind)
-    training._keep(seeing)
-    assert training.result().estimate.worst > 1e-2
+    blind = judged(
+        state_of(pinn.Problem(LINE, "u", equation, pinn.Dirichlet(u=0.0)), smooth.network)
+    )
+    assert blind.estimate.bound < 1e-4
+    units = np.c_[np.zeros(999), 0.37 + 1e-5 * RANDOM.normal(size=999)]
+    plan = blind.state.plan.adapted(Evidence([units, None], [np.ones(999), None]))
+    seeing = judged(blind.state.with_plan(plan).moved(blind.state.vector, RANDOM))
+    assert better(seeing, blind, 1e-4, judged, RANDOM).estimate.worst > 1e-2
+
+
+def test_a_shapeless_state_with_a_tiny_error_is_not_the_best():
+    found = judged(state_of(sagging()))
+
+    def made_up(error, spread):
+        figures = {"errors": {"u": error}, "spreads": {"u": spread}}
+        return found._replace(estimate=dataclasses.replace(found.estimate, **figures))
+
+    collapsed, fair = made_up(2e-7, 1e-7), made_up(1e-3, 1)
+    assert better(fair, collapsed, 1e-9, judged, RANDOM) is fair
+    assert better(collapsed, fair, 1e-9, judged, RANDOM) is fair
 
 
 def test_a_rigid_rotation_is_free_until_a_condition_holds_it():

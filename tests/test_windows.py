@@ -9,11 +9,10 @@ from cases import sagging, solve
 import pinn
 from pinn import d
 from pinn.estimate import Estimate
+from pinn.spaces.spectrum import waves_in
 from pinn.system.setup import set_up
-from pinn.training import strategy
-from pinn.training.remodelling import transplanted
-from pinn.training.spectrum import waves_in
-from pinn.training.splitting import Earlier, anchor_of, window_problem
+from pinn.training import stalls
+from pinn.training.splitting import Earlier, window_problem
 
 TS = np.linspace(-30, 70, 2001)
 
@@ -107,7 +106,9 @@ def test_a_field_whose_rate_is_in_a_point_condition_is_handed_over():
     fields = ["u", pinn.Field("q", of=["t"])]
     problem = warming(pinn.Dirichlet(u=0.0), tank, fields=fields, start={"u": 0.0, "q": 1.0})
     setup = set_up(problem, None, "float64")
-    later = window_problem(setup, 1.0, 2.0, Earlier.of(setup.model(np.random.default_rng(0))))
+    later = window_problem(
+        setup.structure, 1.0, 2.0, Earlier.of(setup.model(np.random.default_rng(0)))
+    )
     assert set(later.conditions[-1].values) == {"u", "q"}
 
 
@@ -116,8 +117,8 @@ def test_a_quiet_window_does_not_lend_its_made_up_spread_to_the_others():
         sizes = dict.fromkeys(
             ["means", "deviations", "output_errors", "scales", "step"], np.zeros(1)
         )
-        rest = {"outputs": {"u": [0]}, "entry_errors": {}, "pull": 0.0, "uncertainty": None}
-        return Estimate({"u": 0.01}, {"u": spread}, [], flat, 1.0, **sizes, **rest)
+        rest = {"outputs": {"u": [0]}, "entry_errors": {}, "bias": 0.0, "uncertainty": None}
+        return Estimate({"u": 0.01}, {"u": spread}, [], flat, 0.0, 1.0, **sizes, **rest)
 
     whole = Estimate.pooled([part(30.0, ["u"]), part(1.0, [])], np.array([3.0, 1.0]))
     assert np.isclose(whole.worst, 0.02)
@@ -125,7 +126,7 @@ def test_a_quiet_window_does_not_lend_its_made_up_spread_to_the_others():
 
 
 def test_windows_keep_exact_conditions_and_complex_fields(monkeypatch):
-    monkeypatch.setattr(strategy, "UNSPLIT", strategy.UNSPLIT._replace(lost_rounds=1))
+    monkeypatch.setattr(stalls, "LOST_ROUNDS", 1)
     problem = pinn.Problem(
         pinn.Box(x=(0, 1)) * pinn.Time(t=(0, 2)),
         [pinn.Field("h", complex=True)],
@@ -153,16 +154,8 @@ def test_windows_keep_exact_conditions_and_complex_fields(monkeypatch):
     ],
 )
 def test_only_a_problem_with_no_memory_and_one_given_time_is_split(problem, anchor):
-    assert anchor_of(set_up(problem, None, "float64")) == anchor
-
-
-def test_a_network_moves_to_another_window_unchanged():
-    random, problem = np.random.default_rng(0), decay(pinn.Initial(u=3.0))
-    later = pinn.Problem(pinn.Time(t=(2, 7)), ["u"], problem.equations, [pinn.Initial(u=50.0)])
-    old = set_up(problem, None, "float64").model(random)
-    new = transplanted(set_up(later, None, "float64"), old, random)
-    times = jnp.linspace(2, 7, 5)[:, None]
-    assert np.allclose(jax.jit(jax.vmap(new))(times), jax.jit(jax.vmap(old))(times), atol=1e-12)
+    structure = set_up(problem, None, "float64").structure
+    assert (structure.initial_time if structure.is_markovian else None) == anchor
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -81,8 +81,6 @@ def _restated(problem: Problem, domain: Domain, values: Mapping[str, Any]) -> Pr
         for f in problem.fields
     ]
     restated = Problem(domain, fields, problem.equations, conditions, values)
-    for name in restated.ranges:
-        raise ProblemError(f"{name!r} is a Range. Choose a value: parameters={{{name!r}: value}}.")
     for name, span in restated.ranges.items():
         raise ProblemError(
             f"{name!r} is a Range, and one value is solved for at a time. Choose it, as in "

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -26,8 +27,8 @@ def examine(task: Task, progress: Progress, step: int, trained: float) -> Progre
     seen = _of_training(task, progress, step, trained)
     if math.isnan(trained):
         pass
-    elif is_estimate_due(present := history.observed(seen)):
-        progress = estimated(task, progress, state, present.tol)
+    elif (tol := (present := history.observed(seen)).tol) and is_estimate_due(present):
+        progress = estimated(task, progress, state, tol)
         seen = _of_estimate(seen, progress)
     elif progress.lowest is None or state.loss <= progress.lowest.loss:
         progress = progress._replace(lowest=state)
@@ -38,9 +39,8 @@ def examine(task: Task, progress: Progress, step: int, trained: float) -> Progre
     return progress._replace(history=history.observed(seen))
 
 
-def estimated(task: Task, progress: Progress, state: State, tol: float | None) -> Progress:
+def estimated(task: Task, progress: Progress, state: State, tol: float) -> Progress:
     """At this state and its estimate, with the better of it and the best so far."""
-    assert tol is not None
 
     def judged(state: State) -> Candidate:
         equation = ErrorEquation(state, task.random)
@@ -50,22 +50,32 @@ def estimated(task: Task, progress: Progress, state: State, tol: float | None) -
         total = estimate_error(equation, task.random, inherited) if inherited else own
         return Candidate(state, own, total)
 
-    new, best = judged(state), progress.best
+    new = judged(state)
     # Of many estimates, the one that ends a solve may be low by chance.
     if new.estimate.bound <= tol and new.estimate.worst > DOUBTFUL * tol:
         again = judged(state.moved(state.vector, task.random))
         new = again if _error(again, new) > _error(new, new) else new
-    if best and REFUTING * _error(best, new) < min(_error(new, new), 1):
+    best = better(new, progress.best, tol, judged, task.random) if progress.best else new
+    return progress._replace(state=new.state, estimate=new.estimate, best=best, lowest=None)
+
+
+def better(
+    new: Candidate,
+    old: Candidate,
+    tol: float,
+    judged: Callable[[State], Candidate],
+    random: np.random.Generator,
+) -> Candidate:
+    if REFUTING * _error(old, new) < min(_error(new, new), 1):
         # The newer points may have found something that the older estimate missed.
-        plan = dataclasses.replace(best.state.plan, densities=new.state.plan.densities)
-        again = judged(best.state.with_plan(plan).moved(best.state.vector, task.random))
-        best = again if _error(again, new) > 2 * _error(best, new) else best
+        plan = dataclasses.replace(old.state.plan, densities=new.state.plan.densities)
+        again = judged(old.state.with_plan(plan).moved(old.state.vector, random))
+        old = again if _error(again, new) > 2 * _error(old, new) else old
 
     def rank(each: Candidate) -> tuple[bool, bool, float]:
         return each.estimate.bound > tol, not each.estimate.worst < UNRESOLVED, _error(each, new)
 
-    best = min([new, best or new], key=rank)
-    return progress._replace(state=new.state, estimate=new.estimate, best=best, lowest=None)
+    return min(new, old, key=rank)
 
 
 def value_misfit(state: State) -> float:
