@@ -61,4 +61,4 @@ class Optimizer(abc.ABC, Generic[Memory]):
 
     @abc.abstractmethod
     def check(self, weights: int) -> None:
-        """Refuse a network that is too large."""
+        """Before any stage trains, refuse a network that is too large, or settings that fail."""

@@ -23,7 +23,7 @@ from ...system.objective import Objective
 from ...system.sampling import Batch, Plan, Sampler, device_uniforms, host_uniforms
 from ...system.setup import Setup
 from ...system.state import gradient_plan
-from . import broyden
+from . import broyden, conventions
 from .base import Limit, Optimizer, Round
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class _Method(NamedTuple):
 
 
 class Carry(NamedTuple):
-    arrays: list[jax.Array]
+    arrays: list[jax.Array]  # where the gradient is taken, which may not be the answer
     state: "optax.OptState"
     batch: Batch
     loss: Array
@@ -107,7 +107,10 @@ class FirstOrder(Optimizer[GradientMemory]):
             )
             rate = devices.agreed(count / (time.perf_counter() - begun))
             dispatch = max(1, math.floor(rate * min(SECONDS, limit.seconds)))
-        vector = np.concatenate([np.asarray(array).ravel() for array in carry.arrays])
+        arrays = carry.arrays
+        if math.isfinite(carry.loss):  # or else these show which term caused the NaN
+            arrays = devices.shared(conventions.answer(method.transformation, carry.state, arrays))
+        vector = np.concatenate([np.asarray(array).ravel() for array in arrays])
         kept = carry._replace(state=jax.tree.leaves(carry.state))
         done = Round(vector, step - first, float(carry.loss))
         return done, GradientMemory(seed, step, length, dispatch, kept)
@@ -115,9 +118,12 @@ class FirstOrder(Optimizer[GradientMemory]):
 
 @dataclasses.dataclass(frozen=True)
 class Gradient(FirstOrder):
-    """An Optax transformation."""
+    """An Optax transformation, made `conventional`."""
 
-    transformation: "optax.GradientTransformation"
+    transformation: "optax.GradientTransformationExtraArgs"
+
+    def check(self, weights: int) -> None:
+        conventions.check(self.transformation)
 
     @property
     def _method(self) -> _Method:
@@ -204,7 +210,9 @@ def _run(
         updates, state = transformation.update(
             slopes, carry.state, carry.arrays, value=loss, grad=slopes, value_fn=loss_of
         )
-        updates = updates if method.searches else [length * update for update in updates]
+        if not method.searches:
+            updates = [length * update for update in updates]
+            state = conventions.shortened(carry.state, state, length)
         # After a NaN the weights stay as they were, so that they show which term caused it.
         loss = loss + 0 * (carry.loss + sum(update.sum() for update in updates))
         updates = [jnp.where(jnp.isfinite(loss), update, 0) for update in updates]

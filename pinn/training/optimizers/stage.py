@@ -6,6 +6,7 @@ from typing import Any
 from ...core.errors import ProblemError, require_count
 from ...system.sampling import Adaptive, Sampler, check_sampler
 from .base import Optimizer
+from .conventions import conventional
 from .gauss_newton import GaussNewton
 from .gradient import Gradient
 
@@ -46,9 +47,9 @@ def _optimizer(given: Any) -> Optimizer[Any]:
     import optax  # slow to import, and the default optimiser does without it
 
     if isinstance(given, optax.MultiSteps):
-        return Gradient(given.gradient_transformation())
+        given = optax.GradientTransformationExtraArgs(given.init, given.update)
     if isinstance(given, optax.GradientTransformation):
-        return Gradient(given)
+        return Gradient(conventional(given))
     raise ProblemError(
         f"{given!r} is not an optimiser. Pass pinn.GaussNewton(), pinn.SSBroyden(), pinn.LBFGS(), "
         "an Optax transformation such as optax.adam(1e-3), or a list of pinn.Stage."
