@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from .core.errors import require_count
+from .core.errors import ProblemError, require_count
 from .core.precision import dtype_name, precision
 from .problem.problem import Problem
 from .solver import checked_start
@@ -21,7 +21,7 @@ def loss(
     problem: Problem,
     network: Any = None,
     sampler: Sampler | None = None,
-    dtype: Any = "float64",
+    dtype: Any = None,
     *,
     seed: int = 0,
 ) -> tuple[Weights, Callable[[Weights, jax.Array], jax.Array]]:
@@ -29,8 +29,10 @@ def loss(
 
     The model's leaves are exactly the arrays that train, so it goes straight into `jax.grad` and
     Optax. `Solution.from_model(problem, model)` gives the fields and their error estimate.
+
+    dtype: left out, float64 unless JAX's 64-bit mode is off, since the loop runs in that mode.
     """
-    dtype = dtype_name(dtype)
+    dtype = dtype_name(jax.dtypes.canonicalize_dtype(float) if dtype is None else dtype)
     check_sampler(sampler)
     require_count("seed", seed, least=0)
     random = np.random.default_rng(seed)
@@ -43,6 +45,11 @@ def loss(
 
     @jax.jit
     def evaluate(model: Weights, key: jax.Array) -> jax.Array:
+        if jax.dtypes.canonicalize_dtype(dtype) != dtype:
+            raise ProblemError(
+                "This loss is in float64, and JAX's 64-bit mode is off, so your loop would round "
+                "it. Pass dtype='float32' to pinn.loss, or set JAX_ENABLE_X64=1."
+            )
         with precision(dtype):
             whole = model.whole
             return batch_loss(objective, whole, device_batch(objective, whole, plan, key))

@@ -24,14 +24,15 @@ def dtype_name(dtype: Any) -> str:
     return name
 
 
+def full_products() -> contextlib.AbstractContextManager[None]:
+    """GPUs otherwise round float32 to 10 bits in matrix products. Their derivatives inherit it."""
+    return jax.default_matmul_precision("highest")
+
+
 @contextlib.contextmanager
 def precision(dtype: str) -> Iterator[None]:
     """Make `dtype` JAX's default, so that arrays made inside users' code follow it too."""
-    with (
-        jax.enable_x64(dtype == "float64"),
-        jax.default_matmul_precision("highest"),  # GPUs otherwise round float32 to 10 bits
-        warnings.catch_warnings(),
-    ):
+    with jax.enable_x64(dtype == "float64"), full_products(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Explicitly requested dtype")
         yield
 

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..core.precision import full_products
 from ..core.trainable import PartlyFixed
 from ..notation.expression import Order
 from ..notation.formula import Formula
@@ -148,6 +149,10 @@ class Model(eqx.Module):
     def __hash__(self) -> int:
         return id(self)  # `jax.jit` hashes its function, and Equinox would try to hash the arrays
 
+    def __eq__(self, other: object) -> bool:
+        # `jax.jit` also compares its function with itself, and under a trace arrays give no answer.
+        return self is other or bool(super().__eq__(other))
+
     @property
     def networks(self) -> dict[str, Any]:
         """The network of each field."""
@@ -176,11 +181,13 @@ class Model(eqx.Module):
                 f"The network takes one point of shape {like.shape}, not {point.shape}. "
                 "Use jax.vmap for many."
             )
-        return self._gather([branch(point) for branch in self.branches])
+        with full_products():
+            return self._gather([branch(point) for branch in self.branches])
 
     def jet(self, point: jax.Array, orders: Sequence[Order]) -> list[jax.Array]:
         """The given derivatives of all the outputs."""
-        jets = [branch.jet(point, orders, self.space) for branch in self.branches]
+        with full_products():
+            jets = [branch.jet(point, orders, self.space) for branch in self.branches]
         return [self._gather(pieces) for pieces in zip(*jets, strict=True)]
 
     def _gather(self, pieces: Sequence[jax.Array]) -> jax.Array:

@@ -24,6 +24,9 @@ class Windows(eqx.Module):
     def __hash__(self) -> int:
         return id(self)  # as for a `Model`
 
+    def __eq__(self, other: object) -> bool:
+        return self is other or bool(super().__eq__(other))
+
     @classmethod
     def of(
         cls, models: Sequence[Model], edges: Sequence[float], axis: int, spaces: Sequence[Space]
