@@ -9,6 +9,8 @@ import jax
 import jax.numpy as jnp
 
 from ..core.devices import Devices, on_cpu
+from ..core.memory import device_memory
+from ..core.precision import precision
 from ..core.trainable import Skeleton
 from ..notation.expression import LAPLACIAN, Expression
 from ..notation.jets.sampled import DIRECTIONS, MOST_EXACT, Sampled
@@ -54,6 +56,7 @@ def batch_loss(
         )
 
     @total.defjvp
+    @precision(objective.weights[0].dtype.name)  # JAX may call this after the caller's has ended
     def _(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
         arrays, (objective, skeleton, batch) = primals
         loss, slopes = batch_gradient(objective, skeleton, arrays, batch, devices=devices)
@@ -108,7 +111,8 @@ def _chunk_sizes(
 ) -> list[int]:
     """By group, the most points whose derivatives in one layer fit a chunk."""
     width = max((len(array) for array in arrays if array.ndim == 2), default=16)
-    room = (CPU_CHUNK if on_cpu() else DEVICE_CHUNK) // (width * batch[0].weights.dtype.itemsize)
+    chunk = CPU_CHUNK if on_cpu() else min(DEVICE_CHUNK, device_memory() // 64)
+    room = chunk // (width * batch[0].weights.dtype.itemsize)
     sizes = []
     for expression in objective.expressions:
         axes = 4 * DIRECTIONS if noisy and _is_sampled(expression, space) else len(space)

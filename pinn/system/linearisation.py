@@ -12,6 +12,7 @@ Residuals are [piece, ..., row], to match the pieces of J; see `core.least_squar
 import abc
 import dataclasses
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, Self
@@ -22,6 +23,7 @@ import numpy as np
 from ..core import least_squares
 from ..core.arrays import Array
 from ..core.devices import on_cpu
+from ..core.memory import device_memory
 from ..core.precision import precision
 
 
@@ -33,7 +35,13 @@ class Room(NamedTuple):
 
 
 def room() -> Room:
-    return Room(12_000, 2**24, 2**28, 3000) if on_cpu() else Room(20_000, 2**28, 2**30, 10_000)
+    if on_cpu():
+        return Room(12_000, 2**24, 2**28, 3000)
+    # Factoring holds about four matrices, which get half of the memory. The kernel form holds J
+    # twice, in a third. On a large card the limit is the time of a step.
+    numbers = device_memory() // 8
+    side = min(20_000, math.isqrt(numbers // 8))
+    return Room(side, min(2**28, numbers // 16), min(2**30, numbers // 6), side // 2)
 
 
 class Linearisation(eqx.Module):
@@ -123,7 +131,7 @@ class Sketch(Linearisation):
     signs: Array
 
     def slope(self, rows: Array) -> Array:
-        return _folded(self._transposed(rows), self.signs)
+        return _folded(self._transposed(rows), self.signs, len(self.matrix))
 
     def expand(self, coefficients: Array) -> Array:
         return coefficients[np.arange(len(self.signs)) % len(coefficients)] * self.signs
@@ -182,12 +190,13 @@ def linearise(
     if form is Gram:
         return Gram(least_squares.gram(kept or pieces), kept)
     signs = random.choice(np.array([-1, 1], "int8"), weights)
-    return Sketch(least_squares.gram(_folded(p, signs) for p in kept or pieces), kept, signs)
+    folded = (_folded(piece, signs, room().sketch) for piece in kept or pieces)
+    return Sketch(least_squares.gram(folded), kept, signs)
 
 
-def _folded(array: Array, signs: Array) -> Array:
+def _folded(array: Array, signs: Array, size: int) -> Array:
     """Sums every so many columns, signed."""
-    xp, size = array.__array_namespace__(), room().sketch
+    xp = array.__array_namespace__()
     signed = array * signs
     whole = len(signs) // size * size
     total = signed[..., :whole].reshape(*array.shape[:-1], -1, size).sum(axis=-2)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..core.devices import on_cpu
+from ..core.memory import device_memory
 from ..core.trainable import Skeleton, pack
 from ..problem.lowering import Group
 from ..spaces.model import Model
@@ -29,7 +30,7 @@ def plan_for(setup: Setup, sampler: Sampler, groups: Sequence[Group] | None = No
 
 def gradient_plan(setup: Setup, sampler: Sampler, model: Model) -> Plan:
     """Large blocks, as far as an estimate can hold the Jacobian of one."""
-    rows, entries = (2048, 2**25) if on_cpu() else (2**16, 2**29)
+    rows, entries = (2048, 2**25) if on_cpu() else (2**16, min(2**29, device_memory() // 64))
     block_rows = min(rows, entries // Skeleton.of(model)[1].size)
     return Plan.of(setup.system.groups, sampler, LEAST_ROWS, block_rows, setup.dtype)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.errors import ProblemError, require_positive
+from ...core.memory import memory_of
 from ...spaces.model import Model
 from ...system.evaluator import Evaluator
 from ...system.linearisation import Gram, Linearisation, linearise
@@ -53,8 +54,19 @@ class GaussNewton(Optimizer[NewtonMemory]):
                 "optimiser."
             )
 
-    @np.errstate(all="ignore")  # a trial step may overflow, and is then rejected
     def advance(
+        self,
+        memory: NewtonMemory,
+        evaluator: Evaluator,
+        vector: np.ndarray,
+        limit: Limit,
+        random: np.random.Generator,
+    ) -> tuple[Round, NewtonMemory]:
+        # A trial step may overflow, and is then rejected.
+        with np.errstate(all="ignore"), memory_of(limit.devices):
+            return self._round(memory, evaluator, vector, limit, random)
+
+    def _round(
         self,
         memory: NewtonMemory,
         evaluator: Evaluator,
