@@ -22,7 +22,7 @@ import pinn
 from pinn.core.precision import precision
 from pinn.system.sampling import host_uniforms
 from pinn.system.setup import set_up
-from pinn.system.state import State, gradient_plan
+from pinn.system.state import State
 from pinn.training.optimizers import Limit, gradient, stages_of
 
 WIDTH, DEPTH, TURNS, SECONDS = 64, 4, 5, 0.3
@@ -82,20 +82,26 @@ class Ours:
         (stage,) = stages_of(ADAM, pinn.Uniform(points, points // 16))
         setup = set_up(problem, network_for(size), "float32")
         model = setup.model(random)
-        self.state = State.of(setup, model, gradient_plan(setup, stage.sampler, model), random)
-        self.trainer = stage.optimizer.start(random)
+        self.optimizer, self.random = stage.optimizer, random
+        plan = self.optimizer.plan(setup, stage.sampler, model)
+        self.state = State.of(setup, model, plan, random)
+        self.memory = self.optimizer.init(random)
 
     def __call__(self, steps):
-        state = self.state
+        evaluator, vector = self.state.evaluator, self.state.vector
         while steps:
-            steps -= self.trainer.advance(state.evaluator, state.vector, Limit(steps, 1e18)).steps
+            done, self.memory = self.optimizer.advance(
+                self.memory, evaluator, vector, Limit(steps, math.inf), self.random
+            )
+            steps -= done.steps
 
-    def memory(self):
+    def footprint(self):
         """Bytes: the compiled step's temporaries, and the points with their tags and weights."""
-        evaluator, trainer = self.state.evaluator, self.trainer
-        fixed = evaluator.objective, evaluator.skeleton, evaluator.plan, trainer._seed
-        rest = np.float32(1), np.zeros(2, "int32"), trainer._carry
-        program = gradient._run.lower(trainer._method, *fixed, *rest).compile()
+        evaluator, method, carry = self.state.evaluator, self.optimizer._method, self.memory.carry
+        fixed = evaluator.objective, evaluator.skeleton, evaluator.plan, self.memory.seed
+        carry = carry._replace(state=gradient._start(method, carry.arrays))
+        rest = np.float32(1), np.zeros(2, "int32"), carry
+        program = gradient._run.lower(method, *fixed, *rest).compile()
         batch = evaluator.plan.draw(host_uniforms(np.random.default_rng(0), "float32")).batch
         points = sum(array.nbytes for array in jax.tree.leaves(batch))
         return np.array([program.memory_analysis().temp_size_in_bytes, points])
@@ -144,7 +150,7 @@ def report(size, points, clock):
     for name in [name for name in ("hessian", "folx") if name in times]:
         print(f"  {times[name] / ours:.1f}× faster than {name} ({1e3 * times[name]:.1f} ms)")
     if "tenfold" in times:
-        working, held = (runners["tenfold"].memory() - runners["pinn"].memory()) / 2**20
+        working, held = (runners["tenfold"].footprint() - runners["pinn"].footprint()) / 2**20
         print(f"  ten times the points: {times['tenfold'] / ours:.1f}× the time")
         print(f"  and {working:.2f} MiB more working memory, where the points add {held:.2f} MiB")
 
