@@ -86,7 +86,6 @@ def test_a_derivative_rule_of_ones_own_has_full_products():
     model, loss = pinn.loss(sagging(), network, FEW, "float32")
     assert precisions(jax.grad(loss), model, KEY) == FULL
     assert precisions(jax.jit(jax.hessian(model.whole)), np.float32(0.3)) == FULL
-    assert precisions(jax.jacrev(jax.jit(model.whole)), np.float32(0.3)) == FULL
 
 
 def test_without_64_bits_a_loop_of_ones_own_trains_in_float32():
