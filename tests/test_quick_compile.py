@@ -1,4 +1,4 @@
-"""Programs compiled in haste give the same answers, and give way by work and not by the clock."""
+"""Quickly compiled programs give the same answers, and give way by work, not by the clock."""
 
 import jax
 import jax.numpy as jnp
@@ -7,10 +7,10 @@ import pytest
 
 from pinn.core import quick_compile
 
-on_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="haste is for CPUs")
+on_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="only a CPU compiles quickly")
 
 
-def test_haste_changes_nothing_but_rounding_and_traces_once():
+def test_quick_compiling_changes_nothing_but_rounding_and_traces_once():
     traces = []
 
     @jax.jit
@@ -25,7 +25,7 @@ def test_haste_changes_nothing_but_rounding_and_traces_once():
 
 
 @on_cpu
-def test_every_solve_starts_in_haste_and_changes_over_after_the_same_work():
+def test_every_solve_compiles_quickly_at_first_and_changes_over_after_the_same_work():
     program = jax.jit(jnp.sin)
     for _ in range(2):
         assert quick_compile.quick_at_first(program) is program

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..core.arrays import Array
 from ..notation.expression import Expression
 from ..problem.lowering import Layout
 from .evolution import Evolution, derivatives
@@ -82,7 +83,9 @@ class Lines(eqx.Module):
             parts.append(jnp.stack(sums).reshape(self.levels, -1, y.shape[1]))
         return jnp.concatenate(parts, axis=1)
 
-    def _rows(self, block: Block, progress: Any, point: Any, tag: Any, jet: Any) -> jax.Array:
+    def _rows(
+        self, block: Block, progress: Array, point: Array, tag: Array, jet: Array
+    ) -> jax.Array:
         point = point + progress * self.heading
         return self.layout.rows(block.expression, point, tag, self.parameters, [jet])
 

@@ -15,6 +15,7 @@ import numpy as np
 from jax.scipy.linalg import lu_factor, lu_solve
 
 from ..analysis.probe import QUICK_COMPILE
+from ..core.arrays import Array
 from . import collocation as rule
 from .lines import Lines
 
@@ -27,14 +28,14 @@ ROUNDING = 1e-14
 class Step(NamedTuple):
     """What Diffrax carries from step to step, and saves."""
 
-    y: Any  # [level, state], at the end
-    knots: Any  # [knot, state]: the polynomial that the step found
+    y: Array  # [level, state], at the end
+    knots: Array  # [knot, state]: the polynomial that the step found
     count: Any  # of steps so far
 
 
 class Accuracy(NamedTuple):
     tolerance: Any
-    spread: Any  # by output
+    spread: Array  # by output
 
 
 class Residual(diffrax.AbstractTerm):

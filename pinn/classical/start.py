@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..analysis.probe import QUICK_COMPILE
+from ..core.arrays import Array
 from ..core.errors import ProblemError
 from ..core.precision import cast
 from ..notation.expression import Expression
@@ -18,7 +19,7 @@ from .evolution import Evolution, derivatives, rank
 
 BATCH = 256  # points at a time, so that one program serves every grid
 
-State = Callable[[np.ndarray], Any]  # from [point, input] to [point, level, output]
+State = Callable[[np.ndarray], Array]  # from [point, input] to [point, level, output]
 
 
 def starting_values(evolution: Evolution, x: np.ndarray, known: State | None) -> np.ndarray:
@@ -110,11 +111,11 @@ def _levels(evolution: Evolution, group: Group) -> tuple[int, ...]:
 def _linearised(
     layout: Layout,
     conditions: Sequence[tuple[Expression, Sequence[int]]],
-    tags: Sequence[Any],
+    tags: Sequence[Array],
     parameters: dict[str, Any],
-    span: Any,
-    points: Any,
-    values: Any,
+    span: Array,
+    points: Array,
+    values: Array,
 ) -> tuple[jax.Array, jax.Array]:
     def residual(values: jax.Array, point: jax.Array) -> tuple[jax.Array, jax.Array]:
         parts = [

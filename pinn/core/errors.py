@@ -42,7 +42,7 @@ def choices(name: object, known: Iterable[str]) -> str:
     return f"{guess}Choose from: {shown}."
 
 
-def brief(value: Any) -> str:
+def brief(value: object) -> str:
     """A function by its name, and a module by its class."""
     return getattr(value, "__name__", type(value).__name__) if callable(value) else str(value)
 

@@ -14,8 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from .arrays import Array
 
-def gram(pieces: Iterable[Any]) -> Any:
+
+def gram(pieces: Iterable[Array]) -> Array:
     """JᵀJ, holding one piece at a time. On the host only its lower triangle is filled."""
     total = None
     for piece in pieces:
@@ -29,7 +31,7 @@ def gram(pieces: Iterable[Any]) -> Any:
     return total.sum(axis=0) if total.ndim == 3 else total  # the one exchange between devices
 
 
-def kernel(pieces: Sequence[Any]) -> Any:
+def kernel(pieces: Sequence[Array]) -> Array:
     """JJᵀ."""
     if not isinstance(pieces[0], np.ndarray):
         return _kernel(pieces)
@@ -43,7 +45,7 @@ def kernel(pieces: Sequence[Any]) -> Any:
     return matrix
 
 
-def cholesky(matrix: Any, damping: Any) -> Any:
+def cholesky(matrix: Array, damping: Array | float) -> Array:
     """The lower factor of matrix + damping; NaN at its end if rounding has left that indefinite."""
     if not isinstance(matrix, np.ndarray):
         return _cholesky(matrix, damping)
@@ -56,33 +58,33 @@ def cholesky(matrix: Any, damping: Any) -> Any:
     return factor
 
 
-def inverse_times(factor: Any, vector: Any) -> Any:
+def inverse_times(factor: Array, vector: Array) -> Array:
     if not isinstance(factor, np.ndarray):
         return _inverse_times(factor, vector)
     return root_inverse_times(factor, _blas("trsv", factor)(factor, vector, lower=True))
 
 
-def root_inverse_times(factor: Any, vector: Any) -> Any:
+def root_inverse_times(factor: Array, vector: Array) -> Array:
     """Takes white noise to noise whose covariance is the inverse of the factored matrix."""
     if not isinstance(factor, np.ndarray):
         return jax.scipy.linalg.solve_triangular(factor, vector, lower=True, trans=1)
     return _blas("trsv", factor)(factor, vector, lower=True, trans=1)
 
 
-def times(piece: Any, vector: Any) -> Any:
+def times(piece: Array, vector: Array) -> Array:
     if not isinstance(piece, np.ndarray):
         return piece @ vector
     return _blas("gemv", piece)(1.0, piece.T, vector, trans=1)
 
 
-def transposed_times(pieces: Sequence[Any], rows: Any) -> Any:
+def transposed_times(pieces: Sequence[Array], rows: Array) -> Array:
     if not isinstance(pieces[0], np.ndarray):
         return _transposed_times(pieces, rows)
     gemv = _blas("gemv", pieces[0])
-    return sum(gemv(1.0, piece.T, part) for piece, part in zip(pieces, rows, strict=True))
+    return np.sum([gemv(1.0, p.T, part) for p, part in zip(pieces, rows, strict=True)], axis=0)
 
 
-def _blas(name: str, like: np.ndarray) -> Any:
+def _blas(name: str, like: Array) -> Any:
     """SciPy's throughout, since NumPy has a BLAS of its own whose threads would compete."""
     return blas.get_blas_funcs(name, [like])
 
@@ -100,7 +102,7 @@ def _kernel(pieces: Sequence[jax.Array]) -> jax.Array:
 
 
 @jax.jit
-def _cholesky(matrix: jax.Array, damping: Any) -> jax.Array:
+def _cholesky(matrix: jax.Array, damping: Array | float) -> jax.Array:
     damped = matrix + damping * jnp.eye(len(matrix), dtype=matrix.dtype)
     return jax.lax.linalg.cholesky(damped, symmetrize_input=False)
 

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..core.arrays import Array
 from ..core.errors import ProblemError
 from ..core.precision import cast, precision
 from ..core.trainable import Skeleton
@@ -139,7 +140,7 @@ def _in_chunks(program: Callable[..., Any], model: Model, *batches: np.ndarray) 
 
 
 @jax.jit
-def _outputs(skeleton: Skeleton, arrays: list[Any], points: Any) -> list[jax.Array]:
+def _outputs(skeleton: Skeleton, arrays: list[Array], points: Array) -> list[jax.Array]:
     model = skeleton.join(arrays)
     return [jax.vmap(lambda point: model(point))(points)]
 
@@ -150,9 +151,9 @@ def _values(
     expression: Expression,
     known: dict[str, Any],
     skeleton: Skeleton,
-    arrays: list[Any],
-    points: Any,
-    normals: Any,
+    arrays: list[Array],
+    points: jax.Array,
+    normals: jax.Array,
     blanks: Any,
 ) -> list[jax.Array]:
     model = skeleton.join(arrays)

@@ -31,7 +31,7 @@ class Blueprint:
     periodic_axes: tuple[int, ...]  # those built in
 
 
-def blueprints(problem: Problem, network: Any) -> list[Blueprint]:
+def blueprints(problem: Problem, network: object) -> list[Blueprint]:
     """Fields share a factory's network when they share coordinates, periods and subdomain."""
     names = list(problem.axes)
     if isinstance(network, Mapping):

@@ -67,7 +67,7 @@ def freeze(network: Any, where: Callable[[Any], Any]) -> Any:
     return Frozen(module, tuple(a or b for a, b in zip(flags, earlier or flags, strict=True)))
 
 
-def is_module(network: Any) -> bool:
+def is_module(network: object) -> bool:
     """A module is a pytree of its own, where a factory is a plain function or object."""
     return not jax.tree_util.treedef_is_leaf(jax.tree.structure(network)) or isinstance(
         network, eqx.Module

@@ -1,12 +1,12 @@
 """The compiled programs of Gauss–Newton: residuals and their Jacobian on one block of points."""
 
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..core.arrays import Array
 from ..core.devices import on_cpu
 from ..core.quick_compile import quick_at_first, spend
 from ..core.trainable import Skeleton
@@ -15,21 +15,27 @@ from .sampling import Block
 
 
 @jax.jit
-def block_residuals(objective: Objective, skeleton: Skeleton, vector: Any, block: Block) -> Any:
+def block_residuals(objective: Objective, skeleton: Skeleton, vector: Array, block: Block) -> Array:
     residuals = objective.residuals(skeleton.rebuild(vector), block)
     return jnp.concatenate([residual.ravel() for residual in residuals])
 
 
 @jax.jit
-def block_transpose(objective: Objective, skeleton: Skeleton, vector: Any, pair: Any) -> Any:
+def block_transpose(
+    objective: Objective, skeleton: Skeleton, vector: Array, pair: tuple[Block, Array]
+) -> Array:
     """Jᵀ times some rows, for a pair of a block and those rows."""
     block, rows = pair
     return jax.vjp(lambda v: block_residuals(objective, skeleton, v, block), vector)[1](rows)[0]
 
 
 def block_jacobian(
-    objective: Objective, skeleton: Skeleton, vector: Any, block: Block, spare: Any = None
-) -> Any:
+    objective: Objective,
+    skeleton: Skeleton,
+    vector: Array,
+    block: Block,
+    spare: Array | None = None,
+) -> Array:
     """On the host if the device is a CPU, and then written over a `spare` one, if given."""
     if not on_cpu():
         return device_jacobian(objective, skeleton, vector, block)
@@ -45,12 +51,14 @@ def block_jacobian(
 
 
 @jax.jit
-def device_jacobian(objective: Objective, skeleton: Skeleton, vector: Any, block: Block) -> Any:
+def device_jacobian(objective: Objective, skeleton: Skeleton, vector: Array, block: Block) -> Array:
     return jnp.block(jax.tree.map(_as_matrix, _tiles(objective, skeleton, vector, block)))
 
 
 @jax.jit
-def _tiles(objective: Objective, skeleton: Skeleton, vector: Any, block: Block) -> Any:
+def _tiles(
+    objective: Objective, skeleton: Skeleton, vector: Array, block: Block
+) -> list[list[jax.Array]]:
     """The Jacobian [point, row, ...], by group and array of weights.
 
     A row involves one point, so reverse mode under `vmap` is cheap.
@@ -65,5 +73,5 @@ def _tiles(objective: Objective, skeleton: Skeleton, vector: Any, block: Block) 
     return [jax.vmap(functools.partial(rows, g))(*points) for g, points in enumerate(block)]
 
 
-def _as_matrix(tile: Any) -> Any:
+def _as_matrix(tile: Array) -> Array:
     return tile.reshape(tile.shape[0] * tile.shape[1], -1)

@@ -69,8 +69,7 @@ class Linearisation(eqx.Module):
     @property
     def is_factored(self) -> Array:
         """False if rounding has left the damped matrix indefinite."""
-        assert self.factor is not None
-        return self.factor.__array_namespace__().isfinite(self.factor[-1, -1])
+        return self._factor.__array_namespace__().isfinite(self._factor[-1, -1])
 
     def corrected(self, coefficients: Array, rows: Array) -> Array:
         """Better coefficients, given the residuals that these left."""
@@ -84,8 +83,13 @@ class Linearisation(eqx.Module):
         """Jδ, by piece."""
         return [least_squares.times(piece, change) for piece in self.pieces]
 
+    @property
+    def _factor(self) -> Array:
+        assert self.factor is not None
+        return self.factor
+
     def _solve(self, slope: Array) -> Array:
-        return least_squares.inverse_times(self.factor, slope)
+        return least_squares.inverse_times(self._factor, slope)
 
     def _transposed(self, rows: Array) -> Array:
         if self.pieces or self.transpose is None:
@@ -107,7 +111,7 @@ class Gram(Linearisation):
 
         This is the randomised estimate of Drineas et al. (2012).
         """
-        probes = [least_squares.root_inverse_times(self.factor, z) for z in noise]
+        probes = [least_squares.root_inverse_times(self._factor, z) for z in noise]
         squares = ([least_squares.times(piece, z) ** 2 for z in probes] for piece in pieces)
         return [functools.reduce(operator.add, each) for each in squares]
 
@@ -168,7 +172,8 @@ class Selection(Linearisation):
 
     def null_vector(self, random: np.random.Generator) -> np.ndarray:
         """A random change of the kind that only damping holds back, worth a unit of residual."""
-        noise = least_squares.root_inverse_times(self.factor, random.normal(size=len(self.matrix)))
+        white = random.normal(size=len(self.matrix))
+        noise = least_squares.root_inverse_times(self._factor, white)
         return self.expand(self.damping * self._solve(noise))
 
 

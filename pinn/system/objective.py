@@ -11,6 +11,7 @@ import numpy as np
 
 from ..analysis.probe import Probe, Response, jacobian
 from ..analysis.scales import Scales
+from ..core.arrays import Array
 from ..core.precision import cast
 from ..notation.expression import Expression
 from ..problem.lowering import Group, Layout
@@ -23,9 +24,9 @@ WEAKEST = 1e-2  # of a row's usual size: the most that a point is weighted up fo
 class Profile(NamedTuple):
     """For a group whose coefficients vary much in space: what measures a row's local size."""
 
-    jet: Any
-    units: Any  # of each jet entry, times each row's weight
-    least: Any  # by row
+    jet: Array
+    units: Array  # of each jet entry, times each row's weight
+    least: Array  # by row
 
 
 @functools.partial(
@@ -40,7 +41,7 @@ class Objective:
     layout: Layout
     expressions: tuple[Expression, ...]
     parameters: dict[str, Any]
-    weights: tuple[Any, ...]  # by group and row
+    weights: tuple[Array, ...]  # by group and row
     profiles: tuple[Profile | None, ...]
 
     @classmethod

@@ -1,7 +1,6 @@
 """Everything that happens before training: lowering, scaling, building the model, checking."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 
@@ -84,7 +83,7 @@ class Setup:
         return cast(pinned(self.problem, model, self.structure.formulas, self.scales), self.dtype)
 
 
-def set_up(problem: Problem, network: Any, dtype: str) -> Setup:
+def set_up(problem: Problem, network: object, dtype: str) -> Setup:
     _require_problem(problem)
     return Setup.of(problem, blueprints(problem, network), dtype)
 
@@ -95,6 +94,6 @@ def set_up_for(problem: Problem, model: Model, dtype: str) -> Setup:
     return Setup.of(problem, blueprints_of(problem, model), dtype)
 
 
-def _require_problem(problem: Any) -> None:
+def _require_problem(problem: object) -> None:
     if not isinstance(problem, Problem):
         raise ProblemError(f"The first argument must be a pinn.Problem, not {problem!r}.")

@@ -1,12 +1,13 @@
 """Residuals that are NaN or infinite."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ...analysis.checks.dependence import probe_at, trials
 from ...analysis.probe import POINTS
+from ...core.arrays import Array
 from ...core.errors import ProblemError
 from ..sampling import Batch
 from ..setup import Setup
@@ -20,13 +21,13 @@ class _Fault(NamedTuple):
     description: str
 
 
-def first_bad_point(setup: Setup, batch: Batch, residuals: Sequence[Any]) -> str | None:
+def first_bad_point(setup: Setup, batch: Batch, residuals: Sequence[Array]) -> str | None:
     """The term and the point of a residual that is not finite, as a sentence with no full stop."""
     fault = _first_fault(setup, batch, residuals)
     return None if fault is None else fault.description
 
 
-def check_finite(setup: Setup, batch: Batch, residuals: Sequence[Any]) -> None:
+def check_finite(setup: Setup, batch: Batch, residuals: Sequence[Array]) -> None:
     """`residuals` are the starting model's on the batch: [block, point, row] for each group."""
     if (fault := _first_fault(setup, batch, residuals)) is None:
         return
@@ -54,7 +55,7 @@ def check_finite(setup: Setup, batch: Batch, residuals: Sequence[Any]) -> None:
     raise ProblemError(f"{fault.description}, before any training. {advice}")
 
 
-def _first_fault(setup: Setup, batch: Batch, residuals: Sequence[Any]) -> _Fault | None:
+def _first_fault(setup: Setup, batch: Batch, residuals: Sequence[Array]) -> _Fault | None:
     for g, group in enumerate(setup.system.groups):
         residual = np.asarray(residuals[g])
         for block, index, row in np.argwhere(~np.isfinite(residual))[:1]:

@@ -3,10 +3,12 @@
 It works with NumPy on the host and with JAX on the device.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+
+from ...core.arrays import Array
 
 THINNEST = 0.1  # of a cell: the least that a cut leaves on either side
 
@@ -14,13 +16,13 @@ THINNEST = 0.1  # of a cell: the least that a cut leaves on either side
 class Density(NamedTuple):
     """The cells of a k-d tree, each with its probability spread evenly over it."""
 
-    cuts: tuple[tuple[Any, Any], ...]  # by level: each cell's axis and position
-    lower: Any  # [cell, axis]
-    size: Any
-    probability: Any
+    cuts: tuple[tuple[Array, Array], ...]  # by level: each cell's axis and position
+    lower: Array  # [cell, axis]
+    size: Array
+    probability: Array
 
     @classmethod
-    def fit(cls, points: Any, mass: Any, active: Any, depth: int, even: float) -> "Density":
+    def fit(cls, points: Array, mass: Array, active: Array, depth: int, even: float) -> "Density":
         """Cells of about equal mass, cut across the `active` axes.
 
         The share `even` of the probability ignores the points, and all of it if they have no mass.
@@ -40,13 +42,13 @@ class Density(NamedTuple):
         followed = xp.where(found.any(), found, volume)
         return cls((*cuts,), lower, size, (1 - even) * followed / followed.sum() + even * volume)
 
-    def place(self, pick: Any, unit: Any) -> Any:
+    def place(self, pick: Array, unit: Array) -> Array:
         """Points for numbers in [0, 1): `pick` chooses a cell, and `unit` a spot in it."""
         xp = unit.__array_namespace__()
         cell = xp.searchsorted(xp.cumsum(self.probability)[:-1], pick)
         return xp.asarray(self.lower)[cell] + unit * xp.asarray(self.size)[cell]
 
-    def at(self, points: Any) -> Any:
+    def at(self, points: Array) -> Array:
         xp = points.__array_namespace__()
         cell = xp.zeros(len(points), dtype="int32")
         for axis, position in self.cuts:
@@ -54,12 +56,14 @@ class Density(NamedTuple):
         return xp.asarray(self.probability / self.size.prod(axis=1))[cell]
 
 
-def _best_cuts(local: Any, mass: Any, cell: Any, size: Any, active: Any) -> tuple[Any, Any]:
+def _best_cuts(
+    local: Array, mass: Array, cell: Array, size: Array, active: Array
+) -> tuple[Array, Array]:
     """Each cell is cut at its centre of mass, across the axis where the mass is least even."""
     xp, cells = local.__array_namespace__(), len(size)
     total = _sum_by(cell, mass, cells)
 
-    def mean(values: Any) -> Any:
+    def mean(values: Array) -> Array:
         index = cell[:, None] * values.shape[1] + xp.arange(values.shape[1])
         sums = _sum_by(index.ravel(), (mass[:, None] * values).ravel(), size.size)
         return sums.reshape(size.shape) / xp.where(total > 0, total, 1)[:, None]
@@ -72,15 +76,15 @@ def _best_cuts(local: Any, mass: Any, cell: Any, size: Any, active: Any) -> tupl
     return axis, xp.clip((1 + tilt[xp.arange(cells), axis]) / 2, THINNEST, 1 - THINNEST)
 
 
-def _descend(points: Any, cell: Any, axis: Any, position: Any) -> Any:
+def _descend(points: Array, cell: Array, axis: Array, position: Array) -> Array:
     return 2 * cell + (points[np.arange(len(points)), axis[cell]] >= position[cell])
 
 
-def _interleave(first: Any, second: Any) -> Any:
+def _interleave(first: Array, second: Array) -> Array:
     return first.__array_namespace__().stack([first, second], axis=1).reshape(-1, first.shape[1])
 
 
-def _sum_by(index: Any, values: Any, length: int) -> Any:
+def _sum_by(index: Array, values: Array, length: int) -> Array:
     if isinstance(values, np.ndarray):
         return np.bincount(index, values, length).astype(values.dtype)
     return jnp.bincount(index, values, length=length)

@@ -7,11 +7,12 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
+from ...core.arrays import Array
 from ...core.devices import on_cpu
 from ...geometry import Cloud, Patches, Pool, Region
 from ...geometry.regions import low_discrepancy
@@ -20,7 +21,7 @@ from .batches import Points, Sample
 from .density import Density
 from .samplers import Sampler
 
-Uniforms = Callable[[int, tuple[int, ...]], Any]  # (group, shape) → numbers in [0, 1)
+Uniforms = Callable[[int, tuple[int, ...]], Array]  # (group, shape) → numbers in [0, 1)
 
 GRADED_SHARE, NEAREST, FARTHEST = 0.1, 1e-4, 0.1
 EVEN_SHARE = 0.25  # of adaptive points, which ignore the evidence
@@ -40,8 +41,8 @@ jax.tree_util.register_pytree_node(
 class Evidence(NamedTuple):
     """By group, where more points are needed."""
 
-    units: Sequence[Any]
-    masses: Sequence[Any]
+    units: Sequence[Array]
+    masses: Sequence[Array]
 
 
 @functools.partial(
@@ -142,7 +143,7 @@ class Plan:
         drawn = [self._draw(g, uniforms) for g in range(len(self.regions))]
         return Sample(*zip(*drawn, strict=True))
 
-    def _draw(self, g: int, uniforms: Uniforms) -> tuple[Points, Any]:
+    def _draw(self, g: int, uniforms: Uniforms) -> tuple[Points, Array]:
         total, slots, density = self.totals[g], self.blocks * self.counts[g], self.densities[g]
         shift = uniforms(g, (1 if self.sampler.even else total, self.dimension + 2))
         xp, dtype = shift.__array_namespace__(), shift.dtype
@@ -170,11 +171,11 @@ class Plan:
         return Points(*(a.reshape(self.blocks, -1, *a.shape[1:]) for a in arrays)), unit
 
 
-def host_uniforms(random: np.random.Generator, dtype: Any) -> Uniforms:
+def host_uniforms(random: np.random.Generator, dtype: np.dtype | str) -> Uniforms:
     return lambda _, shape: random.random(shape, dtype=np.dtype(dtype))
 
 
-def device_uniforms(key: jax.Array, dtype: Any) -> Uniforms:
+def device_uniforms(key: jax.Array, dtype: np.dtype | str) -> Uniforms:
     def uniforms(group: int, shape: tuple[int, ...]) -> jax.Array:
         own, (count, *rest) = jax.random.fold_in(key, group), shape
         if count <= DRAWN_AT_ONCE or not on_cpu():
@@ -186,7 +187,7 @@ def device_uniforms(key: jax.Array, dtype: Any) -> Uniforms:
     return uniforms
 
 
-def residual_evidence(sample: Sample, residuals: Sequence[Any]) -> Evidence:
+def residual_evidence(sample: Sample, residuals: Sequence[Array]) -> Evidence:
     """Mass in proportion to |r| (Wu et al., 2023), from weighted residuals [..., point, row]."""
     masses = [
         (residual**2).sum(axis=-1) ** 0.5 * points.weights
@@ -195,13 +196,13 @@ def residual_evidence(sample: Sample, residuals: Sequence[Any]) -> Evidence:
     return Evidence(sample.units, masses)
 
 
-def _shares(mass: Any) -> Any:
+def _shares(mass: Array) -> Array:
     xp = mass.__array_namespace__()
     mass = xp.where(xp.isfinite(mass), mass, 0)
     return mass / xp.where(mass.any(), mass.sum(), 1)
 
 
-def _follow(density: Density, active: np.ndarray, unit: Any, shift: Any) -> tuple[Any, Any]:
+def _follow(density: Density, active: np.ndarray, unit: Array, shift: Array) -> tuple[Array, Array]:
     """Most points follow the density and a few are graded; the weights undo both preferences."""
     xp, total = unit.__array_namespace__(), len(unit)
     graded = int(GRADED_SHARE * total) if active[1:].any() else 0
@@ -221,7 +222,7 @@ def _follow(density: Density, active: np.ndarray, unit: Any, shift: Any) -> tupl
     return unit, 1 / mixture
 
 
-def _towards_ends(unit: Any) -> Any:
+def _towards_ends(unit: Array) -> Array:
     """Log-uniform distances from an end, where a network could hide a defect."""
     distance = NEAREST * (FARTHEST / NEAREST) ** (2 * unit % 1)
     return unit.__array_namespace__().where(unit < 0.5, distance, 1 - distance)

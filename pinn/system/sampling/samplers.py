@@ -1,7 +1,7 @@
 """The choices that users have of how points are drawn."""
 
 import dataclasses
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from ...core.errors import ProblemError, require_count
 
@@ -53,7 +53,7 @@ class Adaptive(Sampler):
     adaptive: ClassVar[bool] = True
 
 
-def check_sampler(sampler: Any) -> None:
+def check_sampler(sampler: object) -> None:
     if not isinstance(sampler, Sampler | None):
         raise ProblemError(
             f"{sampler!r} is not a sampler. Pass pinn.Adaptive(), pinn.Uniform(interior=1000) or "
