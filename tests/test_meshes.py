@@ -144,4 +144,4 @@ def test_other_bad_files_are_refused(tmp_path, monkeypatch):
         Mesh(saved(tmp_path, brick()))
     monkeypatch.setitem(sys.modules, "meshio", None)
     with pytest.raises(ImportError, match=r"pinn\[mesh\]"):
-        Mesh(tmp_path / "part.msh")
+        Mesh(tmp_path / "part.vtk")

@@ -217,7 +217,7 @@ class Body:
         if len(self.free) not in FINE:
             points, volume = self.sample(SCATTERED_NODES)
             return points, 0 * points, np.full(len(points), volume / max(len(points), 1))
-        is_curved = any(isinstance(primitive, Sphere) for primitive in self.primitives)
+        is_curved = any(primitive.is_curved for primitive in self.primitives)
         fineness, size = fineness or FINE[len(self.free)], self.upper - self.lower
 
         def breaks(lines: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:

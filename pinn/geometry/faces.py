@@ -11,7 +11,7 @@ import numpy as np
 from .casting import ranges
 from .regions import SCATTERED_NODES, low_discrepancy, stratified
 from .rules import FINE, Fineness, Nested, between, gauss
-from .solids import Primitive, Solid, Sphere
+from .solids import Primitive, Solid
 from .trimming import PROBES, Trimming
 
 STEP = 1e-10  # of the solid's size: how far to either side of a face a point is tried
@@ -224,7 +224,7 @@ class Face:
             splits = min(fineness.splits, 3 + 2000 // len(rows))
             fineness = fineness._replace(panels=math.ceil(panels[rows].max()), splits=splits)
             trimming, axes = self.trimming, tuple(range(1, size + 1))
-            is_curved = any(isinstance(leaf, Sphere) for leaf, _ in trimming.others)
+            is_curved = any(leaf.is_curved for leaf, _ in trimming.others)
             nested = Nested(
                 axes, np.ones(size + 1), trimming.breaks, trimming.chords, fineness, is_curved
             )

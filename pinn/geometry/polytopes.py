@@ -3,14 +3,17 @@
 import dataclasses
 import functools
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from .casting import Shadows
-from .solids import Bounds, Names, Primitive, Solid
+from .solids import Bounds, Crossings, Names, Primitive, Solid
 
 FEW_EDGES = 2000  # up to which every crease guides the quadrature, and not the outline alone
+# Of a curved surface:
+SLANT = np.array([0.31, 0.19, 0])  # of the lines that tell its inside, per unit of height
+RIPPLE = 1e-4  # of its size: creases this close are one wall, seen edge on
+KINK = 0.02  # the least jump of the normal at a corner
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -26,6 +29,8 @@ class Polytope(Primitive):
     names: Names
     name: str | None = None
     regions: tuple["Polytope", ...] = ()  # named subdomains
+    # [facet, corner, axis]: those of the curved surface that the facets stand for, if it is known
+    corner_normals: np.ndarray | None = None
 
     @functools.cached_property
     def corners(self) -> np.ndarray:
@@ -46,6 +51,10 @@ class Polytope(Primitive):
         return float((arms * area_vectors(self.corners)).sum() / len(self.axes))
 
     @property
+    def is_curved(self) -> bool:
+        return self.corner_normals is not None
+
+    @property
     def rounding(self) -> float:
         """Triangles come from files, and STL keeps seven digits."""
         if len(self.axes) == 2:
@@ -64,6 +73,16 @@ class Polytope(Primitive):
             pieces = self.corners if whole else self.vertices[self._creases(3 - sum(order))]
             self._views[order] = Shadows(pieces[:, :, order])
         return self._views[order]
+
+    def _slanted(self, points: np.ndarray) -> np.ndarray:
+        """A line along the wall of a finely cut cylinder would be tried against all its height."""
+        is_upright = not self.is_curved or len(self.axes) == 2
+        return points if is_upright else points + points[..., 2:] * SLANT
+
+    @functools.cached_property
+    def _slanted_view(self) -> Shadows:
+        corners = self._slanted(self.corners)
+        return self._view(*range(len(self.axes))) if corners is self.corners else Shadows(corners)
 
     def _edges(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Their vertices, and the normals on either side."""
@@ -88,31 +107,61 @@ class Polytope(Primitive):
         own, (lower, upper) = points[:, self.axes], self.extent()
         inside = np.asarray(((own >= lower) & (own <= upper)).all(axis=1))
         own = own[inside]
-        rows, heights = self._view(*range(len(self.axes))).crossings(own)
+        rows, heights = self._slanted_view.crossings(self._slanted(own))
         inside[inside] = np.bincount(rows[heights > own[rows, -1]], minlength=len(own)) % 2 == 1
         return inside
 
     def extent(self) -> Bounds:
         return self.vertices.min(axis=0), self.vertices.max(axis=0)
 
-    def breaks(self, points: np.ndarray, axis: int, free: Collection[int]) -> tuple[Any, Any]:
+    def breaks(self, points: np.ndarray, axis: int, free: Collection[int]) -> Crossings:
         along = self.axes.index(axis)
         known = [i for i, a in enumerate(self.axes) if a != axis and a not in free]
-        if known:
-            return self._view(*known, along).crossings(points[:, [self.axes[i] for i in known]])
-        places = np.unique(self.vertices[:, along])
-        return np.arange(len(points)).repeat(len(places)), np.tile(places, len(points))
+        if not known:
+            places = np.unique(self.vertices[self._turns(along), along])
+            return np.arange(len(points)).repeat(len(places)), np.tile(places, len(points))
+        rows, places = self._view(*known, along).crossings(points[:, [self.axes[i] for i in known]])
+        if not self.is_curved or len(known) + 1 == len(self.axes):
+            return rows, places
+        order = np.lexsort((places, rows))
+        rows, places, (lower, upper) = rows[order], places[order], self.extent()
+        is_apart = (np.diff(rows) > 0) | (np.diff(places) > RIPPLE * (upper - lower)[along])
+        runs = np.r_[0, np.cumsum(is_apart)][: len(rows)]
+        middles = np.searchsorted(runs, np.arange(len(counts := np.bincount(runs)))) + counts // 2
+        return rows[middles], places[middles]
+
+    def _turns(self, along: int) -> np.ndarray | slice:
+        """The vertices that end a panel. On a curve, where it has a corner or turns back."""
+        if self.corner_normals is None or len(self.axes) == 3:
+            return slice(None)
+        order = np.argsort(self.facets.ravel(), kind="stable")
+        normals = self.corner_normals.reshape(-1, 2)[order]
+        ways = np.sign(self.normals[order // 2, 1 - along])
+        is_corner = np.linalg.norm(normals[::2] - normals[1::2], axis=1) > KINK
+        return self.facets.ravel()[order[::2]][is_corner | (ways[::2] != ways[1::2])]
 
     def touches(self, points: np.ndarray, slack: float) -> tuple[np.ndarray, ...]:
         own, found = points[:, self.axes], []
-        for rows, facets in self._view(*range(len(self.axes))).candidates(own):
+        for rows, facets in self._slanted_view.candidates(self._slanted(own)):
             height = ((own[rows] - self.corners[facets, 0]) * self.normals[facets]).sum(axis=1)
             level = (np.abs(height) <= slack) & (self.measures[facets] > 0)
             rows, facets = rows[level], facets[level]
             near = _overhang(own[rows], self.corners[facets], self.normals[facets]) <= 2 * slack
             found.append((rows[near], facets[near]))
         rows, facets = map(np.concatenate, zip(*found, strict=True))
-        return rows, self.labels[facets], self.normals[facets]
+        return rows, self.labels[facets], self._normals_at(facets, own[rows])
+
+    def _normals_at(self, facets: np.ndarray, points: np.ndarray) -> np.ndarray:
+        if self.corner_normals is None:
+            return self.normals[facets]
+        normals = np.zeros_like(points)
+        for corner in range(len(self.axes)):
+            # A corner weighs as much as the facet that the point makes with the other corners.
+            piece = self.corners[facets]
+            piece[:, corner] = points
+            weights = (area_vectors(piece) * self.normals[facets]).sum(axis=1, keepdims=True)
+            normals += weights.clip(0) * self.corner_normals[facets, corner]
+        return normals / np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-300)
 
     def evened(self, unit: np.ndarray) -> np.ndarray:
         return unit ** ([0.5, 1] if len(self.axes) == 3 else 1)
@@ -124,7 +173,7 @@ class Polytope(Primitive):
         if len(self.axes) == 3:
             points = points + unit[:, :1] * unit[:, 1:] * (corners[:, 2] - corners[:, 1])
             stretch = 2 * unit[:, 0] * stretch
-        return points, self.normals[cells], stretch
+        return points, self._normals_at(cells, points), stretch
 
     def cells(self, face: int) -> tuple[np.ndarray, np.ndarray]:
         cells = np.flatnonzero((self.labels == face) & (self.measures > 0))

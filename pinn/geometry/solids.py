@@ -9,12 +9,13 @@ import dataclasses
 import functools
 import math
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 MARGIN = 1e-5  # of a box: how far outside it a removed solid may be, and still bound what is in it
 Bounds = tuple[np.ndarray, np.ndarray]
+Crossings = tuple[np.ndarray, np.ndarray]  # rows of lines, and places along them
 Names = tuple[tuple[str, ...], ...]  # for each face of a primitive, the parts that it belongs to
 
 
@@ -62,7 +63,7 @@ class Primitive(Solid):
         """Along its own axes."""
 
     @abc.abstractmethod
-    def breaks(self, points: np.ndarray, axis: int, free: Collection[int]) -> tuple[Any, Any]:
+    def breaks(self, points: np.ndarray, axis: int, free: Collection[int]) -> Crossings:
         """Rows and places at which lines along an axis cross its outline, seen along `free`."""
 
     @abc.abstractmethod
@@ -89,6 +90,10 @@ class Primitive(Solid):
     def rounding(self) -> float:
         """How far its surface may be from where it was meant to be, if stored with few digits."""
         return 0.0
+
+    @property
+    def is_curved(self) -> bool:
+        return False
 
     def sides(self, points: np.ndarray) -> np.ndarray:
         """[point, surface]: on which side of each separate surface the points are."""
@@ -138,7 +143,7 @@ class Slab(Primitive):
     def extent(self) -> Bounds:
         return np.array([self.lower]), np.array([self.upper])
 
-    def breaks(self, points: np.ndarray, axis: int, free: Collection[int]) -> tuple[Any, Any]:
+    def breaks(self, points: np.ndarray, axis: int, free: Collection[int]) -> Crossings:
         return np.arange(len(points)).repeat(2), np.tile([self.lower, self.upper], len(points))
 
     def touches(self, points: np.ndarray, slack: float) -> tuple[np.ndarray, ...]:
@@ -172,7 +177,7 @@ class Sphere(Primitive):
     def extent(self) -> Bounds:
         return self.centre - self.radius, self.centre + self.radius
 
-    def breaks(self, points: np.ndarray, axis: int, free: Collection[int]) -> tuple[Any, Any]:
+    def breaks(self, points: np.ndarray, axis: int, free: Collection[int]) -> Crossings:
         known = [a != axis and a not in free for a in self.axes]
         square = self.radius**2 - ((points[:, self.axes] - self.centre)[:, known] ** 2).sum(axis=1)
         rows = np.flatnonzero(square > 0)
@@ -184,6 +189,10 @@ class Sphere(Primitive):
         distance = np.linalg.norm(offsets, axis=1)
         rows = np.flatnonzero(np.abs(distance - self.radius) <= min(slack, self.radius / 2))
         return rows, 0 * rows, offsets[rows] / distance[rows, None]
+
+    @property
+    def is_curved(self) -> bool:
+        return True
 
     @property
     def parameters(self) -> int:

@@ -1,7 +1,6 @@
 """From loose segments or triangles to a closed surface that faces outwards."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 
@@ -23,6 +22,13 @@ def numbered(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return order[is_new], numbers
 
 
+def matched(facets: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """For each facet the row of another with the same vertices, or -1."""
+    firsts, numbers = numbered(np.sort(np.concatenate([others, facets]), axis=1))
+    rows = firsts[numbers[len(others) :]]
+    return np.where(rows < len(others), rows, -1)
+
+
 def welded(points: np.ndarray, facets: np.ndarray) -> np.ndarray:
     """For each point the one that stands for it, once the ends of open edges are joined."""
     from scipy.spatial import KDTree  # slow to import, and boxes do without
@@ -35,7 +41,12 @@ def welded(points: np.ndarray, facets: np.ndarray) -> np.ndarray:
     return np.unique(sets, return_index=True)[1][sets]
 
 
-def enclosed(points: np.ndarray, facets: np.ndarray, names: list[tuple[str, ...]]) -> Polytope:
+def enclosed(
+    points: np.ndarray,
+    facets: np.ndarray,
+    names: list[tuple[str, ...]],
+    corner_normals: np.ndarray | None,
+) -> Polytope:
     """`names` has the parts of each facet. The windings in a file are not trusted."""
     ridges, numbers, signs = _ridges(facets)
     counts, size = np.bincount(numbers), facets.shape[1]
@@ -54,9 +65,14 @@ def enclosed(points: np.ndarray, facets: np.ndarray, names: list[tuple[str, ...]
     sheets = sheets.reshape(2, count)
     shells = np.unique(sheets.min(axis=0), return_inverse=True)[1]
     used, facets = np.unique(facets, return_inverse=True)
-    facets = _turned(facets.reshape(count, size), sheets[0] > sheets[1])
+    facets = _turned(facets.reshape(count, size), turned := sheets[0] > sheets[1])
     solid = Polytope(tuple(range(size)), points[used], facets, np.zeros(count, int), ((),))
-    solid = dataclasses.replace(solid, facets=_turned(facets, _faces_inwards(solid, shells)))
+    inwards = _faces_inwards(solid, shells)
+    solid = dataclasses.replace(solid, facets=_turned(facets, inwards))
+    if corner_normals is not None:
+        own = np.where((turned ^ inwards)[:, None, None], corner_normals[:, ::-1], corner_normals)
+        own[(own.sum(axis=1) * solid.normals).sum(axis=1) < 0] *= -1
+        solid = dataclasses.replace(solid, corner_normals=own + 0.0)
 
     # A face gets its share of the points, so each smooth stretch is one, if they are few.
     parts = {part: i for i, part in enumerate(dict.fromkeys(names))}
@@ -104,7 +120,7 @@ def _turned(facets: np.ndarray, turn: np.ndarray) -> np.ndarray:
     return np.where(turn[:, None], facets[:, ::-1], facets)
 
 
-def _components(count: int, a: np.ndarray, b: np.ndarray) -> Any:
+def _components(count: int, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     from scipy.sparse import coo_array, csgraph
 
     links = coo_array((np.ones(len(a)), (a, b)), shape=(count, count))

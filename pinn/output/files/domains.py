@@ -41,7 +41,17 @@ def _polytope(
         or not 0 <= labels.min() <= labels.max() < len(rest["names"])
     ):
         raise ValueError("the facets of a shape do not fit its vertices and parts")
+    if (normals := rest.get("corner_normals")) is not None and normals.shape != (
+        *facets.shape,
+        size,
+    ):
+        raise ValueError("the normals of a shape do not fit its facets")
     return Polytope(vertices=vertices, facets=facets, labels=labels, **rest)
+
+
+def _polytope_parts(solid: Polytope) -> dict[str, object]:
+    parts = attributes("axes", "vertices", "facets", "labels", "names", "name", "regions")(solid)
+    return parts if solid.corner_normals is None else parts | attributes("corner_normals")(solid)
 
 
 def _combination(operator: Any, operands: Sequence[Any], name: Any, subdomain: bool) -> Combination:
@@ -52,14 +62,13 @@ def _combination(operator: Any, operands: Sequence[Any], name: Any, subdomain: b
 
 _DOMAINS: list[type] = [Domain, *Domain.__subclasses__()]  # which are only ways to make one
 _AXIS = attributes("coordinate", "label", "lower", "upper", "owner", time="is_time")
-_POLYTOPE = attributes("axes", "vertices", "facets", "labels", "names", "name", "regions")
 _COMBINATION = attributes("operator", "operands", "name", subdomain="is_subdomain")
 FORMS = [
     Form("range", Range, attributes("lower", "upper", "log"), Range),
     Form("axis", Axis, _AXIS, _axis),
     Form("slab", Slab, attributes("axes", "lower", "upper", "names", "name"), Slab),
     Form("sphere", Sphere, attributes("axes", "centre", "radius", "names", "name"), Sphere),
-    Form("polytope", Polytope, _POLYTOPE, _polytope),
+    Form("polytope", Polytope, _polytope_parts, _polytope),
     Form("combination", Combination, _COMBINATION, _combination),
     *(Form("domain", kind, attributes("axes", "solid"), _domain) for kind in _DOMAINS),
 ]

@@ -1,0 +1,31 @@
+"""Mesh files as Gmsh itself writes them."""
+
+import pytest
+
+try:
+    import gmsh
+except (ImportError, OSError) as error:  # its library needs the system's OpenGL
+    pytest.skip(f"Gmsh does not load: {error}", allow_module_level=True)
+
+
+def meshed(path, script, size=1.0, order=1, partitions=0, **options):
+    """From a .geo script, with options such as Binary=1."""
+    (source := path.with_suffix(".geo")).write_text(script + "\n", "utf-8")
+    gmsh.initialize(readConfigFiles=False, interruptible=False)
+    try:
+        gmsh.option.setNumber("General.Terminal", 0)
+        gmsh.open(str(source))
+        for name, value in ({"MeshSizeMin": size, "MeshSizeMax": size} | options).items():
+            gmsh.option.setNumber(f"Mesh.{name}", value)
+        gmsh.model.mesh.generate(3)
+        gmsh.model.mesh.setOrder(order)
+        if partitions:
+            gmsh.model.mesh.partition(partitions)
+        gmsh.write(str(path))
+    finally:
+        gmsh.finalize()
+    return path
+
+
+def measure(region):
+    return region.quadrature()[2].sum()
