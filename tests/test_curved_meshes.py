@@ -7,7 +7,7 @@ from meshing import measure, meshed
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pinn
-from pinn import Box, Mesh
+from pinn import Mesh
 
 OCC = 'SetFactory("OpenCASCADE");'
 DISK = OCC + 'Disk(1) = {0, 0, 0, 1}; Physical Curve("rim") = {1};'

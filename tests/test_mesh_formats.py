@@ -92,6 +92,7 @@ def test_the_groups_of_a_med_file(tmp_path, monkeypatch):
     [
         lambda text: codecs.BOM_UTF8 + text,
         lambda text: text.replace(b"\n", b" \r\n\r\n"),
+        lambda text: text.replace(b"\n", b"\r"),
         lambda text: b"$Comments\nin $ per m\n$EndComments\n" + text.rstrip(),
     ],
 )

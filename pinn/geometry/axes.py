@@ -2,9 +2,9 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core.errors import ProblemError
 from ..core.names import check_name
@@ -53,7 +53,7 @@ class Range:
             raise ProblemError(f"{subject}: log=True needs positive ends. Start above zero.")
 
 
-def axes_of(kind: str, owner: str | None, intervals: Mapping[str, Any]) -> list[Axis]:
+def axes_of(kind: str, owner: str | None, intervals: Mapping[str, ArrayLike]) -> list[Axis]:
     check_owner(kind, owner)
     if not intervals:
         raise ProblemError(f"{kind} needs an interval, as in {kind}(s=(0, 1)).")
@@ -84,6 +84,6 @@ def _check_interval(subject: str, lower: float, upper: float) -> None:
         raise ProblemError(f"{subject} is reversed. Write ({upper:g}, {lower:g}).")
 
 
-def check_owner(kind: str, name: Any) -> None:
+def check_owner(kind: str, name: object) -> None:
     if not isinstance(name, str | None):
         raise ProblemError(f"{kind}: name= takes a string, and cannot name a coordinate.")

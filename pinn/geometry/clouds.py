@@ -2,13 +2,13 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
+from ..core.arrays import Array
 from ..core.errors import ProblemError
-from .pools import Source
-from .regions import Patches, Region, low_discrepancy, stratified
+from .pools import Dots, Source
+from .regions import Numbers, Patches, Region, low_discrepancy, stratified
 from .rules import Fineness, gauss
 from .solids import Slab
 
@@ -21,7 +21,12 @@ class Cloud(Region):
 
     frame: Patches  # one box, which is flat and at zero along the axes of space
     in_space: np.ndarray  # by axis
-    source: Any  # a `Source`; in compiled code, its `Dots` alone
+    source: Source | Dots  # in compiled code, the dots alone
+
+    @property
+    def origin(self) -> Source:
+        assert isinstance(self.source, Source), "dots alone have no faces to cut or integrate over"
+        return self.source
 
     @property
     def count(self) -> int | None:
@@ -48,7 +53,7 @@ class Cloud(Region):
             fixed |= {a: float(body.lower[a]) for a in body.space if a not in body.free}
         return fixed
 
-    def place(self, pick: Any, uniform: Any) -> tuple[Any, Any]:
+    def place(self, pick: Array, uniform: Numbers) -> tuple[Numbers, Numbers]:
         xp = uniform.__array_namespace__()
         shares = xp.asarray(self.source.dots.shares, dtype=uniform.dtype)
         return self._at(xp.searchsorted(shares[:-1], pick), uniform)
@@ -56,13 +61,14 @@ class Cloud(Region):
     def spread(self, count: int, dimension: int) -> tuple[np.ndarray, np.ndarray]:
         return self.place(stratified(count), low_discrepancy(count, dimension))
 
-    def favour(self, pick: Any, uniform: Any) -> tuple[Any, Any, Any]:
+    def favour(self, pick: Array, uniform: Numbers) -> tuple[Numbers, Numbers, Numbers | float]:
         xp = uniform.__array_namespace__()
         weights = xp.asarray(self.source.dots.weights)
         index = xp.minimum((pick * len(weights)).astype("int32"), len(weights) - 1)
-        return *self._at(index, uniform), weights[index].astype(uniform.dtype)
+        points, normals = self._at(index, uniform)
+        return points, normals, weights[index].astype(uniform.dtype)
 
-    def _at(self, index: Any, uniform: Any) -> tuple[Any, Any]:
+    def _at(self, index: Array, uniform: Numbers) -> tuple[Numbers, Numbers]:
         xp, dots = uniform.__array_namespace__(), self.source.dots
         points, normals = (xp.asarray(array)[index].astype(uniform.dtype) for array in dots[:2])
         others = self.frame.place(xp.zeros(len(uniform)), uniform)[0]
@@ -73,7 +79,7 @@ class Cloud(Region):
         frame = self.frame.section({a: value for a, value in fixed.items() if a not in cuts})
         if not cuts:
             return Cloud(frame, self.in_space, self.source)
-        body, faces = self.source.body.section(cuts), self.source.faces
+        body, faces = self.origin.body.section(cuts), self.origin.faces
         if faces is None and not body.free:
             return frame.section({axis: body.lower[axis] for axis in body.space})
         if faces is None:
@@ -97,9 +103,9 @@ class Cloud(Region):
         """Nodes, normals and weights."""
         lower, upper = self.frame.lower[0], self.frame.upper[0]
         others = np.flatnonzero(upper > lower)
-        if len(others) and fineness is None and len(self.source.body.free) > 1:
-            fineness = Fineness(6, 8 if len(self.source.body.free) == 2 else 3, 32, 6, 1e-6)
-        points, normals, weights = self.source.quadrature(fineness)
+        if len(others) and fineness is None and len(self.origin.body.free) > 1:
+            fineness = Fineness(6, 8 if len(self.origin.body.free) == 2 else 3, 32, 6, 1e-6)
+        points, normals, weights = self.origin.quadrature(fineness)
         points = np.where(self.in_space, points, lower)
         nodes, shares = gauss(8)
         nodes = ((np.arange(ALONG_TIME)[:, None] + nodes) / ALONG_TIME).ravel()
@@ -112,8 +118,9 @@ class Cloud(Region):
 
     def holds(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
         """Whether each point of the boundary, with its normal, lies on these faces."""
-        body, first = self.source.body, self.source.faces[0]
-        own = {(face.leaf, face.index) for face in self.source.faces}
+        body, walls = self.origin.body, self.origin.faces
+        assert walls
+        first, own = walls[0], {(face.leaf, face.index) for face in walls}
         chosen = np.array([(face.leaf, face.index) in own for face in body.faces])
         rows, faces, found = body.touching(points)
         agrees = chosen[faces] & ((found * normals[rows]).sum(axis=1) > 0.99)

@@ -148,7 +148,7 @@ def _halved(
     while not is_cut[more].all():
         is_cut[more] = True
         more = longest[is_cut[edges].any(axis=1)]
-    owners, own = np.divmod(firsts[is_cut], edges.shape[1])
+    owners, own = np.divmod(firsts[is_cut], marked.shape[1])
     places = facets.places[owners[:, None], np.array(EDGES[dimension])[own]].mean(axis=1)
     middles = np.where(is_cut, len(points) + np.cumsum(is_cut) - 1, -1)[edges]
     points, done = np.concatenate([points, maps.at(facets.parents[owners], places)]), []

@@ -5,7 +5,7 @@ import functools
 import itertools
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,7 @@ from ..core.errors import ProblemError, choices, warn
 from .axes import Axis, Range
 from .bodies import Body
 from .clouds import Cloud
+from .faces import Face
 from .frames import Frame
 from .pools import Source
 from .regions import SLACK, Patches, Region
@@ -22,6 +23,18 @@ from .solids import Combination, Slab, Solid
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+
+@dataclasses.dataclass
+class _Known:
+    """What was found of space alone, and is kept since pools take a while to fill."""
+
+    body: Body | None = None
+    subdomains: dict["Domain | str", "Domain"] = dataclasses.field(default_factory=dict)
+    # By their faces, None for the inside, and the axes whose ends are left out.
+    sources: dict[tuple[tuple[Face, ...] | None, tuple[int, ...]], Source] = dataclasses.field(
+        default_factory=dict
+    )
 
 
 class Domain(Frame):
@@ -33,7 +46,7 @@ class Domain(Frame):
     def __init__(self, axes: Sequence[Axis], solid: Solid | None = None) -> None:
         super().__init__(axes)
         self.solid = solid
-        self._known: dict[Any, Any] = {}  # of space alone, since pools take a while to fill
+        self._known = _Known()
 
     def __mul__(self, other: "Domain") -> "Domain":
         if not isinstance(other, Domain):
@@ -76,8 +89,12 @@ class Domain(Frame):
 
     def during(self, start: float, end: float) -> "Domain":
         """With another interval of time."""
-        ends: dict[str, Any] = {"lower": float(start), "upper": float(end)}
-        axes = [dataclasses.replace(axis, **ends) if axis.is_time else axis for axis in self.axes]
+        axes = [
+            dataclasses.replace(axis, lower=float(start), upper=float(end))
+            if axis.is_time
+            else axis
+            for axis in self.axes
+        ]
         domain = Domain(axes, self.solid)
         domain._known = self._known
         return domain
@@ -116,9 +133,9 @@ class Domain(Frame):
 
     @property
     def body(self) -> Body:
-        if "body" not in self._known:
-            self._known["body"] = Body(self.shape, self.space, self.lower, self.upper)
-        return self._known["body"]
+        if self._known.body is None:
+            self._known.body = Body(self.shape, self.space, self.lower, self.upper)
+        return self._known.body
 
     @property
     def _is_empty(self) -> bool:
@@ -144,7 +161,7 @@ class Domain(Frame):
             raise ProblemError(
                 f"a subdomain is a shape, such as Box(x=(0, 0.5)), or its name, not {where!r}."
             )
-        if (key := ("within", where)) not in self._known:
+        if where not in (known := self._known.subdomains):
             if isinstance(where, Domain):
                 self._check_operand(f"the domain and its subdomain ({where})", where, False)
                 solid = where._shape_in(self)
@@ -156,10 +173,10 @@ class Domain(Frame):
             domain = self._around(Combination("&", (self.shape, solid), is_subdomain=True))
             if domain._is_empty:
                 raise ProblemError(f"the subdomain ({where}) has nothing in the domain ({self}).")
-            self._known[key] = domain
+            known[where] = domain
         if self.time is None:
-            return self._known[key]
-        return self._known[key].during(self.lower[self.time], self.upper[self.time])
+            return known[where]
+        return known[where].during(self.lower[self.time], self.upper[self.time])
 
     @property
     def subdomains(self) -> list[str]:
@@ -204,32 +221,30 @@ class Domain(Frame):
     @property
     def parts(self) -> list[str]:
         """The names of the boundary's parts."""
-        return list(self._faces)
+        if self.is_box:
+            return list(self._sides)
+        return list(dict.fromkeys(name for face in self.body.walls for name in face.names))
 
     @property
-    def _faces(self) -> dict[str, list[Any]]:
-        """The faces of each boundary part: for a box, as (axis, sign of the outward normal)."""
-        named: Iterable[tuple[Any, tuple[str, ...]]]
-        if self.is_box:
-            named = (((i, s), self.axes[i].parts(s)) for i in self.space for s in (-1, 1))
-        else:
-            named = ((face, face.names) for face in self.body.walls)
-        parts: dict[str, list[Any]] = {}
-        for face, names in named:
-            for name in names:
-                parts.setdefault(name, []).append(face)
+    def _sides(self) -> dict[str, list[tuple[int, int]]]:
+        """The faces of each part of a box, as (axis, sign of the outward normal)."""
+        parts: dict[str, list[tuple[int, int]]] = {}
+        for axis, sign in itertools.product(self.space, (-1, 1)):
+            for name in self.axes[axis].parts(sign):
+                parts.setdefault(name, []).append((axis, sign))
         return parts
 
     def interior(self) -> Patches | Cloud:
         if self.is_box:
             return self.box()
-        return self._cloud(self._known.setdefault("interior", Source(self.body)))
+        return self._cloud(self._known.sources.setdefault((None, ()), Source(self.body)))
 
     def surface(self) -> Patches | Cloud:
         """The boundary, with the faces that part a subdomain from the rest."""
         if self.is_box or self.body.walls == self.body.faces:
             return self.boundary()
-        return self._cloud(self._known.setdefault("surface", Source(self.body, self.body.faces)))
+        source = Source(self.body, self.body.faces)
+        return self._cloud(self._known.sources.setdefault((source.faces, ()), source))
 
     def boundary(
         self, names: Sequence[str] | None = None, skip: Iterable[int] = ()
@@ -241,14 +256,14 @@ class Domain(Frame):
             return self._boundary_of_shape(names, tuple(sorted(skip)) if names is None else ())
         if names is None:
             return self.box_faces(itertools.product(set(self.space) - set(skip), (-1, 1)))
-        faces = self._faces
+        faces = self._sides
         return self.box_faces(face for name in names for face in faces[name])
 
     def parts_at(self, point: np.ndarray, normal: np.ndarray) -> list[str]:
         """Those that hold a point of the boundary; of a box, those that are its side alone."""
         if self.is_box:
             axis = int(np.flatnonzero(normal)[0])
-            return [name for name, own in self._faces.items() if own == [(axis, normal[axis])]]
+            return [name for name, own in self._sides.items() if own == [(axis, normal[axis])]]
         regions = {name: self._boundary_of_shape([name], ()) for name in self.parts}
         return [name for name, own in regions.items() if own.holds(point[None], normal[None])[0]]
 
@@ -256,14 +271,14 @@ class Domain(Frame):
         self, names: Sequence[str] | None, skip: tuple[int, ...]
     ) -> Patches | Cloud:
         faces = tuple(f for f in self.body.walls if names is None or set(names) & set(f.names))
-        if (key := (faces, skip)) not in self._known:
+        if (key := (faces, skip)) not in self._known.sources:
             slack, both = SLACK * (self.upper - self.lower), (self.lower, self.upper)
             if seams := tuple((a, ends[a], slack[a]) for a in skip for ends in both):
                 cut = (dataclasses.replace(face, seams=seams) for face in faces)
                 faces = tuple(face for face in cut if face.measure > 0)
-            self._known[key] = Source(self.body, faces)
-        cloud = self._cloud(self._known[key])
-        return cloud if cloud.source.faces else cloud.frame.subset([])
+            self._known.sources[key] = Source(self.body, faces)
+        cloud = self._cloud(source := self._known.sources[key])
+        return cloud if source.faces else cloud.frame.subset([])
 
     def _check_part(self, name: str) -> None:
         if name in self.parts:
@@ -281,7 +296,8 @@ class Domain(Frame):
         """Every box with no name has an x_min, so an inlet may take in the front of an obstacle."""
         for i, end in itertools.product(self.space, range(2)):
             if name in dataclasses.replace(self.axes[i], owner=None).parts(2 * end - 1):
-                slabs = (f.primitive for f in self._faces[name] if isinstance(f.primitive, Slab))
+                solids = (face.primitive for face in self.body.walls if name in face.names)
+                slabs = (solid for solid in solids if isinstance(solid, Slab))
                 places = sorted(slab.extent()[end][0] for slab in slabs)
                 if places and places[-1] - places[0] > SLACK * (self.upper - self.lower)[i]:
                     warn(
@@ -290,7 +306,7 @@ class Domain(Frame):
                         f"as in Box(..., name='step'), whose face is then 'step.{name}'."
                     )
 
-    def fix(self, values: Mapping[str, Any]) -> dict[int, float]:
+    def fix(self, values: Mapping[str, ArrayLike]) -> dict[int, float]:
         fixed = super().fix(values)
         cuts = {i: value for i, value in fixed.items() if i in self.space}
         if cuts and not self.is_box:

@@ -3,12 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from mpl_toolkits.mplot3d import Axes3D
 
 from ..core.errors import ProblemError
 from ..core.figures import PLAIN, Path, full_digits, legend, new_figure, saved
@@ -118,10 +120,11 @@ def _steps(normals: np.ndarray, size: np.ndarray, to_scale: bool) -> np.ndarray:
 
 
 def _draw_flat(
-    axes: Any, domain: Frame, interior: Region, dots: Dots, size: np.ndarray, to_scale: bool
+    axes: Axes, domain: Frame, interior: Region, dots: Dots, size: np.ndarray, to_scale: bool
 ) -> None:
-    def planar(array: np.ndarray) -> np.ndarray:
-        return np.pad(array, [(0, 0), (0, 2 - len(size))]).T
+    def planar(array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        x, y = np.pad(array, [(0, 0), (0, 2 - len(size))]).T
+        return x, y
 
     inside = interior.spread(INSIDE[len(size)], len(domain.axes))[0]
     axes.scatter(*planar(inside[:, list(domain.space) or [0]]), s=3, color="0.6", linewidths=0)
@@ -130,13 +133,15 @@ def _draw_flat(
         axes.scatter(*planar(dots.points), s=area, c=dots.colours, linewidths=0, rasterized=True)
         tails = planar(dots.points[dots.arrows])
         steps = planar(_steps(dots.normals[dots.arrows], size, to_scale))
-        style = {"angles": "xy", "scale_units": "xy", "scale": 1, "width": 0.003}
-        axes.quiver(*tails, *steps, color=dots.colours[dots.arrows], **style)
-        axes.update_datalim((tails + steps).T)
+        colours = dots.colours[dots.arrows]
+        axes.quiver(
+            *tails, *steps, color=colours, angles="xy", scale_units="xy", scale=1, width=0.003
+        )
+        axes.update_datalim(np.add(tails, steps).T)
 
 
 def _draw_solid(
-    axes: Any, domain: Frame, body: Body, dots: Dots, size: np.ndarray, to_scale: bool
+    axes: Axes3D, domain: Frame, body: Body, dots: Dots, size: np.ndarray, to_scale: bool
 ) -> None:
     """Dense, shaded points, of which the nearer hide the farther."""
     up, around = np.radians([axes.elev, axes.azim])
@@ -157,8 +162,8 @@ def _draw_solid(
     axes.quiver(*dots.points[shown].T, *steps.T, color="0.1", linewidth=0.7)
 
 
-def _frame(axes: Any, domain: Frame, size: np.ndarray, to_scale: bool) -> None:
-    lines: Sequence[Any] = [axes.xaxis, axes.yaxis, getattr(axes, "zaxis", None)]
+def _frame(axes: Axes, domain: Frame, size: np.ndarray, to_scale: bool) -> None:
+    lines = [axes.xaxis, axes.yaxis, *([axes.zaxis] if isinstance(axes, Axes3D) else [])]
     for line, axis in zip(lines, domain.space or [0], strict=False):
         line.set_label_text(domain.labels[axis], **PLAIN)
         line.set_major_formatter(full_digits())
@@ -170,13 +175,13 @@ def _frame(axes: Any, domain: Frame, size: np.ndarray, to_scale: bool) -> None:
         axes.spines[["left", "right", "top"]].set_visible(False)
     elif to_scale:
         axes.set_aspect("equal")
-    if len(size) == 3:
+    if isinstance(axes, Axes3D):
         axes.set_box_aspect(axes.get_box_aspect(), zoom=0.84)
 
 
-def _legend(figure: Figure, entries: dict[str, Any]) -> None:
+def _legend(figure: Figure, entries: dict[str, np.ndarray]) -> None:
     names = list(entries)[:MOST_NAMES]
-    marks = [Line2D([], [], color=entries[name], linewidth=3) for name in names]
+    marks = [Line2D([], [], color=tuple(entries[name]), linewidth=3) for name in names]
     if len(entries) > MOST_NAMES:
         marks.append(Line2D([], [], linewidth=0))
         names.append(f"and {len(entries) - MOST_NAMES} more")

@@ -84,8 +84,8 @@ def lattice(kind: str, order: int) -> np.ndarray:
         return corners[: int(order == 0)]
     steps = np.arange(1, order)[:, None]
     edges = [
-        (order - steps) * corners[int(a)] + steps * corners[int(b)]
-        for a, b in KINDS[kind].edges.split()
+        (order - steps) * corners[a] + steps * corners[b]
+        for a, b in (map(int, edge) for edge in KINDS[kind].edges.split())
     ]
     inner = [] if kind == "line" else [1 + lattice(kind, order - (2 if kind == "quad" else 3))]
     return np.concatenate([order * corners, *edges, *inner])

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -109,7 +108,9 @@ class Face:
     def _cast(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Of a surface: chords on about so many lines, as lines, starts, ends and areas."""
 
-        def chords(cells: np.ndarray, places: np.ndarray, widths: np.ndarray) -> tuple[Any, ...]:
+        def chords(
+            cells: np.ndarray, places: np.ndarray, widths: np.ndarray
+        ) -> tuple[np.ndarray, ...]:
             lines = np.column_stack([cells, places, 0 * places])
             rows, starts, ends = self.trimming.chords(lines)
             stretch = self.uncut(self.cells[0][cells[rows]], lines[rows, 1:])[2]
@@ -126,7 +127,9 @@ class Face:
         counts = np.ceil(count * np.bincount(rows, areas / areas.sum())).astype(int)
         strip, step = ranges(counts)
         widths = (ends - starts)[strip] / counts[strip]
-        return chords(cells[strip], starts[strip] + (step + 0.5) * widths, widths)[1:]
+        places = starts[strip] + (step + 0.5) * widths
+        _, lines, starts, ends, areas = chords(cells[strip], places, widths)
+        return lines, starts, ends, areas
 
     @functools.cached_property
     def _share(self) -> float:
@@ -238,7 +241,9 @@ def step_of(solid: Solid, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
     return np.maximum(least, np.minimum(rounding, 1e-3 * (upper - lower)))
 
 
-def faces_of(solid: Solid, space: tuple[int, ...], lower: Any, upper: Any) -> Iterator[Face]:
+def faces_of(
+    solid: Solid, space: tuple[int, ...], lower: np.ndarray, upper: np.ndarray
+) -> Iterator[Face]:
     """Before any is known to survive."""
     step = step_of(solid, lower, upper)
     for leaf, (primitive, box) in enumerate(solid.leaves(lower, upper)):

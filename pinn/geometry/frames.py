@@ -1,9 +1,9 @@
 """The layout of the point vector, and the box that its axes span."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core.errors import ProblemError, choices
 from .axes import Axis
@@ -48,7 +48,7 @@ class Frame:
             raise ProblemError(f"{name!r} is not a coordinate. {choices(name, self.coordinates)}")
         return self.coordinates[name]
 
-    def fix(self, values: Mapping[str, Any]) -> dict[int, float]:
+    def fix(self, values: Mapping[str, ArrayLike]) -> dict[int, float]:
         """Values of some coordinates, by axis."""
         fixed: dict[int, float] = {}
         for name, value in values.items():

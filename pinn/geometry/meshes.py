@@ -92,11 +92,10 @@ def _solid(points: np.ndarray, blocks: list[Block], name: str | None) -> Polytop
         names = [own if name in own else (*own, name) for own in names]
     outlines = {group: _outline(members) for group, members in _groups(volumes).items()}
     sides = [side for block in volumes if block.order > 1 for side in block.sides()]
-    whole, *regions = _polytopes(
-        points,
-        [(facets, names), *((own, [()] * len(own)) for own in outlines.values())],
-        sides if volumes else [block for block in walls if block.order > 1],
-    )
+    curved = sides if volumes else [block for block in walls if block.order > 1]
+    every = [(facets, names)]
+    every += [(own, [()] * len(own)) for own in outlines.values()]
+    whole, *regions = _polytopes(points, every, curved)
     named = (dataclasses.replace(r, name=group) for r, group in zip(regions, outlines, strict=True))
     return dataclasses.replace(whole, name=name, regions=tuple(named))
 

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ..core.errors import ProblemError
 from .bodies import Body
 from .faces import Face
 from .regions import low_discrepancy
+from .rules import Fineness
 
 INSIDE, ON_FACES, MOST_NUMBERS = 2**17, 2**15, 2**23
 FEWEST = 2**11  # points inside
@@ -47,8 +48,8 @@ class Source:
     body: Body
     faces: tuple[Face, ...] | None = None
 
-    def quadrature(self, *fineness: Any) -> tuple[np.ndarray, ...]:
-        rules = [part.quadrature(*fineness) for part in self.faces or [self.body]]
+    def quadrature(self, fineness: Fineness | None = None) -> tuple[np.ndarray, ...]:
+        rules = [part.quadrature(fineness) for part in self.faces or [self.body]]
         return tuple(map(np.concatenate, zip(*rules, strict=True)))
 
     @functools.cached_property
@@ -185,7 +186,9 @@ def _coherent(points: np.ndarray) -> np.ndarray:
     return KDTree(points / np.ptp(points, axis=0).clip(1e-300), leafsize=4).indices
 
 
-def _joined(uniform: list[Any], graded: list[Any]) -> Dots:
+def _joined(
+    uniform: Sequence[tuple[np.ndarray, ...]], graded: Sequence[tuple[np.ndarray, ...]]
+) -> Dots:
     points, normals, weights = map(np.concatenate, zip(*uniform, *graded, strict=True))
     shares = _cumulative(weights[: sum(len(each[0]) for each in uniform)])
     return Dots(points, normals, shares, weights / weights.mean())

@@ -7,14 +7,19 @@ device. Each point carries a *tag*: the outward normal on a boundary, the observ
 import abc
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import TypeVar
 
+import jax
 import numpy as np
+
+from ..core.arrays import Array
 
 SLACK = 1e-6  # of an axis' length: how far outside a point may lie, to allow for rounding
 GAUSS_ORDER = 8
 PANELS = {1: 512, 2: 64, 3: 12}  # per axis, by the dimension of a patch
 SCATTERED_NODES = 2**17
+
+Numbers = TypeVar("Numbers", np.ndarray, jax.Array)  # points are made where the numbers are
 
 
 def low_discrepancy(count: int, dimension: int) -> np.ndarray:
@@ -39,7 +44,7 @@ class Region(abc.ABC):
         """The number of points, if the region is a finite set to be used whole."""
 
     @abc.abstractmethod
-    def place(self, pick: Any, uniform: Any) -> tuple[Any, Any]:
+    def place(self, pick: Array, uniform: Numbers) -> tuple[Numbers, Numbers]:
         """Points and tags for numbers in [0, 1): `pick` chooses a piece, `uniform` a spot in it."""
 
     @property
@@ -57,9 +62,10 @@ class Region(abc.ABC):
         """The axes along which it is known not to extend, and its place on each."""
         return {}
 
-    def favour(self, pick: Any, uniform: Any) -> tuple[Any, Any, Any]:
+    def favour(self, pick: Array, uniform: Numbers) -> tuple[Numbers, Numbers, Numbers | float]:
         """As `place`, but with more points where a shape needs them, and weights to undo that."""
-        return *self.place(pick, uniform), 1.0
+        points, tags = self.place(pick, uniform)
+        return points, tags, 1.0
 
     def section(self, fixed: Mapping[int, float]) -> "Region":
         """What is left when some axes take given values."""
@@ -104,7 +110,7 @@ class Patches(Region):
         """Whether each point of the boundary, with its normal, lies on these faces."""
         return (normals @ self.normals.T > 0.5).any(axis=1)
 
-    def place(self, pick: Any, uniform: Any) -> tuple[Any, Any]:
+    def place(self, pick: Array, uniform: Numbers) -> tuple[Numbers, Numbers]:
         xp = uniform.__array_namespace__()
         lower, size, normals = (
             xp.asarray(array, dtype=uniform.dtype)
@@ -119,7 +125,7 @@ class Patches(Region):
             points = xp.where(mask, lower[patch] * ratio[patch] ** uniform, points)
         return points, normals[patch]
 
-    def subset(self, keep: Any) -> "Patches":
+    def subset(self, keep: np.ndarray | list[int]) -> "Patches":
         return Patches(self.lower[keep], self.upper[keep], self.normals[keep], self.logarithmic)
 
     def section(self, fixed: Mapping[int, float]) -> "Patches":
@@ -160,7 +166,7 @@ class Pool(Region):
     def active(self) -> tuple[bool, ...]:
         return (True, *[False] * self.points.shape[1])
 
-    def place(self, pick: Any, uniform: Any) -> tuple[Any, Any]:
+    def place(self, pick: Array, uniform: Numbers) -> tuple[Numbers, Numbers]:
         xp = uniform.__array_namespace__()
         points, tags = (xp.asarray(a, dtype=uniform.dtype) for a in (self.points, self.tags))
         index = xp.minimum((pick * len(points)).astype("int32"), len(points) - 1)

@@ -1,9 +1,9 @@
 """Boxes, intervals of time, balls and polygons."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core.errors import ProblemError, by_name, require_positive
 from ..core.names import check_name
@@ -19,7 +19,7 @@ class Box(Domain):
     """`Box(x=(a, b), y=(c, d), ...)`; a list of intervals makes a coordinate a vector."""
 
     @by_name("Box takes each interval by its coordinate's name, as in Box(x=(0, 1), y=(0, 2)).")
-    def __init__(self, /, *, name: str | None = None, **intervals: Any) -> None:
+    def __init__(self, /, *, name: str | None = None, **intervals: ArrayLike) -> None:
         super().__init__(axes_of("Box", name, intervals))
 
 
@@ -27,7 +27,7 @@ class Time(Domain):
     """`Time(t=(start, end))`: alone for an ODE, or as `space * Time(...)`."""
 
     @by_name("Time takes its interval by the coordinate's name, as in Time(t=(0, 10)).")
-    def __init__(self, /, *, name: str | None = None, **interval: Any) -> None:
+    def __init__(self, /, *, name: str | None = None, **interval: ArrayLike) -> None:
         axes = axes_of("Time", name, interval)
         if len(axes) != 1 or axes[0].label != axes[0].coordinate:
             raise ProblemError("Time takes one interval, as in Time(t=(0, 1)).")
@@ -38,7 +38,9 @@ class Ball(Domain):
     """`Ball(x=0, y=0, radius=1)`, with the centre by coordinate; a list makes one a vector."""
 
     @by_name("Ball takes its centre and its radius by name, as in Ball(x=0, y=0, radius=1).")
-    def __init__(self, /, *, radius: float = 1.0, name: str | None = None, **centre: Any) -> None:
+    def __init__(
+        self, /, *, radius: float = 1.0, name: str | None = None, **centre: ArrayLike
+    ) -> None:
         check_owner("Ball", name)
         radius = require_positive("Ball: radius", radius)
         if not centre:
@@ -79,7 +81,7 @@ class Polygon(Domain):
 
     def __init__(
         self,
-        vertices: Any,
+        vertices: ArrayLike,
         coordinates: Sequence[str] = ("x", "y"),
         edges: Sequence[str | None] | None = None,
         *,
@@ -108,7 +110,9 @@ class Polygon(Domain):
         super().__init__(axes_around("Polygon", points, coordinates, name), solid)
 
 
-def axes_around(kind: str, points: np.ndarray, coordinates: Any, owner: str | None) -> list[Axis]:
+def axes_around(
+    kind: str, points: np.ndarray, coordinates: Sequence[str], owner: str | None
+) -> list[Axis]:
     size = points.shape[1]
     if (
         not isinstance(coordinates, list | tuple)
@@ -124,7 +128,7 @@ def axes_around(kind: str, points: np.ndarray, coordinates: Any, owner: str | No
     return [Axis(name, name, lower, upper, False, owner) for name, lower, upper in spans]
 
 
-def _numbers(given: Any) -> np.ndarray:
+def _numbers(given: ArrayLike) -> np.ndarray:
     try:
         array = np.asarray(given)
     except ValueError:
@@ -132,7 +136,7 @@ def _numbers(given: Any) -> np.ndarray:
     return array.astype(float) if array.dtype.kind in "iuf" else np.zeros(0)
 
 
-def _vertices(given: Any) -> np.ndarray:
+def _vertices(given: ArrayLike) -> np.ndarray:
     points = _numbers(given)
     if points.ndim != 2 or points.shape[1] != 2 or not np.isfinite(points).all():
         raise ProblemError(

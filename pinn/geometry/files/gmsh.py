@@ -80,6 +80,8 @@ class Numbers:
 
 
 def read_gmsh(content: bytes) -> tuple[np.ndarray, list[Block]]:
+    if b"\n" not in content:  # text with the other line break, since binary files have this one
+        content = content.replace(b"\r", b"\n")
     try:
         return _read(list(_sections(content)))
     except ProblemError:

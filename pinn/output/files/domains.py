@@ -2,27 +2,29 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
 from ...core.names import check_name
 from ...geometry.domains import Axis, Domain, Range
 from ...geometry.polytopes import Polytope
-from ...geometry.solids import Combination, Slab, Solid, Sphere
+from ...geometry.solids import Combination, Names, Slab, Solid, Sphere
 from .codec import Form, attributes, require
 
 MOST_AXES = 2**14
 
 
-def _axis(coordinate: str, label: str, lower: float, upper: float, time: bool, owner: Any) -> Axis:
+def _axis(
+    coordinate: str, label: str, lower: float, upper: float, time: bool, owner: str | None
+) -> Axis:
     check_name("coordinate", coordinate)
     if not -math.inf < lower < upper < math.inf:
         raise ValueError(f"the interval of {coordinate} is empty or infinite")
     return Axis(coordinate, require(label, str), lower, upper, require(time, bool), owner)
 
 
-def _domain(axes: Sequence[Axis], solid: Any) -> Domain:
+def _domain(axes: Sequence[Axis], solid: Solid | None) -> Domain:
     if not 0 < len(axes) <= MOST_AXES:
         raise ValueError(f"a domain has {len(axes):,} axes, and may have up to {MOST_AXES:,}")
     domain = Domain([require(axis, Axis) for axis in axes], require(solid, Solid | None))
@@ -32,21 +34,25 @@ def _domain(axes: Sequence[Axis], solid: Any) -> Domain:
 
 
 def _polytope(
-    vertices: np.ndarray, facets: np.ndarray, labels: np.ndarray, **rest: Any
+    axes: tuple[int, ...],
+    vertices: np.ndarray,
+    facets: np.ndarray,
+    labels: np.ndarray,
+    names: Names,
+    name: str | None,
+    regions: tuple[Polytope, ...],
+    corner_normals: np.ndarray | None = None,
 ) -> Polytope:
-    size = len(rest["axes"])
+    size = len(axes)
     if (
         (vertices.shape[1:], facets.shape) != ((size,), (len(labels), size))
         or not 0 <= facets.min() <= facets.max() < len(vertices)
-        or not 0 <= labels.min() <= labels.max() < len(rest["names"])
+        or not 0 <= labels.min() <= labels.max() < len(names)
     ):
         raise ValueError("the facets of a shape do not fit its vertices and parts")
-    if (normals := rest.get("corner_normals")) is not None and normals.shape != (
-        *facets.shape,
-        size,
-    ):
+    if corner_normals is not None and corner_normals.shape != (*facets.shape, size):
         raise ValueError("the normals of a shape do not fit its facets")
-    return Polytope(vertices=vertices, facets=facets, labels=labels, **rest)
+    return Polytope(axes, vertices, facets, labels, names, name, regions, corner_normals)
 
 
 def _polytope_parts(solid: Polytope) -> dict[str, object]:
@@ -54,7 +60,9 @@ def _polytope_parts(solid: Polytope) -> dict[str, object]:
     return parts if solid.corner_normals is None else parts | attributes("corner_normals")(solid)
 
 
-def _combination(operator: Any, operands: Sequence[Any], name: Any, subdomain: bool) -> Combination:
+def _combination(
+    operator: Literal["|", "&", "-"], operands: Sequence[Solid], name: str | None, subdomain: bool
+) -> Combination:
     if operator not in ("|", "&", "-"):
         raise ValueError(f"shapes are combined by {operator!r:.20}")
     return Combination(operator, tuple(require(each, Solid) for each in operands), name, subdomain)

@@ -42,7 +42,7 @@ class Selection:
         """Equal for selections that are surely the same."""
         faces = self.faces
         return (
-            faces.source if isinstance(faces, Cloud) else faces.normals.tobytes()
+            faces.origin if isinstance(faces, Cloud) else faces.normals.tobytes()
         ), self.predicate
 
     def holds(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
