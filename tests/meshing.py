@@ -1,11 +1,17 @@
 """Mesh files as Gmsh itself writes them."""
 
+import platform
+
 import pytest
 
+if platform.machine() == "aarch64":
+    pytest.importorskip("gmsh", reason="Gmsh has no wheel for Linux on Arm")
 try:
     import gmsh
-except (ImportError, OSError) as error:  # its library needs the system's OpenGL
-    pytest.skip(f"Gmsh does not load: {error}", allow_module_level=True)
+except OSError as error:
+    raise ImportError(
+        f"Gmsh lacks a library of the system ({error}). Install those that .ci/run names."
+    ) from None
 
 
 def meshed(path, script, size=1.0, order=1, partitions=0, **options):
