@@ -6,15 +6,12 @@ A *line* is the row of a cell among the face's, followed by a value for each par
 import dataclasses
 import functools
 import itertools
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .rules import between
+from .sheets import Sheet
 from .solids import Bounds, Primitive
-
-if TYPE_CHECKING:
-    from .faces import Face
 
 PROBES = {1: 2048, 2: 160}  # along a line across a large cell, by the dimension of the face
 HALVINGS, MOST_MARKS = 30, 256
@@ -24,7 +21,7 @@ OFF_CENTRE = 0.47  # since the middle of a stretch is often where another surfac
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Trimming:
-    face: "Face"
+    face: Sheet
 
     @functools.cached_property
     def others(self) -> list[tuple[Primitive, Bounds]]:
