@@ -1,6 +1,10 @@
 """The cache of compiled programs: who may use it, what it keeps, and how large it grows."""
 
 import os
+import socket
+import subprocess
+import sys
+import warnings
 
 import jax
 import jax.numpy as jnp
@@ -30,23 +34,26 @@ def run(factor=2.0):
     assert result == pytest.approx(np.sin(1) * factor, rel=1e-6)
 
 
-def test_a_program_is_kept_privately_and_read_back(folder):
+def is_read_back(factor=2.0):
     events = []
 
     def listen(event, **_):
         events.append(event)
 
-    with cache.cached_compilation():
-        run()
-    assert folder.stat().st_mode & 0o777 == 0o700
-    assert len(list(folder.glob("*-cache"))) == 1
     jax.monitoring.register_event_listener(listen)
     try:
         with cache.cached_compilation():
-            run()
+            run(factor)
     finally:
         jax.monitoring.unregister_event_listener(listen)
-    assert "/jax/compilation_cache/cache_hits" in events
+    return "/jax/compilation_cache/cache_hits" in events
+
+
+def test_a_program_is_kept_privately_and_read_back(folder):
+    assert not is_read_back()
+    assert folder.stat().st_mode & 0o777 == 0o700
+    assert len(list(folder.glob("*-cache"))) == 1
+    assert is_read_back()
 
 
 def test_settings_are_put_back_even_after_nesting_and_an_error(folder):
@@ -106,10 +113,63 @@ def test_the_limit_holds_and_the_oldest_files_go_first(folder, monkeypatch):
     assert {path.name for path in folder.rglob("*") if path.is_file()} == {"new", "newer than most"}
 
 
-def test_a_damaged_entry_costs_only_a_compilation(folder):
-    with cache.cached_compilation():
-        run()
+DAMAGE = {
+    "empty": lambda data: b"",
+    "two bytes": lambda data: data[:2],
+    "half": lambda data: data[: len(data) // 2],
+    "all but a byte": lambda data: data[:-1],
+    "zeros": lambda data: bytes(len(data)),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_entry_is_written_again_and_the_others_stay(folder, damage):
+    assert not is_read_back()
     (entry,) = folder.glob("*-cache")
-    entry.write_bytes(entry.read_bytes()[:50])
-    with pytest.warns(UserWarning, match="Error reading"), cache.cached_compilation():
-        run()
+    assert not is_read_back(3.0)  # by now the first has once been found whole
+    entry.write_bytes(DAMAGE[damage](entry.read_bytes()))
+    with warnings.catch_warnings(action="error"):
+        assert [is_read_back(), is_read_back(), is_read_back(3.0)] == [False, True, True]
+
+
+def test_an_entry_is_checked_once(folder, monkeypatch):
+    assert [is_read_back(), is_read_back()] == [False, True]
+    monkeypatch.setattr(cache, "_is_whole", lambda _: False)
+    assert is_read_back()
+
+
+HOST = """
+import sys, jax
+jax.config.update("jax_platforms", "cpu")
+rank, address = int(sys.argv[1]), f"127.0.0.1:{sys.argv[2]}"
+jax.distributed.initialize(
+    address, 2, rank, coordinator_bind_address=address, cluster_detection_method="deactivate"
+)
+from tests.test_cache import cache, is_read_back
+cache.QUICKEST = 0.0
+print(is_read_back(), is_read_back())
+"""
+
+
+def test_no_process_of_a_run_skips_a_compilation_that_another_makes(tmp_path):
+    """GPUs compile together, so there the other would wait for ever."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = str(probe.getsockname()[1])
+    plain = {name: value for name, value in os.environ.items() if "CACHE" not in name}
+    hosts = [
+        subprocess.Popen(
+            [sys.executable, "-c", HOST, rank, port],
+            cwd=os.path.dirname(os.path.dirname(__file__)),
+            env=plain | {"XDG_CACHE_HOME": str(tmp_path / rank)},
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        for rank in "01"
+    ]
+    try:
+        reports = [host.communicate(timeout=200)[0].splitlines()[-1] for host in hosts]
+    finally:
+        for host in hosts:
+            host.kill()
+    assert reports == ["False False"] * 2

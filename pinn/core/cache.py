@@ -1,11 +1,13 @@
 """Compiled programs are kept on disk, so that the second run of a script starts sooner."""
 
 import contextlib
+import importlib
 import os
 import pathlib
 import stat
+import sys
+import zlib
 from collections.abc import Iterator
-from typing import Any
 
 import jax
 from jax.experimental.compilation_cache import compilation_cache
@@ -13,6 +15,8 @@ from jax.experimental.compilation_cache import compilation_cache
 MOST_BYTES = 2**28
 QUICKEST = 0.02  # seconds of compiling, below which a file gains nothing
 FOLDER, THRESHOLD = "jax_compilation_cache_dir", "jax_persistent_cache_min_compile_time_secs"
+CHECKED = "checked"  # the file that lists the entries found whole, so that each is read once
+ZLIB, ZSTANDARD = b"\x78", b"\x28\xb5\x2f\xfd"  # how an entry starts, by its compression
 
 
 @contextlib.contextmanager
@@ -26,10 +30,14 @@ def cached_compilation() -> Iterator[None]:
         os.environ.get("PINN_CACHE", "").lower() not in ("0", "off", "false", "no")
         and settings["jax_enable_compilation_cache"]
         and settings[FOLDER] is None
+        # JAX writes entries only in the first process. Next time that one would skip compiling,
+        # while the others wait for its share of the autotuning, or for its binary.
+        and jax.process_count() == 1
     )
     if not wanted or (folder := private_folder()) is None:
         yield
         return
+    drop_damaged(folder)
     before = {name: settings[name] for name in (FOLDER, THRESHOLD)}
     _configure({FOLDER: str(folder), THRESHOLD: QUICKEST})
     try:
@@ -59,6 +67,43 @@ def private_folder() -> pathlib.Path | None:
         return None
 
 
+def drop_damaged(folder: pathlib.Path) -> None:
+    """Delete the entries that a kill or a full disk cut short, which JAX would never replace."""
+    try:
+        checked = set((folder / CHECKED).read_bytes().splitlines())
+    except OSError:
+        checked = set()
+    whole = set()
+    for entry in folder.glob("*-cache"):
+        with contextlib.suppress(OSError, ImportError):  # trimmed meanwhile, or another Python's
+            found = entry.stat()
+            mark = os.fsencode(f"{entry.name} {found.st_size} {found.st_mtime_ns}")
+            if mark in checked or _is_whole(entry.read_bytes()):
+                whole.add(mark)
+            else:
+                entry.unlink()
+    if whole != checked:
+        with contextlib.suppress(OSError):
+            (folder / CHECKED).write_bytes(b"\n".join(whole))
+
+
+def _is_whole(entry: bytes) -> bool:
+    if entry.startswith(ZSTANDARD):
+        library = importlib.import_module(
+            "compression.zstd" if sys.version_info >= (3, 14) else "zstandard"
+        )
+        decompress, fault = library.decompress, library.ZstdError
+    elif entry.startswith(ZLIB):
+        decompress, fault = zlib.decompress, zlib.error
+    else:  # a later JAX may compress otherwise; a crash leaves too little, or zeros
+        return any(entry[len(ZSTANDARD) :])
+    try:
+        decompress(entry)
+    except fault:
+        return False
+    return True
+
+
 def trim(folder: pathlib.Path, most_bytes: int) -> None:
     """Delete the files that have gone unused longest, until the rest fit."""
     files = []
@@ -82,7 +127,7 @@ def _firm(parent: pathlib.Path) -> bool:
     return found.st_uid in (0, os.geteuid()) and bool(not shared or found.st_mode & stat.S_ISVTX)
 
 
-def _configure(settings: dict[str, Any]) -> None:
+def _configure(settings: dict[str, str | float | None]) -> None:
     for name, value in settings.items():
         jax.config.update(name, value)
     compilation_cache.reset_cache()  # JAX otherwise reads its settings only once
