@@ -59,6 +59,9 @@ def modelled(problem, function, dtype="float64"):
     return setup, setup.model(np.random.default_rng(0))
 
 
+KEY = jax.random.key(0)
+
+
 def lowered(function):
     scope = Scope(state(lambda u: u))
     return scope.expression(scope.add(lambda names: call(function, names)))
@@ -107,6 +110,29 @@ def test_sub_programs_and_rules_are_compared_by_what_they_do(family):
     first, again, other = (lowered(lambda u, c=c: family(c)(u)) for c in (2.0, 2.0, 3.0))
     assert first == again and hash(first) == hash(again)
     assert first != other
+
+
+def declining(x):
+    raise NotImplementedError
+
+
+@pytest.mark.parametrize("slope", [declining, np.cos, lambda x: jax.random.uniform(KEY)])
+def test_a_rule_that_cannot_be_compared_still_serves_in_a_source_term(slope):
+    source = with_rule(slope)
+    assert_close(rows(state(lambda u, t: u - source(t)), [0.3]), [E(0.3) - 0.3])
+
+
+def test_a_mistake_in_a_rule_is_not_hidden():
+    source = with_rule(lambda x: {}["slope"])
+    with pytest.raises(pinn.ProblemError, match="equation: it raised KeyError"):
+        rows(state(lambda u, t: u - source(t)), [0.3])
+
+
+def test_operators_pass_through_a_map_that_moves_none_of_their_operands():
+    def equation(u, t):
+        return jax.vmap(lambda k: k * at(d(u, t), t=t / 2))(jnp.array([1.0, 2.0]))
+
+    assert_close(rows(state(equation), [0.3]), [E(0.15), 2 * E(0.15)])
 
 
 def test_at_and_its_derivatives():

@@ -2,12 +2,13 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple, NoReturn
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.core import ShapedArray
 from jax.extend import core
 from jax.interpreters import ad, batching
 
@@ -19,23 +20,40 @@ frame: Any = jax.make_user_context(None)
 refinement: Any = jax.make_user_context(1)  # multiplies the points of every quadrature rule
 
 RULE_DEPTH = 3  # custom rules are compared to this order; training takes at most the second
+# How a rule declines to run. JAX's errors for NumPy or `if` on a traced value are `TypeError`s.
+REFUSALS = (RuntimeError, TypeError, ValueError, AssertionError)
+
+
+Axes = Sequence[int | None]  # the axis of each operand that `vmap` maps, if any
+Batched = tuple[jax.Array, int | None]
+
+
+def _def_batching(primitive: core.Primitive, rule: Callable[..., Batched]) -> None:
+    """`rule(size, operands, axes, **params)` is called only if some operand is mapped."""
+
+    def batch(mapped: Any, inputs: Sequence[jax.Array], axes: Axes, /, **params: object) -> Batched:
+        if all(axis is None for axis in axes):
+            return primitive.bind(*inputs, **params), None
+        return rule(mapped.size, inputs, axes, **params)
+
+    batching.fancy_primitive_batchers[primitive] = batch
 
 
 def _primitive(name: str) -> core.Primitive:
-    def refuse(*_: Any, **__: Any) -> Any:
+    def refuse(*_: object, **__: object) -> NoReturn:
         raise ProblemError(
             "jax.grad, jax.jacfwd and jax.jvp cannot differentiate through d, grad and the like. "
             "Nest d instead, apply them to pinn.function(expression), or take the derivative "
             "first and pass it in as an argument."
         )
 
-    def batch(inputs: Sequence[Any], axes: Sequence[Any], **params: Any) -> tuple[Any, Any]:
+    def batch(_: int, inputs: Sequence[jax.Array], axes: Axes, /, **params: object) -> Batched:
         return primitive.bind(*inputs, **params), axes[0]
 
     primitive = core.Primitive(f"pinn_{name}")
     primitive.def_abstract_eval(lambda expression, *_, **__: expression)
     ad.primitive_jvps[primitive] = refuse
-    batching.primitive_batchers[primitive] = batch
+    _def_batching(primitive, batch)
     return primitive
 
 
@@ -50,21 +68,19 @@ release_p = _primitive("release")  # ...this puts its value into the first opera
 normal_p = _primitive("normal")  # the normal, in the shape of the placeholder that it is given
 
 
-def _batch_d(inputs: Sequence[Any], axes: Sequence[Any]) -> tuple[Any, int]:
-    size = _batch_size(inputs, axes)
+def _batch_d(size: int, inputs: Sequence[jax.Array], axes: Axes) -> Batched:
     leading = (batching.bdim_at_front(x, a, size) for x, a in zip(inputs, axes, strict=True))
     return d_p.bind(*leading), 0
 
 
-def _batch_div(inputs: Sequence[Any], axes: Sequence[Any]) -> tuple[Any, int]:
+def _batch_div(_: int, inputs: Sequence[jax.Array], axes: Sequence[int]) -> Batched:
     return div_p.bind(jnp.moveaxis(inputs[0], axes[0], 0)), 0
 
 
-def _batch_at(inputs: Sequence[Any], batched: Sequence[Any], **params: Any) -> tuple[Any, Any]:
+def _batch_at(size: int, inputs: Sequence[jax.Array], batched: Axes, **params: object) -> Batched:
     (expression, *values), (own, *others) = inputs, batched
-    if all(axis is None for axis in others):
+    if own is not None and all(axis is None for axis in others):
         return at_p.bind(*inputs, **params), own + jnp.ndim(values[0])
-    size = _batch_size(inputs, batched)
     values = [batching.bdim_at_front(x, a, size) for x, a in zip(values, others, strict=True)]
     result = at_p.bind(expression, *values, **params)
     if own is None:
@@ -72,17 +88,15 @@ def _batch_at(inputs: Sequence[Any], batched: Sequence[Any], **params: Any) -> t
     return jnp.diagonal(result, 0, 0, own + values[0].ndim), result.ndim - 2
 
 
-def _at_type(expression: Any, value: Any, *_: Any, **__: Any) -> Any:
+def _at_type(expression: ShapedArray, value: ShapedArray, *_: object, **__: object) -> ShapedArray:
     if not value.shape:
         return expression
-    return jax.core.ShapedArray(value.shape + expression.shape, expression.dtype)
+    return ShapedArray(value.shape + expression.shape, expression.dtype)
 
 
-def _batch_size(inputs: Sequence[Any], axes: Sequence[Any]) -> int:
-    return next(x.shape[a] for x, a in zip(inputs, axes, strict=True) if a is not None)
-
-
-def _at_jvp(inputs: Any, tangents: Any, *, axes: tuple[int, ...]) -> tuple[Any, Any]:
+def _at_jvp(
+    inputs: Sequence[jax.Array], tangents: Sequence[jax.Array | ad.Zero], *, axes: tuple[int, ...]
+) -> tuple[jax.Array, jax.Array]:
     expression, *values = inputs
     if not isinstance(tangents[0], ad.Zero):
         ad.primitive_jvps[d_p]()
@@ -96,11 +110,11 @@ def _at_jvp(inputs: Any, tangents: Any, *, axes: tuple[int, ...]) -> tuple[Any, 
 
 
 at_p.def_abstract_eval(_at_type)
-grad_p.def_abstract_eval(lambda x, size: jax.core.ShapedArray((*x.shape, size), x.dtype))
-div_p.def_abstract_eval(lambda x: jax.core.ShapedArray(x.shape[:-1], x.dtype))
-batching.primitive_batchers[div_p] = _batch_div
-batching.primitive_batchers[d_p] = _batch_d
-batching.primitive_batchers[at_p] = _batch_at
+grad_p.def_abstract_eval(lambda x, size: ShapedArray((*x.shape, size), x.dtype))
+div_p.def_abstract_eval(lambda x: ShapedArray(x.shape[:-1], x.dtype))
+_def_batching(div_p, _batch_div)
+_def_batching(d_p, _batch_d)
+_def_batching(at_p, _batch_at)
 ad.primitive_jvps[at_p] = _at_jvp
 
 
@@ -191,8 +205,12 @@ def _read(closed: Any) -> Program:
     return Program(variables(jaxpr.invars), constants, steps, variables(jaxpr.outvars))
 
 
+class _Opaque(Exception):
+    """What an operation does cannot be told, so it is equal only to itself."""
+
+
 def _structure(operation: Operation, depth: int) -> Hashable:
-    def described(value: Any) -> Hashable:
+    def described(value: object) -> Hashable:
         if isinstance(value, core.ClosedJaxpr | core.Jaxpr):
             return _outline(_read(value), depth)
         return tuple(map(described, value)) if isinstance(value, tuple) else value
@@ -202,8 +220,11 @@ def _structure(operation: Operation, depth: int) -> Hashable:
         if operation.name == "custom_jvp_call" and not params["symbolic_zeros"]:
             params["jvp_jaxpr_fun"] = _rule(operation, depth)
         key = (operation.primitive, *((name, described(params[name])) for name in sorted(params)))
+    except _Opaque:
+        return operation
+    try:
         hash(key)
-    except Exception:  # such as a rule that refuses to run, or a constant that is no plain array
+    except TypeError:
         return operation
     return key
 
@@ -214,14 +235,17 @@ def _rule(operation: Operation, depth: int) -> Hashable:
     if not depth:
         return rule.debug_info.func_src_info
     count = len(operation.bodies[0].inputs) - operation.params["num_consts"]
-    jaxpr, constants, zeros = rule.call_wrapped(*[False] * count)
+    try:
+        jaxpr, constants, zeros = rule.call_wrapped(*[False] * count)
+    except REFUSALS as error:  # harmless here: the solve may never need this derivative
+        raise _Opaque from error
     return _outline(_read(jaxpr), depth - 1), tuple(map(_contents, constants)), tuple(zeros)
 
 
 def _outline(program: Program, depth: int) -> Hashable:
     numbers: dict[Variable, int] = {}
 
-    def numbered(variables: Any) -> Hashable:
+    def numbered(variables: Iterable[Variable]) -> Hashable:
         return tuple((numbers.setdefault(v, len(numbers)), v.shape, v.dtype) for v in variables)
 
     start = numbered(program.inputs), numbered(program.constants)
@@ -231,14 +255,17 @@ def _outline(program: Program, depth: int) -> Hashable:
     return *start, *map(_contents, program.constants.values()), *steps, numbered(program.outputs)
 
 
-def _contents(constant: Any) -> Hashable:
-    array = np.asarray(constant)
-    if array.dtype.hasobject:
-        raise TypeError("the bytes of an object are only its address")
+def _contents(constant: object) -> Hashable:
+    try:
+        array = np.asarray(constant)
+    except TypeError as error:  # a random key, or a traced value that a rule closes over
+        raise _Opaque from error
+    if array.dtype.hasobject:  # its bytes are only an address
+        raise _Opaque
     return array.shape, array.dtype, array.tobytes()
 
 
-def _hashable(value: Any) -> Hashable:
+def _hashable(value: object) -> Hashable:
     try:
         hash(value)
     except TypeError:
