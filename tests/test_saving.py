@@ -2,6 +2,7 @@ import dataclasses
 import functools
 import subprocess
 import sys
+import warnings
 
 import equinox as eqx
 import jax
@@ -129,9 +130,44 @@ def test_a_function_that_is_no_formula_is_asked_for_when_needed(again):
         return jnp.where(x < 0.5, 1.0, 10.0)
 
     solution = untrained(nn.MLP(3, 1), parameters={"k": step})
+    with omits("the parameter k, since the value uses a comparison.*like="):
+        bare, supplied = again(solution), again(solution, like={"k": step})
+    with omits("the parameter k, since the solution was loaded without it"):
+        bare = again(bare)
     with pytest.raises(ProblemError, match=r"like=\{'k': function\}"):
-        again(again(solution)).evaluate(lambda k, x: k(x), x=X)
-    assert_array_equal(again(solution, like={"k": step}).evaluate(lambda k, x: k(x), x=X), step(X))
+        bare.evaluate(lambda k, x: k(x), x=X)
+    assert_array_equal(supplied.evaluate(lambda k, x: k(x), x=X), step(X))
+
+
+def omits(message):
+    return pytest.warns(pinn.ProblemWarning, match=f"The file does not hold {message}")
+
+
+def test_every_omission_is_named_at_the_users_line_and_the_file_is_written_first(tmp_path):
+    parameters = {"first": lambda v: v[0], "pair": lambda x: (x, x), "kept": lambda x: 2 * x}
+    solution = untrained(nn.MLP(3, 1), parameters=parameters)
+    with pytest.raises(pinn.ProblemWarning), warnings.catch_warnings(action="error"):
+        solution.save(tmp_path / "saved.pinn")
+    assert_same(pinn.load(tmp_path / "saved.pinn"), solution)
+    with omits(".*one array from real scalars") as said:
+        solution.save(tmp_path / "saved.pinn")
+    assert [str(each.message).split()[7] for each in said] == ["first,", "pair,"]
+    assert {each.filename for each in said} == {__file__}
+
+
+def test_a_history_that_is_no_formula_is_named(again):
+    past = pinn.History(u=lambda t: jnp.floor(t))
+    with omits("the history of u, since the value uses floor"):
+        loaded = again(untrained(nn.MLP(3, 1), Time(t=(0, 1)), conditions=past))
+    with omits("the history of u, since the solution was loaded without it"):
+        loaded = again(loaded)
+    with pytest.raises(ProblemError, match="history of u is code"):
+        loaded.evaluate(lambda u, t: at(u, t=t - 1), t=X)
+
+
+def test_a_map_of_errors_that_has_no_form_is_refused(again):
+    with pytest.raises(ProblemError, match="cannot save"):
+        again(dataclasses.replace(untrained(nn.MLP(3, 1)), _error_map=lambda points: points))
 
 
 def test_a_delay_still_finds_its_history(again):
@@ -223,7 +259,8 @@ def test_a_law_of_ones_own_is_checked_too(again):
 def test_an_activation_that_is_no_formula_takes_the_architecture_as_its_like(again):
     architecture = nn.MLP(3, 1, activation=lambda z: jax.nn.softplus(2 * z))
     solution = untrained(architecture)
-    assert_same(again(solution, like=architecture), solution)
+    with omits("the code of the network of u, since the value uses logaddexp.*like=module"):
+        assert_same(again(solution, like=architecture), solution)
 
 
 def test_a_loaded_law_is_a_start(again):

@@ -60,6 +60,8 @@ MARGINS: dict[str, Callable[..., Any]] = {
     "integer_pow": lambda x, power: x if power < 0 else jnp.zeros(0),
 }
 CUT = {"log", "log1p", "sqrt", "rsqrt", "pow", "asin", "acos", "atan", "asinh", "acosh", "atanh"}
+# JAX's options that a formula can ignore, since they change no more than the rounding.
+INERT = {"accuracy", "precision", "preferred_element_type", "out_dtype", "sharding", "out_sharding"}
 
 
 class Formula(PartlyFixed):
@@ -72,7 +74,10 @@ class Formula(PartlyFixed):
 
     @classmethod
     def of(cls, expression: Expression, parameters: Mapping[str, Any]) -> "Formula":
-        """From one that reads no field and no tag. What the point does not move is worked out."""
+        """From an expression of an elementary graph, which reads no field and no tag.
+
+        What the point does not move is worked out.
+        """
         nodes, varying = expression.nodes, set[int]()
         for i, node in enumerate(nodes):
             if isinstance(node.source, Coordinate) or varying.intersection(node.inputs):
@@ -120,11 +125,14 @@ def _step(node: Node, number: Mapping[int, int], constants: Mapping[int, np.ndar
     if power is not None and not power.shape and power.dtype.kind != "c" and power % 1 == 0:
         return "integer_pow", operands[:1], (int(power),)  # x**2.0 is smooth at zero
     if name not in OPERATIONS or (kind == "c" and name in CUT):
-        what = "a comparison or a cast" if kind not in "fc" else options.get("name", name)
+        what = "a comparison or a cast" if kind not in "fc" else node.source.name_in_jax
         raise ProblemError(
             f"the value uses {what}, which is not known to be smooth. A jump or a kink in it would "
             "run through the domain, where no residual sees it."
         )
+    for key in sorted(options.keys() - INERT - set(OPERATIONS[name][1])):
+        if options[key] is not None:  # a later JAX may compute something else by it
+            raise ProblemError(f"the value uses {name} with {key}, an option that is not known.")
     return name, operands, tuple(_plain(options[key]) for key in OPERATIONS[name][1])
 
 

@@ -54,9 +54,10 @@ class Graph(Store):
         space: Sequence[int],
         field_axes: Mapping[str, Sequence[int]],
         periods: Mapping[str, Mapping[int, tuple[float, float]]],
+        elementary: bool = False,
     ) -> None:
         """`periods` gives, for each field, the ends of the axes along which it repeats."""
-        super().__init__(dimension)
+        super().__init__(dimension, elementary)
         self.differentiated: list[tuple[int, int]] = []  # (node, axis) of every `d` written
         self.integrals = 0  # how many were written
         self._space, self._field_axes, self._periods = tuple(space), field_axes, periods

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
@@ -143,6 +144,16 @@ class Operation:
         """The sub-programs of a `jit`, `cond`, `scan` and so on."""
         values = [v for p in self.params.values() for v in (p if isinstance(p, tuple) else [p])]
         return [_read(v) for v in values if isinstance(v, core.ClosedJaxpr | core.Jaxpr)]
+
+    @functools.cached_property
+    def name_in_jax(self) -> str:
+        """For a call of one of JAX's own functions, the function's name; else the primitive's."""
+        if self.name in ("jit", "custom_jvp_call"):
+            body = self.params["jaxpr" if self.name == "jit" else "call_jaxpr"]
+            source = getattr(body, "jaxpr", body).debug_info
+            if (source.func_filename or "").startswith(os.path.dirname(jax.__file__) + os.sep):
+                return source.func_name
+        return self.name
 
     @property
     def uses_notation(self) -> bool:

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..core.errors import ProblemError
+from .elementary import rewritten
 from .expression import Constant, Coordinate, Node, Read, ancestors
 from .jaxprs import Operation, Program, trace
 
@@ -19,7 +20,9 @@ SEALED = {"sinc"}  # their derivatives rely on stop_gradient, which `d` would pa
 
 
 class Store(abc.ABC):
-    def __init__(self, dimension: int) -> None:
+    def __init__(self, dimension: int, elementary: bool = False) -> None:
+        """`elementary` is for a formula, which knows fewer operations than JAX does."""
+        self._elementary = elementary
         self.nodes: list[Node] = []
         self._numbers: dict[Node, int] = {}
         self.dtype = jax.dtypes.canonicalize_dtype(float)
@@ -54,7 +57,9 @@ class Store(abc.ABC):
         for operation, variables, outputs in program.steps:
             arguments = tuple(known[variable] for variable in variables)
             sealed = operation.params.get("name") in SEALED and not operation.uses_notation
-            if operation.name in CALLS and not sealed:
+            if self._elementary and (plain := rewritten(operation, self._types(arguments))):
+                results = self.insert(plain, arguments)
+            elif operation.name in CALLS and not sealed:
                 results = self.insert(operation.bodies[0], arguments)
             elif operation.uses_notation:
                 results = self._resolve(operation, arguments)

@@ -1,7 +1,7 @@
 """Finding where a function jumps, by closing in on the place along lines."""
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,6 +9,8 @@ import numpy as np
 from ...geometry import Domain
 from ...geometry.regions import low_discrepancy
 from ...notation.expression import Expression
+from ...notation.formula import OPERATIONS
+from ...notation.graph import LINEAR
 from ...notation.jaxprs import Operation, Program
 
 # Comparisons and all else that makes whole numbers of real ones are known by their types.
@@ -16,11 +18,20 @@ STEPS = {"sign", "floor", "ceil", "round", "rem", "atan2"}
 KINKS = STEPS | {
     *("abs", "max", "min", "clamp", "reduce_max", "reduce_min", "cummax", "cummin", "sort"),
 }
+# Any other operation is suspected, since a later JAX may add one that jumps.
+_SMOOTH = (
+    "select_n pad tile dynamic_update_slice scatter scatter-add scatter_add cumsum cumprod "
+    "cumlogsumexp conv_general_dilated fft lu cholesky triangular_solve tridiagonal_solve "
+    "stop_gradient optimization_barrier device_put erf_inv lgamma digamma polygamma zeta igamma "
+    "igammac bessel_i0e bessel_i1e log2 one_minus_square"
+)
+KNOWN = {*KINKS, *LINEAR, *OPERATIONS, *_SMOOTH.split()}
 SAMPLES = 128  # along a line at first
 PARTS = 16  # then across each suspect cell, so that the function always sees as many points
 MARGIN = 1e-4  # of a line, left out at each end: a jump on the boundary is not crossed
 
 Measure = Callable[[np.ndarray, np.ndarray], np.ndarray]  # points, their lines → [point, column]
+Dtypes = Sequence[np.dtype | None]
 
 
 class Jump(NamedTuple):
@@ -45,12 +56,13 @@ def nodes_can_jump(expression: Expression, names: Collection[str]) -> bool:
     )
 
 
-def _breaks(operation: Operation, inputs: Any, outputs: Any, names: Collection[str]) -> bool:
-    def real(dtype: Any) -> bool:
+def _breaks(operation: Operation, inputs: Dtypes, outputs: Dtypes, names: Collection[str]) -> bool:
+    def real(dtype: np.dtype | None) -> bool:
         return dtype is not None and jnp.issubdtype(dtype, jnp.inexact)
 
     return any(map(real, inputs)) and (
         operation.name in names
+        or not (operation.name in KNOWN or operation.bodies)
         or not all(map(real, outputs))
         or any(can_jump(body, names) for body in operation.bodies)
     )
@@ -77,7 +89,7 @@ def find_jumps(
     function: Measure,
     starts: np.ndarray,
     ends: np.ndarray,
-    threshold: Any,
+    threshold: float | np.ndarray,
     dtype: str = "float64",
 ) -> list[Jump]:
     """Jumps of more than `threshold`, by column, the largest first.

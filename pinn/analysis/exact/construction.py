@@ -92,7 +92,7 @@ def _formula(problem: Problem, field: Field, terms: Sequence[Dirichlet]) -> Form
     def gate(names: Names) -> jax.Array:
         return _product(surfaces, _point(problem, names))[None] / height
 
-    scope = Scope(problem)
+    scope = Scope(problem, elementary=True)
     expression = scope.expression(scope.add(lift), scope.add(gate))
     for axis in _axes_used(expression) - set(problem.axes[field.name]):
         raise ProblemError(f"it does not depend on {domain.labels[axis]}, and the condition does.")
@@ -119,7 +119,7 @@ def _value(field: Field, value: Any, names: Names) -> jax.Array:
 
 
 def _given(problem: Problem, field: Field, value: Any) -> Formula:
-    scope = Scope(problem, on_boundary=True)
+    scope = Scope(problem, on_boundary=True, elementary=True)
     expression = scope.expression(scope.add(lambda names: _value(field, value, names)))
     for source, *_ in expression.nodes:
         match source:

@@ -34,6 +34,15 @@ class Stored(NamedTuple):
     parts: dict[str, Any]
 
 
+class Omitted(NamedTuple):
+    """What is written in the place of something that the file cannot hold, and what to say."""
+
+    substitute: Stored | None
+    subject: str
+    cause: str
+    fix: str
+
+
 def attributes(*names: str, **renamed: str) -> Callable[[Any], dict[str, Any]]:
     """Parts that are attributes, under their own names or as `part="attribute"`."""
     sources = dict(zip(names, names, strict=True)) | renamed
@@ -57,11 +66,12 @@ BASIC = [
 
 
 class Writer:
-    """Turns values into JSON, and collects the bytes of their arrays in `blocks`."""
+    """Turns values into JSON, and collects the bytes of their arrays and what is omitted."""
 
     def __init__(self, forms: Iterable[Form]) -> None:
         self._forms = {form.kind: form for form in (*BASIC, *forms)}
         self.blocks: list[bytes] = []
+        self.omitted: list[Omitted] = []
 
     def __call__(self, value: Any) -> Any:
         value = value.item() if isinstance(value, np.generic) else value
@@ -72,6 +82,9 @@ class Writer:
             return [self(item) for item in value]
         if isinstance(value, np.ndarray | jax.Array):
             return self._array(value)
+        if kind is Omitted:
+            self.omitted.append(value)
+            return self(value.substitute)
         if kind is not Stored:
             if (form := self._forms.get(kind)) is None:  # a subclass may compute something else
                 raise Unstorable(f"a {kind.__name__} cannot be stored")

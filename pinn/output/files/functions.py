@@ -46,20 +46,23 @@ class Function:
     formula: Formula
 
     @classmethod
-    def of(cls, fn: Any) -> "Function":
+    def of(cls, fn: Callable[..., Any]) -> "Function":
         try:
             parameters = inspect.signature(fn).parameters.values()
             names = [
                 p.name for p in parameters if p.default is p.empty and p.kind < p.VAR_POSITIONAL
             ]
-            graph = Graph(len(names), (), {}, {})
-            scalars = [jax.ShapeDtypeStruct((), graph.dtype)] * len(names)
+            scalars = [jax.ShapeDtypeStruct((), jnp.result_type(float))] * len(names)
             program = jaxprs.trace(lambda *values: _one_array(fn(*values)), *scalars)
+        except Exception as error:  # the user's code, on arguments that it may not be meant for
+            cause = f"it does not give one array from real scalars ({type(error).__name__})"
+            raise Unstorable(cause) from error
+        graph = Graph(len(names), (), {}, {}, elementary=True)
+        try:
             expression = Expression.of(graph.nodes, graph.insert(program, graph.point))
-            function = cls(brief(fn), tuple(names), Formula.of(expression, {}))
-            return function.checked()
-        except Exception as error:
-            raise Unstorable(f"{brief(fn)} is no smooth formula in scalars") from error
+            return cls(brief(fn), tuple(names), Formula.of(expression, {})).checked()
+        except Exception as error:  # the cause is reported, and must not cost the whole solution
+            raise Unstorable(str(error) or type(error).__name__) from error
 
     def checked(self) -> "Function":
         check_work(self, *[np.zeros(())] * len(self.arguments))

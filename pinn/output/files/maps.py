@@ -12,10 +12,10 @@ from ...spaces.model import Model
 from .codec import Form, Stored, require
 
 
-def stored(moves: Any, model: Any) -> Stored | tuple[Stored, ...] | None:
+def stored(moves: object, model: object) -> object:
     """One map, or one for each time window. The solution's own model is not stored again."""
 
-    def one(moves: ErrorMap, span: Any = None) -> Stored:
+    def one(moves: ErrorMap, span: tuple[float, float] | None = None) -> Stored:
         own = None if moves.model is model else moves.model
         parts = {"span": span, "model": own, "free": moves.free, "directions": moves.directions}
         return Stored("moves", parts)
@@ -23,7 +23,7 @@ def stored(moves: Any, model: Any) -> Stored | tuple[Stored, ...] | None:
     if isinstance(moves, WindowedMap):
         times = (part.domain.axes[part.domain.time or 0] for part in moves.parts)
         return tuple(map(one, moves.parts, ((time.lower, time.upper) for time in times)))
-    return one(moves) if isinstance(moves, ErrorMap) else None
+    return one(moves) if isinstance(moves, ErrorMap) else moves  # the writer refuses all but None
 
 
 def restored(parts: Any, domain: Domain, model: Any, dtype: str) -> Any:

@@ -12,7 +12,7 @@ from ...spaces.model import Branch, Inferred, Model, Pin, Units
 from ...spaces.windows import Windows
 from ...spaces.wrappers import Frozen, Physical
 from . import foreign, functions
-from .codec import Form, Stored, Unstorable, Writer, attributes, require
+from .codec import Form, Omitted, Stored, Unstorable, Writer, attributes, require
 from .functions import activation
 
 MOST_LAYERS = 1000
@@ -26,15 +26,21 @@ def network(module: Any, role: str, inputs: Sequence[np.ndarray] | None = None) 
         leaves = zip(jax.tree.leaves(module.network), module.flags, strict=True)
         fixed = tuple(flag for leaf, flag in leaves if eqx.is_array(leaf))
         return Stored("frozen", {"network": network(module.network, role, inputs), "fixed": fixed})
-    return module if is_known(module) else foreign.stored(module, role, inputs)
+    if (cause := obstacle(module)) is None:
+        return module
+    stored = foreign.stored(module, role, inputs)
+    if not any(type(module) is form.kind for form in LAYERS):
+        return stored  # the user's own class, which always needs `like`
+    return Omitted(stored, f"the code of {role}", cause, "Pass it as pinn.load(path, like=module).")
 
 
-def is_known(module: Any) -> bool:
+def obstacle(module: object) -> str | None:
+    """Why a module cannot be stored whole, if it cannot."""
     try:
         Writer([*functions.FORMS, *LAYERS])(module)
-    except Unstorable:
-        return False
-    return True
+    except Unstorable as error:
+        return str(error)
+    return None
 
 
 def _frozen(network: Any, fixed: Sequence[bool]) -> Frozen:

@@ -16,11 +16,12 @@ from ...problem.lowering.scope import Names, call
 from ...problem.problem import Problem
 from ...problem.terms import Equation, History, Periodic, Term
 from . import models
-from .codec import Form, Stored, Unstorable, attributes, require
+from .codec import Form, Omitted, Stored, Unstorable, attributes, require
 from .functions import Absent, Function, activation, apply, check_work
 
 MOST_OUTPUTS, MOST_TERMS = 2**16, 10_000
 RESTATE = "State the problem again, and pass the solution as solve(problem, start=solution)."
+NEVER_HELD = "the solution was loaded without it"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -79,12 +80,14 @@ def restored(
 def _parameter(name: str, value: Any) -> Any:
     if isinstance(value, Unknown) and callable(value.guess):
         return None  # a law, which the model holds
-    if not callable(value) or models.is_known(value):
+    if not callable(value) or models.obstacle(value) is None:
         return value
     try:
         return Function.of(value) if jax.tree.leaves(value) != [value] else activation(value)
-    except Unstorable:
-        return Stored("absent parameter", {"name": name})
+    except Unstorable as error:
+        absent, cause = Stored("absent parameter", {"name": name}), str(error)
+        cause = NEVER_HELD if isinstance(value, Absent) else cause
+        return Omitted(absent, f"the parameter {name}", cause, _absent_parameter(name).fix)
 
 
 def _absent_parameter(name: str) -> Absent:
@@ -96,7 +99,7 @@ def _condition(problem: Problem, name: str, term: Term, found: Mapping[str, Any]
         fields = None if term.fields is None else tuple(term.fields)
         return Stored("periodic", {"name": name, "coordinate": term.coordinate, "fields": fields})
     if isinstance(term, History):
-        values = {field: _past(problem, value, found) for field, value in term.values.items()}
+        values = {f: _past(problem, f, value, found) for f, value in term.values.items()}
         return Stored("history", {"name": name, "values": values})
     if isinstance(term, Data) and term.fn is None:
         coordinates = {n: index.size for n, index in problem.domain.coordinates.items()}
@@ -106,19 +109,24 @@ def _condition(problem: Problem, name: str, term: Term, found: Mapping[str, Any]
     return Stored("term", {"name": name})
 
 
-def _past(problem: Problem, value: Any, found: Mapping[str, Any]) -> Past | None:
-    """None if it is no smooth formula."""
+def _past(problem: Problem, field: str, value: Any, found: Mapping[str, Any]) -> Past | Omitted:
+    def omitted(cause: str) -> Omitted:
+        fix = "The loaded solution cannot be read before the start. Write it as a smooth formula."
+        return Omitted(None, f"the history of {field}", cause, fix)
+
     if isinstance(value, Past):
         return value
+    if isinstance(value, Absent):
+        return omitted(NEVER_HELD)
 
     def past(names: Names) -> jax.Array:
         return jnp.asarray(call(value, names))
 
     try:
-        scope = Scope(problem)
+        scope = Scope(problem, elementary=True)
         formula = Formula.of(scope.expression(scope.add(past)), problem.values | dict(found))
-    except ProblemError:
-        return None
+    except ProblemError as error:
+        return omitted(str(error))
     return Past(tuple(problem.domain.coordinates), formula)
 
 

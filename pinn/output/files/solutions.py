@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from ...core.errors import ProblemError
+from ...core.errors import ProblemError, warn
 from ...core.precision import cast, precision
 from ...results.decisions import Decisions, Row
 from ...results.result import Result
@@ -31,20 +31,32 @@ RECORDS: dict[str, Any] = {
 
 def save(solution: Result, path: Path) -> None:
     container.check_path(path)
-    model = solution.network
+    model, writer = solution.network, Writer(FORMS)
     try:
-        tree, blocks = encoded(solution)
+        tree = _written(solution, writer)
         # Read back, so that a file past the limits of `load` is refused now and not in a year.
         modules = [*(branch.network for branch in model.branches), *model.parameters.values()]
-        _decoded(tree, b"".join(blocks), Likeness(list(filter(callable, modules))))
+        _decoded(tree, b"".join(writer.blocks), Likeness(list(filter(callable, modules))))
     except (Unstorable, ValueError, Unmatched) as error:
         raise ProblemError(f"cannot save this solution: {str(error).rstrip('.')}.") from error
-    container.write(path, "solution", tree, blocks)
+    container.write(path, "solution", tree, writer.blocks)
+    # Last, so that the file is there even if warnings are errors.
+    for subject, cause, fix in dict.fromkeys(each[1:] for each in writer.omitted):
+        warn(f"The file does not hold {subject}, since {_clause(cause)}. {fix}")
+
+
+def _clause(cause: str) -> str:
+    return cause.partition("\n")[0].partition(". ")[0].rstrip(".")
 
 
 def encoded(solution: Result) -> tuple[Any, list[bytes]]:
-    """The text and the arrays of its file."""
-    model, writer = solution.network, Writer(FORMS)
+    """The text and the arrays of its file, for a checkpoint, whose script has all the code."""
+    writer = Writer(FORMS)
+    return _written(solution, writer), writer.blocks
+
+
+def _written(solution: Result, writer: Writer) -> Any:
+    model = solution.network
     dtype = model.branches[0].inputs.offset.dtype.name
     with precision(dtype):
         parts = {
@@ -59,7 +71,7 @@ def encoded(solution: Result) -> tuple[Any, list[bytes]]:
             "error_map": maps.stored(solution._error_map, model),
             "band_map": maps.stored(solution._band_map, model),
         }
-        return writer(Stored("solution", parts)), writer.blocks
+        return writer(Stored("solution", parts))
 
 
 def read(path: Path, like: Any) -> Result:

@@ -27,7 +27,13 @@ TAG = "<tag>"  # the key of a point's tag among the names, which no argument can
 class Scope:
     """The names that exist at a point, and a graph of the expressions made from them."""
 
-    def __init__(self, problem: Problem, on_boundary: bool = False, tag_size: int = 0) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        on_boundary: bool = False,
+        tag_size: int = 0,
+        elementary: bool = False,
+    ) -> None:
         domain = problem.domain
         dimension = len(domain.axes)
         self._domain = domain
@@ -37,7 +43,7 @@ class Scope:
         self._frame = Frame(dimension, domain.space, on_boundary, axes)
         ends = [(axis.lower, axis.upper) for axis in domain.axes]
         periods = {f: {a: ends[a] for a in along} for f, along in problem.periodic.items()}
-        self.graph = graph = Graph(dimension, domain.space, problem.axes, periods)
+        self.graph = graph = Graph(dimension, domain.space, problem.axes, periods, elementary)
         self._leaves: dict[Any, int] = {TAG: graph.leaf(Tag(), (tag_size or dimension,))}
         self._leaves |= {f.name: graph.leaf(Read(f.name, ()), f.real_shape) for f in problem.fields}
         self._fields = problem.fields
