@@ -1,12 +1,13 @@
 """The residuals as functions of made-up jets, which show a problem's structure with no network."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from ..core.arrays import Array
 from ..core.precision import precision
 from ..notation.expression import LAPLACIAN, Expression
 from ..problem.lowering import Group, Layout
@@ -98,7 +99,7 @@ class Probe:
         return [Response(*result) for result in jax.tree.map(np.asarray, results)]
 
 
-def jacobian(expression: Expression) -> Any:
+def jacobian(expression: Expression) -> Callable[..., Callable[..., Any]]:
     """By the jet. In forward mode the cost would go as the square of the size of a large one."""
     is_large = expression.count > len(expression.sites) or len(expression.orders) > 16
     return jax.jacrev if is_large else jax.jacfwd
@@ -121,12 +122,12 @@ def _respond(
     layout: Layout,
     expressions: Sequence[Expression],
     unknowns: Sequence[str],
-    samples: Any,
-    jets: Any,
+    samples: Sequence[tuple[Array, Array]],
+    jets: Sequence[Array],
     parameters: dict[str, Any],
-) -> list[Any]:
-    def respond(expression: Expression, point: Any, tag: Any, jet: Any) -> Any:
-        def residual(jet: Any, varied: dict[str, Any]) -> Any:
+) -> list[tuple[Any, ...]]:
+    def respond(expression: Expression, point: Array, tag: Array, jet: Array) -> tuple[Any, ...]:
+        def residual(jet: Array, varied: dict[str, Any]) -> tuple[jax.Array, jax.Array]:
             rows = layout.rows(expression, point, tag, parameters | varied, jet)
             return rows, rows
 

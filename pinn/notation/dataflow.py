@@ -6,14 +6,15 @@ Whatever is in doubt counts as open.
 
 import enum
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 
 from ..core.errors import ProblemError
-from .expression import Expression, Parameter, Read
+from .expression import Expression, Node, Parameter, Read
 from .graph import NO_FORWARD_MODE
-from .jaxprs import Operation, Program
+from .jaxprs import Operation, Program, Variable
 from .store import CALLS
 
 FORWARD = "<forward>"  # the source of all that is differentiated in forward mode
@@ -91,7 +92,7 @@ def _through(program: Program, inputs: Sequence[Flow]) -> list[Flow]:
     return [known.get(variable, {}) for variable in program.outputs]
 
 
-def _plain(operation: Operation, flows: list[Flow], dtype: Any) -> Flow:
+def _plain(operation: Operation, flows: list[Flow], dtype: np.dtype | None) -> Flow:
     """A result that depends on every operand. A custom rule is trusted, and never opened."""
     flow, name = join(flows), operation.name
     if name in CALLBACKS and any(path.state != State.CUT for path in flow.values()):
@@ -105,14 +106,16 @@ def _plain(operation: Operation, flows: list[Flow], dtype: Any) -> Flow:
         if name == "convert_element_type":
             name = "a cast to bool" if dtype == jnp.bool_ else "an integer cast"
         return _cut(flow, "a comparison" if name in COMPARISONS else name)
-    if name in FLAT and not (name == "sign" and jnp.issubdtype(dtype, jnp.complexfloating)):
+    if name in FLAT and not (name == "sign" and dtype is not None and dtype.kind == "c"):
         return _cut(flow, name)
     if name == "custom_vjp_call":
         return _break(flow, "custom_vjp", [FORWARD])
     return flow
 
 
-def _inside(operation: Operation, flows: list[Flow], inputs: Sequence[Any]) -> list[Flow] | None:
+def _inside(
+    operation: Operation, flows: list[Flow], inputs: Sequence[Node | Variable]
+) -> list[Flow] | None:
     """The results of an operation whose sub-programs can be followed."""
     if operation.name in CALLS and operation.params.get("name") not in FLAT_CALLS:
         return _through(operation.bodies[0], flows)
@@ -126,7 +129,7 @@ def _inside(operation: Operation, flows: list[Flow], inputs: Sequence[Any]) -> l
     return None
 
 
-def _scan(body: Program, flows: list[Flow], inputs: Sequence[Any]) -> list[Flow]:
+def _scan(body: Program, flows: list[Flow], inputs: Sequence[Node | Variable]) -> list[Flow]:
     """The operands are constants, carries, then the sequences, which lose an axis inside."""
     end = sum(outer.shape == inner.shape for outer, inner in zip(inputs, body.inputs, strict=True))
 

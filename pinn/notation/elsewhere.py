@@ -1,19 +1,19 @@
 """The operators that read fields at other points."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from ..core.errors import ProblemError, choices, require_count
 from . import jaxprs
-from .operators import as_inexact, current_frame, moved
+from .operators import Operand, as_inexact, current_frame, moved
 
 
-def at(expression: Any, /, **coordinates: Any) -> jax.Array:
+def at(expression: Operand, /, **coordinates: Operand) -> jax.Array:
     """An expression at another point: `at(u, x=0.0)`, `at(d(u, x), t=t - 1)`.
 
     The point wraps on a periodic axis, and may be before the start of time if there is a `History`.
@@ -38,7 +38,9 @@ def at(expression: Any, /, **coordinates: Any) -> jax.Array:
     return moved(expression, values)
 
 
-def integral(integrand: Callable[[Any], Any], limits: Any, points: int = 32) -> jax.Array:
+def integral(
+    integrand: Callable[[jax.Array], Operand], limits: Sequence[ArrayLike], points: int = 32
+) -> jax.Array:
     """`integral(lambda s: k(t, s) * at(u, t=s), (0, t))`, by Gauss–Legendre quadrature."""
     current_frame("integral")
     require_count("integral: points", points)

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..core.arrays import Array
 from .jaxprs import Operation
 
 # The axes of a partial derivative, sorted: () is the value, (0, 0, 1) is ∂³/∂x²∂y.
@@ -58,16 +59,19 @@ class Read:
     order: Order
 
 
+Source = Operation | Coordinate | Tag | Parameter | Constant | Held | Read
+
+
 class Node(NamedTuple):
-    source: Operation | Coordinate | Tag | Parameter | Constant | Held | Read
+    source: Source
     inputs: tuple[int, ...]
     shape: tuple[int, ...]
-    dtype: Any
+    dtype: np.dtype
     result: int = 0  # which output of the operation
 
 
 Site = tuple[int, ...]  # the nodes of its coordinates
-Reader = Callable[[int | slice, str, Order], Any]  # (sites, field, order) → that derivative
+Reader = Callable[[int | slice, str, Order], Array]  # (sites, field, order) → that derivative
 
 
 def batch_of(nodes: Sequence[Node], site: Iterable[int]) -> tuple[int, ...]:
@@ -91,11 +95,11 @@ def ancestors(
 def evaluate(
     nodes: Sequence[Node],
     targets: Sequence[int],
-    leaf: Callable[[Node], Any],
-    known: Mapping[int, Any] | None = None,
-) -> list[Any]:
+    leaf: Callable[[Node], Array],
+    known: Mapping[int, Array] | None = None,
+) -> list[Array]:
     values = dict(known or {})
-    results: dict[Any, list[Any]] = {}
+    results: dict[tuple[Operation, tuple[int, ...]], list[jax.Array]] = {}
     for i in ancestors(nodes, targets, stop=values.__contains__):
         node = nodes[i]
         if isinstance(node.source, Constant):
@@ -180,7 +184,7 @@ class Expression:
         """The derivatives that the jet must hold."""
         return tuple(sorted({n.source.order for n in self.nodes if isinstance(n.source, Read)}))
 
-    def locate(self, point: Any, tag: Any, parameters: Mapping[str, Any]) -> Any:
+    def locate(self, point: Array, tag: Array, parameters: Mapping[str, Any]) -> Any:
         """The sites [site, axis], for one point."""
         if self.is_local:
             return [point] * self.count
@@ -190,7 +194,13 @@ class Expression:
         batches = (jnp.broadcast_arrays(*values[i : i + size]) for i in range(0, len(values), size))
         return jnp.concatenate([jnp.stack(batch, -1).reshape(-1, size) for batch in batches])
 
-    def jet(self, jet_at: Any, point: Any, tag: Any, parameters: Mapping[str, Any]) -> Any:
+    def jet(
+        self,
+        jet_at: Callable[..., Sequence[jax.Array]],
+        point: Array,
+        tag: Array,
+        parameters: Mapping[str, Any],
+    ) -> Any:
         """[site][order][output], from `jet_at(site, orders)`. What is never read is left zero."""
         sites = self.locate(point, tag, parameters)
         if self.is_local:
@@ -210,7 +220,7 @@ class Expression:
         return jnp.concatenate([pieces[start] for start in sorted(pieces)])
 
     def __call__(
-        self, point: Any, tag: Any, parameters: Mapping[str, Any], read: Reader | None = None
+        self, point: Array, tag: Array, parameters: Mapping[str, Any], read: Reader | None = None
     ) -> list[Any]:
         # Reads and vectors are taken whole, or the program would hold a slice for every axis.
         leaf = self._leaves(point, tag, parameters, read)
@@ -238,9 +248,9 @@ class Expression:
         }
 
     def _leaves(
-        self, point: Any, tag: Any, parameters: Mapping[str, Any], read: Reader | None
-    ) -> Callable[[Node], Any]:
-        def leaf(node: Node) -> Any:
+        self, point: Array, tag: Array, parameters: Mapping[str, Any], read: Reader | None
+    ) -> Callable[[Node], Array]:
+        def leaf(node: Node) -> Array:
             match node.source:
                 case Coordinate(axis):
                     return point[axis]
@@ -257,5 +267,5 @@ class Expression:
         return leaf
 
 
-def array_leaves(tree: Any) -> list[Any]:
+def array_leaves(tree: object) -> list[Array]:
     return [leaf for leaf in jax.tree.leaves(tree) if eqx.is_array(leaf)]

@@ -1,7 +1,7 @@
 """A smooth function of the point, held as plain data, so that a saved model needs no code."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import equinox as eqx
 import jax
@@ -14,14 +14,15 @@ from ..core.trainable import PartlyFixed
 from .expression import Coordinate, Expression, Node, ancestors
 from .jaxprs import Operation
 
-Step = tuple[str, tuple[int, ...], tuple[Any, ...]]  # an operation, its operands, its options
+Option: TypeAlias = int | tuple["Option", ...] | None
+Step = tuple[str, tuple[int, ...], tuple[Option, ...]]  # an operation, its operands, its options
 
 _UNARY = (
     "neg exp exp2 expm1 log log1p sqrt rsqrt cbrt square abs sin cos tan asin acos atan sinh cosh "
     "tanh asinh acosh atanh logistic erf erfc real imag conj"
 )
 # By JAX's name for it: a function of the operands and then the options, and the options' names.
-OPERATIONS: dict[str, tuple[Callable[..., Any], tuple[str, ...]]] = {
+OPERATIONS: dict[str, tuple[Callable[..., jax.Array], tuple[str, ...]]] = {
     **{name: (getattr(lax, name), ()) for name in _UNARY.split()},
     "add": (jnp.add, ()),
     "add_any": (jnp.add, ()),
@@ -50,7 +51,7 @@ OPERATIONS: dict[str, tuple[Callable[..., Any], tuple[str, ...]]] = {
     "to_complex": (lambda x: x + 0j, ()),
 }
 # An operation is smooth wherever this function of its operands and options is not zero.
-MARGINS: dict[str, Callable[..., Any]] = {
+MARGINS: dict[str, Callable[..., jax.Array]] = {
     **dict.fromkeys(("log", "sqrt", "rsqrt", "cbrt", "abs", "pow"), lambda x, *_: x),
     **dict.fromkeys(("asin", "acos", "atanh", "acosh"), lambda x: 1 - x**2),
     **dict.fromkeys(("max", "min"), lambda x, y: x - y),
@@ -84,7 +85,7 @@ class Formula(PartlyFixed):
                 varying.add(i)
         used = ancestors(nodes, expression.outputs, stop=lambda i: i not in varying)
         fixed = sorted({*expression.outputs, *(j for i in used for j in nodes[i].inputs)} - varying)
-        values = Expression.of(nodes, fixed)(None, None, parameters)
+        values = Expression.of(nodes, fixed)(np.zeros(0), np.zeros(0), parameters)
         constants: dict[int, Any] = dict(zip(fixed, map(np.asarray, values), strict=True))
         number = {old: new for new, old in enumerate([*fixed, *used], 1)}
         steps = tuple(_step(nodes[i], number, constants) for i in used)
@@ -104,7 +105,7 @@ class Formula(PartlyFixed):
         ]
         return jnp.concatenate([jnp.ones(1), *(jnp.abs(margin) for margin in found)])
 
-    def _values(self, point: jax.Array) -> list[Any]:
+    def _values(self, point: jax.Array) -> list[jax.Array]:
         values = [point, *self.constants]
         for name, operands, options in self.steps:
             values.append(OPERATIONS[name][0](*(values[i] for i in operands), *options))
@@ -136,7 +137,7 @@ def _step(node: Node, number: Mapping[int, int], constants: Mapping[int, np.ndar
     return name, operands, tuple(_plain(options[key]) for key in OPERATIONS[name][1])
 
 
-def _plain(option: Any) -> Any:
+def _plain(option: Any) -> Option:
     if isinstance(option, tuple | list):
         return tuple(map(_plain, option))
     return None if option is None else int(option)

@@ -8,7 +8,6 @@ survives. All walks are iterative, and each derivative of a node is built once.
 import functools
 import operator
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -227,8 +226,8 @@ class Graph(Store):
         if (fixed := self._vectors.fixed_tangent(node, tangents)) is not None:
             return fixed
 
-        def tangent(*values: Any) -> Any:
-            def result(*varied: Any) -> Any:
+        def tangent(*values: jax.Array) -> jax.Array:
+            def result(*varied: jax.Array) -> jax.Array:
                 inputs = dict(enumerate(values[:count])) | dict(zip(moving, varied, strict=True))
                 return operation(*inputs.values())[node.result]
 

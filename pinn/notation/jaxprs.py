@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import jax
@@ -12,6 +12,7 @@ import numpy as np
 from jax.core import ShapedArray
 from jax.extend import core
 from jax.interpreters import ad, batching
+from jax.typing import ArrayLike
 
 from ..core.errors import ProblemError
 
@@ -135,7 +136,7 @@ class Operation:
     def __hash__(self) -> int:
         return hash(self._key)
 
-    def __call__(self, *inputs: Any) -> list[Any]:
+    def __call__(self, *inputs: ArrayLike) -> list[jax.Array]:
         result = self.primitive.bind(*inputs, **self.primitive.get_bind_params(self.params))
         return list(result) if self.primitive.multiple_results else [result]
 
@@ -169,7 +170,7 @@ class Operation:
 class Variable(NamedTuple):
     key: Hashable
     shape: tuple[int, ...]
-    dtype: Any
+    dtype: Any  # also that of a random key, or None for a token
 
 
 class Step(NamedTuple):
@@ -183,12 +184,12 @@ class Program:
     """A traced function, in the same form on every version of JAX."""
 
     inputs: list[Variable]
-    constants: dict[Variable, Any]
+    constants: Mapping[Variable, ArrayLike]
     steps: list[Step]
     outputs: list[Variable]
 
 
-def trace(function: Callable[..., Any], *arguments: Any) -> Program:
+def trace(function: Callable[..., object], *arguments: object) -> Program:
     # A fresh wrapper, since JAX would reuse a trace made when the globals had other values.
     return _read(jax.make_jaxpr(lambda *inputs: function(*inputs))(*arguments))
 
@@ -197,7 +198,7 @@ def _read(closed: Any) -> Program:
     jaxpr = getattr(closed, "jaxpr", closed)
     constants = {}
 
-    def variable(atom: Any) -> Variable:
+    def variable(atom: core.Var | core.Literal) -> Variable:
         shape, dtype = getattr(atom.aval, "shape", ()), getattr(atom.aval, "dtype", None)
         if not isinstance(atom, core.Literal):
             return Variable(atom, shape, dtype)
@@ -205,7 +206,7 @@ def _read(closed: Any) -> Program:
         constants[literal] = np.asarray(atom.val, dtype)
         return literal
 
-    def variables(atoms: Any) -> list[Variable]:
+    def variables(atoms: Iterable[core.Var | core.Literal]) -> list[Variable]:
         return [variable(atom) for atom in atoms]
 
     constants.update(zip(variables(jaxpr.constvars), getattr(closed, "consts", ()), strict=False))

@@ -1,14 +1,17 @@
 """The differential operators that users write."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from ..core.errors import ProblemError
 from . import jaxprs
+
+Operand: TypeAlias = ArrayLike | Sequence["Operand"]  # lists are stacked
 
 
 class Frame(NamedTuple):
@@ -20,7 +23,7 @@ class Frame(NamedTuple):
     coordinates: tuple[tuple[str, int | tuple[int, ...]], ...]  # each name, with its axes
 
 
-def d(expression: Any, *coordinates: Any) -> jax.Array:
+def d(expression: Operand, *coordinates: ArrayLike) -> jax.Array:
     """The total derivative of any expression: `d(u, x)`, `d(k * d(u, x), x)`, `d(u, x, x, t)`."""
     frame = current_frame("d")
     if not coordinates:
@@ -36,7 +39,7 @@ def d(expression: Any, *coordinates: Any) -> jax.Array:
     return result
 
 
-def _check_coordinate(coordinate: Any, frame: Frame) -> None:
+def _check_coordinate(coordinate: ArrayLike, frame: Frame) -> None:
     if isinstance(coordinate, str):
         raise ProblemError(
             f"d takes the coordinate itself, not its name. Write d(u, {coordinate}), with "
@@ -53,12 +56,12 @@ def _check_coordinate(coordinate: Any, frame: Frame) -> None:
         raise ProblemError("d takes one scalar coordinate. Use d(u, x[0]), or grad(u).")
 
 
-def grad(expression: Any) -> jax.Array:
+def grad(expression: Operand) -> jax.Array:
     """The gradient in space, along a new last axis: `grad(u)[i, j]` is ∂uᵢ/∂xⱼ."""
     return jaxprs.grad_p.bind(as_inexact(expression), size=len(_space("grad")))
 
 
-def div(expression: Any) -> jax.Array:
+def div(expression: Operand) -> jax.Array:
     """The divergence in space, which contracts the last axis."""
     space, value = _space("div"), as_inexact(expression)
     if value.shape[-1:] != (len(space),):
@@ -69,7 +72,7 @@ def div(expression: Any) -> jax.Array:
     return jaxprs.div_p.bind(value)
 
 
-def curl(expression: Any) -> jax.Array:
+def curl(expression: Operand) -> jax.Array:
     """The curl of a vector, which in 2D is a scalar; of a 2D scalar ψ, (∂ψ/∂y, −∂ψ/∂x)."""
     size, g = len(_space("curl")), grad(expression)
     if g.shape == (2,):
@@ -84,19 +87,19 @@ def curl(expression: Any) -> jax.Array:
     )
 
 
-def laplacian(expression: Any) -> jax.Array:
+def laplacian(expression: Operand) -> jax.Array:
     """The Laplacian in space, entry by entry."""
     _space("laplacian")
     return jaxprs.laplacian_p.bind(as_inexact(expression))
 
 
-def hessian(expression: Any) -> jax.Array:
+def hessian(expression: Operand) -> jax.Array:
     """The second derivatives in space, along two new last axes."""
     _space("hessian")
     return grad(grad(expression))
 
 
-def dn(expression: Any) -> jax.Array:
+def dn(expression: Operand) -> jax.Array:
     """The derivative along the outward normal."""
     frame = current_frame("dn")
     if not frame.on_boundary:
@@ -104,14 +107,14 @@ def dn(expression: Any) -> jax.Array:
     return grad(expression) @ jaxprs.normal_p.bind(jnp.zeros(len(frame.space)))
 
 
-def function(expression: Any) -> Callable[[Any], jax.Array]:
+def function(expression: Operand) -> Callable[[Operand], jax.Array]:
     """An expression as a function of the point vector, for `jax.grad`, `jax.hessian` and so on.
 
     The vector lists the coordinates in the order of `problem.inputs`.
     """
     size, value = current_frame("function").dimension, as_inexact(expression)
 
-    def at_point(point: Any) -> jax.Array:
+    def at_point(point: Operand) -> jax.Array:
         vector = jnp.atleast_1d(as_inexact(point))
         if vector.shape != (size,):
             raise ProblemError(
@@ -123,13 +126,13 @@ def function(expression: Any) -> Callable[[Any], jax.Array]:
     return at_point
 
 
-def moved(expression: Any, values: dict[int, Any]) -> jax.Array:
+def moved(expression: Operand, values: Mapping[int, ArrayLike]) -> jax.Array:
     """An expression at the point whose given axes take other values."""
     positions = (as_inexact(value) for value in values.values())
     return jaxprs.at_p.bind(as_inexact(expression), *positions, axes=tuple(values))
 
 
-def as_inexact(expression: Any) -> jax.Array:
+def as_inexact(expression: Operand) -> jax.Array:
     value = jnp.asarray(expression)
     return value if jnp.issubdtype(value.dtype, jnp.inexact) else value.astype(float)
 

@@ -4,15 +4,15 @@ import abc
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from ..core.errors import ProblemError
 from .elementary import rewritten
-from .expression import Constant, Coordinate, Node, Read, ancestors
+from .expression import Constant, Coordinate, Node, Read, Source, ancestors
 from .jaxprs import Operation, Program, trace
 
 CALLS = {"jit", "pjit", "closed_call", "core_call", "remat2", "checkpoint"}
@@ -38,11 +38,11 @@ class Store(abc.ABC):
             self.nodes.append(node)
         return self._numbers[node]
 
-    def leaf(self, source: Any, shape: tuple[int, ...], dtype: Any = None) -> int:
+    def leaf(self, source: Source, shape: tuple[int, ...], dtype: np.dtype | None = None) -> int:
         inputs = self.point if isinstance(source, Read) else ()
         return self.add(Node(source, inputs, shape, self.dtype if dtype is None else dtype))
 
-    def constant(self, value: Any) -> int:
+    def constant(self, value: ArrayLike) -> int:
         if isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
             wrap = functools.partial(jax.random.wrap_key_data, impl=jax.random.key_impl(value))
             return self.apply(wrap, self.constant(jax.random.key_data(value)))[0]
@@ -71,7 +71,7 @@ class Store(abc.ABC):
             known.update(zip(outputs, results, strict=True))
         return [known[variable] for variable in program.outputs]
 
-    def apply(self, function: Callable[..., Any], *inputs: int) -> list[int]:
+    def apply(self, function: Callable[..., object], *inputs: int) -> list[int]:
         return self.insert(trace(function, *self._types(inputs)), inputs)
 
     def reads(self, *targets: int) -> list[int]:
@@ -132,7 +132,7 @@ class Store(abc.ABC):
         return [jax.ShapeDtypeStruct(self.nodes[i].shape, self.nodes[i].dtype) for i in nodes]
 
 
-def leading(x: Any, shape: tuple[int, ...], batch: tuple[int, ...]) -> jax.Array:
+def leading(x: ArrayLike, shape: tuple[int, ...], batch: tuple[int, ...]) -> jax.Array:
     """Something that broadcasts to a batch, repeated over the rest of a shape that starts so."""
     x = jnp.broadcast_to(x, batch)
     return jax.lax.broadcast_in_dim(x, shape, tuple(range(len(batch))))

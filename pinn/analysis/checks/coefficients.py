@@ -2,12 +2,14 @@
 
 import dataclasses
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ...core.arrays import Array
 from ...core.errors import ProblemError
 from ...core.precision import precision
 from ...notation.expression import Expression
@@ -83,8 +85,10 @@ def _jumps(
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1), compiler_options=QUICK_COMPILE)
-def _values(layout: Layout, operand: Expression, points: Any, parameters: Any, jets: Any) -> Any:
-    def one(point: jax.Array, jet: jax.Array) -> jax.Array:
+def _values(
+    layout: Layout, operand: Expression, points: Array, parameters: Mapping[str, Any], jets: Array
+) -> jax.Array:
+    def one(point: Array, jet: Array) -> jax.Array:
         return flat_residual(layout.apply(operand, point, jnp.zeros_like(point), parameters, jet))
 
     return jax.vmap(one)(points, jets)

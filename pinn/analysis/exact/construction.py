@@ -14,6 +14,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from ...core.errors import ProblemError
 from ...geometry import Domain
@@ -41,7 +42,7 @@ class _Wall:
 
     surface: Surface
     points: np.ndarray
-    value: Any
+    value: object
     selection: Selection
 
 
@@ -80,7 +81,7 @@ def _formula(problem: Problem, field: Field, terms: Sequence[Dirichlet]) -> Form
     _require_clear(domain, walls, inside, rim, normals)
     height = _product(surfaces, inside.T).max()
 
-    def lift(names: Names) -> Any:
+    def lift(names: Names) -> ArrayLike:
         x, clusters = _point(problem, names), _clusters(walls)
         lifts = [_lift(field, cluster, names, x) for cluster in clusters]
         if len(lifts) == 1:
@@ -108,7 +109,7 @@ def _product(surfaces: Sequence[Surface], x: Any) -> Any:
     return math.prod(surface.level(x) for surface in surfaces)
 
 
-def _value(field: Field, value: Any, names: Names) -> jax.Array:
+def _value(field: Field, value: object, names: Names) -> jax.Array:
     """As the network lists it: flat, with the real parts first."""
     result = as_inexact(value_of(value, names, field.shape, field.name)).ravel()
     if field.complex:
@@ -118,7 +119,7 @@ def _value(field: Field, value: Any, names: Names) -> jax.Array:
     return result
 
 
-def _given(problem: Problem, field: Field, value: Any) -> Formula:
+def _given(problem: Problem, field: Field, value: object) -> Formula:
     scope = Scope(problem, on_boundary=True, elementary=True)
     expression = scope.expression(scope.add(lambda names: _value(field, value, names)))
     for source, *_ in expression.nodes:
@@ -132,7 +133,7 @@ def _given(problem: Problem, field: Field, value: Any) -> Formula:
     return Formula.of(expression, problem.values)
 
 
-def _walls(problem: Problem, term: Dirichlet, value: Any, domain: Domain) -> list[_Wall]:
+def _walls(problem: Problem, term: Dirichlet, value: object, domain: Domain) -> list[_Wall]:
     selection = selection_of(problem, term, domain)
     points, normals = selection.region().spread(POINTS, len(domain.axes))
     found = surfaces_through(points, normals, domain.upper - domain.lower)
@@ -149,7 +150,7 @@ def _distinct(walls: Sequence[_Wall]) -> list[Surface]:
 
 
 def _require_clear(
-    domain: Domain, walls: Sequence[_Wall], inside: Any, rim: Any, normals: Any
+    domain: Domain, walls: Sequence[_Wall], inside: np.ndarray, rim: np.ndarray, normals: np.ndarray
 ) -> None:
     """The gate must vanish nowhere else."""
     everywhere = np.concatenate([inside, rim])
@@ -181,9 +182,9 @@ def _meet(a: _Wall, b: _Wall) -> bool:
     return min(a.surface.level(b.points.T).min(), b.surface.level(a.points.T).min()) < TOUCH
 
 
-def _lift(field: Field, walls: Sequence[_Wall], names: Names, x: Sequence[Any]) -> jax.Array:
+def _lift(field: Field, walls: Sequence[_Wall], names: Names, x: Sequence[jax.Array]) -> jax.Array:
     """For walls that meet. Unless they are faces of a box, one function must serve them all."""
-    faces: dict[Any, dict[bool, tuple[float, Any]]] = {}
+    faces: dict[int, dict[bool, tuple[float, object]]] = {}
     for wall in walls:
         if not isinstance(plane := wall.surface, Plane) or (axis := plane.axis) is None:
             return _value(field, walls[0].value, names)
@@ -201,7 +202,11 @@ def _lift(field: Field, walls: Sequence[_Wall], names: Names, x: Sequence[Any]) 
 
 
 def _require_met(
-    domain: Domain, formula: Formula, givens: Sequence[Formula], points: Any, size: float
+    domain: Domain,
+    formula: Formula,
+    givens: Sequence[Formula],
+    points: Sequence[np.ndarray],
+    size: float,
 ) -> None:
     wanted = np.concatenate(list(map(lift_at, givens, points)))
     everywhere = np.concatenate(points)

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Collection
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -91,24 +90,24 @@ def _singular(formula: Formula, domain: Domain, points: np.ndarray) -> np.ndarra
 
 @functools.partial(jax.jit, compiler_options=QUICK_COMPILE)
 @functools.partial(jax.vmap, in_axes=(None, 0, 0))
-def _along(formula: Formula, point: Any, step: Any) -> Any:
+def _along(formula: Formula, point: jax.Array, step: jax.Array) -> tuple[jax.Array, jax.Array]:
     return jax.jvp(lambda x: formula(x)[0], (point,), (step,))
 
 
 @functools.partial(jax.jit, compiler_options=QUICK_COMPILE)
 @functools.partial(jax.vmap, in_axes=(None, 0))
-def _margins(formula: Formula, point: Any) -> Any:
+def _margins(formula: Formula, point: jax.Array) -> jax.Array:
     return formula.margins(point)
 
 
 @functools.partial(jax.jit, compiler_options=QUICK_COMPILE)
 @functools.partial(jax.vmap, in_axes=(None, 0, 0))
-def _margin(formula: Formula, point: Any, which: Any) -> Any:
+def _margin(formula: Formula, point: jax.Array, which: jax.Array) -> tuple[jax.Array, jax.Array]:
     return jax.value_and_grad(lambda x: formula.margins(x)[which])(point)
 
 
 @functools.partial(jax.jit, static_argnums=2, compiler_options=QUICK_COMPILE)
 @functools.partial(jax.vmap, in_axes=(None, 0, None))
-def _across(formula: Formula, point: Any, axis: int) -> Any:
+def _across(formula: Formula, point: jax.Array, axis: int) -> jax.Array:
     orders = [(axis,) * count for count in range(4)]
     return jnp.stack(general_jet(lambda x: jnp.hstack(formula(x)), point, orders, ()))

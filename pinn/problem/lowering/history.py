@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -52,7 +51,9 @@ def with_past(
         early = t < start
         return early, jnp.where(early, t, start - SLACK * (end - start)), jnp.where(early, start, t)
 
-    def choose(batch: tuple[int, ...], early: Any, old: Any, new: Any) -> jax.Array:
+    def choose(
+        batch: tuple[int, ...], early: jax.Array, old: jax.Array, new: jax.Array
+    ) -> jax.Array:
         return jnp.where(leading(early, new.shape, batch), old.astype(new.dtype), new)
 
     replacements = {}

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ...core.arrays import Array
 from ...notation.expression import Expression, Order
 from ..problem import Problem
 
@@ -23,7 +24,12 @@ class Layout:
         return cls(tuple((n, int(c.flat[0]), c.shape) for n, c in problem.columns.items()))
 
     def apply(
-        self, expression: Expression, point: Any, tag: Any, parameters: Mapping[str, Any], jet: Any
+        self,
+        expression: Expression,
+        point: Array,
+        tag: Array,
+        parameters: Mapping[str, Any],
+        jet: Any,
     ) -> list[jax.Array]:
         places = {name: (first, shape) for name, first, shape in self.fields}
 
@@ -38,6 +44,11 @@ class Layout:
         return expression(point, tag, parameters, read)
 
     def rows(
-        self, expression: Expression, point: Any, tag: Any, parameters: Mapping[str, Any], jet: Any
+        self,
+        expression: Expression,
+        point: Array,
+        tag: Array,
+        parameters: Mapping[str, Any],
+        jet: Any,
     ) -> jax.Array:
         return jnp.concatenate(self.apply(expression, point, tag, parameters, jet))

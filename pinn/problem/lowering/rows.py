@@ -16,7 +16,7 @@ from ..problem import Problem
 from .observations import observed_fields
 from .scope import TAG, Names, call, flat_residual, value_of
 
-Rows = Callable[[Names], Any]
+Rows = Callable[[Names], object]
 
 
 def rows_of(problem: Problem, term: terms.Term) -> Rows:
@@ -83,7 +83,7 @@ def implied_start(
     label = problem.inputs[time]
     given = {k for t in problem.conditions if isinstance(t, terms.Initial) for k in t.values}
 
-    def derivative(field: str, count: int, /, **names: Any) -> jax.Array:
+    def derivative(field: str, count: int, /, **names: jax.Array) -> jax.Array:
         value = value_of(term.values[field], names, names[field].shape, field)
         return d(value, *[names[label]] * count) if count else value
 

@@ -54,7 +54,7 @@ class Scope:
                     dtype = jax.dtypes.canonicalize_dtype(array.dtype)
                     self._leaves[name, i] = graph.leaf(Parameter(name, i), array.shape, dtype)
 
-    def add(self, function: Callable[[Names], Any]) -> int:
+    def add(self, function: Callable[[Names], object]) -> int:
         """Trace a function of the names, and return the node of its one result."""
         return with_past(self._problem, self.graph, self._trace(function), self._past)
 
@@ -81,12 +81,12 @@ class Scope:
                 )
         return node
 
-    def _trace(self, function: Callable[[Names], Any]) -> int:
+    def _trace(self, function: Callable[[Names], object]) -> int:
         inputs = [*self.graph.point, *self._leaves.values()]
         nodes = [self.graph.nodes[i] for i in inputs]
         types = [jax.ShapeDtypeStruct(node.shape, node.dtype) for node in nodes]
 
-        def traced(*values: Any) -> Any:
+        def traced(*values: jax.Array) -> object:
             names = dict(zip(self._leaves, values[self._frame.dimension :], strict=True))
             names |= {field.name: field.value(names[field.name]) for field in self._fields}
             for name, value in self._parameters.items():
@@ -139,7 +139,7 @@ def arguments(function: Callable[..., Any], names: Names) -> tuple[list[Any], di
     return positional, keywords
 
 
-def call(function: Any, names: Names) -> Any:
+def call(function: object, names: Names) -> Any:
     """A user's function applied to the names; anything else stands for itself."""
     if not callable(function):
         return function
@@ -150,7 +150,7 @@ def call(function: Any, names: Names) -> Any:
     return result
 
 
-def value_of(function: Any, names: Names, shape: tuple[int, ...], label: str) -> jax.Array:
+def value_of(function: object, names: Names, shape: tuple[int, ...], label: str) -> jax.Array:
     """A number or function that stands for something of a known shape."""
     if function is None or isinstance(function, str):
         raise ProblemError(
@@ -166,7 +166,7 @@ def value_of(function: Any, names: Names, shape: tuple[int, ...], label: str) ->
     return value if value.shape == shape else jnp.broadcast_to(value.reshape(()), shape)
 
 
-def flat_residual(result: Any) -> jax.Array:
+def flat_residual(result: object) -> jax.Array:
     """A scalar, an array or a nested list of them as one real vector."""
     parts = []
     for leaf in jax.tree.leaves(result):

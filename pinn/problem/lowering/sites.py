@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from ...core.arrays import Array
 from ...core.errors import ProblemError
 from ...core.precision import cast, precision
 from ...geometry.regions import SLACK
@@ -20,7 +21,11 @@ AT_ONCE = 2**20  # sites
 
 
 def require_inside(
-    problem: Problem, expression: Expression, points: Any, tags: Any, parameters: Mapping[str, Any]
+    problem: Problem,
+    expression: Expression,
+    points: np.ndarray,
+    tags: Array,
+    parameters: Mapping[str, Any],
 ) -> None:
     for field, origins, sites in _located(expression, points, tags, parameters):
         domain = problem.domain_of(field)
@@ -43,7 +48,7 @@ def require_inside(
         )
 
 
-def _require_in_shape(problem: Problem, field: str, origins: Any, sites: Any) -> None:
+def _require_in_shape(problem: Problem, field: str, origins: np.ndarray, sites: np.ndarray) -> None:
     domain, flat = problem.domain_of(field), sites.reshape(-1, sites.shape[-1]).astype(float)
     for row in np.flatnonzero(~domain.body.contains(flat) & np.isfinite(flat).all(axis=1))[:1]:
         raise ProblemError(
@@ -77,7 +82,7 @@ def trial_points(problem: Problem, group: Group) -> tuple[np.ndarray, np.ndarray
 
 
 def _located(
-    expression: Expression, points: Any, tags: Any, parameters: Mapping[str, Any]
+    expression: Expression, points: np.ndarray, tags: Array, parameters: Mapping[str, Any]
 ) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """In chunks: a field, points, and the sites [point, site, axis] at which each reads it."""
     if expression.is_local:
@@ -98,5 +103,7 @@ def _located(
 @functools.partial(
     jax.jit, static_argnums=0, compiler_options={"xla_backend_optimization_level": 0}
 )
-def _sites(expression: Expression, points: Any, tags: Any, parameters: Any) -> jax.Array:
+def _sites(
+    expression: Expression, points: Array, tags: Array, parameters: Mapping[str, Any]
+) -> jax.Array:
     return jax.vmap(lambda point, tag: expression.locate(point, tag, parameters))(points, tags)

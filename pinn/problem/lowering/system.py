@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 from collections.abc import Collection, Hashable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -115,7 +114,12 @@ class _Groups:
         self.builders: dict[Hashable, _Builder] = {}
 
     def builder(
-        self, key: Hashable, kind: str, domain: Domain, region: Region, selection: Any = None
+        self,
+        key: Hashable,
+        kind: str,
+        domain: Domain,
+        region: Region,
+        selection: Selection | None = None,
     ) -> "_Builder":
         if (key := (kind, domain, key)) not in self.builders:
             self.builders[key] = _Builder(self.problem, kind, region, domain, selection)
@@ -178,7 +182,12 @@ class _Groups:
 
 class _Builder:
     def __init__(
-        self, problem: Problem, kind: str, region: Region, domain: Domain, selection: Any
+        self,
+        problem: Problem,
+        kind: str,
+        region: Region,
+        domain: Domain,
+        selection: Selection | None,
     ) -> None:
         self.problem, self.kind, self.region = problem, kind, region
         self.domain, self.selection = domain, selection
