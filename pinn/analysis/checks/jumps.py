@@ -8,6 +8,7 @@ import numpy as np
 
 from ...geometry import Domain
 from ...geometry.regions import low_discrepancy
+from ...notation.elementary import REWRITINGS
 from ...notation.expression import Expression
 from ...notation.formula import OPERATIONS
 from ...notation.graph import LINEAR
@@ -23,9 +24,9 @@ _SMOOTH = (
     "select_n pad tile dynamic_update_slice scatter scatter-add scatter_add cumsum cumprod "
     "cumlogsumexp conv_general_dilated fft lu cholesky triangular_solve tridiagonal_solve "
     "stop_gradient optimization_barrier device_put erf_inv lgamma digamma polygamma zeta igamma "
-    "igammac bessel_i0e bessel_i1e log2 one_minus_square"
+    "igammac bessel_i0e bessel_i1e"
 )
-KNOWN = {*KINKS, *LINEAR, *OPERATIONS, *_SMOOTH.split()}
+KNOWN = {*KINKS, *LINEAR, *OPERATIONS, *REWRITINGS, *_SMOOTH.split()}
 SAMPLES = 128  # along a line at first
 PARTS = 16  # then across each suspect cell, so that the function always sees as many points
 MARGIN = 1e-4  # of a line, left out at each end: a jump on the boundary is not crossed
