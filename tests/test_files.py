@@ -91,8 +91,8 @@ def test_what_is_no_file_is_refused(tmp_path):
 
 
 def test_a_newer_file_asks_for_an_upgrade(path):
-    forge(path, b"{}", version=2)
-    assert "has format 2" in refusal(path) and "Upgrade" in refusal(path)
+    forge(path, b"{}", version=container.FORMAT + 1)
+    assert f"has format {container.FORMAT + 1}" in refusal(path) and "Upgrade" in refusal(path)
     forge(path, b'{"$": "os.system", "command": "true"}')
     assert "'os.system', which this version of pinn does not know" in refusal(path)
 
