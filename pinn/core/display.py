@@ -37,6 +37,7 @@ def problem_html(problem: Any) -> str:
         "fields": [", ".join(problem.outputs)],
         "equations": names[:count],
         "conditions": names[count:],
+        "data": problem.data_summaries(),
         "parameters": [f"{name} = {brief(v)}" for name, v in problem.parameters.items()],
     }
     return summary("Problem", rows)

@@ -1,17 +1,37 @@
 """Observations, as users state them."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from types import EllipsisType
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core.errors import ProblemError, choices
-from .tables import files
+from .tables import conversion, files
 from .tables.arrays import Arrays
-from .tables.columns import floats
-from .tables.sheet import Place, Sheet
+from .tables.columns import Column, floats
+from .tables.conversion import Reading, Units
+from .tables.sheet import FORMS, Options, Pick, Place, Sheet, misused
+from .tables.stages import stacked
 from .terms import Residual, Term, require_function
+
+# A coordinate or a field may have the name of one of these options. No column has their types.
+SHARED = {"units": Mapping, "dayfirst": bool, "keep": Mapping}
+
+
+@runtime_checkable
+class Frame(Protocol):
+    """A dict of columns, or a data frame."""
+
+    def items(self) -> Iterable[tuple[object, object]]: ...
+
+
+class Observed(NamedTuple):
+    columns: dict[str, np.ndarray]
+    place: Place
+    readings: dict[str, Reading]
 
 
 class Data(Term):
@@ -21,27 +41,39 @@ class Data(Term):
     `Data(frame)` takes the columns from a data frame or a dict, as `Data.read` does from a file.
     noise: a standard deviation, one for each row, or a dict of these by observed column. It is 0
         for exact data, and estimated from the misfit if left out.
+    units, dayfirst: as for `Data.read`, if the columns come from a data frame or a dict.
     """
 
     def __init__(
         self,
         /,
-        fn: Any = None,
+        fn: Residual | Frame | None = None,
         *,
-        values: Any = None,
-        noise: Any = None,
+        values: ArrayLike | Pick = None,
+        noise: ArrayLike | Pick | Mapping[str, ArrayLike | Pick] = None,
+        units: Units | ArrayLike | Pick | EllipsisType = ...,
+        dayfirst: bool | ArrayLike | Pick | EllipsisType = ...,
         name: str | None = None,
         weight: float = 1.0,
-        **columns: Any,
+        **columns: ArrayLike | Pick,
     ) -> None:
         super().__init__(name, weight)
         self._path: str | None = None
         self._sheet: Sheet | None = None
-        if isinstance(fn, Mapping) or hasattr(fn, "reset_index") and hasattr(fn, "columns"):
-            fn, self._sheet = None, Arrays(_items(fn))
+        self._units: Units = units if isinstance(units, Mapping) else {}
+        self._observed: dict[str, Observed] = {}  # by the names and sizes of the problem
+        if isinstance(fn, Frame) and (isinstance(fn, Mapping) or hasattr(fn, "columns")):
+            order = dayfirst if isinstance(dayfirst, bool) else None
+            self._sheet = Arrays(_items(fn), Options(dayfirst=order))
+            fn = None
         elif isinstance(fn, str | os.PathLike):
             raise ProblemError(f"Data takes arrays. For a file, write Data.read({str(fn)!r}).")
-        self._state(fn, values, noise, columns)
+        elif self._units:
+            raise ProblemError(
+                "Data: units= converts the columns of a table. Give them as a dict, as in "
+                "Data({'t': ts, 'u': us}, units=...)."
+            )
+        self._state(fn, values, noise, columns | _as_columns(units=units, dayfirst=dayfirst))
 
     @classmethod
     def read(
@@ -50,34 +82,56 @@ class Data(Term):
         /,
         fn: Residual | None = None,
         *,
-        values: Any = None,
-        noise: Any = None,
+        values: Pick = None,
+        noise: Pick | Mapping[str, Pick] = None,
+        units: Units | Pick | EllipsisType = ...,
         decimal: str | None = None,
+        dayfirst: bool | Pick | EllipsisType = ...,
+        sheet: Pick | EllipsisType = ...,
+        keep: Mapping[int, bool] | Pick | EllipsisType = ...,
         every: int = 1,
         axes: Sequence[str] | None = None,
         name: str | None = None,
         weight: float = 1.0,
-        **columns: Any,
+        **columns: Pick,
     ) -> "Data":
-        """Observations from a text table, an .npz file or a .mat file.
+        """Observations from a text table, an .xlsx workbook, or an .npy, .npz or .mat file.
 
         Coordinates and fields are matched to the headers. To choose otherwise, give a header
         (`u="Temp"`), a column's number (`u=2`), a float for all rows (`t=0.0`), a list of these
         for a vector, or None to leave a field out. `values` and `noise` are given likewise.
+        units: those of the problem, as {"t": "min"}, to which the headers' units and timestamps
+            are converted. A pair such as ("mm", "m") also states the table's unit.
         decimal: "." or ",", where the file leaves that in doubt.
+        dayfirst: whether 01/02/2026 is in February, where the file leaves that in doubt.
+        sheet: the name of a workbook's sheet, if several hold numbers.
+        keep: by line number, whether a line is an observation, as {7: False}.
         every: keep one row in this many.
         axes: the coordinates along the axes of a gridded array, where lengths do not tell.
         """
+        options = Options(
+            decimal,
+            every,
+            axes,
+            sheet if isinstance(sheet, str) else None,
+            dayfirst if isinstance(dayfirst, bool) else None,
+            keep if isinstance(keep, Mapping) else {},
+        )
         data = cls(name=name, weight=weight)
-        data._sheet, data._path = files.read(path, decimal, every, axes), os.fspath(path)
-        data._state(fn, values, noise, columns)
+        data._sheet, data._path = files.read(path, options), os.fspath(path)
+        data._units = units if isinstance(units, Mapping) else {}
+        sheet = ... if data._sheet.is_workbook and options.sheet else sheet
+        others = _as_columns(units=units, dayfirst=dayfirst, sheet=sheet, keep=keep)
+        data._state(fn, values, noise, columns | others)
         return data
 
-    def _state(self, fn: Any, values: Any, noise: Any, columns: dict[str, Any]) -> None:
+    def _state(
+        self, fn: object, values: object, noise: object, columns: Mapping[str, object]
+    ) -> None:
         if (fn is None) != (values is None):
             raise ProblemError("Data takes an expression together with its values=, or neither.")
         self.fn = None if fn is None else require_function("The expression of Data(fn, ...)", fn)
-        given = columns | ({} if fn is None else {"values": values})
+        given = {**columns, **({} if fn is None else {"values": values})}
         noises = noise if isinstance(noise, Mapping) else {"": noise}
         given |= {noise_key(of): each for of, each in noises.items() if each is not None}
         if self._sheet is None:
@@ -89,19 +143,49 @@ class Data(Term):
         self, coordinates: Mapping[str, int], fields: Mapping[str, int]
     ) -> tuple[dict[str, np.ndarray], Place]:
         """The columns for a problem with these names and sizes, and what to call their rows."""
+        columns, place, _ = self._observe(coordinates, fields)
+        return dict(columns), place
+
+    def readings(
+        self, coordinates: Mapping[str, int], fields: Mapping[str, int]
+    ) -> dict[str, Reading]:
+        """The units of the names that a table gives."""
+        return self._observe(coordinates, fields).readings
+
+    def summary(self, coordinates: Mapping[str, int], fields: Mapping[str, int]) -> str:
+        """The units that were read and the lines that were skipped, if any."""
+        try:
+            readings = self.readings(coordinates, fields)
+        except ProblemError:
+            return ""  # solving says why
+        units = ", ".join(f"{name} {each}" for name, each in readings.items() if each.unit)
+        said = "; ".join(filter(None, [units, *(self._sheet.notes if self._sheet else ())]))
+        return said and f"{os.path.basename(self._path or repr(self))}: {said}"
+
+    def _observe(self, coordinates: Mapping[str, int], fields: Mapping[str, int]) -> Observed:
         optional: Collection[str] = () if self.fn else fields
         known = [*coordinates, *(optional or ["values"])]
-        for key in self._given:
-            if key not in known and not is_noise(key):
+        given = dict(self._given)
+        for key in [key for key in given if key not in known and not is_noise(key)]:
+            if key not in FORMS or self._sheet is None:
                 raise ProblemError(f"the column {key!r} cannot be used. {choices(key, known)}")
+            if (value := given.pop(key)) is not None:
+                raise misused(key, value)
         if self._sheet is None:
-            return self._given, "row {}".format
-        with files.about(self._path):
-            picks = self._sheet.match(self._given, coordinates, optional)
-            constant = {k: np.asarray(v[0]) for k, v in picks.items() if _is_constant(k, v)}
-            picks = {key: each for key, each in picks.items() if key not in constant}
-            columns, place = self._sheet.take(picks, {**coordinates, **fields}, coordinates)
-        return columns | constant, lambda row: place(row) + f" of {self._path}" * bool(self._path)
+            return Observed({k: np.asarray(v) for k, v in given.items()}, "row {}".format, {})
+        names = repr((coordinates, fields))
+        if names not in self._observed:
+            with files.about(self._path):
+                conversion.check(self._units, [*coordinates, *fields, *["values"] * bool(self.fn)])
+                sheet = stacked(self._sheet, given, coordinates)
+                picks = sheet.match(given, coordinates, optional)
+                constant = {k: np.asarray(v[0]) for k, v in picks.items() if _is_constant(k, v)}
+                picks = {key: each for key, each in picks.items() if key not in constant}
+                taken, place = sheet.take(picks, {**coordinates, **fields}, coordinates)
+                columns, readings = _converted(taken, constant, self._units, coordinates)
+            source = f" of {self._path}" * bool(self._path)
+            self._observed[names] = Observed(columns, lambda row: place(row) + source, readings)
+        return self._observed[names]
 
 
 def noise_key(of: str = "") -> str:
@@ -118,8 +202,35 @@ def _is_constant(key: str, picks: list[int | float]) -> bool:
     return is_noise(key) and len(picks) == 1 and isinstance(picks[0], float)
 
 
-def _items(frame: Any) -> list[tuple[Any, Any]]:
+def _converted(
+    taken: Mapping[str, list[Column]],
+    constant: dict[str, np.ndarray],
+    units: Units,
+    coordinates: Collection[str],
+) -> tuple[dict[str, np.ndarray], dict[str, Reading]]:
+    columns, readings = {}, {}
+    for name in (name for name in taken if not is_noise(name)):
+        columns[name], readings[name] = conversion.convert(name, taken[name], units, coordinates)
+    observed = [name for name in readings if name not in coordinates]
+    # One column of noise may serve fields that are converted differently.
+    for name in (name for name in observed if noise_key(name) not in constant):
+        if noise := taken.get(noise_key(name), taken.get(noise_key())):
+            columns[noise_key(name)] = conversion.convert_noise(name, noise, readings[name], units)
+    # The noise of a name that is not observed is refused later.
+    stray = {k: each[0].values for k, each in taken.items() if k not in (*columns, noise_key())}
+    return columns | stray | constant, readings
+
+
+def _as_columns(**options: object) -> dict[str, object]:
+    """Those that were given, but not as options."""
+    given = {name: value for name, value in options.items() if value is not ...}
+    return {name: v for name, v in given.items() if not isinstance(v, SHARED.get(name, ()))}
+
+
+def _items(frame: Frame) -> list[tuple[object, object]]:
     """The columns of a dict or a data frame, whose index counts if it has a name."""
-    index = getattr(frame, "index", None)
-    levels = [name for name in getattr(index, "names", ()) if name and name not in frame]
-    return [*frame.items(), *((name, frame.index.get_level_values(name)) for name in levels)]
+    columns = list(frame.items())
+    if (index := getattr(frame, "index", None)) is None:
+        return columns
+    levels = [name for name in index.names if name and name not in dict(columns)]
+    return columns + [(name, index.get_level_values(name)) for name in levels]

@@ -12,6 +12,7 @@ from ..core.errors import ProblemError, brief, choices
 from ..core.names import check_name
 from ..geometry import Domain, Range, Region
 from ..geometry.regions import SLACK
+from .data import Data
 from .fields import Field, Subdomain, Unknown, numbers
 from .laws import arrays_of
 from .terms import Equation, Periodic, Term
@@ -186,11 +187,23 @@ class Problem:
                 )
         return [pair for pair in pairs if self.ends_reached(*pair)]
 
+    @property
+    def sizes(self) -> tuple[dict[str, int], dict[str, int]]:
+        """How many numbers each coordinate has, and each field."""
+        coordinates = {name: index.size for name, index in self.domain.coordinates.items()}
+        return coordinates, {field.name: field.size for field in self.fields}
+
+    def data_summaries(self) -> list[str]:
+        """For each table that was read: its units, and the lines that were skipped."""
+        terms = (term for term in self.conditions if isinstance(term, Data))
+        return [line for term in terms if (line := term.summary(*self.sizes))]
+
     def __repr__(self) -> str:
         rows = {
             "domain": repr(self.domain),
             "fields": ", ".join(self.outputs),
             "terms": "; ".join(self.terms),
+            "data": ("\n" + 13 * " ").join(self.data_summaries()),
             "parameters": ", ".join(f"{n} = {brief(v)}" for n, v in self.parameters.items()),
         }
         return "\n".join(["Problem", *(f"  {k:<11}{v}" for k, v in rows.items() if v)])

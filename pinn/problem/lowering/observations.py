@@ -1,5 +1,6 @@
 """The columns of a `Data` term, checked and laid out as a region."""
 
+import itertools
 import math
 
 import numpy as np
@@ -9,6 +10,7 @@ from ...geometry import Pool
 from ..data import Data, is_noise, noise_key
 from ..problem import Problem
 from ..tables.columns import MOST_ROWS
+from ..tables.conversion import require_alike
 from ..tables.sheet import Place
 
 
@@ -21,6 +23,7 @@ def observations(problem: Problem, data: Data) -> Pool:
 
     A factor is 0 for a missing value, and otherwise the typical noise over this value's noise.
     """
+    _check_units(problem, data)
     points, values, factors, _ = _laid_out(problem, data)
     return Pool(points, np.hstack([np.nan_to_num(values), factors]), whole=True)
 
@@ -31,8 +34,16 @@ def stated_noise(problem: Problem, data: Data) -> np.ndarray:
 
 
 def _columns(problem: Problem, data: Data) -> tuple[dict[str, np.ndarray], Place]:
-    coordinates = {name: index.size for name, index in problem.domain.coordinates.items()}
-    return data.columns(coordinates, {field.name: field.size for field in problem.fields})
+    return data.columns(*problem.sizes)
+
+
+def _check_units(problem: Problem, data: Data) -> None:
+    """A coordinate or a field has one unit in all tables. Each expression has its own."""
+    own = data.readings(*problem.sizes)
+    for label, term in itertools.takewhile(lambda item: item[1] is not data, problem.terms.items()):
+        others = term.readings(*problem.sizes) if isinstance(term, Data) else {}
+        for name in (name for name in own if name in others and name != "values"):
+            require_alike(name, own[name], others[name], f"in {label}")
 
 
 def _laid_out(problem: Problem, data: Data) -> tuple[np.ndarray, ...]:

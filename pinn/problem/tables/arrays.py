@@ -3,36 +3,35 @@
 import itertools
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from ...core.errors import ProblemError
-from .columns import MOST_ROWS, floats
-from .sheet import Picks, Place, Sheet, too_many
+from . import times
+from .columns import MOST_ROWS, Column, floats
+from .headers import unit_in
+from .sheet import Options, Picks, Sheet, Taken, too_many
+
+Part = tuple[str, np.ndarray, int | None]  # a name, an array for it, and its values in each row
 
 
 class Arrays(Sheet):
-    def __init__(
-        self, items: Iterable[tuple[Any, Any]], every: int = 1, axes: Sequence[str] | None = None
-    ) -> None:
-        self._every, self._axes = every, axes
+    def __init__(self, items: Iterable[tuple[object, object]], options: Options) -> None:
+        self.every, self._axes = options.every, options.axes
         pairs = [(str(name).strip(), value) for name, value in items]
-        if len(pairs) == 1 and np.ndim(pairs[0][1]) == 2:  # a lone matrix is a table
-            pairs = [("", column) for column in np.transpose(pairs[0][1])]
+        if len(pairs) == 1 and (lone := np.asanyarray(pairs[0][1])).ndim == 2:
+            pairs = [("", column) for column in lone.T]  # a lone matrix is a table
         self.headers = [name for name, _ in pairs]
-        self._arrays: list[np.ndarray | str] = []  # or why not, which matters only if it is used
+        self._columns: list[Column | str] = []  # or why not, which matters only if it is used
         for name, value in pairs:
             try:
-                self._arrays.append(floats(f"the column {name!r}", value).squeeze())
+                self._columns.append(_column(name, value, options.dayfirst))
             except ProblemError as error:
-                self._arrays.append(str(error))
+                self._columns.append(str(error))
 
-    def take(
-        self, picks: Picks, sizes: Mapping[str, int], coordinates: Collection[str]
-    ) -> tuple[dict[str, np.ndarray], Place]:
+    def take(self, picks: Picks, sizes: Mapping[str, int], coordinates: Collection[str]) -> Taken:
         parts = [
-            (key, self._array(pick), sizes.get(key) if len(each) == 1 else 1)
+            (key, self._picked(pick).values, sizes.get(key) if len(each) == 1 else 1)
             for key, each in picks.items()
             for pick in each
         ]
@@ -46,21 +45,23 @@ class Arrays(Sheet):
             shape = _points(*(places or varying)[0][1:])
             tables = [_by_row(key, array, size, shape) for key, array, size in parts]
         count = max(map(len, tables))
-        if count > self._every * MOST_ROWS:
+        if count > self.every * MOST_ROWS:
             raise too_many(count)
-        columns: dict[str, list[np.ndarray]] = {key: [] for key in picks}
-        for (key, _, _), table in zip(parts, tables, strict=True):
-            columns[key].append(np.broadcast_to(table, (count, table.shape[1]))[:: self._every])
-        return {k: np.hstack(v) for k, v in columns.items()}, lambda i: f"row {i * self._every}"
+        rows = (np.broadcast_to(table, (count, table.shape[1]))[:: self.every] for table in tables)
+        columns = {
+            key: [self._picked(pick)._replace(values=next(rows)) for pick in each]
+            for key, each in picks.items()
+        }
+        return columns, lambda i: f"row {i * self.every}"
 
-    def _array(self, pick: int | float) -> np.ndarray:
-        array = self._arrays[pick] if isinstance(pick, int) else np.asarray(pick)
-        if isinstance(array, str):
-            raise ProblemError(array)
-        return array
+    def _picked(self, pick: int | float) -> Column:
+        column = self._columns[pick] if isinstance(pick, int) else Column(np.asarray(pick), None)
+        if isinstance(column, str):
+            raise ProblemError(column)
+        return column
 
     def _expand(
-        self, parts: list[Any], places: list[Any], coordinates: Collection[str]
+        self, parts: Sequence[Part], places: Sequence[Part], coordinates: Collection[str]
     ) -> list[np.ndarray]:
         """Rows for every combination of the coordinates."""
         names = [key for key, _, _ in places]
@@ -86,6 +87,23 @@ class Arrays(Sheet):
         return [tables[k] for k in range(len(parts))]
 
 
+def _column(name: str, value: object, dayfirst: bool | None) -> Column:
+    label, unit = f"the column {name!r}", unit_in(name)
+    try:
+        return Column(floats(label, value).squeeze(), name, unit)
+    except ProblemError as error:
+        try:
+            array = np.asarray(value).squeeze()
+        except ValueError:
+            raise error from None
+        if array.dtype.kind in "Mm":
+            return times.from_numpy(array)._replace(header=name)
+        if array.ndim != 1 or not any(times.is_time(str(each)) for each in array[:100]):
+            raise
+    cells = ["" if str(each) == "NaT" else str(each) for each in array]
+    return times.parse(cells, unit, dayfirst, lambda i: f"{label} in row {i}")._replace(header=name)
+
+
 def _points(array: np.ndarray, size: int | None) -> tuple[int, ...]:
     """The shape of a coordinate's array, less its axis of components."""
     if size in (None, 1):
@@ -93,7 +111,7 @@ def _points(array: np.ndarray, size: int | None) -> tuple[int, ...]:
     return array.shape[1:] if array.shape[0] == size != array.shape[-1] else array.shape[:-1]
 
 
-def _is_grid(places: list[Any], observed: list[Any]) -> bool:
+def _is_grid(places: Sequence[Part], observed: Sequence[Part]) -> bool:
     """Whether the coordinates are axes to combine, as opposed to one entry for each value."""
     shapes = [_points(array, size) for _, array, size in places]
     if not 1 < len(shapes) < 7 or any(len(shape) != 1 for shape in shapes) or not observed:

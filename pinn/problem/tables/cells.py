@@ -1,7 +1,8 @@
 """Numbers as people write them. A mark that could mean two things is never guessed at."""
 
+import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from ...core.errors import ProblemError
 
 MISSING = {"", "-", "--", "?", ".", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none"}
 SPELLINGS = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019", "--   '")
+SPELLINGS |= {ord(letter) + 0xFEE0: ord(letter) for letter in "0123456789+-.,eE"}  # full width
+WITH_UNIT = re.compile(r"([-+\u2212]?[0-9.,]*[0-9](?:[eE][+-]?[0-9]+)?)\s*((?:[^\W\d]|[°%℃]).*)")
 
 
 def _number(decimal: str, group: str) -> re.Pattern[str]:
@@ -23,7 +26,8 @@ PLAIN = {mark: str.maketrans(f"{mark}d", ".e", f"{OTHER[mark]} '") for mark in O
 
 
 def _tidy(cell: str) -> str:
-    return (cell if cell.isascii() else cell.translate(SPELLINGS)).lower()
+    cell = (cell if cell.isascii() else cell.translate(SPELLINGS)).lower()
+    return "-" + cell[:-1] if cell.endswith("-") and cell[0].isdigit() else cell
 
 
 def is_missing(cell: str) -> bool:
@@ -31,7 +35,40 @@ def is_missing(cell: str) -> bool:
 
 
 def is_number(cell: str) -> bool:
-    return any(pattern.fullmatch(_tidy(cell)) for pattern in NUMBER.values())
+    cell = _tidy(cell)
+    return bool(NUMBER["."].fullmatch(cell) or NUMBER[","].fullmatch(cell))
+
+
+def likely_mark(cells: Iterable[str]) -> str:
+    """The decimal mark, for a look at numbers that do not become observations."""
+    fitting = [[mark for mark in OTHER if NUMBER[mark].fullmatch(_tidy(cell))] for cell in cells]
+    return "," if fitting.count([","]) > fitting.count(["."]) else "."
+
+
+def number_or_nan(cell: str, mark: str) -> float:
+    cell = _tidy(cell)
+    return float(cell.translate(PLAIN[mark])) if NUMBER[mark].fullmatch(cell) else math.nan
+
+
+def last_place(cell: str) -> float:
+    """The worth of a number's last digit: 0.01 for 2.35."""
+    found = re.search(r"(?:[.,]([0-9]*))?(?:[ed]([+-]?[0-9]{1,3}))?$", _tidy(cell))
+    assert found
+    return float(f"1e{int(found[2] or 0) - len(found[1] or '')}")
+
+
+def split_units(cells: Sequence[str]) -> tuple[Sequence[str], list[str]]:
+    """The numbers, and the different units after them, if every cell is like `0.5 mm`."""
+    numbers, units = [], {}
+    for cell in cells:
+        if is_missing(cell):
+            numbers.append(cell)
+        elif not is_number(cell) and (found := WITH_UNIT.fullmatch(cell)):
+            numbers.append(found[1])
+            units[found[2]] = True
+        else:
+            return cells, []
+    return numbers, list(units)
 
 
 def parse(

@@ -1,9 +1,10 @@
 """Arrays from whatever holds a column, and the limits on their size."""
 
+import datetime
 import decimal
 import math
 import numbers
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +13,26 @@ from ...core.errors import ProblemError
 MOST_ROWS = 200_000
 MOST_BYTES = 100_000_000  # of a file, and of what it unpacks to
 
+Start = datetime.datetime | datetime.timedelta  # a date, or a time of day
 
-def floats(label: str, column: Any, or_complex: bool = False) -> np.ndarray:
+
+class Column(NamedTuple):
+    values: np.ndarray
+    header: str | None = ""  # None for a number that the program gives to all rows
+    unit: str = ""  # as the table spells it
+    start: Start | None = None  # for dates and times, which are held as seconds after this
+    is_unit_in_cells: bool = False
+
+
+def check_size(size: int) -> None:
+    if size > MOST_BYTES:
+        raise ProblemError(
+            f"it takes {size / 1e6:,.0f} MB or more, past the limit of {MOST_BYTES / 1e6:,.0f} MB. "
+            "Save only the rows and columns that you need."
+        )
+
+
+def floats(label: str, column: object, or_complex: bool = False) -> np.ndarray:
     """A copy in double precision, with NaN for what is masked, None or NA."""
     try:
         if hasattr(column, "isna"):  # pandas has several kinds of missing value
@@ -21,7 +40,8 @@ def floats(label: str, column: Any, or_complex: bool = False) -> np.ndarray:
         elif isinstance(column, list | tuple):
             array = np.ma.array(column)
         else:
-            array = np.ma.array(np.asarray(column), mask=np.ma.getmask(column))
+            mask = column.mask if isinstance(column, np.ma.MaskedArray) else False
+            array = np.ma.array(np.asarray(column), mask=mask)
     except ValueError:
         raise ProblemError(f"{label} has rows of different lengths. Pad them with NaN.") from None
     if array.dtype.kind == "O":
@@ -38,10 +58,11 @@ def floats(label: str, column: Any, or_complex: bool = False) -> np.ndarray:
     if array.dtype.kind == "c" and or_complex:
         return np.array(np.ma.filled(array.astype(complex), math.nan))
     if array.dtype.kind not in "biuf":
+        times = "Give the columns as a dict, as in Data({'t': ts, 'u': us}, units={'t': 's'})."
         advice = {
             "c": "Give the real and imaginary parts as two columns.",
-            "M": "Subtract the start, and divide by a unit such as np.timedelta64(1, 's').",
-            "m": "Divide it by a unit such as np.timedelta64(1, 's').",
+            "M": times,
+            "m": times,
         }.get(array.dtype.kind, "Convert it.")
         raise ProblemError(f"{label} holds {array.dtype}, not real numbers. {advice}")
     return np.array(np.ma.filled(array.astype(float), math.nan))

@@ -1,22 +1,24 @@
 """Opening a file of numbers, whose kind is told by its first bytes."""
 
 import contextlib
+import gzip
 import io
-import math
+import json
 import os
 import zipfile
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
-from ...core.errors import ProblemError, require_count
+from ...core.errors import ProblemError
+from . import binary, tecplot, workbook
 from .arrays import Arrays
-from .columns import MOST_BYTES
-from .sheet import Sheet
+from .columns import MOST_BYTES, check_size
+from .sheet import Options, Sheet
 from .text import Text
 
-MAT_NUMBERS = ("double", "single", "logical", "int", "uint")
+MOST_LINES = 10_000_000
+LONGEST_LINE = 100_000
 
 
 @contextlib.contextmanager
@@ -28,77 +30,84 @@ def about(label: str | None) -> Iterator[None]:
         raise ProblemError(f"{label}: {error}" if label else str(error)) from error.__cause__
 
 
-def read(
-    path: Any, decimal: str | None = None, every: int = 1, axes: Sequence[str] | None = None
-) -> Sheet:
+def read(path: str | os.PathLike[str], options: Options) -> Sheet:
     if not isinstance(path, str | os.PathLike):
         raise ProblemError(f"The path must be a string or a Path, not a {type(path).__name__}.")
     with about(str(path)):
-        require_count("every", every)
-        if decimal not in (None, ".", ","):
-            raise ProblemError(f"decimal must be '.' or ',', not {decimal!r}.")
-        if not isinstance(axes, list | tuple | None):
-            raise ProblemError(f"axes must list coordinates, as in ('x', 't'), not {axes!r}.")
-        try:
-            with open(os.path.expanduser(path), "rb") as file:
-                _check_size(os.fstat(file.fileno()).st_size)
-                content = file.read(MOST_BYTES + 1)  # a pipe states no size
-        except OSError as error:
-            raise ProblemError(f"it cannot be read ({error.strerror}). Check the path.") from None
-        _check_size(len(content))
-        if content.startswith(b"PK\3\4"):
-            unpack = _npz
-        elif content.startswith(b"MATLAB") and content[126:128] in (b"IM", b"MI"):
-            unpack = _mat
-        else:
-            return Text(content, decimal, every)
-        try:
-            arrays = unpack(content)
-        except ProblemError:
-            raise
-        except Exception as error:  # damage surfaces as almost any kind
-            raise ProblemError(f"it is damaged ({error}). Save or copy it again.") from error
-        if not arrays:
+        options.check()
+        content = _content(path)
+        with _damage():
+            found = _unpacked(content, options.sheet)
+        if isinstance(found, list):
+            return Text(found, options, "\t", is_workbook=True)
+        if found is None:
+            lines = _lines(content)
+            if tecplot.is_tecplot(lines):
+                return Text(tecplot.as_table(lines), options, "\t")
+            return Text(lines, options)
+        if not found:
             raise ProblemError(
                 "it holds no arrays of numbers. Save each column as an array of its own, and not "
-                "in a struct, a table or a Python object. Save a spreadsheet as CSV."
+                "in a struct, a table or a Python object. Save a spreadsheet as .xlsx or CSV."
             )
-        return Arrays(arrays.items(), every, axes)
+        return Arrays(found.items(), options)
 
 
-def _check_size(size: int) -> None:
-    if size > MOST_BYTES:
-        raise ProblemError(
-            f"it takes {size / 1e6:,.0f} MB, past the limit of {MOST_BYTES / 1e6:,.0f} MB. Save "
-            "only the rows and columns that you need."
-        )
+def _content(path: str | os.PathLike[str]) -> bytes:
+    try:
+        with open(os.path.expanduser(path), "rb") as file:
+            check_size(os.fstat(file.fileno()).st_size)
+            content = file.read(MOST_BYTES + 1)  # a pipe states no size
+    except OSError as error:
+        raise ProblemError(f"it cannot be read ({error.strerror}). Check the path.") from None
+    check_size(len(content))
+    if content.startswith(b"\x1f\x8b"):
+        with _damage():
+            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MOST_BYTES + 1)
+        check_size(len(content))
+    return content
 
 
-def _npz(content: bytes) -> dict[str, np.ndarray]:
-    arrays = {}
+@contextlib.contextmanager
+def _damage() -> Iterator[None]:
+    try:
+        yield
+    except (ProblemError, ImportError):
+        raise
+    except Exception as error:  # damage surfaces as almost any kind
+        raise ProblemError(f"it is damaged ({error}). Save or copy it again.") from error
+
+
+def _unpacked(content: bytes, sheet: str | None) -> dict[str, np.ndarray] | list[str] | None:
+    """Named arrays, the lines of a workbook's sheet, or None for text."""
+    if content.startswith(b"\x93NUMPY"):
+        return binary.npy(io.BytesIO(content))
+    if content.startswith(b"MATLAB") and content[126:128] in (b"IM", b"MI"):
+        return binary.mat(content)
+    if not content.startswith(b"PK\3\4"):
+        return None
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
-        _check_size(sum(member.file_size for member in members))  # zipfile reads no more than this
-        for member in members:
-            with archive.open(member) as file:
-                try:
-                    arrays[member.filename[:-4]] = np.lib.format.read_array(
-                        file, allow_pickle=False
-                    )
-                except ValueError as error:
-                    if "allow_pickle" not in str(error):
-                        raise
-                    arrays[member.filename[:-4]] = np.array("pickled")  # refused if it is used
-    return arrays
+        # zipfile reads no more than a member's stated size.
+        check_size(sum(member.file_size for member in archive.infolist()))
+        if "xl/workbook.xml" in archive.namelist():
+            return workbook.as_table(content, sheet)
+        return binary.npz(archive)
 
 
-def _mat(content: bytes) -> dict[str, np.ndarray]:
-    import scipy.io  # slow to import, and seldom needed
-
-    if scipy.io.matlab.matfile_version(io.BytesIO(content))[0] == 2:
-        raise ProblemError("it is a MATLAB v7.3 file. Save it again with save(name, '-v7').")
-    listed = scipy.io.whosmat(io.BytesIO(content))
-    shapes = [(name, shape) for name, shape, kind in listed if kind.startswith(MAT_NUMBERS)]
-    _check_size(8 * sum(math.prod(shape) for _, shape in shapes))
-    arrays = scipy.io.loadmat(io.BytesIO(content), variable_names=[name for name, _ in shapes])
-    return {name: arrays[name] for name, _ in shapes}
+def _lines(content: bytes) -> list[str]:
+    # JSON's rule tells UTF-8, UTF-16 and UTF-32 apart. Other encodings agree on all the digits.
+    text = content.decode(json.detect_encoding(content), "replace").rstrip("\0\x1a")
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise ProblemError(
+            f"it is not a text table: line {line} has a NUL byte. Save it as CSV, .xlsx, .npz or "
+            ".mat."
+        )
+    if max(text.count("\n"), text.count("\r")) > MOST_LINES:
+        raise ProblemError(f"it has more than {MOST_LINES:,} lines. Save a part of it.")
+    lines = text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    if max(map(len, lines)) > LONGEST_LINE:
+        raise ProblemError(
+            f"a line has more than {LONGEST_LINE:,} characters. Put one observation on each line."
+        )
+    return lines

@@ -1,16 +1,25 @@
 """A smooth function through tabulated values."""
 
 import os
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...core.errors import ProblemError, warn
+from . import conversion
 from .columns import MOST_ROWS, floats
 from .files import about, read
+from .headers import bare
+from .sheet import Options, misused
 
+if TYPE_CHECKING:
+    from scipy.interpolate import CubicSpline
+
+Points = ArrayLike | Sequence[ArrayLike]
 MOST_AXES = 3  # a cell has 4**axes coefficients
 SHORT = 64  # knots, up to which comparing with all of them beats bisection
 
@@ -22,7 +31,9 @@ class Table:
     step of the table, so that a network that is still wrong meets no wild values.
     """
 
-    def __init__(self, points: Any, values: Any, /) -> None:
+    _remarks: Sequence[str] = ()  # about the file that it was read from
+
+    def __init__(self, points: Points, values: ArrayLike, /) -> None:
         from scipy.interpolate import CubicSpline  # slow to import, and seldom needed
 
         with about("Table"):
@@ -44,19 +55,38 @@ class Table:
         points: str | int,
         values: str | int,
         *,
+        units: conversion.Units | None = None,
         decimal: str | None = None,
+        dayfirst: bool | None = None,
+        sheet: str | None = None,
+        keep: Mapping[int, bool] | None = None,
     ) -> "Table":
-        """From two columns of a file that `Data.read` takes, picked by header or by number."""
-        sheet = read(path, decimal)
-        with about(str(path)):
-            picks = sheet.match({"points": points, "values": values}, ["points", "values"])
-            columns, place = sheet.take(picks, {"points": 1}, ["points"])
-            for name, column in columns.items():
-                for row, _ in np.argwhere(~np.isfinite(column))[:1]:
-                    raise ProblemError(f"{place(row)} lacks finite {name}. Fill it in or drop it.")
-            return cls(columns["points"], columns["values"])
+        """From two columns of a file that `Data.read` takes, picked by header or by number.
 
-    def __call__(self, *coordinates: Any) -> jax.Array:
+        units: under the names of these columns, or under "points" and "values".
+        """
+        found = read(path, Options(decimal, sheet=sheet, dayfirst=dayfirst, keep=keep or {}))
+        with about(str(path)):
+            if not isinstance(units, Mapping | None):
+                raise misused("units", units)
+            if sheet is not None and not found.is_workbook:
+                raise misused("sheet", sheet)
+            given = {"points": points, "values": values}
+            taken, place = found.take(found.match(given, given), {"points": 1}, ["points"])
+            roles = {bare(each[0].header or ""): role for role, each in taken.items()}
+            roles |= {pick: role for role, pick in given.items() if isinstance(pick, str)}
+            conversion.check(units or {}, [*roles, *given])
+            units = {roles.get(name, name): unit for name, unit in (units or {}).items()}
+            both = {key: conversion.convert(key, taken[key], units, ["points"]) for key in given}
+            for role, (column, _) in both.items():
+                for row, _ in np.argwhere(~np.isfinite(column))[:1]:
+                    raise ProblemError(f"{place(row)} lacks finite {role}. Fill it in or drop it.")
+            table = cls(*(column for column, _ in both.values()))
+        stated = (f"{role} {reading}" for role, (_, reading) in both.items() if reading.unit)
+        table._remarks = [*stated, *found.notes]
+        return table
+
+    def __call__(self, *coordinates: ArrayLike) -> jax.Array:
         if len(coordinates) != len(self._knots):
             raise ProblemError(
                 f"this Table takes {len(self._knots)} argument(s), not {len(coordinates)}. Say "
@@ -84,13 +114,14 @@ class Table:
 
     def __repr__(self) -> str:
         spans = (f"{len(k)} points in [{k[0]:g}, {k[-1]:g}]" for k in self._knots)
-        return f"Table({' × '.join(spans)})"
+        return f"Table({', '.join([' × '.join(spans), *self._remarks])})"
 
 
-def _checked(points: Any, values: Any) -> tuple[list[np.ndarray], np.ndarray]:
+def _checked(points: Points, values: ArrayLike) -> tuple[list[np.ndarray], np.ndarray]:
     """Rising knots for each axis, and the values in that order."""
-    is_grid = isinstance(points, list | tuple) and len(points) and np.size(points[0]) > 1
-    axes = [floats("points", axis).squeeze() for axis in (points if is_grid else [points])]
+    listed = points if isinstance(points, list | tuple) else []
+    vectors = listed if listed and np.size(listed[0]) > 1 else [points]
+    axes = [floats("points", axis).squeeze() for axis in vectors]
     table = floats("values", values)
     table = table[:, 0] if len(axes) == 1 and table.shape[1:] == (1,) else table
     if len(axes) > MOST_AXES or any(axis.ndim > 1 for axis in axes):
@@ -121,7 +152,7 @@ def _checked(points: Any, values: Any) -> tuple[list[np.ndarray], np.ndarray]:
     return axes, table
 
 
-def _reach(spline: Any, end: float, inner: float) -> float:
+def _reach(spline: "CubicSpline", end: float, inner: float) -> float:
     """How far past an end to follow the spline: a step, or less if a value would change by half."""
     value, step = spline(end), end - inner
     for _ in range(10):
@@ -132,7 +163,7 @@ def _reach(spline: Any, end: float, inner: float) -> float:
     return float(abs(step))
 
 
-def _check_sign(spline: Any, table: np.ndarray, axis: int) -> None:
+def _check_sign(spline: "CubicSpline", table: np.ndarray, axis: int) -> None:
     """A conductivity that dips below zero between its points makes a problem ill-posed."""
     if not (table > 0).all():
         return

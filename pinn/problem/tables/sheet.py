@@ -1,35 +1,73 @@
 """Named columns from a file or a data frame, and finding the ones that a problem needs."""
 
 import abc
-import difflib
 import math
 import numbers
 import re
-import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from ...core.errors import ProblemError, choices
-from .columns import MOST_ROWS
+from ...core.errors import ProblemError, choices, require_count
+from .columns import MOST_ROWS, Column
+from .headers import bare, fold, resembles
 
+Entry = str | int | float  # a header, a column's number, or a value for all rows
+Pick = Entry | Sequence[Entry] | None
 Picks = dict[str, list[int | float]]  # for each name: column numbers, or floats for all rows
 Place = Callable[[int], str]  # what to call a row in a message
-UNIT = re.compile(r"\s*(\([^()]*\)|\[[^\[\]]*\]|@.*)$|\s+(/|in )\s*\S+$")
+Taken = tuple[dict[str, list[Column]], Place]
+
+FORMS = {
+    "decimal": "be '.' or ','",
+    "axes": "list coordinates, as in ('x', 't')",
+    "sheet": "be the name of a sheet in an .xlsx workbook",
+    "dayfirst": "be True or False",
+    "keep": "be a dict of line numbers, as {7: False}",
+    "units": "be a dict, as {'t': 'min'}",
+}
+
+
+class Options(NamedTuple):
+    """What the user says about a table. `Data.read` describes each."""
+
+    decimal: str | None = None
+    every: int = 1
+    axes: Sequence[str] | None = None
+    sheet: str | None = None
+    dayfirst: bool | None = None
+    keep: Mapping[int, bool] = {}
+
+    def check(self) -> None:
+        require_count("every", self.every)
+        are_lines = isinstance(self.keep, Mapping) and all(
+            isinstance(line, numbers.Integral) and isinstance(choice, bool)
+            for line, choice in self.keep.items()
+        )
+        checks = {
+            "decimal": self.decimal in (None, ".", ","),
+            "axes": isinstance(self.axes, list | tuple | None),
+            "sheet": isinstance(self.sheet, str | None),
+            "dayfirst": isinstance(self.dayfirst, bool | None),
+            "keep": are_lines,
+        }
+        for name in (name for name, is_right in checks.items() if not is_right):
+            raise misused(name, getattr(self, name))
 
 
 class Sheet(abc.ABC):
     headers: Sequence[str]  # blank where a column has no name
+    notes: Sequence[str] = ()  # what was left out
+    every = 1
+    is_workbook = False
 
     @abc.abstractmethod
-    def take(
-        self, picks: Picks, sizes: Mapping[str, int], coordinates: Collection[str]
-    ) -> tuple[dict[str, np.ndarray], Place]:
+    def take(self, picks: Picks, sizes: Mapping[str, int], coordinates: Collection[str]) -> Taken:
         """The picked columns, by row. `sizes` counts the values in a row, where that is known."""
 
     def match(
-        self, given: Mapping[str, Any], needed: Collection[str], optional: Collection[str] = ()
+        self, given: Mapping[str, object], needed: Collection[str], optional: Collection[str] = ()
     ) -> Picks:
         """The columns that the user gave, and those whose headers match the other names."""
         entries = {key: _entries(key, pick) for key, pick in given.items() if pick is not None}
@@ -38,7 +76,7 @@ class Sheet(abc.ABC):
         rest = [name for name in names if name not in given]
         for name in rest:
             # With both t and T in the problem, letter case is all that tells them apart.
-            cased = sum(_fold(other) == _fold(name) for other in names) > 1
+            cased = sum(fold(other) == fold(name) for other in names) > 1
             if found := self._named(name, self._free(picks), cased):
                 picks[name] = [self._only(name, name, found)]
         self._check_numbers(entries, picks)
@@ -49,7 +87,7 @@ class Sheet(abc.ABC):
                     f"rows, as in {name}=0.0."
                 )
         for name in (name for name in rest if name not in picks):
-            for i in (i for i in self._free(picks) if _resembles(self.headers[i], name)):
+            for i in (i for i in self._free(picks) if resembles(self.headers[i], name)):
                 raise ProblemError(
                     f"the column {self.headers[i]!r} may hold the field {name}. Write "
                     f"{name}={self.headers[i]!r} to use it, or {name}=None to leave {name} out."
@@ -58,7 +96,7 @@ class Sheet(abc.ABC):
             raise ProblemError(f"no column gives a field. {self._advice(next(iter(optional)))}")
         return picks
 
-    def _pick(self, key: str, entry: str | int | float) -> int | float:
+    def _pick(self, key: str, entry: Entry) -> int | float:
         if isinstance(entry, str):
             if found := self._named(entry, range(len(self.headers))):
                 return self._only(key, entry, found)
@@ -76,11 +114,11 @@ class Sheet(abc.ABC):
 
     def _named(self, name: str, among: Sequence[int], cased: bool = False) -> list[int]:
         """The columns that match in the strictest way in which any does."""
-        tests: list[Callable[[str], Any]] = [
+        tests: list[Callable[[str], object]] = [
             lambda header: header == name,
-            lambda header: _bare(header) == name,
-            lambda header: _fold(header) == _fold(name),
-            lambda header: _fold(_bare(header)) == _fold(name),
+            lambda header: bare(header) == name,
+            lambda header: fold(header) == fold(name),
+            lambda header: fold(bare(header)) == fold(name),
             # A letter in a legacy code page, such as the degree sign, was decoded as U+FFFD.
             lambda header: (
                 header.strip("\ufffd")
@@ -99,7 +137,7 @@ class Sheet(abc.ABC):
             )
         return found[0]
 
-    def _check_numbers(self, entries: Mapping[str, list[Any]], picks: Picks) -> None:
+    def _check_numbers(self, entries: Mapping[str, list[Entry]], picks: Picks) -> None:
         """`t=0` picks a column, which is refused wherever it may have meant the value zero."""
         columns = [i for each in picks.values() for i in each if isinstance(i, int)]
         numbered = [(k, e) for k, each in entries.items() for e in each if isinstance(e, int)]
@@ -120,17 +158,21 @@ class Sheet(abc.ABC):
         return known if wanted else f"Give its header, as in {key}='...'. {known}"
 
 
-def too_many(rows: int) -> ProblemError:
+def misused(option: str, value: object) -> ProblemError:
+    return ProblemError(f"{option} must {FORMS[option]}, not {value!r:.60}.")
+
+
+def too_many(rows: int, every: int = 1) -> ProblemError:
     return ProblemError(
         f"it has about {rows:,} rows, past the limit of {MOST_ROWS:,}. Keep some of them, as in "
-        f"Data.read(path, every={math.ceil(rows / MOST_ROWS)})."
+        f"Data.read(path, every={every * math.ceil(rows / MOST_ROWS)})."
     )
 
 
-def _entries(key: str, pick: Any) -> list[str | int | float]:
-    entries: list[str | int | float] = []
+def _entries(key: str, pick: object) -> list[Entry]:
+    entries: list[Entry] = []
     for entry in pick if isinstance(pick, list | tuple) else [pick]:
-        number = entry.item() if getattr(entry, "shape", None) == () else entry
+        number = np.asarray(entry).item() if getattr(entry, "shape", None) == () else entry
         if isinstance(number, bool) or not isinstance(number, str | numbers.Real):
             entries = []
             break
@@ -141,24 +183,3 @@ def _entries(key: str, pick: Any) -> list[str | int | float]:
             f"these, not {pick!r:.60}."
         )
     return entries
-
-
-def _bare(header: str) -> str:
-    """Without its unit: `u (m/s)`, `u [m/s]`, `u / Pa` and `u (1) @ t=0` are all `u`."""
-    return UNIT.sub("", UNIT.sub("", header))
-
-
-def _fold(text: str) -> str:
-    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", text)).casefold()
-
-
-def _resembles(header: str, name: str) -> bool:
-    bare, name = _fold(_bare(header)), _fold(name)
-    words = re.findall(r"[^\W\d_]+", _bare(header).casefold())
-    shorter, longer = sorted([bare, name], key=len)
-    return (
-        name in words
-        or bare in (name + ending for ending in ("x", "y", "z", "s", name, "sol", "obs", "exp"))
-        or (len(shorter) > 2 and shorter in longer)
-        or difflib.SequenceMatcher(None, bare, name).ratio() >= 0.8
-    )

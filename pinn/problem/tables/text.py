@@ -1,92 +1,171 @@
-"""CSV, TSV and whitespace tables."""
+"""Tables that are lines of text: CSV, TSV, white space, and what is rewritten as such."""
 
 import itertools
-import json
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from ...core.errors import ProblemError
-from .cells import is_missing, is_number, parse
-from .columns import MOST_ROWS
-from .layout import SPACE, Row, find_delimiter, find_layout, rows
-from .sheet import Picks, Place, Sheet, too_many
+from . import times
+from .cells import is_missing, is_number, parse, split_units
+from .columns import MOST_ROWS, Column
+from .layout import find_layout
+from .marked import sort_marked
+from .rows import COMMENT, SPACE, Row, find_delimiter, rows
+from .sheet import Options, Picks, Place, Sheet, Taken, too_many
+from .summaries import find_summaries, label_of
+from .units import differ, is_unit
 
 SAMPLE = 1000  # lines, from which the layout is found
-MOST_LINES = 10_000_000
-LONGEST_LINE = 100_000
+# The arithmetic of a summary fails if it is weighted, or if rows were deleted afterwards.
 SUMMARY = re.compile(r"(grand |sub)?(total|sum|mean|average|avg|median|std|stdev)s?:?", re.I)
 
 
 class Text(Sheet):
-    """Cells are kept as text, since only the columns in use have to hold numbers."""
+    """Only the lines are kept: cells take far more room, and only those in use must be numbers."""
 
-    def __init__(self, content: bytes, decimal: str | None, every: int) -> None:
-        lines = _lines(content)
+    def __init__(
+        self, lines: list[str], options: Options, delimiter: str = "", is_workbook: bool = False
+    ) -> None:
+        self._options, self.every, self.is_workbook = options, options.every, is_workbook
+        self._lines = lines = lines or [""]
+        for line, is_kept in options.keep.items():
+            if not 0 < line <= len(lines):
+                raise ProblemError(f"keep= names line {line}, but they run from 1 to {len(lines)}.")
+            lines[line - 1] *= is_kept
         if stated := re.fullmatch(r'"?sep=(.)"?[,;\t]*', lines[0], re.I):
             lines[0] = ""
-        self._delimiter = delimiter = stated[1] if stated else find_delimiter(lines[:SAMPLE])
-        self._decimal = decimal
-        remaining = rows(enumerate(lines, 1), delimiter)
-        first = list(itertools.islice(remaining, SAMPLE))
-        start, self.headers, self._numeric = find_layout(first, lines, delimiter)
+        self._delimiter = delimiter or (stated[1] if stated else find_delimiter(lines[:SAMPLE]))
+        first = list(itertools.islice(self._cut(), SAMPLE))
+        self._layout = layout = find_layout(first, lines, self._delimiter)
+        self.headers = layout.headers
 
         # Lines are counted before rows, so that a large file is refused without being parsed.
-        count = sum(map(bool, itertools.islice(lines, start - 1, None)))
-        if count > 2 * every * MOST_ROWS:
+        count = sum(map(bool, itertools.islice(lines, layout.start - 1, None)))
+        if count > 2 * self.every * MOST_ROWS:
             raise too_many(count)
-        body = self._body(row for row in itertools.chain(first, remaining) if row.line >= start)
-        self._rows = list(itertools.islice(body, 0, None, every))
+        self._rows = self._observations()[:: self.every]
         if len(self._rows) > MOST_ROWS:
             raise too_many(count)
-        if self._rows and self._rows[-1].line == len(lines):  # so no line break ends the file
+        if not delimiter and self._rows[-1:] == [len(lines)]:  # so no line break ends the file
             self._check_end()
-        self._parsed: dict[tuple[int, ...], np.ndarray] = {}
 
-    def take(
-        self, picks: Picks, sizes: Mapping[str, int], coordinates: Collection[str]
-    ) -> tuple[dict[str, np.ndarray], Place]:
-        used = tuple(sorted({i for each in picks.values() for i in each if isinstance(i, int)}))
-        if used not in self._parsed:
-            self._parsed[used] = self._parse(used)
-        kept = np.flatnonzero(~np.isnan(self._parsed[used]).all(axis=1))
-        table = self._parsed[used][kept]
+    def take(self, picks: Picks, sizes: Mapping[str, int], coordinates: Collection[str]) -> Taken:
+        used = sorted({i for each in picks.values() for i in each if isinstance(i, int)})
+        columns = self._parse(used)
+        given = [~np.isnan(column.values) for column in columns.values()]
+        kept = np.flatnonzero(np.any(given, axis=0))
 
-        def column(pick: int | float) -> np.ndarray:
-            return table[:, used.index(pick)] if isinstance(pick, int) else np.full(len(kept), pick)
+        def column(pick: int | float) -> Column:
+            if isinstance(pick, int):
+                return columns[pick]._replace(values=columns[pick].values[kept, None])
+            return Column(np.full((len(kept), 1), pick), None)
 
-        columns = {key: np.column_stack([*map(column, each)]) for key, each in picks.items()}
-        return columns, lambda row: f"line {self._rows[kept[row]].line}"
+        taken = {key: [*map(column, each)] for key, each in picks.items()}
+        return taken, lambda row: f"line {self._rows[kept[row]]}"
 
-    def _parse(self, used: tuple[int, ...]) -> np.ndarray:
-        def place(i: int) -> str:
-            row, k = divmod(i, len(used))
-            return f"line {self._rows[row].line}, column {self.headers[used[k]] or used[k]!r},"
+    def _cut(self) -> Iterator[Row]:
+        return rows(enumerate(self._lines, 1), self._delimiter)
 
-        cells = [row.cells[i] if i < len(row.cells) else "" for row in self._rows for i in used]
-        # Semicolons come from countries that write a thousand as 1.000.
-        usual = None if self._delimiter == ";" else "."
-        return parse(cells, self._decimal, usual, place).reshape(len(self._rows), len(used))
+    def _read(self, lines: Collection[int]) -> Iterator[Row]:
+        """Each from its own line on, since a quoted cell may take in further ones."""
+        for line in sorted(lines):
+            rest = ((k, self._lines[k - 1]) for k in range(line, len(self._lines) + 1))
+            yield next(rows(rest, self._delimiter)).labelled()
 
-    def _body(self, found: Iterator[Row]) -> Iterator[Row]:
+    def _observations(self) -> list[int]:
+        """The lines that hold one."""
+        layout, keep = self._layout, self._options.keep
+        labelled: set[int] = set()
+        comments: list[int] = []
+        if any(map(COMMENT.match, itertools.islice(self._lines, layout.top, None))):
+            below = (row for row in self._cut() if row.line > layout.top)
+            labelled, comments = sort_marked(below, layout, keep)
+        found = (
+            row.labelled()
+            for row in self._cut()
+            if row.line in labelled or not row.mark and row.line >= layout.start
+        )
+        labels, named = {}, {}
+        for row in self._body(found):
+            labels[row.line] = label = label_of(self._lines[row.line - 1])
+            for cell in row.cells[: max(layout.numeric, default=0)] if label else ():
+                if SUMMARY.fullmatch(cell):
+                    named[row.line] = cell
+        summaries = find_summaries(labels, self._read, layout.numeric, self._options.decimal, keep)
+        for line in sorted(named.keys() - {*summaries, *keep})[:1]:
+            raise ProblemError(
+                f"line {line} is labelled {named[line]!r}, so it may be a summary. Write "
+                f"keep={{{line}: False}} to leave it out, or keep={{{line}: True}} to use it."
+            )
+        left_out = {"as commented out": comments, "as statistics of the other rows": summaries}
+        self.notes = [f"{_listed(lines)} skipped {why}" for why, lines in left_out.items() if lines]
+        for line in summaries:
+            del labels[line]
+        return list(labels)
+
+    def _parse(self, used: Sequence[int]) -> dict[int, Column]:
+        beside = {i + step for i in used for step in (-1, 1) if i not in self._layout.numeric}
+        cells: dict[int, list[str]] = {i: [] for i in {*used, *beside} if i >= 0}
+        for row in self._read(self._rows):
+            for i, texts in cells.items():
+                texts.append(row.cells[i] if i < len(row.cells) else "")
+
+        columns, numbers = {}, {}
+        for i in used:
+            if stamps := _timestamps(cells, i):
+                form = " ".join(self._layout.units[i])
+                column = times.parse(stamps, form, self._options.dayfirst, self._place([i]))
+            else:
+                numbers[i], column = self._with_unit(i, cells[i])
+            columns[i] = column._replace(header=self.headers[i] or str(i))
+        # Semicolons come from countries that write a thousand as 1.000, and a workbook has its
+        # true numbers without any mark.
+        usual = None if self._delimiter == ";" or self.is_workbook else "."
+        by_row = list(itertools.chain.from_iterable(zip(*numbers.values(), strict=True)))
+        values = parse(by_row, self._options.decimal, usual, self._place(list(numbers)))
+        for k, i in enumerate(numbers):
+            columns[i] = columns[i]._replace(values=values[k :: len(numbers)])
+        return columns
+
+    def _place(self, columns: Sequence[int]) -> Place:
+        """For the cells of these columns, row by row."""
+
+        def place(k: int) -> str:
+            row, i = k // len(columns), columns[k % len(columns)]
+            return f"line {self._rows[row]}, column {self.headers[i] or i!r},"
+
+        return place
+
+    def _with_unit(self, i: int, cells: Sequence[str]) -> tuple[Sequence[str], Column]:
+        """The numbers of a column, and the one unit that the table gives them."""
+        numbers, typed = split_units(cells)
+        if not all(map(is_unit, typed)):
+            numbers, typed = cells, []
+        stated = self._layout.units[i]
+        units = list(dict.fromkeys([*stated, *typed]))
+        if len(units) > 1:
+            units = [*filter(is_unit, units)] or units
+        for other in (other for other in units[1:] if differ(units[0], other)):
+            raise ProblemError(
+                f"the column {self.headers[i] or i!r} comes in {units[0]} and in {other}. Give "
+                "it one unit."
+            )
+        unit = "".join(units[:1])
+        is_typed = bool(typed) and unit not in stated
+        return numbers, Column(np.empty(0), unit=unit, is_unit_in_cells=is_typed)
+
+    def _body(self, found: Iterable[Row]) -> Iterator[Row]:
         """The rows of data, each known to have its cells in the right columns."""
-        width = len(self.headers)
-        least = width if self._delimiter == SPACE else max(self._numeric, default=0) + 1
-        labels = [i for i in range(width) if i not in self._numeric]
+        width, numeric = len(self.headers), self._layout.numeric
+        least = width if self._delimiter == SPACE else max(numeric, default=0) + 1
         note = None  # a line of words, which is harmless if no data follow it
         for row in found:
             cells = row.cells
-            if row.is_comment:
-                if 0 in labels and len(cells) >= least and is_number(cells[least - 1]):
-                    raise ProblemError(
-                        f"line {row.line} may be a comment, or a row whose label starts like one. "
-                        "Delete the line, or put the label in quotes."
-                    )
-                continue
             if cells == self.headers or all(map(is_missing, cells)):
                 continue
-            if not any(re.search("[0-9]", cell) for cell in cells):
+            if not re.search(r"\d", "".join(cells)):
                 note = note or row
                 continue
             if note:
@@ -95,28 +174,22 @@ class Text(Sheet):
                     "one table in a file, or start the line with # to skip it."
                 )
             # A stray delimiter can push a number into an empty last column.
-            pushed = len(cells) > width and width - 1 in labels and is_number(cells[width - 1])
+            pushed = len(cells) > width and width - 1 not in numeric and is_number(cells[width - 1])
             if len(cells) < least or any(cells[width:]) or pushed:
                 raise ProblemError(
                     f"line {row.line} has {len(cells)} cell(s), but the table has {width} "
                     "columns. Write NaN for a missing value, put quotes around a cell that holds "
                     "the delimiter, or start the line with # to skip it."
                 )
-            for i in (i for i in labels if i < len(cells) and SUMMARY.fullmatch(cells[i])):
-                if i < least:
-                    raise ProblemError(
-                        f"line {row.line} is labelled {cells[i]!r}, so it may be a summary and no "
-                        "observation. Delete the line, or change its label."
-                    )
             yield row
 
     def _check_end(self) -> None:
         """A copy that broke off inside its last number shows by the format of those above."""
-        *above, last = self._rows[-20:]
+        *above, last = self._read(self._rows[-20:])
         column = len(last.cells) - 1
         cells = [row.cells[column] for row in above if column < len(row.cells)]
         tails = {len(cell) - max(cell.rfind("."), cell.rfind(",")) for cell in cells}
-        if column in self._numeric and len(cells) > 4 and len(tails) == 1:
+        if column in self._layout.numeric and len(cells) > 4 and len(tails) == 1:
             end = re.fullmatch(r"[+-]?[0-9]+(.*)", last.cells[column])
             if end and all(re.search("[.,]..", c) for c in cells) and len(end[1]) < min(tails):
                 raise ProblemError(
@@ -125,16 +198,19 @@ class Text(Sheet):
                 )
 
 
-def _lines(content: bytes) -> list[str]:
-    # JSON's rule tells UTF-8, UTF-16 and UTF-32 apart. Other encodings agree on all the digits.
-    text = content.decode(json.detect_encoding(content), "replace").rstrip("\0\x1a")
-    if "\0" in text:
-        raise ProblemError("it is not a text table. Save it as CSV, .npz or .mat.")
-    if max(text.count("\n"), text.count("\r")) > MOST_LINES:
-        raise ProblemError(f"it has more than {MOST_LINES:,} lines. Save a part of it.")
-    lines = text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    if max(map(len, lines)) > LONGEST_LINE:
-        raise ProblemError(
-            f"a line has more than {LONGEST_LINE:,} characters. Put one observation on each line."
-        )
-    return lines
+def _timestamps(cells: Mapping[int, list[str]], i: int) -> list[str]:
+    """The cells of a column of dates or times, with their other halves from the next column."""
+    row = next((k for k, cell in enumerate(cells[i]) if not is_missing(cell)), None)
+    if row is None or not times.is_time(cells[i][row]):
+        return []
+    for halves in (i, i + 1), (i - 1, i):
+        dates, clocks = (cells.get(k, []) for k in halves)
+        if dates and clocks and times.is_date_and_clock(dates[row], clocks[row]):
+            pairs = zip(dates, clocks, strict=True)
+            return ["" if any(map(is_missing, pair)) else " ".join(pair) for pair in pairs]
+    return cells[i]
+
+
+def _listed(lines: Sequence[int]) -> str:
+    more = f" and {len(lines) - 6} more" * (len(lines) > 6)
+    return f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:6]))}{more}"
