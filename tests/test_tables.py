@@ -66,6 +66,11 @@ SAME = {
     "spaced thousands": "x;u\n0,5;1\u202f250,5\n1;-0,002\n2;3\n",
     "Fortran and Unicode": CLEAN.replace("-0.002", "\u22122D-3"),
     "index": ",x,u\n0,0.5,1250.5\n1,1,-0.002\n2,2,3\n",
+    "R's row names": '"x" "u"\n"1" 0.5 1250.5\n"2" 1 -0.002\n"7" 2 3\n',
+    "R's row names with commas": '"x","u"\n"1",0.5,1250.5\n"2",1,-0.002\n"3",2,3\n',
+    "R's row names, unquoted": "x\tu\n1\t0.5\t1250.5\n2\t1\t-0.002\n3\t2\t3\n",
+    "quoted, with trailing delimiters": '"x";"u"\n"0,5";"1250,5";\n"1";"-0,002";\n"2";"3";\n',
+    "full-width digits and a trailing minus": "x,u\n\uff10.\uff15,1250.5\n1,0.002-\n2,3\n",
     "notes": 'day,u,x,note\n1/2/24,1250.5,0.5,"a; b,\n\nc"\n2/2/24,-0.002,1,run 12\n3/2/24,3,2\n',
 }
 
@@ -101,6 +106,8 @@ def test_gaps_in_the_first_rows(write):
         ("x;u\n0,5;1\n0.25;2\n", {}, "one decimal mark"),
         (CLEAN, {"decimal": ","}, "line 2.*does not fit"),
         ("x,u\n0,5,1,5\n1,5,2,5\n", {}, "Decimal commas need quotes"),
+        ("x,u\n1,5,2\n2,5,3\n3,5,4\n", {}, "Decimal commas need quotes"),
+        ("x u\n0.5 1 7\n1 2 8\n2 3 9\n", {}, "pick them by number"),
         (CLEAN + "3,1,234.5\n4,5\n", {}, "line 5 has 3 cell"),
         ("x,u,note\n1,1,234.5,\n2,3,\n4,5,ok\n", {}, "line 2 has 4 cell"),
         (CLEAN + "3", {}, "line 5 has 1 cell"),

@@ -77,10 +77,10 @@ def _unmarked(first: Sequence[Row]) -> Sequence[Row]:
     """If all the rows of the table start with #, that is a part of their labels."""
     counted = [row for row in first if any(map(is_number, row.cells[bool(row.mark) :]))]
     tight = [row for row in counted if row.is_numbered or row.mark == "#"]
-    are_titles = tight and all(
+    plain = [row for row in counted if not row.mark]
+    are_titles = len(tight) > len(plain) and all(
         row.line < tight[0].line and row.width < tight[0].width and not is_number(row.cells[0])
-        for row in counted
-        if not row.mark
+        for row in plain
     )
     lines = {row.line for row in tight if are_titles}
     return [row.labelled() if row.line in lines else row for row in first]

@@ -13,13 +13,15 @@ def sort_marked(
     rows: Iterable[Row], layout: Layout, keep: Mapping[int, bool]
 ) -> tuple[set[int], list[int]]:
     """The lines that are rows, and those that are rows which someone commented out."""
-    fitting, patterns = [], set()
+    fitting, misfits, patterns = [], [], set()
     for row in rows:
         if not row.mark:
             if any(map(is_number, row.cells)):
                 patterns.add(_pattern(row.cells[0]))
         elif _fits(row, layout):
             fitting.append(row._replace(cells=row.cells[:1]))
+        elif row.is_numbered and row.mark == "#" and any(map(is_number, row.cells[1:])):
+            misfits.append(row.line)
     numbered = sum(row.is_numbered for row in fitting)
     labelled, comments = set(), []
     for row in fitting:
@@ -37,7 +39,8 @@ def sort_marked(
                 f"line {row.line} may be a comment, or a row labelled {row.mark + row.cells[0]!r}. "
                 f"Say which, with keep={{{row.line}: False}} or keep={{{row.line}: True}}."
             )
-    return labelled, comments
+    # Where #1 is a row, a #2 that lacks a cell is a faulty row, and is refused as one.
+    return labelled and labelled | set(misfits), comments
 
 
 def _pattern(label: str) -> str:

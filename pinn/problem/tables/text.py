@@ -106,8 +106,9 @@ class Text(Sheet):
         return list(labels)
 
     def _parse(self, used: Sequence[int]) -> dict[int, Column]:
-        beside = {i + step for i in used for step in (-1, 1) if i not in self._layout.numeric}
-        cells: dict[int, list[str]] = {i: [] for i in {*used, *beside} if i >= 0}
+        first = self._read(self._rows[:20])
+        timed = {i for row in first for i, cell in enumerate(row.cells) if times.is_time(cell)}
+        cells: dict[int, list[str]] = {i: [] for i in {*used, *(timed if timed & {*used} else ())}}
         for row in self._read(self._rows):
             for i, texts in cells.items():
                 texts.append(row.cells[i] if i < len(row.cells) else "")
@@ -199,11 +200,12 @@ class Text(Sheet):
 
 
 def _timestamps(cells: Mapping[int, list[str]], i: int) -> list[str]:
-    """The cells of a column of dates or times, with their other halves from the next column."""
+    """The cells of a column of dates or times, with their other halves from another column."""
     row = next((k for k, cell in enumerate(cells[i]) if not is_missing(cell)), None)
     if row is None or not times.is_time(cells[i][row]):
         return []
-    for halves in (i, i + 1), (i - 1, i):
+    # A clock needs its date wherever that stands, but a far clock may be some duration.
+    for halves in (i, i + 1), *((k, i) for k in sorted(cells, key=lambda k: abs(k + 0.5 - i))):
         dates, clocks = (cells.get(k, []) for k in halves)
         if dates and clocks and times.is_date_and_clock(dates[row], clocks[row]):
             pairs = zip(dates, clocks, strict=True)

@@ -1,0 +1,101 @@
+"""How the cost of reading a table grows from 20,000 rows to 200,000.
+
+    python benchmarks/tables.py [KIND ...]
+
+Each reading runs in a process of its own, which reports its CPU time and its peak memory, with
+JAX loaded. The time is the median of several, and leaves out imports.
+"""
+
+import argparse
+import datetime
+import gzip
+import multiprocessing
+import resource
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import pinn
+
+SIZES, REPEATS = (20_000, 200_000), 3
+KINDS = ("plain.csv", "plain.csv.gz", "log.csv", "log.xlsx", "tecplot.dat", "comsol.txt")
+UNITS = {"x": "m", "t": "min", "T": "K"}
+TIMES = 100  # in a COMSOL export
+
+
+def write(path: Path, count: int) -> None:
+    """A log has labels, timestamps, units to convert and a footer of statistics."""
+    table = np.random.default_rng(0).uniform(0, 100, (count, 3)).round(4)
+    rows = table.tolist()
+    if path.stem == "log":
+        start = datetime.datetime(2026, 3, 1)
+        rows = [
+            ["probe", "t", "x (mm)", "T (°C)"],
+            *(
+                [f"#{i % 8}", start + datetime.timedelta(seconds=i), x, T]
+                for i, (x, _, T) in enumerate(rows)
+            ),
+            ["Mittelwert", "", *table.mean(axis=0)[::2].round(4).tolist()],
+            ["Streuung", "", *table.std(axis=0)[::2].round(4).tolist()],
+        ]
+    elif path.stem == "tecplot":
+        rows = [["VARIABLES = x t T"], [f"ZONE I={count} F=POINT"], *rows]
+    elif path.stem == "comsol":
+        values = table[:, 2].reshape(-1, TIMES)
+        header = ["% X", *(f"T (K) @ t={t}" for t in range(TIMES))]
+        rows = [header, *np.column_stack([table[: len(values), 0], values]).tolist()]
+    else:
+        rows = [["x", "t", "T"], *rows]
+    if path.suffix == ".xlsx":
+        import openpyxl
+
+        book = openpyxl.Workbook(write_only=True)
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+        book.save(path)
+    else:
+        content = "".join(",".join(map(str, row)) + "\n" for row in rows).encode()
+        path.write_bytes(gzip.compress(content) if path.suffix == ".gz" else content)
+
+
+def rows_in(path: Path) -> int:
+    data = pinn.Data.read(path, units=UNITS)
+    return len(data.columns({"x": 1, "t": 1}, {"T": 1})[0]["T"])
+
+
+def measure(small: Path, path: Path, count: int) -> tuple[float, float]:
+    """Seconds and megabytes."""
+    rows_in(small)  # loads the libraries
+    seconds = []
+    for _ in range(REPEATS):
+        begun = time.process_time()
+        assert rows_in(path) == count
+        seconds.append(time.process_time() - begun)
+    return statistics.median(seconds), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("kinds", nargs="*", default=KINDS, help=", ".join(KINDS))
+    print(f"{'':14}{SIZES[0]:>9,}{SIZES[1]:>10,}{'ratio':>7}{'memory':>10}")
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        for kind in parser.parse_args().kinds:
+            with tempfile.TemporaryDirectory() as folder:
+                paths = {count: Path(folder, str(count), kind) for count in (1000, *SIZES)}
+                for count, path in paths.items():
+                    path.parent.mkdir()
+                    pool.apply(write, (path, count))
+                (few, _), (many, memory) = (
+                    pool.apply(measure, (paths[1000], paths[count], count)) for count in SIZES
+                )
+            print(
+                f"{kind:14}{few:7.2f} s{many:8.2f} s{many / few:7.1f}{memory:7.0f} MB", flush=True
+            )
+
+
+if __name__ == "__main__":
+    main()
