@@ -61,7 +61,9 @@ def test_a_faulty_numbered_row_is_no_comment(tmp_path):
 
 
 @pytest.mark.parametrize("labels", ["ABCD", "1234", ["Inlet", "Wall", "Core", "Outlet"]])
-@pytest.mark.parametrize("names", [("Mittelwert", "Std dev"), ("平均", "σ"), ("Ø", "écart type")])
+@pytest.mark.parametrize(
+    "names", [("Mittelwert", "Std dev"), ("平均", "σ"), ("Ø", "écart type"), ("M", "s")]
+)
 @pytest.mark.parametrize("digits", [1, 3])
 def test_a_block_of_statistics_is_skipped_in_any_language(tmp_path, labels, names, digits):
     footer = row(names[0], np.mean, digits) + row(names[1], deviation, digits)
@@ -101,6 +103,7 @@ def test_one_statistic_may_be_chance(tmp_path, statistic):
         ("A,0.5,301\nB,0.5,304\nC,0.5,311\nMedia,0.5,305.3\n", "5: False"),
         (table() + row("", np.mean), "6: False"),
         (table() + "Mean,0.3,300\n", "6: False"),
+        (table() + row("n", len, 0), "6: False"),
     ],
 )
 def test_all_the_lines_in_doubt_are_named(tmp_path, text, lines):

@@ -44,6 +44,7 @@ def test_units_wherever_a_table_states_them(tmp_path, text):
         ("%", "1", 0.02),
         ("µm", "mm", 0.002),
         ("1/min", "Hz", 1 / 30),
+        ("rpm", "rad/s", np.pi / 15),
     ],
 )
 def test_spellings(tmp_path, source, target, right):
@@ -88,6 +89,8 @@ def test_numbers_in_the_program_are_in_the_units_of_the_problem(tmp_path):
     [
         ("x (s),T\n1,2\n", {"units": {"x": "m"}}, "in 's', which cannot be converted to m"),
         ("x,T (dBm)\n1,2\n", {"units": {"T": "W"}}, "cannot be converted"),
+        ("x,T (rpm)\n1,60\n", {"units": {"T": "Hz"}}, "cannot be converted"),
+        ("x,T (Hz)\n1,60\n", {"units": {"T": "rad/s"}}, "cannot be converted"),
         ("x (left),T\n1,2\n", {"units": {"x": "m"}}, "'left', which is no known unit"),
         ("x (m^9^9^9),T\n1,2\n", {"units": {"x": "m"}}, "no known unit"),
         ("x,T\n1,2\n", {"units": {"x": "cubits"}}, "'cubits', which is unknown"),

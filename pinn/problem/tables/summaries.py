@@ -21,6 +21,7 @@ EDGE = 12  # rows at each end of the table, where summaries gather
 MOST_INSIDE = 40  # other rows that are tested, each at the cost of a pass over the table
 MOST_COLUMNS = 12
 WORD = re.compile(r"[^\W\d_]{2,}|[^\x00-\x7f\s\u2212\u2013\u2019]|^[,;\t]")
+LETTER = re.compile(r'\s*"?([A-Za-z])"?[,;|\s]')
 PICKS = ("minimum", "maximum", "median", "count")  # which an observation repeats most easily
 Statistics = dict[str, np.ndarray]
 
@@ -56,9 +57,13 @@ def find_summaries(
     return sorted(found)
 
 
-def label_of(line: str) -> str:
-    """Its words. Digits and lone letters only count through a series, as in A1, B2."""
+def label_of(line: str, above: str) -> str:
+    """Its words. Digits count through a series, and so does D below C, but not n below D."""
     words = WORD.findall(line)
+    if (letter := LETTER.match(line)) and letter[1] not in "Aa":
+        before = LETTER.match(above)
+        if not before or ord(letter[1]) - ord(before[1]) not in (0, 1):
+            words.insert(0, letter[1])
     return " ".join(word for word in words if not is_missing(word) and not is_number(word))
 
 

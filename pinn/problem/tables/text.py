@@ -87,9 +87,10 @@ class Text(Sheet):
             for row in self._cut()
             if row.line in labelled or not row.mark and row.line >= layout.start
         )
-        labels, named = {}, {}
+        labels, named, above = {}, {}, ""
         for row in self._body(found):
-            labels[row.line] = label = label_of(self._lines[row.line - 1])
+            labels[row.line] = label = label_of(self._lines[row.line - 1], above)
+            above = self._lines[row.line - 1]
             for cell in row.cells[: max(layout.numeric, default=0)] if label else ():
                 if SUMMARY.fullmatch(cell):
                     named[row.line] = cell

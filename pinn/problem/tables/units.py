@@ -35,7 +35,8 @@ def scale(source: str, target: str) -> Scale | None:
         return Scale()
     for size, unit in _meanings(source):
         for other_size, other in _meanings(target):
-            if unit.is_compatible_with(other):
+            # Root units keep the radian. Without it, Pint makes 60 rpm into 2π Hz.
+            if _registry().get_root_units(unit)[1] == _registry().get_root_units(other)[1]:
                 zero, one, two = (_registry().convert(v * size, unit, other) for v in (0, 1, 2))
                 if math.isclose(two - one, one - zero):  # which decibels are not
                     # Rounding undoes the cancellation in 274.15 - 273.15.
