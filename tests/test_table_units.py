@@ -73,7 +73,7 @@ def test_a_pair_states_the_unit_of_the_table(tmp_path):
     assert columns(data) == {"x": [0.2], "T": [293.15]}
 
 
-@pytest.mark.parametrize("header, right", [("s", 5), ("s (°F)", 5), ("s (mK)", 0.009)])
+@pytest.mark.parametrize("header, right", [("s", 5), ("s (°F)", 5), ("s (mK)", 0.009), ("s(T)", 5)])
 def test_noise_is_converted_as_a_difference(tmp_path, header, right):
     data = Data.read(written(tmp_path, f"x,T (°F),{header}\n1,50,9\n"), noise="s", units={"T": "K"})
     assert_allclose(columns(data)["noise of T"], [right])

@@ -91,7 +91,7 @@ def convert_noise(
             between = scale(column.unit, reading.unit)
             if between and (name in units or Scale(between.factor).is_identity):
                 factor = between.factor
-            elif is_unit(reading.unit):
+            elif is_unit(reading.unit) and (between or column.unit != name):  # std(T): no teslas
                 fix = f"Give units={{{name!r}: {reading.unit!r}}} to convert it."
                 raise ProblemError(
                     f"{name} is in {reading.unit}, but its noise is in {column.unit}. "
