@@ -1,9 +1,10 @@
 """How the cost of reading a table grows from 20,000 rows to 200,000.
 
-    python benchmarks/tables.py [KIND ...]
+    python benchmarks/tables.py [--rounds N] [KIND ...]
 
-Each reading runs in a process of its own, which reports its CPU time and its peak memory, with
-JAX loaded. The time is the median of several, and leaves out imports.
+Each kind is read in a process of its own, which reports its CPU time and its peak memory, with
+JAX loaded. A round reads the small file five times, the large one once, and the small one five
+times more, so that both meet the same load on the machine. Times are means, without imports.
 """
 
 import argparse
@@ -20,7 +21,7 @@ import numpy as np
 
 import pinn
 
-SIZES, REPEATS = (20_000, 200_000), 3
+FIRST, FEW, MANY = 1000, 20_000, 200_000  # rows; the first file only loads the libraries
 KINDS = ("plain.csv", "plain.csv.gz", "log.csv", "log.xlsx", "tecplot.dat", "comsol.txt")
 UNITS = {"x": "m", "t": "min", "T": "K"}
 TIMES = 100  # in a COMSOL export
@@ -62,36 +63,36 @@ def write(path: Path, count: int) -> None:
         path.write_bytes(gzip.compress(content) if path.suffix == ".gz" else content)
 
 
-def rows_in(path: Path) -> int:
-    data = pinn.Data.read(path, units=UNITS)
-    return len(data.columns({"x": 1, "t": 1}, {"T": 1})[0]["T"])
+def write_all(folder: str, kind: str) -> None:
+    for count in FIRST, FEW, MANY:
+        Path(folder, str(count)).mkdir()
+        write(Path(folder, str(count), kind), count)
 
 
-def measure(small: Path, path: Path, count: int) -> tuple[float, float]:
-    """Seconds and megabytes."""
-    rows_in(small)  # loads the libraries
-    seconds = []
-    for _ in range(REPEATS):
+def measure(folder: str, kind: str, rounds: int) -> tuple[float, float, float]:
+    """Seconds for few rows and for many, and megabytes."""
+    seconds: dict[int, list[float]] = {FIRST: [], FEW: [], MANY: []}
+    for count in FIRST, *rounds * (*5 * [FEW], MANY, *5 * [FEW]):
         begun = time.process_time()
-        assert rows_in(path) == count
-        seconds.append(time.process_time() - begun)
-    return statistics.median(seconds), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+        data = pinn.Data.read(Path(folder, str(count), kind), units=UNITS)
+        assert len(data.columns({"x": 1, "t": 1}, {"T": 1})[0]["T"]) == count
+        del data  # or the next reading would pay for freeing it
+        seconds[count].append(time.process_time() - begun)
+    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+    return statistics.mean(seconds[FEW]), statistics.mean(seconds[MANY]), memory
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("kinds", nargs="*", default=KINDS, help=", ".join(KINDS))
-    print(f"{'':14}{SIZES[0]:>9,}{SIZES[1]:>10,}{'ratio':>7}{'memory':>10}")
+    parser.add_argument("--rounds", type=int, default=1)
+    arguments = parser.parse_args()
+    print(f"{'':14}{FEW:>9,}{MANY:>10,}{'ratio':>7}{'memory':>10}")
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        for kind in parser.parse_args().kinds:
+        for kind in arguments.kinds:
             with tempfile.TemporaryDirectory() as folder:
-                paths = {count: Path(folder, str(count), kind) for count in (1000, *SIZES)}
-                for count, path in paths.items():
-                    path.parent.mkdir()
-                    pool.apply(write, (path, count))
-                (few, _), (many, memory) = (
-                    pool.apply(measure, (paths[1000], paths[count], count)) for count in SIZES
-                )
+                pool.apply(write_all, (folder, kind))
+                few, many, memory = pool.apply(measure, (folder, kind, arguments.rounds))
             print(
                 f"{kind:14}{few:7.2f} s{many:8.2f} s{many / few:7.1f}{memory:7.0f} MB", flush=True
             )
