@@ -77,6 +77,7 @@ def write_the_files_that_pages_read():
     headers = {
         "probes.csv": "x,t,u",
         "run.csv": "Position (m),Temp,sigma",
+        "log.csv": "x (mm),t (min),T (degC)",
         "flux.csv": "x,t,q",
         "steel.csv": "T,k,rho",
     }
