@@ -24,6 +24,7 @@ from pinn.system import setup
 from pinn.system.sampling import Plan
 from pinn.training import controller, examination, loop, marching, remodelling, rescaling, stalls
 from pinn.training.history import Observation
+from pinn.training.progress import Task
 
 MOST_WORK = 3  # times that with every rule on, after which a solve counts as lost
 NEVER = 10**9
@@ -116,7 +117,7 @@ def watched(owner, name, summary, idle, rules):
     usual = getattr(owner, name)
 
     def function(*arguments):
-        found = (getattr(each, "random", each) for each in arguments)
+        found = (each.random if isinstance(each, Task) else each for each in arguments)
         sources = [each.bit_generator for each in found if isinstance(each, np.random.Generator)]
         states, others = [source.state for source in sources], {}
         for rule in idle & set(rules):
