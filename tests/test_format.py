@@ -1,6 +1,6 @@
-"""Every version must open these files of format 1. They are never written again.
+"""Every version must open these files of each format. They are never written again.
 
-They hold every tag. `expected.json` has what the solutions gave before they were saved.
+Those of format 1 hold every tag. `expected.json` has what the solutions gave before they were saved.
 """
 
 import json
@@ -101,3 +101,15 @@ def test_the_solved_file_is_still_right():
     assert solution.converged
     assert abs(solution.parameters["k"] - 1.5) < 3 * solution.standard_errors["k"] < 0.1
     assert_allclose(solution(t=TIMES)["u"], np.exp(-1.5 * TIMES), atol=0.02)
+
+
+def test_a_file_of_format_2_keeps_its_decisions_and_its_curved_rim():
+    """Solved: Laplace's equation on a disk of six quadratic cells, for u = xy + x."""
+    solution = pinn.load(FOLDER.with_name("format2") / "curved.pinn")
+    assert [row[:2] for row in solution.decisions] == [(0, "start"), (10, "stop")]
+    assert solution.decisions[1].reason == "the estimated error, 4.7e-05, meets 0.0001"
+    values = solution(x=[0.3, 0.86], y=[0.2, 0.49])["u"]
+    assert_allclose(values, [0.36000457749932574, 1.2814314914333294], 1e-9)
+    assert_allclose(solution._error_map(np.array([[0.3, 0.2]])), [[4.58194816e-06]], 1e-6)
+    moment = solution.integrate(lambda normal: normal[0] ** 4, where=lambda: True)
+    assert_allclose(moment, 2.35347416, 1e-8)
