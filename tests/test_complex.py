@@ -81,7 +81,7 @@ def test_both_parts_share_the_scale_of_a_real_start():
     check_problem(setup)
     real, imaginary = setup.scales.scale
     assert real == imaginary and 3e-6 < real < 3e-5
-    zero = setup.probe(setup.probe.jets(np.zeros(2), np.zeros(2)), {})[0]
+    zero = (probe := setup.structure.probe)(probe.jets(np.zeros(2), np.zeros(2)), {})[0]
     assert np.isfinite(zero.by_jet).all()  # the modulus has no derivative at zero
 
 

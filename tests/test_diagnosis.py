@@ -246,7 +246,7 @@ def test_standard_layers_raise_no_alarm():
 def test_library_networks_are_traced_only_for_a_users_activation(monkeypatch):
     found = diagnose(PROBLEM, pinn.nn.MLP(depth=1, activation=jnp.sign))
     assert found.dead == {"layers[0].weight": "sign", "layers[0].bias": "sign"}
-    monkeypatch.delattr("pinn.checks.diagnosis.trace")
+    monkeypatch.delattr("pinn.system.checks.diagnosis.trace")
     for network in [None, pinn.nn.Siren(), pinn.nn.FourierFeatures(), pinn.nn.PirateNet()]:
         found = diagnose(PROBLEM, network)
         assert found.trainable and not found.dead

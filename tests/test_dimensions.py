@@ -15,6 +15,7 @@ from pinn.core.trainable import Skeleton
 from pinn.notation.expression import LAPLACIAN
 from pinn.notation.jets import fused_jet, general_jet, of_point, sampled
 from pinn.notation.jets.taylor import concatenate, elementwise
+from pinn.problem.lowering import lower
 from pinn.system import batch_loss
 from pinn.system.sampling import Plan, host_uniforms
 from pinn.system.setup import set_up
@@ -64,7 +65,7 @@ def test_the_program_of_a_laplacian_does_not_grow_with_the_dimension(engine):
 def test_a_vector_coordinate_keeps_its_place_among_the_others():
     domain = pinn.Box(s=(0, 1), x=[(0, 1)] * 20)
     problem = pinn.Problem(domain, "u", lambda u, s, x: [x - u, jnp.stack([x[1], s]), x[::-1]])
-    (group,) = pinn.lowering.lower(problem).groups
+    (group,) = lower(problem).groups
     point = np.arange(21.0)
     (rows,) = group.expression(point, point, {}, lambda *_: 0.5)
     assert_close(rows, np.r_[point[1:] - 0.5, 2, 0, point[:0:-1]])
@@ -87,7 +88,8 @@ def test_chunks_count_every_point_once(monkeypatch):
     objective, skeleton, arrays, batch = setting(poisson(2), 37)
 
     def whole(arrays):
-        return jax.vmap(lambda b: objective.squares(skeleton.join(arrays), b))(batch).sum()
+        rows = jax.vmap(lambda b: objective.residuals(skeleton.join(arrays), b))(batch)
+        return sum((each**2).sum() for each in rows)
 
     def both(arrays):
         chunked = batch_loss.batch_gradient(objective, skeleton, arrays, batch)
@@ -133,9 +135,7 @@ def test_a_divergence_reads_no_mixed_derivatives():
         (rows,) = expression(x, x, {}, lambda _, __, o: general_jet(field, x, [o], range(5))[0])
         return rows[0], jnp.trace(jax.jacfwd(by_hand)(x))
 
-    expression = (
-        pinn.lowering.lower(poisson(5, lambda u, x: pinn.div(flux(u, x)))).groups[0].expression
-    )
+    expression = lower(poisson(5, lambda u, x: pinn.div(flux(u, x)))).groups[0].expression
     assert LAPLACIAN in expression.orders and all(len(set(o)) < 2 for o in expression.orders)
     assert_close(*quickly(both)(np.linspace(0.1, 0.9, 5)), 1e-11)
 

@@ -7,7 +7,6 @@ from support import Waves, assert_close
 
 import pinn
 from pinn import Ball, Box, Dirichlet, Equation, Field, Interface, Neumann, Time, d, dn, laplacian
-from pinn.analysis.freedom import bare_order
 from pinn.problem.lowering import lower
 from pinn.system.checks import check_problem
 from pinn.system.setup import set_up
@@ -91,7 +90,9 @@ def test_an_inclusion_needs_no_outer_condition_but_a_wall_does():
     fields = [Field("u", where=disc), Field("v", where=(rest := SQUARE - disc))]
     for where, order in [(None, 0), ("x_min", 2)]:
         conditions = [Interface(disc, rest, joined), Dirichlet(where, v=lambda y: y)]
-        assert bare_order(checked(pinn.Problem(SQUARE, fields, LAPLACE, conditions))) == order
+        assert (
+            checked(pinn.Problem(SQUARE, fields, LAPLACE, conditions)).structure.bare_order == order
+        )
 
 
 def test_each_material_needs_its_start():
@@ -104,7 +105,7 @@ def test_each_material_needs_its_start():
 
 def test_points_may_stand_in_for_an_interface():
     tie = pinn.Point({"x": 0.4}, lambda u, v, x: [u - v, d(u, x) - 100 * d(v, x)])
-    assert not bare_order(checked(rod([tie, Dirichlet(u=0.0, v=1.0)])))
+    assert not checked(rod([tie, Dirichlet(u=0.0, v=1.0)])).structure.bare_order
 
 
 @pytest.mark.parametrize(

@@ -40,8 +40,8 @@ def reacting(length=1.0, time=1.0, size=1.0, offset=0.0, other=1.0, factor=1.0, 
 
 
 def start_of(problem):
-    random, setup = np.random.default_rng(0), set_up(problem, None, "float64")
-    model = setup.model(random, pinn.nn.MLP(4, 1))
+    random, setup = np.random.default_rng(0), set_up(problem, pinn.nn.MLP(4, 1), "float64")
+    model = setup.model(random)
     return State.of(setup, model, plan_for(setup, Adaptive(interior=32)), random)
 
 

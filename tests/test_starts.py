@@ -77,7 +77,7 @@ def test_the_weight_of_the_conditions_is_theirs_alone_and_leaves_the_misfit_as_i
     before, after = (each.evaluator.objective.weights for each in (state, heavier))
     assert [float(b[0] / a[0]) for a, b in zip(before, after, strict=True)] == [1, REWEIGHING]
     gaps = [abs(state.model(x)[0] - np.cosh(2 * x)) for x in (0.0, 1.0)]
-    misfit = max(gaps) / state.setup.scales.scale[0]
+    misfit = float(max(gaps) / state.setup.scales.scale[0])
     assert [value_misfit(state), value_misfit(heavier)] == pytest.approx([misfit, misfit])
 
 
