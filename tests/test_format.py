@@ -1,6 +1,6 @@
 """Every version must open these files of each format. They are never written again.
 
-Those of format 1 hold every tag. `expected.json` has what the solutions gave before they were saved.
+Those of format 1 hold every tag. `expected.json` has what they gave before they were saved.
 """
 
 import json

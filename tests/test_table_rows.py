@@ -116,6 +116,8 @@ def test_all_the_lines_in_doubt_are_named(tmp_path, text, lines):
     [
         HEADER + table() + "ref,0.475,300\n",
         HEADER + table() + row("E", np.mean),
+        HEADER + "in,0,29\ntop,0.29,27\nwall,0.57,22\nout,1,26\n",
+        HEADER + "in,0,0\ntop,0.1,0.4\nwall,0.3,0.9\ncore,0.3,0.9\nlid,0.7,0.8\nout,0.9,0.1\n",
         HEADER + "left,0,0\nnear,1,2\nfar,2,4\nright,3,6\n",
         "day,x,T,note\n"
         + "".join(f"2026-03-0{i},{i % 2},{i % 2},\n" for i in range(1, 6))

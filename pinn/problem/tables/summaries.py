@@ -93,7 +93,7 @@ class _Search:
             ends = [end for end in range(i, max(i - 4, 2), -1) if self.is_last(end)] or [i]
             for end in ends:
                 name = self._match(i, end)
-                if name and (end == i or name not in PICKS):
+                if name and (end == i or name not in PICKS) and self._stands_out(end):
                     return self._decide(i, end, name, labels)
         return []
 
@@ -121,6 +121,17 @@ class _Search:
             "observations."
         )
 
+    def _stands_out(self, end: int) -> bool:
+        """Where every row has a name of its own, half of those from `end` on must be statistics."""
+        if not self.is_last(2):
+            return True
+        block = range(end, len(self._lines))
+        matches = (self._match(k, end) is not None for k in block)
+        return len(block) <= EDGE and 2 * sum(matches) >= len(block)
+
+    def _rounding(self, row: Sequence[str]) -> np.ndarray:
+        return np.array([*map(last_place, _picked(row, self._columns))]) / 2
+
     def _varying(self, i: int, end: int) -> np.ndarray:
         statistics = self._statistics(end)
         return (statistics["maximum"] > statistics["minimum"]) & ~np.isnan(self._values[i])
@@ -139,9 +150,10 @@ class _Search:
             if np.isclose(values, following, rtol=1e-9, atol=0)[varying].all():
                 return None  # 3 follows 1 and 2, and is not their sum
             statistics = self._statistics(end)
-            rounding = np.array([*map(last_place, _picked(row, self._columns))]) / 2
-            # A bare 0 or 1 is not taken for a rounded 0.4 or 0.6.
-            slack = np.minimum(rounding, np.abs(values) / 3) + 1e-9 * np.abs(values)
+            own, usual = self._rounding(row), self._rounding(above)
+            # A bare 0 or 1 is not taken for a rounded 0.4 or 0.9, beside numbers with more digits.
+            slack = np.minimum(own, np.clip(usual, np.abs(values) / 20, np.abs(values) / 3))
+            slack += 1e-9 * np.abs(values)
             fits = {name: np.abs(values - each) <= slack for name, each in statistics.items()}
         fits["total"] = fits["sum"] | fits["mean"]
         idle = np.isnan(values) | (~varying & (values == statistics["minimum"]))
