@@ -155,15 +155,14 @@ def solve(case, most_work=math.inf):
             max_time=None,
             callbacks=lambda _: sum(work) > most_work,
         )
-    points = truth.grid(case.problem)
-    error = truth.over_spread(solution, truth.errors(solution, points, case.reference(**points)))
+    error = truth.over_spread(solution, truth.scored(solution, case))
     outcome = {"converged": solution.converged, "work": sum(work), "error": error / case.tol}
     return outcome | {"estimate": solution.error_estimate / case.tol}
 
 
 def measure(name, rules):
     warnings.simplefilter("ignore")
-    case, idle = CASES[name](), set(rules)
+    case, idle = CASES[name]() if name in CASES else truth.load(name), set(rules)
     with contextlib.ExitStack() as stack:
         for owner, function, summary, own in WATCHED:
             stack.enter_context(watched(owner, function, summary, idle, own))
@@ -195,7 +194,7 @@ def row(rule, results):
 if __name__ == "__main__":
     serve(measure)
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(CASES))
+    parser.add_argument("names", nargs="*", default=list(CASES), help="or of problems/")
     parser.add_argument("--rules", nargs="*", default=list(SWITCHES))
     options = parser.parse_args()
     results = {}

@@ -22,10 +22,7 @@ def measure(name, seed):
     case = truth.load(name)
     solution = pinn.solve(case.problem, seed=seed, **truth.settings(case))
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    points = truth.grid(case.problem)
-    if hasattr(case, "scored"):
-        points = {axis: values[case.scored(**points)] for axis, values in points.items()}
-    rows = truth.errors(solution, points, case.reference(**points))
+    rows = truth.scored(solution, case)
     checks = case.checks(solution) if hasattr(case, "checks") else {}
     return {
         "tol": case.tol,

@@ -320,11 +320,81 @@ def lorenz():
     return Case(problem, 1e-3, lambda t: dict(zip("xyz", found(t), strict=True)))
 
 
+def ignition():
+    """Growth from one part in 100,000, which magnifies early errors as much."""
+    problem = pinn.Problem(
+        pinn.Time(t=(0, 24)), "u", lambda u, t: d(u, t) - u * (1 - u), pinn.Initial(u=1e-5)
+    )
+    return Case(problem, 1e-5, lambda t: {"u": 1 / (1 + (1e5 - 1) * np.exp(-t))})
+
+
+def draining():
+    """A tank that runs almost empty, so that a small error takes the root of a negative level."""
+    problem = pinn.Problem(
+        pinn.Time(t=(0, 99.8)),
+        "h",
+        lambda h, t: d(h, t) + 0.04 * jnp.sqrt(h),
+        pinn.Initial(h=4.0),
+    )
+    return Case(problem, 1e-6, lambda t: {"h": (2 - 0.02 * t) ** 2})
+
+
+def shock():
+    """A viscous shock that travels a hundred times its thickness."""
+
+    def front(x, t):
+        return 0.5 - 0.5 * jnp.tanh((x - t / 2) / 0.02)
+
+    problem = pinn.Problem(
+        pinn.Box(x=(-0.5, 2.5)) * pinn.Time(t=(0, 4)),
+        "u",
+        lambda u, x, t: d(u, t) + u * d(u, x) - 0.005 * d(u, x, x),
+        [pinn.Initial(u=front), pinn.Dirichlet(u=front)],
+    )
+    return Case(problem, 1e-4, lambda x, t: {"u": front(x, t)})
+
+
+def cusp():
+    """A load with a cusp, at a tolerance that is out of reach. What counts is giving up soon."""
+
+    def shape(x):
+        return jnp.abs(x - 0.3) ** 2.25
+
+    problem = pinn.Problem(
+        pinn.Box(x=(0, 1)),
+        "u",
+        lambda u, x: d(u, x, x) - 2.25 * 1.25 * jnp.abs(x - 0.3) ** 0.25,
+        pinn.Dirichlet(u=shape),
+    )
+    return Case(problem, 1e-10, lambda x: {"u": shape(x)})
+
+
+def past_rounding():
+    """An easy decay, at a tolerance that float64 cannot meet."""
+    problem = pinn.Problem(
+        pinn.Time(t=(0, 1)), "u", lambda u, t: d(u, t) + 0.1 * u, pinn.Initial(u=1.0)
+    )
+    return Case(problem, 1e-17, lambda t: {"u": np.exp(-0.1 * t)})
+
+
+def past_noise():
+    return cooling()._replace(tol=1e-12)
+
+
+def loose_end():
+    """A rod with a condition missing, which must not converge."""
+    problem = pinn.Problem(
+        pinn.Box(x=(0, 1)), "u", lambda u, x: d(u, x, x) - 4 * u, pinn.Dirichlet("x_min", u=1.0)
+    )
+    return Case(problem, 1e-4, lambda x: {"u": np.exp(-2 * x)})
+
+
 CASES = {
     case.__name__: case
     for case in (
         *(pellet, wedge_flow, duffing, brusselator, invasion, resonator, cable, corrugation),
         *(cooling, epidemic, plucked, outflow_layer, bent_strip, blowflies),
-        *(whistle, plasma_sheath, hot_spot, notch, lorenz),
+        *(whistle, plasma_sheath, hot_spot, notch, lorenz, ignition, draining, shock),
+        *(cusp, past_rounding, past_noise, loose_end),
     )
 }

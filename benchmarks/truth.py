@@ -56,6 +56,14 @@ def errors(solution, coordinates, exact):
     return rows
 
 
+def scored(solution, case):
+    """The `errors` on a grid, less any part of it that the case leaves out."""
+    points = grid(case.problem)
+    if hasattr(case, "scored"):
+        points = {axis: values[case.scored(**points)] for axis, values in points.items()}
+    return errors(solution, points, case.reference(**points))
+
+
 def _less_free_part(solution, name, coordinates, values):
     """Less the mean, at each time if a function of time is free."""
     problem, levels = solution.problem, np.zeros(len(values), int)
