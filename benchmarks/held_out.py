@@ -354,19 +354,19 @@ def shock():
     return Case(problem, 1e-4, lambda x, t: {"u": front(x, t)})
 
 
-def cusp():
-    """A load with a cusp, at a tolerance that is out of reach. What counts is giving up soon."""
+def overstated():
+    """A rod with one condition too many, 1% off. What counts is giving up soon."""
+    conditions = [
+        pinn.Dirichlet(u=lambda x: jnp.exp(-2 * x)),
+        pinn.Point({"x": 0.5}, lambda u: u - 1.01 / np.e),
+    ]
+    problem = pinn.Problem(pinn.Box(x=(0, 1)), "u", lambda u, x: d(u, x, x) - 4 * u, conditions)
+    return Case(problem, 1e-5, lambda x: {"u": np.exp(-2 * x)})
 
-    def shape(x):
-        return jnp.abs(x - 0.3) ** 2.25
 
-    problem = pinn.Problem(
-        pinn.Box(x=(0, 1)),
-        "u",
-        lambda u, x: d(u, x, x) - 2.25 * 1.25 * jnp.abs(x - 0.3) ** 0.25,
-        pinn.Dirichlet(u=shape),
-    )
-    return Case(problem, 1e-10, lambda x: {"u": shape(x)})
+def wide_network():
+    """The user's network has about as many weights as the solver has points."""
+    return notch()._replace(network=pinn.nn.Siren(24, 3))
 
 
 def past_rounding():
@@ -395,6 +395,6 @@ CASES = {
         *(pellet, wedge_flow, duffing, brusselator, invasion, resonator, cable, corrugation),
         *(cooling, epidemic, plucked, outflow_layer, bent_strip, blowflies),
         *(whistle, plasma_sheath, hot_spot, notch, lorenz, ignition, draining, shock),
-        *(cusp, past_rounding, past_noise, loose_end),
+        *(overstated, wide_network, past_rounding, past_noise, loose_end),
     )
 }

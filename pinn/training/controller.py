@@ -14,7 +14,6 @@ from .stalls import has_levelled, has_stalled, is_lost, remedy, solved
 RETREATS = 5  # within twenty rounds
 AIM = 0.5  # of tol, since an estimate has its own error
 OVERFIT = 3.0  # the residual on fresh points, over that on the trained ones
-SETBACK = 2.0  # the same, over its best so far
 MISMATCH, RESCALINGS = 8.0, 4
 DOMINANT, MOST_CONDITION_WEIGHT = 0.6, 16.0
 
@@ -75,14 +74,10 @@ def end_stage(history: History) -> Decision | None:
 
 
 def add_points(history: History) -> Decision | None:
-    if not history.now.can_add_points:
-        return None
     recent = history.phase.since(Action.ADD_POINTS)
-    residuals, trained = recent.series("residual"), recent.series("trained")
-    if sum(r > OVERFIT * t for r, t in zip(residuals[-2:], trained[-2:], strict=True)) == 2:
+    pairs = zip(recent.series("residual")[-2:], recent.series("trained")[-2:], strict=True)
+    if history.now.can_add_points and sum(fresh > OVERFIT * own for fresh, own in pairs) == 2:
         return Decision(Action.ADD_POINTS, "the residual is far larger between the points")
-    if sum(r > SETBACK * min(residuals[: i + 1]) for i, r in enumerate(residuals)) >= 2:
-        return Decision(Action.ADD_POINTS, "new points keep finding a far larger residual")
     return None
 
 

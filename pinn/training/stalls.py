@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from .history import NEW_PROBLEM, UNRESOLVED, Action, Decision, History
 
-STALL, EARLY_STALL, EAGER_STALL = 1.3, 2.5, 6.0  # gains over half a phase, below which it stalls
-LOST_ROUNDS, LOST_ROUNDS_IN_A_WINDOW = 4, 2  # to wait for a shape, where the time can be cut
+STALL, EARLY_STALL = 1.3, 2.5  # gains over half a phase, below which it stalls
+LOST_ROUNDS = 4  # to wait for a shape, where the time can be cut
 MOST_WEIGHTS_UNSPLIT = 660  # past these, halving the time gains more than enriching does
 LEAST_GAIN = 1.5  # in the error, for a remedy to count as having helped
 HALVING_GAIN = 3.0  # for a window to be halved again rather than enriched
@@ -33,18 +33,15 @@ def is_lost(history: History) -> bool:
 
 def has_stalled(history: History) -> str | None:
     """Why training is not worth going on with as it is, if so."""
-    now, phase, tol = history.now, history.phase, history.tol
+    now, phase = history.now, history.phase
     losses, residuals, errors = map(phase.series, ("loss", "residual", "error"))
     if is_lost(history) and min(losses) > 1e-6:
-        rounds = LOST_ROUNDS_IN_A_WINDOW if now.window else LOST_ROUNDS
-        has_waited = (now.window or history.brief.marching == "split") and len(losses) >= rounds
+        can_cut = now.window or history.brief.marching == "split"
+        has_waited = can_cut and len(losses) >= LOST_ROUNDS
         is_level = has_levelled(losses, 1.05, 3) or has_levelled(losses, STALL, 6)
         return "the fields have found no shape" if has_waited or is_level else None
     is_below_noise = (last := history.estimated) and last.is_below_noise
     gain = EARLY_STALL if now.can_enrich or is_below_noise else STALL
-    if now.can_enrich and tol and min(errors) < math.inf:
-        # The further off the tolerance is, the sooner a richer space pays.
-        gain = min(max(min(errors) / tol, gain), EAGER_STALL)
     if has_levelled(residuals, gain, 6) and has_levelled(errors, gain, 6):
         return f"the residual and the error fell less than {gain:.2g} times in half the rounds"
     return None
