@@ -10,6 +10,7 @@ import contextlib
 import json
 import math
 import warnings
+from statistics import geometric_mean
 from unittest.mock import patch
 
 import numpy as np
@@ -173,7 +174,9 @@ def measure(name, rules):
 def row(rule, results):
     pairs = {name: (each[""], each[rule]) for name, each in results.items()}
     changed = {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
-    ratios = [off["work"] / on["work"] for on, off in changed.values()] or [1.0]
+    alike = [(on, off) for on, off in changed.values() if on["converged"] == off["converged"]]
+    ratios = [off["work"] / on["work"] for on, off in alike]
+    work = ratios and f"{geometric_mean(ratios):.2f} ({min(ratios):.2f}–{max(ratios):.2f})"
 
     def names(test):
         return ", ".join(name for name, (on, off) in changed.items() if test(on) and not test(off))
@@ -181,7 +184,7 @@ def row(rule, results):
     cells = [
         rule,
         str(len(changed)),
-        f"{np.exp(np.mean(np.log(ratios))):.2f} ({min(ratios):.2f}–{max(ratios):.2f})",
+        work or "",
         names(lambda outcome: outcome["converged"]),
         names(lambda outcome: not (outcome["converged"] and outcome["error"] > 1)),
     ]
@@ -199,6 +202,6 @@ if __name__ == "__main__":
     for name, outcomes in zip(options.names, run_all(__file__, jobs), strict=True):
         results[name] = outcomes
         print(name, json.dumps(outcomes[""]), flush=True)
-    print("| Rule off | Problems changed | Their work, as a ratio | Lost | Wrongly converged |")
+    print("| Rule off | Problems changed | Work of those not lost, as a ratio | Lost | Wrongly converged |")
     print("|---|---|---|---|---|")
     print("\n".join(row(rule, results) for rule in options.rules))

@@ -1,8 +1,8 @@
 """`decide`: what a solve does next, as a pure function of its history.
 
 The rules are tried in order, and the first that applies decides. They see no clock, no weights and
-no random numbers, so a seed fixes a solve. They are heuristics, each kept because problems take
-longer or fail without it; `benchmarks/ablation.py` measures that.
+no random numbers, so a seed fixes a solve. They are heuristics, and `benchmarks/ablation.py`
+measures what each is worth.
 """
 
 import math
