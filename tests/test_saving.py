@@ -353,7 +353,7 @@ def test_no_class_has_a_field_that_its_form_forgets():
         "axis": 7,
         "slab": 5,
         "sphere": 5,
-        "polytope": 7,
+        "polytope": 8,
         "combination": 4,
         "field": 8,
         "absent parameter": 2,
