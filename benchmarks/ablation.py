@@ -202,6 +202,6 @@ if __name__ == "__main__":
     for name, outcomes in zip(options.names, run_all(__file__, jobs), strict=True):
         results[name] = outcomes
         print(name, json.dumps(outcomes[""]), flush=True)
-    print("| Rule off | Problems changed | Work of those not lost, as a ratio | Lost | Wrongly converged |")
+    print("| Rule off | Problems changed | Their work, if not lost | Lost | Wrongly converged |")
     print("|---|---|---|---|---|")
     print("\n".join(row(rule, results) for rule in options.rules))
