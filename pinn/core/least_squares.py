@@ -81,7 +81,8 @@ def transposed_times(pieces: Sequence[Array], rows: Array) -> Array:
     if not isinstance(pieces[0], np.ndarray):
         return _transposed_times(pieces, rows)
     gemv = _blas("gemv", pieces[0])
-    return np.sum([gemv(1.0, p.T, part) for p, part in zip(pieces, rows, strict=True)], axis=0)
+    parts = (gemv(1.0, piece.T, part) for piece, part in zip(pieces, rows, strict=True))
+    return functools.reduce(np.add, parts)
 
 
 def _blas(name: str, like: Array) -> Any:
