@@ -5,6 +5,7 @@ called as `(in_size, out_size, key)`, so `solve` can size them and build periodi
 """
 
 from .spaces.architectures import MLP, FourierFeatures, PirateNet, Siren
+from .spaces.local import Local
 from .spaces.wrappers import Physical
 
-__all__ = ["MLP", "FourierFeatures", "Physical", "PirateNet", "Siren"]
+__all__ = ["MLP", "FourierFeatures", "Local", "Physical", "PirateNet", "Siren"]

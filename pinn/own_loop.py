@@ -9,7 +9,7 @@ import numpy as np
 from .core.errors import ProblemError, require_count
 from .core.precision import dtype_name, precision
 from .problem.problem import Problem
-from .solver import checked_start
+from .solver import checked_setup
 from .spaces.weights import Weights
 from .system.batch_loss import batch_loss, device_batch
 from .system.checks import check_finite
@@ -37,7 +37,7 @@ def loss(
     require_count("seed", seed, least=0)
     random = np.random.default_rng(seed)
     with precision(dtype):
-        setup, model = checked_start(problem, network, None, dtype, random)
+        setup, model = first_model(*checked_setup(problem, network, None, dtype), random)
         plan = gradient_plan(setup, sampler or QuasiRandom(), model)
         state = State.of(setup, model, plan, random)
         check_finite(setup, state.validation.sample.batch, state.validation.residuals)

@@ -14,24 +14,25 @@ from .core.devices import Devices, memory_advice
 from .core.errors import ConvergenceWarning, ProblemError, require_count, require_positive, warn
 from .core.precision import dtype_name, precision
 from .core.quick_compile import quick_start
+from .local.limits import Unsuited
+from .local.plan import plan_of
 from .problem.problem import Problem
-from .results.advice import FLOAT32_REACH
 from .results.log import Log
+from .results.result import Result
 from .solution import Solution
+from .spaces.local import Local, mosaics
 from .spaces.model import Model
 from .spaces.windows import Windows
-from .system.checks import check_finite, check_start
+from .system.checks import check_problem
 from .system.sampling import Sampler
 from .system.setup import Setup, set_up
 from .training.bars import ProgressBar
 from .training.checkpoints import Checkpoint
-from .training.fingerprints import fingerprint
-from .training.keeper import Keeper
-from .training.loop import Run, begin, settle, train
+from .training.fingerprints import LOCAL, local_fingerprint
 from .training.optimizers import stages_of
-from .training.progress import Progress, Task
-from .training.reporter import Reporter
-from .training.starts import continued, fitted_to_guesses
+from .training.progress import Task
+from .training.runs import Watchers, solve_by_training, solve_locally
+from .training.starts import continued, first_model, require_same_fields
 
 
 def solve(
@@ -77,54 +78,72 @@ def solve(
     random, team = np.random.default_rng(seed), Devices.of(devices)
     with team.failing_together():
         file = Checkpoint(checkpoint) if checkpoint is not None and team.speaks else None
+    # What asks for a network that is trained at random points.
+    trained = {
+        "optimizer=": optimizer is not None,
+        "sampler=": sampler is not None,
+        "devices=": devices is not None,
+        "tol=None": tol is None,
+        "dtype='float32'": dtype != "float64",
+    }
+    if is_forced := isinstance(network, Local):
+        network = None
+        for setting in filter(trained.__getitem__, trained):
+            raise ProblemError(f"network=Local() does not go with {setting}. Leave one of them out.")
+
+    def stops(draft: Callable[[], Result]) -> bool:
+        """Whether a callback stops the solve."""
+        if not callbacks:
+            return False
+        present = Solution(**vars(draft()))
+        answers = [callback(present) for callback in callbacks]
+        stops = any(np.ndim(answer) == 0 and answer == True for answer in answers)  # noqa: E712
+        return bool(team.agreed(stops))
 
     bar = ProgressBar(tol, seconds, planned) if progress and team.speaks else None
-    with precision(dtype), memory_advice(), cached_compilation(), quick_start(), Log() as log:
-        setup, model = checked_start(problem, network, start, dtype, random)
-        if dtype == "float32" and tol is not None and tol < FLOAT32_REACH:
-            warn(
-                f"tol={tol:g} is beyond float32, which reaches about {FLOAT32_REACH:g} at best. "
-                "Use dtype='float64', or raise tol."
-            )
-        task, earlier = Task(setup, stages, random), None if start is None else start.network
-        state = task.state(0, setup, model)
-        for stage in stages:
-            stage.optimizer.check(state.vector.size)
-        check_finite(setup, state.validation.sample.batch, state.validation.residuals)
-
-        with contextlib.closing(Reporter(task, log, bar)) as reporter:
-
-            def report(present: Progress) -> bool:
-                """Whether a callback stops the solve."""
-                if not reporter.note(present) or not callbacks:
-                    return False
-                draft = Solution(**vars(reporter.draft(present)))
-                answers = [callback(draft) for callback in callbacks]
-                stops = any(np.ndim(answer) == 0 and answer == True for answer in answers)  # noqa: E712
-                return bool(team.agreed(stops))
-
-            reporter.note_start(state)
-            keeper = Keeper(task, team, log, file, reporter.draft)
-            digests = functools.partial(fingerprint, state, stages, earlier, tol=tol, seed=seed)
-            first = keeper.resumed(begin(task, state, earlier, tol, steps), digests)
-            run = Run(steps, log.started + seconds, team, log, report, keeper.keep)
-            last, stop = train(task, keeper.keep(first, False), run)
-            last = keeper.shared(settle(task, last, stop.status))
-            result = Solution(**vars(reporter.result(last, stop)))
+    with (
+        precision(dtype),
+        memory_advice(),
+        cached_compilation(),
+        quick_start(),
+        Log() as log,
+        contextlib.closing(bar) if bar else contextlib.nullcontext(),
+    ):
+        setup, model = checked_setup(problem, network, start, dtype)
+        earlier, budget = None if start is None else start.network, (steps, log.started + seconds)
+        watchers, result, origin = Watchers(log, bar, file, stops), None, ""
+        is_free = network is None and model is None and not any(trained.values())
+        if is_forced or is_free and (file is None or file.network in (None, LOCAL)):
+            assert tol is not None
+            try:
+                plan = plan_of(setup.structure, is_forced)
+                digests = functools.partial(local_fingerprint, setup, earlier, tol=tol, seed=seed)
+                result = solve_locally(plan, earlier, tol, budget, watchers, digests)
+            except Unsuited as error:
+                if is_forced:
+                    raise ProblemError(
+                        f"Local networks cannot solve this problem: {error}. Leave out network=."
+                    ) from None
+                origin = f"; local networks do not suit, since {error}"
+                if log.rows and file:
+                    file.forget()
+                log.rows.clear()
+        if result is None:
+            setup, model = first_model(setup, model or earlier, random)
+            task = Task(setup, stages, random)
+            result = solve_by_training(task, model, earlier, tol, budget, watchers, team, seed, origin)
         if file:
             file.write(result)
     if team.speaks and not result.converged and (tol is not None or result.status == "diverged"):
         warn(result.message, ConvergenceWarning)
-    return result
+    return Solution(**vars(result))
 
 
-def checked_start(
-    problem: Problem, network: Any, start: Any, dtype: str, random: np.random.Generator
-) -> tuple[Setup, Model]:
-    """The problem made ready and the model to train, once both have passed the checks."""
+def checked_setup(problem: Problem, network: Any, start: Any, dtype: str) -> tuple[Setup, Model | None]:
+    """The problem made ready and checked, and the model of `start` if training can go on with it."""
+    model = None
     if start is None:
         setup = set_up(problem, network, dtype)
-        model = setup.model(random)
     elif not isinstance(start, Solution):
         raise ProblemError("start must be a Solution. For a module of your own, use network=.")
     elif network is not None:
@@ -134,12 +153,15 @@ def checked_start(
             f"start has the coordinates {', '.join(start.problem.inputs)}, and this problem "
             f"{', '.join(problem.inputs)}. Make them agree, or solve it afresh."
         )
+    elif mosaics(start.network):
+        setup = set_up(problem, None, dtype)
+        require_same_fields(problem, start.problem)
     elif isinstance(start.network, Windows):
         setup, model = continued(problem, start.network.models[0], dtype)
     else:
         setup, model = continued(problem, start.network, dtype)
-    check_start(setup, model)
-    return setup, fitted_to_guesses(setup, model, random) if start is None else model
+    check_problem(setup)
+    return setup, model
 
 
 def _budget(max_time: Any, max_steps: Any) -> tuple[float, float]:

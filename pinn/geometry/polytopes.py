@@ -118,7 +118,7 @@ class Polytope(Primitive):
         along = self.axes.index(axis)
         known = [i for i, a in enumerate(self.axes) if a != axis and a not in free]
         if not known:
-            places = np.unique(self.vertices[self._turns(along), along])
+            places = np.unique(self.vertices[self.turns(along), along])
             return np.arange(len(points)).repeat(len(places)), np.tile(places, len(points))
         rows, places = self._view(*known, along).crossings(points[:, [self.axes[i] for i in known]])
         if not self.is_curved or len(known) + 1 == len(self.axes):
@@ -130,7 +130,7 @@ class Polytope(Primitive):
         middles = np.searchsorted(runs, np.arange(len(counts := np.bincount(runs)))) + counts // 2
         return rows[middles], places[middles]
 
-    def _turns(self, along: int) -> np.ndarray | slice:
+    def turns(self, along: int) -> np.ndarray | slice:
         """The vertices that end a panel. On a curve, where it has a corner or turns back."""
         if self.corner_normals is None or len(self.axes) == 3:
             return slice(None)

@@ -220,15 +220,21 @@ class Expression:
         return jnp.concatenate([pieces[start] for start in sorted(pieces)])
 
     def __call__(
-        self, point: Array, tag: Array, parameters: Mapping[str, Any], read: Reader | None = None
+        self,
+        point: Array,
+        tag: Array,
+        parameters: Mapping[str, Any],
+        read: Reader | None = None,
+        given: Mapping[int, Array] | None = None,
     ) -> list[Any]:
+        """`given` holds values that stand in for those of some nodes."""
         # Reads and vectors are taken whole, or the program would hold a slice for every axis.
         leaf = self._leaves(point, tag, parameters, read)
         known = {
             i: leaf(node) for i, node in enumerate(self.nodes) if isinstance(node.source, Read)
         }
         known |= {i: point[span] for i, span in self._vectors.items()}
-        return evaluate(self.nodes, self.outputs, leaf, known)
+        return evaluate(self.nodes, self.outputs, leaf, known | dict(given or {}))
 
     @functools.cached_property
     def _vectors(self) -> dict[int, slice]:

@@ -58,10 +58,12 @@ class Graph(Store):
         """`periods` gives, for each field, the ends of the axes along which it repeats."""
         super().__init__(dimension, elementary)
         self.differentiated: list[tuple[int, int]] = []  # (node, axis) of every `d` written
+        self.operands: dict[int, list[tuple[int, int]]] = {}  # the same, by the derivative's node
         self.integrals = 0  # how many were written
         self._space, self._field_axes, self._periods = tuple(space), field_axes, periods
         self._held: dict[int, int] = {}  # the value of each variable of integration
         self._derivatives: dict[tuple[int, int], int | None] = {}  # None is zero
+        self._laplacians: dict[int, int] = {}  # the operand of each that was written
         self._rules: dict[Hashable, Program] = {}  # tracing is most of the cost of a derivative
         self._vectors = Vectors(self, self._space, self._written, self._written_laplacian)
 
@@ -124,11 +126,31 @@ class Graph(Store):
 
     def _written(self, node: int, axis: int) -> int:
         self.differentiated.append((node, axis))
-        return self._or_zero(self._derivative(node, axis), node)
+        if (result := self._derivative(node, axis)) is not None:
+            self.operands.setdefault(result, [(node, axis)])
+        return self._or_zero(result, node)
 
     def _written_laplacian(self, node: int) -> int:
         self.differentiated += [(node, axis) for axis in self._space]
-        return self.partial(node, LAPLACIAN)
+        self._laplacians[result := self.partial(node, LAPLACIAN)] = node
+        return result
+
+    def outermost(self, targets: Sequence[int]) -> dict[int, list[tuple[int, int]]]:
+        """The derivatives of fields that were written last, each as a sum of (operand, axis)."""
+
+        def is_written(i: int) -> bool:
+            return (i in self.operands or i in self._laplacians) and bool(self.reads(i))
+
+        above = ancestors(self.nodes, targets, stop=is_written)
+        reached = {*targets, *(j for i in above for j in self.nodes[i].inputs)}
+        found = sorted(filter(is_written, reached))
+        for i in found:
+            if i not in self.operands:
+                firsts = ((self._derivative(self._laplacians[i], a), a) for a in self._space)
+                self.operands[i] = [(first, a) for first, a in firsts if first is not None]
+                for first, axis in self.operands[i]:
+                    self.operands.setdefault(first, [(self._laplacians[i], axis)])
+        return {i: self.operands[i] for i in found}
 
     def _along(self, node: int, coordinate: int) -> int:
         axes = self._axes_of(coordinate)

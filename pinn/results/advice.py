@@ -11,7 +11,7 @@ BELOW_NOISE = (
     "This error is already well below the standard errors from noise, so the fit is as good as "
     "the data allow. With a larger tol it would be called converged."
 )
-_BY_ENDING = {
+BY_ENDING = {
     "max_time": "Raise max_time, or go on with solve(problem, start=solution).",
     "max_steps": "Allow more steps, or go on with solve(problem, start=solution).",
     "diverged": "Lower the learning rate, or keep the field where the term is defined with "
@@ -20,8 +20,8 @@ _BY_ENDING = {
 
 
 def on_ending(state: State, estimate: Estimate, tol: float, ending: str) -> str:
-    if ending in _BY_ENDING:
-        return _BY_ENDING[ending]
+    if ending in BY_ENDING:
+        return BY_ENDING[ending]
     if state.setup.dtype == "float32" and tol < 100 * FLOAT32_REACH:
         return "Use dtype='float64'."
     if estimate.is_below_noise:

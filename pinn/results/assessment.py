@@ -39,6 +39,6 @@ def assess(problem: Problem, model: Any, tol: float | None) -> Result:
         setup = set_up_for(problem, whole, dtype)
         state = State.of(setup, whole, plan_for(setup, Adaptive()), random).explored(random)
         estimate = None if tol is None else estimate_error(ErrorEquation(state, random), random)
-        log.note(0, state, np.nan if estimate is None else estimate.worst)
+        log.note(0, state.losses, np.nan if estimate is None else estimate.worst)
         status, message = judge(answer := Answer(state, estimate), tol, "unconverged")
         return Result(**describe(answer, log, 0), status=status, message=message)

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..core.arrays import Array
+from ..core.chunks import in_chunks
 from ..core.errors import ProblemError
 from ..core.precision import cast, precision
 from ..core.trainable import Skeleton
@@ -123,20 +124,10 @@ def dtype_of(model: Model) -> str:
 
 def _in_chunks(program: Callable[..., Any], model: Model, *batches: np.ndarray) -> list[np.ndarray]:
     """Run `program(skeleton, arrays, *chunks)` over batches of any length."""
-    count, dtype = len(batches[0]), dtype_of(model)
-    if not count:  # a stand-in point, to learn the results' shapes
-        batches = tuple(np.zeros((1, batch.shape[1])) for batch in batches)
-    results: list[np.ndarray] = []
-    with precision(dtype):
+    with precision(dtype := dtype_of(model)):
         arrays, skeleton = Skeleton.of(model)
-        for start in range(0, count or 1, CHUNK):
-            rows = np.arange(start, start + CHUNK)
-            chunks = (batch.take(rows, axis=0, mode="clip").astype(dtype) for batch in batches)
-            values = program(skeleton, arrays, *chunks)
-            results = results or [np.empty((count, *v.shape[1:]), v.dtype) for v in values]
-            for result, value in zip(results, values, strict=True):
-                result[start : start + CHUNK] = np.asarray(value)[: count - start]
-    return results
+        given = (batch.astype(dtype, copy=False) for batch in batches)
+        return in_chunks(functools.partial(program, skeleton, arrays), *given, size=CHUNK)
 
 
 @jax.jit

@@ -2,11 +2,10 @@
 
 import math
 import time
+from collections.abc import Mapping
 
 import jax
 import numpy as np
-
-from ..system.state import State
 
 
 class Log:
@@ -47,10 +46,11 @@ class Log:
         total = self.elapsed
         return {"time": total, "compile_time": compiling, "run_time": total - compiling}
 
-    def note(self, step: int, state: State, error: float = math.nan) -> None:
+    def note(self, step: int, losses: Mapping[str, float], error: float = math.nan) -> None:
+        """`losses` has each term's share."""
         seconds = self._earlier + self.elapsed
-        row = {"step": step, "time": seconds, "loss": state.loss, "error_estimate": error}
-        self.rows.append(row | state.losses)
+        row = {"step": step, "time": seconds, "loss": sum(losses.values()), "error_estimate": error}
+        self.rows.append(row | dict(losses))
 
     def resume(self, history: dict[str, np.ndarray]) -> None:
         """Go on from the history of an earlier process."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..core.errors import ProblemError, warn
 from ..estimate import TRUSTED_SHARE, ErrorMap, Estimate, WindowedMap
+from ..spaces.deep import Deep
 from ..spaces.windows import Windows
 from ..system.checks import check_smoothness, nonlocal_error
 from ..system.setup import Setup
@@ -24,6 +25,7 @@ REASONS = {
     "finished": "The budget was used. With tol=None the error is not estimated.",
     "unconverged": "",
 }
+RUNNING = "The solve had not ended at this step."
 
 
 class Answer(NamedTuple):
@@ -62,6 +64,7 @@ def describe(answer: Answer, log: Log, steps: int) -> dict[str, Any]:
 
 def _sizes(state: State, estimate: Estimate | None) -> dict[str, Any]:
     return {
+        "space": "deep" if all(isinstance(s, Deep) for s in state.setup.spaces) else "given",
         "weights": state.vector.size,
         "windows": len(state.model.edges) - 1 if isinstance(state.model, Windows) else 1,
         "points": sum(state.plan.totals),
@@ -78,8 +81,7 @@ def judge(answer: Answer, tol: float | None, ending: str, detail: str = "") -> t
     if estimate is None or tol is None:
         return ending, f"{REASONS[ending]} {detail}".strip()
     _warn_of_collapse(state.setup, estimate)
-    name = max(estimate.relative, key=estimate.relative.__getitem__)
-    figure = f"The estimated error is {estimate.worst:.1e} (in {name}), for tol = {tol:g}."
+    figure = figure_of(estimate.relative, tol)
     if estimate.is_undetermined:
         return "undetermined", on_freedom(state, estimate)
     fault, misfit = None, misfit_verdict(state, estimate, tol)
@@ -104,6 +106,11 @@ def judge(answer: Answer, tol: float | None, ending: str, detail: str = "") -> t
         parts.append(on_ending(state, estimate, tol, ending))
     parts.append(on_unknowns(state, estimate))
     return ending, " ".join(filter(None, parts))
+
+
+def figure_of(errors: dict[str, float], tol: float) -> str:
+    name = max(errors, key=errors.__getitem__)
+    return f"The estimated error is {errors[name]:.1e} (in {name}), for tol = {tol:g}."
 
 
 def _hidden_fault(state: State, tol: float) -> str | None:

@@ -16,6 +16,7 @@ from ..notation.formula import Formula
 from ..problem.problem import Problem
 from .deep import Deep
 from .given import Given
+from .local import Local
 from .model import Branch, Inferred, Model, Pin, Units
 from .space import Space
 from .wrappers import Physical, is_module
@@ -44,6 +45,11 @@ def blueprints(problem: Problem, network: object) -> list[Blueprint]:
         assigned = [(network, names)]
     plans = []
     for source, fields in assigned:
+        if isinstance(source, Local):
+            raise ProblemError(
+                "network: Local() serves all the fields at once, and only in solve. Pass "
+                "solve(problem, network=pinn.nn.Local()), or choose another network here."
+            )
         space = Deep() if source is None else source if isinstance(source, Space) else Given(source)
         ready = isinstance(space, Given) and is_module(source)
         kinds = {f: (problem.axes[f], () if ready else sorted(problem.periodic[f])) for f in fields}

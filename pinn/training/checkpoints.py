@@ -53,6 +53,15 @@ class Checkpoint:
             f"resumed. {INSTEAD}"
         )
 
+    @property
+    def network(self) -> str | None:
+        """The digest of the network whose progress it holds, if it holds any."""
+        return self._fingerprint.get("network") if self._progress else None
+
+    def forget(self) -> None:
+        """For a solve that starts again, in another space."""
+        self._progress, self._due = None, 0.0
+
     def resume(self, fingerprint: dict[str, str]) -> Encoded | None:
         """The progress that the file holds, if any. Refuses any other solve's file."""
         for name in fingerprint if self._progress else ():

@@ -13,11 +13,13 @@ from ..notation.jaxprs import Operation, Program, trace
 from ..output.files import domains
 from ..output.files.codec import Writer
 from ..spaces.given import Given
+from ..system.setup import Setup
 from ..system.state import State
 from .optimizers import Stage
 from .optimizers.gradient import Gradient
 
 TRIALS = 64  # points of a region
+LOCAL = "local"  # in place of the digest of a network
 
 
 def fingerprint(
@@ -29,7 +31,7 @@ def fingerprint(
     given = jax.tree.leaves([s.source if isinstance(s, Given) else s for s in setup.spaces])
     parts = {
         "dtype": setup.dtype,
-        "problem": list(_problem(state)),
+        "problem": list(_problem(setup)),
         "start": jax.tree.leaves(start),
         "network": [
             given,
@@ -41,11 +43,16 @@ def fingerprint(
     return {name: _digest(part) for name, part in (parts | settings).items()}
 
 
-def _problem(state: State) -> Iterator[Any]:
-    setup, problem, writer = state.setup, state.setup.problem, Writer(domains.FORMS)
+def local_fingerprint(setup: Setup, start: Any, **settings: Any) -> dict[str, str]:
+    parts = {"problem": list(_problem(setup)), "start": jax.tree.leaves(start)} | settings
+    return {"network": LOCAL} | {name: _digest(part) for name, part in parts.items()}
+
+
+def _problem(setup: Setup) -> Iterator[Any]:
+    problem, writer = setup.problem, Writer(domains.FORMS)
     yield writer((problem.domain.swept({}), *(field.where for field in problem.fields)))
     yield writer.blocks, problem.values, problem.ranges
-    yield [[pin and pin.formula for pin in branch.pins] for branch in state.model.branches]
+    yield setup.structure.formulas
     yield [(f.labels, problem.axes[f.name], f.bounds, f.scale) for f in problem.fields]
     yield [(name, unknown.bounds) for name, unknown in problem.unknowns.items()]
     yield [(name, term.weight) for name, term in problem.terms.items()], setup.data_fit.stated

@@ -64,7 +64,7 @@ def train(task: Task, progress: Progress, run: Run) -> tuple[Progress, Decision]
 
 
 def begin(
-    task: Task, state: State, start: Model | Windows | None, tol: float | None, steps: float
+    task: Task, state: State, start: Model | Windows | None, tol: float | None, steps: float, origin: str = ""
 ) -> Progress:
     """`start` is the network of an earlier solution, or None. `state` may hold one window of it."""
     setup, brief = task.setup, _brief(task, start is None, tol, steps)
@@ -73,7 +73,7 @@ def begin(
     progress = Progress(History(brief), state, memory, state, stage_end=end, lowest=state)
     progress = examine(task, progress, 0, math.nan)
     if not isinstance(start, Windows):
-        return actions.apply(task, progress, Decision(Action.START, _origin(task, start)))
+        return actions.apply(task, progress, Decision(Action.START, _origin(task, start) + origin))
     if brief.marching != "split":
         raise ProblemError(
             "start is made of time windows, which need an initial-value problem, a tol and "

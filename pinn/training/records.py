@@ -46,7 +46,7 @@ class Encoded(NamedTuple):
 def encode(progress: Progress, extras: object) -> Encoded:
     """`extras` are more numbers and arrays, in tuples and dicts."""
     forms = [
-        *_forms(),
+        *forms_of(RECORDS),
         Form("model", Model, lambda model: {"arrays": _arrays(model)}, dict),
         Form("state", State, _state_parts, dict),
         Form("history", History, _history_parts, dict),
@@ -66,7 +66,7 @@ def decode(encoded: Encoded, task: Task, first: Progress) -> tuple[Progress, Any
         return marching.setup_of(march, task.setup) if march else task.setup
 
     forms = [
-        *_forms(),
+        *forms_of(RECORDS),
         Form("model", None, dict, lambda arrays: _filled(model, jax.device_put(arrays))),
         Form("state", None, dict, lambda **parts: _state(task, setup(), **parts)),
         Form("history", None, dict, functools.partial(_history, first.history.brief)),
@@ -91,11 +91,13 @@ class _Writer(Writer):
         return super()._array(array)
 
 
-def _forms() -> list[Form]:
+def forms_of(records: list[Any]) -> list[Form]:
+    """For named tuples and dataclasses, which are stored field by field."""
+
     def names(kind: Any) -> list[str]:
         return getattr(kind, "_fields", None) or [field.name for field in dataclasses.fields(kind)]
 
-    forms = [Form(kind.__name__, kind, attributes(*names(kind)), kind) for kind in RECORDS]
+    forms = [Form(kind.__name__, kind, attributes(*names(kind)), kind) for kind in records]
     return [*forms, Form("action", Action, attributes("value"), Action)]
 
 

@@ -6,7 +6,7 @@ import math
 from ..results.decisions import Decisions, Row
 from ..results.log import Log
 from ..results.result import Result
-from ..results.verdict import REASONS, Answer, describe, judge
+from ..results.verdict import REASONS, RUNNING, Answer, describe, judge
 from ..system.state import State
 from . import marching
 from .bars import ProgressBar
@@ -43,7 +43,7 @@ class Reporter:
         if march:
             network = marching.draft(march, self.task.setup, state.model)
             fields |= {"problem": self.task.setup.problem, "network": network}
-        return Result(**fields, status="running", message="The solve had not ended at this step.")
+        return Result(**fields, status="running", message=RUNNING)
 
     def result(self, progress: Progress, stop: Decision) -> Result:
         history, best, march = progress.history, progress.best, progress.march
@@ -66,14 +66,10 @@ class Reporter:
             **describe(answer, self.log, step), status=status, message=message, decisions=decisions
         )
 
-    def close(self) -> None:
-        if self.bar:
-            self.bar.close()
-
     def _note(
         self, step: int, state: State, error: float = math.nan, solved: float | None = None
     ) -> None:
-        self.log.note(step, state, error)
+        self.log.note(step, state.losses, error)
         if self.bar:
             self.bar.show(self.log.elapsed, step, state.loss, error, solved)
 

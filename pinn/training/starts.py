@@ -3,22 +3,46 @@
 import dataclasses
 import math
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
+from ..core.errors import ProblemError
+from ..core.precision import cast
 from ..core.trainable import pack
+from ..problem.fields import Field
 from ..problem.laws import taught
 from ..problem.problem import Problem
 from ..spaces import changes
 from ..spaces.assembly import inferred
+from ..spaces.local import mosaics
 from ..spaces.model import Inferred, Model
+from ..system.checks import check_start
 from ..system.evaluator import Evaluator
 from ..system.objective import Objective
 from ..system.sampling import QuasiRandom
-from ..system.setup import Setup, set_up_for
+from ..system.setup import Setup, set_up, set_up_for
 from ..system.state import State, plan_for
 from .optimizers import GaussNewton, Limit
 
 GUESS_ROUNDS, GUESS_LOSS = 4, 1e-5
+
+
+def first_model(setup: Setup, start: Model | None, random: np.random.Generator) -> tuple[Setup, Model]:
+    """The model to train, once it has passed the checks."""
+    if start is not None and mosaics(start):
+        setup, start = continued(setup.problem, imitation(setup.problem, start, setup.dtype, random), setup.dtype)
+    model = setup.model(random) if start is None else start
+    check_start(setup, model)
+    return setup, fitted_to_guesses(setup, model, random) if start is None else model
+
+
+def require_same_fields(problem: Problem, earlier: Problem) -> None:
+    if problem.outputs != earlier.outputs:
+        raise ProblemError(
+            f"The given model does not fit this problem: its fields are {', '.join(earlier.outputs)}, "
+            f"not {', '.join(problem.outputs)}. Solve it afresh."
+        )
 
 
 def tuned(state: State, random: np.random.Generator) -> State:
@@ -49,6 +73,22 @@ def fitted_to_guesses(setup: Setup, model: Model, random: np.random.Generator) -
         if done.loss < GUESS_LOSS:
             break
     return skeleton.rebuild(vector)
+
+
+def imitation(problem: Problem, model: Model, dtype: str, random: np.random.Generator) -> Model:
+    """The solver's deep networks, fitted to the fields of a model that they cannot take over."""
+    model = cast(model, dtype)
+
+    def guessed(field: Field) -> Field:
+        def guess(**names: jax.Array) -> jax.Array:
+            point = jnp.hstack([names[name] for name in problem.domain.coordinates])
+            return field.value(model(point)[problem.columns[field.name]])
+
+        return dataclasses.replace(field, guess=guess)
+
+    stated = problem.equations, problem.conditions, problem.parameters
+    setup = set_up(Problem(problem.domain, list(map(guessed, problem.fields)), *stated), None, dtype)
+    return fitted_to_guesses(setup, setup.model(random), random)
 
 
 def continued(problem: Problem, model: Model, dtype: str) -> tuple[Setup, Model]:

@@ -2,8 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -26,28 +26,37 @@ MOST_OPERANDS = 12  # with many axes, more would only be the same again
 JUMP = 1e-4  # of the operand's size
 
 
+class Crossing(NamedTuple):
+    """A derivative that is taken across a jump."""
+
+    term: str
+    operand: Expression
+    axis: int
+    point: np.ndarray
+
+
 def check_coefficients(structure: Structure) -> None:
+    domain = structure.problem.domain
+    for term, _, axis, point in crossings(structure):
+        label = domain.labels[axis]
+        raise ProblemError(
+            f"{term}: it takes a derivative along {label} of an expression that jumps at "
+            f"{domain.describe(point)}. The derivative misses the jump, so a wrong answer "
+            "would have no residual. Give each material a Field(name, where=...), and "
+            "join them with Interface. Or use the flux form: add a field q for what is "
+            f"differentiated, as in q - k * d(u, {label}) and d(q, {label})."
+        )
+
+
+def crossings(structure: Structure) -> Iterator[Crossing]:
+    reached = functools.cache(lambda: _reached(structure))
     for group in structure.probe.groups[: len(structure.system.equations)]:
-        _check_group(structure, group)
-
-
-def _check_group(structure: Structure, group: Group) -> None:
-    written = dict.fromkeys(group.differentiated)
-    suspects = [each for each in written if nodes_can_jump(each[1], STEPS)][:MOST_OPERANDS]
-    if not suspects:
-        return
-    domain, reached = structure.problem.domain, _reached(structure)
-    for term, operand, axis in suspects:
-        for point in _jumps(structure, group, operand, axis, *reached):
-            if not _is_joined(structure, operand, axis, point[axis]):
-                label = domain.labels[axis]
-                raise ProblemError(
-                    f"{term}: it takes a derivative along {label} of an expression that jumps at "
-                    f"{domain.describe(point)}. The derivative misses the jump, so a wrong answer "
-                    "would have no residual. Give each material a Field(name, where=...), and "
-                    "join them with Interface. Or use the flux form: add a field q for what is "
-                    f"differentiated, as in q - k * d(u, {label}) and d(q, {label})."
-                )
+        written = dict.fromkeys(group.differentiated)
+        suspects = [each for each in written if nodes_can_jump(each[1], STEPS)][:MOST_OPERANDS]
+        for term, operand, axis in suspects:
+            for point in _jumps(structure, group, operand, axis, *reached()):
+                if not _is_joined(structure, operand, axis, point[axis]):
+                    yield Crossing(term, operand, axis, point)
 
 
 def _jumps(

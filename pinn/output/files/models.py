@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from ...spaces.layers import Dense, GatedBlock, GatedNetwork, Perceptron, Waves
+from ...spaces.local import Mosaic, feature_count
 from ...spaces.model import Branch, Inferred, Model, Pin, Units
 from ...spaces.windows import Windows
 from ...spaces.wrappers import Frozen, Physical
@@ -16,6 +17,7 @@ from .codec import Form, Omitted, Stored, Unstorable, Writer, attributes, requir
 from .functions import activation
 
 MOST_LAYERS = 1000
+MOSAIC = "axes cuts children cells bounds frames sides degrees weights switches degree depth periodic"
 
 
 def network(module: Any, role: str, inputs: Sequence[np.ndarray] | None = None) -> Any:
@@ -105,6 +107,20 @@ def _windows(edges: Any, models: Sequence[Model], axis: int) -> Windows:
     return Windows(edges, jax.tree.map(lambda *leaves: np.stack(leaves), *models), axis)
 
 
+def _mosaic(**parts: Any) -> Mosaic:
+    mosaic = Mosaic(**parts)
+    nodes, (cells, count, _) = len(mosaic.cuts), mosaic.weights.shape
+    dimension, sizes = mosaic.bounds.shape[1], (mosaic.degree, mosaic.depth)
+    if not all(0 <= require(size, int) <= MOST_LAYERS for size in sizes) or not 0 < dimension <= 3:
+        raise ValueError("its tree of boxes is too deep, or has too many axes")
+    indices = (mosaic.axes, dimension), (mosaic.children, nodes), (mosaic.cells, cells)
+    if count != feature_count(dimension, mosaic.degree) or not all(
+        len(own) == nodes and own.min() >= 0 and own.max() < most for own, most in indices
+    ):
+        raise ValueError("its tree of boxes does not fit its weights")
+    return mosaic
+
+
 def _units(offset: Any, scale: Any, bounds: Any) -> Units:
     return Units(require(offset, np.ndarray), require(scale, np.ndarray), bounds)
 
@@ -113,6 +129,7 @@ LAYERS = [
     Form("dense", Dense, attributes("weight", "bias"), Dense),
     Form("waves", Waves, attributes("frequencies"), Waves),
     Form("perceptron", Perceptron, _perceptron_parts, Perceptron),
+    Form("mosaic", Mosaic, attributes(*MOSAIC.split()), _mosaic),
     Form("gated block", GatedBlock, attributes("layers", "share"), GatedBlock),
     Form("gated", GatedNetwork, attributes("waves", "gates", "blocks", "output"), GatedNetwork),
     Form(

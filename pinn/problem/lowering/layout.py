@@ -30,6 +30,7 @@ class Layout:
         tag: Array,
         parameters: Mapping[str, Any],
         jet: Any,
+        given: Mapping[int, Array] | None = None,
     ) -> list[jax.Array]:
         places = {name: (first, shape) for name, first, shape in self.fields}
 
@@ -41,7 +42,7 @@ class Layout:
             outputs = jet[site][expression.orders.index(order)]
             return outputs[first : first + int(np.prod(shape))].reshape(shape)
 
-        return expression(point, tag, parameters, read)
+        return expression(point, tag, parameters, read, given)
 
     def rows(
         self,

@@ -1,10 +1,12 @@
 """What a `where` selects of the boundary."""
 
-from collections.abc import Hashable, Iterable
+import functools
+from collections.abc import Callable, Hashable, Iterable
 
 import jax
 import numpy as np
 
+from ...core.chunks import in_chunks
 from ...core.errors import ProblemError
 from ...core.precision import precision
 from ...geometry import Cloud, Pool, Region
@@ -53,25 +55,29 @@ class Selection:
         """The same, for points that are known to lie on the faces."""
         if self.predicate is None:
             return np.ones(len(points), bool)
-        domain = self._problem.domain
-        fixed = {n: v for n, v in self._problem.parameters.items() if not isinstance(v, Unknown)}
-
-        def decide(point: np.ndarray, normal: np.ndarray) -> jax.Array:
-            names = {name: point[index] for name, index in domain.coordinates.items()}
-            return call(self.predicate, fixed | names | {"normal": normal[np.array(domain.space)]})
-
         with precision("float64"):
             try:
-                chosen = np.asarray(jax.jit(jax.vmap(decide))(points, normals))
+                chosen = np.asarray(in_chunks(self._compiled, points, normals))
             except (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError):
                 # Nothing is differentiated here, so plain Python and NumPy will do.
-                chosen = np.array([decide(p, n) for p, n in zip(points, normals, strict=True)])
+                chosen = np.array(list(map(self._decide, points, normals)))
         if chosen.dtype != bool or chosen.shape != (len(points),):
             raise ProblemError(
                 "the predicate must return one True or False, as lambda x: x < 0.5 does. Give "
                 "values by keyword, as in Dirichlet(u=lambda x: x)."
             )
         return chosen
+
+    def _decide(self, point: np.ndarray, normal: np.ndarray) -> jax.Array:
+        domain = self._problem.domain
+        fixed = {n: v for n, v in self._problem.parameters.items() if not isinstance(v, Unknown)}
+        names = {name: point[index] for name, index in domain.coordinates.items()}
+        normal = normal[np.array(domain.space)]
+        return call(self.predicate, fixed | names | {"normal": normal})
+
+    @functools.cached_property
+    def _compiled(self) -> Callable[..., jax.Array]:
+        return jax.jit(jax.vmap(self._decide))
 
     def region(self) -> Region:
         """The selection, sampled directly."""

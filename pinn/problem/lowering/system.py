@@ -10,6 +10,7 @@ from ...core.errors import ProblemError
 from ...geometry import Domain, Region
 from ...notation.dataflow import into_result
 from ...notation.expression import Expression
+from ...notation.graph import Graph
 from ...notation.jaxprs import refinement
 from .. import terms
 from ..data import Data
@@ -41,6 +42,8 @@ class Group:
     domain: Domain  # the problem's, or the subdomain to which the terms are confined
     selection: Selection | None
     differentiated: tuple[tuple[str, Expression, int], ...]  # term, operand of a `d`, axis
+    graph: Graph  # that the expression was taken from
+    outputs: tuple[int, ...]  # its nodes there
     integrates: bool = False  # whether a quadrature rule enters
 
     @property
@@ -223,8 +226,9 @@ class _Builder:
         of = functools.cache(self.scope.expression)
         operands = tuple((name, of(node), axis) for (node, axis), name in self.operands.items())
         place = self.region, self.domain, self.selection
-        integrates = self.scope.graph.integrals > 0
-        return Group(self.kind, tuple(self.outputs), expression, *place, operands, integrates)
+        graph = self.scope.graph
+        traced = graph, tuple(self.outputs.values()), graph.integrals > 0
+        return Group(self.kind, tuple(self.outputs), expression, *place, operands, *traced)
 
 
 def _fixed(problem: Problem, term: terms.Term) -> dict[int, float]:

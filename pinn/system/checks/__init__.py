@@ -11,17 +11,19 @@ from .finite import check_finite, first_bad_point
 from .quadrature import nonlocal_error
 from .smoothness import check_smoothness
 
-__all__ = ["check_finite", "check_smoothness", "check_start", "first_bad_point", "nonlocal_error"]
+__all__ = ["check_finite", "check_problem", "check_smoothness", "check_start", "first_bad_point", "nonlocal_error"]
 
 
 def check_start(setup: Setup, model: Model) -> None:
-    """Refuse, or warn of, the mistakes that show before any training."""
-    check_problem(setup)
+    """Refuse, or warn of, what would mislead the training of this model."""
+    with np.errstate(all="ignore"):
+        checks.check_coefficients(setup.structure)
     check_gradients(setup, model)
     check_smoothness(setup, model)
 
 
 def check_problem(setup: Setup) -> None:
+    """Refuse, or warn of, the mistakes in a problem's statement."""
     structure = setup.structure
     with np.errstate(all="ignore"):  # made-up fields may overflow, or leave a logarithm's domain
         checks.check_sites(structure, setup.problem.values)
@@ -30,7 +32,6 @@ def check_problem(setup: Setup) -> None:
         checks.check_excess(structure)
         _check_shortage(setup)
         checks.check_laws(structure)
-        checks.check_coefficients(structure)
         checks.check_corners(structure)
 
 

@@ -1,0 +1,1 @@
+"""Solving with small networks on an adaptive tree of boxes."""

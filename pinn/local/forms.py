@@ -1,0 +1,81 @@
+"""What turns the jets at points into rows. Weak rows are one kind, and least squares another."""
+
+import abc
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..notation.expression import LAPLACIAN, Order
+from .basis import degree_of
+from .fluxes import multiplicity
+from .materials import Materials
+from .pointwise import Pointwise
+
+
+class Side(NamedTuple):
+    """Points in cells of one material."""
+
+    material: int
+    points: np.ndarray
+    normals: np.ndarray  # outward; zero inside
+    jets: np.ndarray  # [point, order, output]
+    sizes: np.ndarray  # [point, axis]: of the cell
+    penalties: np.ndarray  # on a face: the most that a slope there can exceed those inside
+
+
+class Rows(NamedTuple):
+    """A cell's equation for the test function v is the integral of Σ residual × test · (jet of v)."""
+
+    residuals: np.ndarray  # [point, row]
+    tests: list[np.ndarray]  # by side: [point, row, the material's output, order]
+    slopes: list[np.ndarray]  # of the residuals by the jets, in the same shape
+    terms: dict[int, np.ndarray]  # the residuals of the user's terms among them, by group
+
+
+class Form(abc.ABC):
+    materials: Materials
+    pointwise: Pointwise
+    is_linear: bool
+    half_order: int  # of the equations
+    face_orders: tuple[Order, ...]  # that jets on faces have
+
+    @abc.abstractmethod
+    def inside(self, side: Side, orders: tuple[Order, ...]) -> Rows:
+        """The value is the first of the orders."""
+
+    @abc.abstractmethod
+    def on_face(self, sides: Sequence[Side], held: np.ndarray) -> Rows:
+        """A wall has one side. `held` is a row of `Materials.conditions`."""
+
+
+def condition_rows(
+    form: Form, sides: Sequence[Side], held: np.ndarray
+) -> tuple[np.ndarray, list[np.ndarray], dict[int, np.ndarray]]:
+    """On a wall or between two materials: the residuals, their slopes by side, and the terms."""
+    materials, orders, first = form.materials, form.face_orders, sides[0]
+    outputs = [materials.outputs[side.material] for side in sides]
+    jets = sum((side.jets for side in sides[1:]), first.jets)
+    count = len(jets)
+    rows, slopes, terms = [np.zeros((count, 0))], [np.zeros((count, 0, *jets.shape[:0:-1]))], {}
+    for g in np.flatnonzero(held).tolist():
+        expression, normals = materials.system.groups[g].expression, held[g] * first.normals
+        terms[g], own = form.pointwise.rows(expression, orders, first.points, normals, jets)
+        rows.append(terms[g])
+        slopes.append(own)
+    return np.hstack(rows), [np.concatenate(slopes, axis=1)[:, :, own] for own in outputs], terms
+
+
+def normal_parts(orders: Sequence[Order], normals: np.ndarray, count: int) -> np.ndarray:
+    """[point, k, order]: the jet of a function whose only derivative is the k-th along the normal."""
+    found = np.zeros((len(normals), count, len(orders)))
+    for i, order in enumerate(orders):
+        if (k := degree_of(order)) < count:
+            found[:, k, i] = 1 if order == LAPLACIAN else normals[:, order].prod(axis=1)
+    return found
+
+
+def normal_derivatives(orders: Sequence[Order], normals: np.ndarray, count: int) -> np.ndarray:
+    """[point, k, order]: what takes a jet to the k-th derivative along the normal."""
+    ways = [0 if order == LAPLACIAN else multiplicity(order) for order in orders]
+    return normal_parts(orders, normals, count) * ways

@@ -1,0 +1,185 @@
+"""A problem's geometry as boxes see it: which equations and conditions hold at each point."""
+
+import dataclasses
+import functools
+import itertools
+
+import numpy as np
+
+from ..geometry import Cloud, Domain
+from ..geometry.faces import step_of
+from ..geometry.polytopes import Polytope
+from ..geometry.regions import SLACK
+from ..geometry.solids import Slab
+from ..problem.lowering import Group, System
+from ..problem.lowering.placement import fields_here
+from ..problem.terms import Interface
+from . import outline
+from .cutting import Cutter
+from .limits import MOST_FACETS, TooLarge, Unsuited
+from .surfaces import Wall
+from .switches import Switches, planes_of
+from .tree import Tree
+
+FIRST_DEGREE = {1: 6, 2: 4, 3: 3}  # by the dimension
+FIRST_BOXES = {1: 4, 2: 2, 3: 2}  # along the longest side
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Materials:
+    """A *material* is the subdomain of one group of equations. A *label* also tells apart the
+    sides of the curved surfaces where terms jump: it is the material plus a multiple of their count.
+    """
+
+    system: System
+    switches: Switches
+
+    @property
+    def domain(self) -> Domain:
+        return self.system.problem.domain
+
+    @functools.cached_property
+    def outputs(self) -> list[np.ndarray]:
+        """Of each material."""
+        problem = self.system.problem
+        return [
+            np.sort(np.concatenate([problem.columns[field].ravel() for field in fields]))
+            for group in self.system.equations
+            for fields in [fields_here(problem, group.expression)]
+        ]
+
+    def share_fields(self, a: int, b: int) -> bool:
+        return np.array_equal(self.outputs[a], self.outputs[b])
+
+    @functools.cached_property
+    def periodic(self) -> tuple[int, ...]:
+        kinds = {tuple(sorted(axes)) for axes in self.system.problem.periodic.values()}
+        if len(kinds - {()}) > 1 or len(kinds) > 1 and not self.system.problem.subdomains:
+            raise Unsuited("its fields differ in the axes along which they repeat")
+        return max(kinds)
+
+    @functools.cached_property
+    def step(self) -> np.ndarray:
+        """By axis: surfaces that are closer than this coincide."""
+        domain = self.domain
+        if not domain.space:
+            return 1e-10 * (domain.upper - domain.lower)
+        shapes = (group.domain.shape for group in self.system.equations)
+        return np.max([step_of(shape, domain.lower, domain.upper) for shape in shapes], axis=0)
+
+    @functools.cached_property
+    def cutter(self) -> Cutter:
+        domains = [group.domain for group in self.system.equations if not group.domain.is_box]
+        faces = [face for domain in domains for face in domain.body.faces]
+        shapes = dict.fromkeys(f.primitive for f in faces if not isinstance(f.primitive, Slab))
+        if sum(len(shape.facets) for shape in shapes if isinstance(shape, Polytope)) > MOST_FACETS:
+            raise TooLarge(f"its meshes have more than {MOST_FACETS:,} facets")
+        walls = [Wall(shape, self.step.max()) for shape in shapes]
+        meetings = [domain.body.ends[0] for domain in domains if len(domain.axes) == 2 == len(domain.space)]
+        few = [points for points in meetings if len(points) < 1000]
+        vertices = np.vstack([np.zeros((0, len(self.step))), *few])
+        return Cutter([*walls, *self.switches.surfaces], self.labels, self.step, vertices)
+
+    def labels(self, points: np.ndarray) -> np.ndarray:
+        found, groups = np.full(len(points), -1), self.system.equations
+        for material, group in enumerate(groups):
+            inside = _inside(group.domain, points)
+            if (inside & (found >= 0)).sum() > 1e-3 * len(points):
+                raise Unsuited("the subdomains of its equations overlap")
+            found[inside] = material
+        return np.where(found < 0, -1, found + len(groups) * self.switches.sides(points))
+
+    def follows(self, point: np.ndarray) -> bool:
+        """Whether cells end at this point because a term switches there."""
+        slack = 100 * self.step
+        is_plane = any(abs(point[axis] - place) < slack[axis] for axis, place in self.switches.planes)
+        around = point + np.vstack([np.diag(slack), -np.diag(slack)])
+        return is_plane or np.ptp(self.switches.sides(around)) > 0
+
+    def first_tree(self, start: Tree | None = None) -> Tree:
+        domain, problem = self.domain, self.system.problem
+        size, box = domain.upper - domain.lower, (domain.lower, domain.upper)
+        domains = dict.fromkeys(group.domain for group in self.system.equations)
+        planes = [plane for own in domains for plane in outline.planes(own)]
+        planes += [outline.plane(*box, *each) for each in self.switches.planes]
+        parts = [part for own in domains for part in outline.parts(own)]
+        for group in self.system.groups:
+            if group.selection and group.selection.predicate:
+                planes += self._edges(group, planes)
+            if group.selection:
+                points = group.region.spread(group.region.count or 512, len(size))[0]
+                parts.append(outline.Mark(points.min(axis=0), points.max(axis=0)))
+        tree = outline.following(start or Tree.root(*box, FIRST_DEGREE[len(size)]), planes, self.step)
+        longest = size if problem.domain.time is not None else np.full(len(size), size.max())
+        parts *= problem.domain.time is None
+        tree = outline.graded(tree, parts, longest / FIRST_BOXES[len(size)], self.step)
+        return outline.parted(tree, self.cutter)
+
+    def _edges(self, group: Group, planes: list[outline.Mark]) -> list[outline.Mark]:
+        """The planes at which a predicate's part of the boundary ends."""
+        assert group.selection
+        selection, domain, found = group.selection, self.domain, []
+        points, normals = group.region.spread(64, len(self.step))
+        sides = np.unique(normals.round(), axis=0, return_inverse=True)[1]
+        for side, axis in itertools.product(np.unique(sides), range(len(self.step))):
+            lines, normal = points[sides == side][:4], normals[sides == side][0]
+
+            def level(points: np.ndarray, normal: np.ndarray = normal) -> np.ndarray:
+                return selection.chooses(points, np.tile(normal, (len(points), 1)))
+
+            if abs(normal[axis]) < 0.9:
+                found += planes_of(domain, level, lines, axis, min(2, len(lines)))
+        # A slack such as that of z > 1e-9 is there to tell a face from its neighbour, not to cut it.
+        known = [(plane.axis, plane.lower[plane.axis]) for plane in planes]
+        known += [(axis, end) for axis in domain.space for end in (domain.lower[axis], domain.upper[axis])]
+        slack = 10 * SLACK * (domain.upper - domain.lower)
+        return [
+            outline.plane(domain.lower, domain.upper, axis, place)
+            for axis, place in set(found)
+            if not any(a == axis and abs(other - place) < slack[axis] for a, other in known)
+        ]
+
+    def conditions(self, points: np.ndarray, normals: np.ndarray, is_wall: np.ndarray) -> np.ndarray:
+        """[point, group]: 1 where it holds, and −1 where it does with the opposite normal."""
+        problem, step = self.system.problem, normals * (np.abs(normals) @ self.step)[:, None]
+        behind, ahead = points - 2 * step, points + 2 * step
+        found, faces = np.zeros((len(points), len(self.system.groups)), np.int8), None
+        for g, group in enumerate(self.system.groups):
+            if group.kind == "interface":
+                term = problem.terms[group.names[0]]
+                assert isinstance(term, Interface)
+                rows = np.flatnonzero(~is_wall)
+                a, b = (
+                    np.array([_inside(problem.piece(own), side[rows]) for side in (behind, ahead)])
+                    for own in (term.a, term.b)
+                )
+                found[rows, g] = 1 * (a[0] & b[1]) - (a[1] & b[0])
+            elif selection := group.selection:
+                if isinstance(selection.faces, Cloud):
+                    faces = self._faces(points, normals, behind, ahead) if faces is None else faces
+                    own = [face.leaf + 1j * face.index for face in selection.faces.origin.faces or ()]
+                    holds = np.isin(faces, own)
+                else:
+                    holds = selection.faces.holds(points, normals)
+                rows = np.flatnonzero(holds & is_wall)
+                if group.domain is not self.domain:
+                    rows = rows[_inside(group.domain, behind[rows])]
+                found[rows, g] = selection.chooses(points[rows], normals[rows]) if len(rows) else 0
+        return found
+
+    def _faces(
+        self, points: np.ndarray, normals: np.ndarray, behind: np.ndarray, ahead: np.ndarray
+    ) -> np.ndarray:
+        """The face of the shape that each point is on, as its leaf plus i times its index."""
+        owners, found = self.domain.shape.across(behind, ahead)[2], np.full(len(points), -1 + 0j)
+        for leaf in np.unique(owners[owners >= 0]):
+            shape, own = self.domain.body.primitives[leaf], np.flatnonzero(owners == leaf)
+            rows, indices, theirs = shape.touches(points[own], 4 * self.step[list(shape.axes)].max())
+            order = np.argsort(np.abs((theirs * normals[own[rows]][:, shape.axes]).sum(axis=1)))
+            found[own[rows[order]]] = leaf + 1j * indices[order]
+        return found
+
+
+def _inside(domain: Domain, points: np.ndarray) -> np.ndarray:
+    within = ((points >= domain.lower) & (points <= domain.upper)).all(axis=1)
+    return within if domain.is_box else within & domain.shape.inside(points)

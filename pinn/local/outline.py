@@ -1,0 +1,158 @@
+"""The first tree: boxes that follow a problem's planes, and are graded towards its small parts."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..geometry import Domain
+from ..geometry.polytopes import Polytope
+from ..geometry.solids import Slab, Sphere
+from .cutting import Boxes, Cutter, placed
+from .limits import MOST_LEAVES, TooLarge
+from .tree import Tree
+
+GRADING = 8  # how many times wider than a part of the shape a box that touches it may be
+FACING = -0.5  # the cosine between the normals on the two sides of a gap, at most
+NEGLIGIBLE = 1e-5  # of the domain: a box that may hold both sides of a gap
+
+
+class Mark(NamedTuple):
+    """A box around a part of the shape; for a plane, one that is flat along its axis."""
+
+    lower: np.ndarray
+    upper: np.ndarray
+    axis: int = -1
+
+
+def planes(domain: Domain) -> Iterator[Mark]:
+    """Flat faces, and planes through the centres of balls and through re-entrant corners."""
+    for face in () if domain.is_box else domain.body.faces:
+        shape, box = face.primitive, (face.lower, face.upper)
+        if isinstance(shape, Slab):
+            yield plane(*box, shape.axes[0], (shape.lower, shape.upper)[face.index])
+        elif isinstance(shape, Sphere):
+            yield from (plane(*box, *each) for each in zip(shape.axes, shape.centre, strict=True))
+        else:
+            assert isinstance(shape, Polytope)
+            corners = shape.corners[face.cells[0]]
+            is_flat = np.ptp(corners, axis=1) <= face.step[list(shape.axes)] / 2
+            for facet, k in np.argwhere(is_flat):
+                yield plane(*_around(box, shape, corners[facet]), shape.axes[k], corners[facet, 0, k])
+    if not domain.is_box and len(domain.space) == 2:
+        for corner in domain.body.corners:
+            in_space = np.isin(np.arange(len(corner)), domain.space)
+            lower = np.where(in_space, corner - 4 * face.step, domain.lower)
+            upper = np.where(in_space, corner + 4 * face.step, domain.upper)
+            yield from (plane(lower, upper, axis, corner[axis]) for axis in domain.space)
+
+
+def plane(lower: np.ndarray, upper: np.ndarray, axis: int, place: float) -> Mark:
+    is_across = np.arange(len(lower)) == axis
+    return Mark(np.where(is_across, place, lower), np.where(is_across, place, upper), axis)
+
+
+def parts(domain: Domain) -> Iterator[Mark]:
+    """Each face, and each separate piece of a polygon or a mesh."""
+    from scipy.sparse import coo_array, csgraph  # slow to import
+
+    for face in () if domain.is_box else domain.body.faces:
+        shape, box = face.primitive, (face.lower, face.upper)
+        if isinstance(shape, Slab):
+            yield plane(*box, shape.axes[0], (shape.lower, shape.upper)[face.index])
+        elif isinstance(shape, Polytope):
+            facets = shape.facets[face.cells[0]]
+            links = facets[:, :1].repeat(facets.shape[1], axis=1).ravel(), facets.ravel()
+            graph = coo_array((np.ones(facets.size), links), (len(shape.vertices),) * 2)
+            pieces = csgraph.connected_components(graph, directed=False)[1][facets[:, 0]]
+            for piece in np.unique(pieces):
+                yield Mark(*_around(box, shape, shape.vertices[facets[pieces == piece].ravel()]))
+        else:
+            yield Mark(*box)
+
+
+def _around(box: tuple[np.ndarray, ...], shape: Polytope, points: np.ndarray) -> list[np.ndarray]:
+    lower, upper, axes = box[0].copy(), box[1].copy(), list(shape.axes)
+    lower[axes], upper[axes] = points.min(axis=0), points.max(axis=0)
+    return [np.maximum(lower, box[0]), np.minimum(upper, box[1])]
+
+
+def following(tree: Tree, planes: Sequence[Mark], step: np.ndarray) -> Tree:
+    """Split until no leaf has one of these inside it, each time at the most central."""
+    if not planes:
+        return tree
+    lower, upper, axes = map(np.array, zip(*planes, strict=True))
+    places = lower[np.arange(len(axes)), axes]
+    nodes, marks = tree.leaves.repeat(len(axes)), np.tile(np.arange(len(axes)), len(tree.leaves))
+    while True:
+        inside = (lower[marks] < tree.upper[nodes] - 2 * step) & (upper[marks] > tree.lower[nodes] + 2 * step)
+        nodes, marks = nodes[inside.all(axis=1)], marks[inside.all(axis=1)]
+        if not len(nodes):
+            return tree
+        sizes, own = tree.sizes[nodes, axes[marks]], tree.lower[nodes, axes[marks]]
+        room = np.minimum(places[marks] - own, own + sizes - places[marks])
+        order = np.lexsort((-room, nodes))
+        split, first, which = np.unique(nodes[order], return_index=True, return_inverse=True)
+        chosen, below = marks[order][first], len(tree) + 2 * which
+        tree = _checked(tree.split(split, axes[chosen], places[chosen]))
+        nodes, marks = np.r_[below, below + 1], np.tile(marks[order], 2)
+
+
+def graded(tree: Tree, marks: Sequence[Mark], widest: np.ndarray, step: np.ndarray) -> Tree:
+    """Halved until no leaf is wider than `widest`, or far wider than a part that it touches."""
+    limits = []
+    for lower, upper, _ in marks:
+        extents = upper - lower
+        if len(solid := extents[extents > 2 * step]):
+            limits.append((lower, upper, GRADING * np.maximum(extents, solid.min())))
+    nodes = tree.leaves
+    while len(nodes):
+        allowed = np.tile(widest, (len(nodes), 1))
+        low, high = tree.lower[nodes], tree.upper[nodes]
+        for lower, upper, most in limits:
+            touches = ((low <= upper + step) & (high >= lower - step)).all(axis=1)
+            allowed[touches] = np.minimum(allowed[touches], most)
+        count, is_wide = len(tree), high - low > 1.001 * np.maximum(allowed, 100 * step)
+        tree = _checked(tree.divided(nodes, np.where(is_wide, (low + high) / 2, np.nan)))
+        nodes = tree.leaves[tree.leaves >= count]
+    return tree
+
+
+def parted(tree: Tree, cutter: Cutter) -> Tree:
+    """Split until no leaf holds both sides of a slit, which one network would join."""
+    nodes, dimension = tree.leaves, tree.lower.shape[1]
+    while len(nodes):
+        near = cutter.near(tree.lower[nodes], tree.upper[nodes])
+        chosen = near.any(axis=1) & (tree.sizes[nodes] > NEGLIGIBLE * tree.sizes[0]).any(axis=1)
+        nodes, near = nodes[chosen], near[chosen]
+        boxes = Boxes(tree.lower[nodes], tree.upper[nodes], np.full((len(nodes), dimension), 3), near)
+        cuts, rooms = np.full((len(nodes), dimension), np.nan), np.zeros((len(nodes), dimension))
+        for axis in range(dimension):
+            own, places = _gaps(cutter, boxes, axis)
+            for box in np.unique(own):
+                cuts[box, axis] = np.median(places[own == box])
+                rooms[box, axis] = (own == box).sum() * tree.sizes[nodes[box], axis]
+        cuts[np.arange(dimension) != rooms.argmax(axis=1)[:, None]] = np.nan
+        count, tree = len(tree), _checked(tree.divided(nodes, cuts))
+        nodes = np.arange(count, len(tree))
+    return tree
+
+
+def _gaps(cutter: Cutter, boxes: Boxes, axis: int) -> tuple[np.ndarray, np.ndarray]:
+    """The boxes and the middles of the stretches between two facing walls of one material."""
+    chords = cutter.chords(boxes, [a for a in range(len(cutter.step)) if a != axis] + [axis])
+    labels = cutter.labels(chords.middles(axis))
+    turns = np.flatnonzero((np.diff(chords.rows) == 0) & (np.diff(labels) != 0))
+    points = placed(chords.lines.points[turns], axis, chords.ends[turns])
+    normals = cutter.normals(points, chords.surfaces[turns])
+    normals *= np.sign(normals[:, axis, None])
+    is_gap = (np.diff(chords.rows[turns]) == 0) & (labels[turns[:-1]] == labels[turns[1:] + 1])
+    is_gap &= (labels[turns[:-1]] >= 0) & (-(normals[:-1] * normals[1:]).sum(axis=1) < FACING)
+    middles = (points[:-1, axis] + points[1:, axis]) / 2
+    return chords.lines.boxes[turns[:-1]][is_gap], middles[is_gap]
+
+
+def _checked(tree: Tree) -> Tree:
+    if len(tree) > 2 * MOST_LEAVES:
+        raise TooLarge(f"its shape and materials alone need more than {MOST_LEAVES:,} boxes")
+    return tree

@@ -1,0 +1,159 @@
+"""The cells of a tree, and the points at which integrals over them and their faces are taken."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .cutting import Boxes, Chords, nodes, placed
+from .materials import Materials
+from .tree import Tree
+
+MARGIN = 0.15  # of a frame, which is found from points and may fall short
+
+
+class Sites(NamedTuple):
+    """On a face there are two sides. The normal points out of the first; the second may be −1."""
+
+    cells: np.ndarray  # [site, side]
+    points: np.ndarray  # [site, side, axis]; they differ across a periodic end
+    weights: np.ndarray
+    normals: np.ndarray
+
+    def at(self, rows: np.ndarray) -> "Sites":
+        return Sites(*(each[rows] for each in self))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Cells:
+    """A cell is the share of a leaf that has one label."""
+
+    materials: Materials
+    tree: Tree
+    near: np.ndarray  # [node, surface]: whether it cuts that leaf
+    leaves: np.ndarray  # by cell, in ascending order
+    labels: np.ndarray
+    frames: np.ndarray  # [cell, end, axis]
+
+    @classmethod
+    def of(cls, materials: Materials, tree: Tree) -> "Cells":
+        cutter, leaves, dimension = materials.cutter, tree.leaves, tree.lower.shape[1]
+        near = np.zeros((len(tree), len(cutter.surfaces)), bool)
+        near[leaves] = cutter.near(tree.lower[leaves], tree.upper[leaves])
+        cut, whole = leaves[near[leaves].any(axis=1)], leaves[~near[leaves].any(axis=1)]
+        inner = tree.lower[whole] + 0.47 * tree.sizes[whole]
+        found = [(whole, cutter.labels(inner), tree.lower[whole], tree.upper[whole])]
+        boxes = Boxes(tree.lower[cut], tree.upper[cut], np.full((len(cut), dimension), 5), near[cut])
+        for axis, chords, labels in _scans(materials, boxes):
+            ends = (placed(chords.lines.points, axis, each) for each in (chords.starts, chords.ends))
+            found.append((cut[chords.lines.boxes], labels, *ends))
+        owners, labels, lower, upper = map(np.concatenate, zip(*found, strict=True))
+        order = np.lexsort((labels, owners))
+        first = np.flatnonzero(np.diff(owners[order], prepend=-1) | np.diff(labels[order], prepend=-2))
+        ends = np.minimum.reduceat(lower[order], first), np.maximum.reduceat(upper[order], first)
+        owners, labels, frames = owners[order][first], labels[order][first], np.stack(ends, axis=1)
+        near[np.bincount(owners, minlength=len(tree)) < 2] = False
+        kept = (labels >= 0) & (frames[:, 1] - frames[:, 0] > 1.5 * cutter.step).all(axis=1)
+        return cls(materials, tree, near, owners[kept], labels[kept], frames[kept])
+
+    def __len__(self) -> int:
+        return len(self.leaves)
+
+    @property
+    def dimension(self) -> int:
+        return self.frames.shape[2]
+
+    @functools.cached_property
+    def is_cut(self) -> np.ndarray:
+        return self.near[self.leaves].any(axis=1)
+
+    @functools.cached_property
+    def kinds(self) -> np.ndarray:
+        """The material of each."""
+        return self.labels % len(self.materials.outputs)
+
+    def find(self, leaves: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """−1 where there is none."""
+        known = np.unique(self.labels)
+        keys = self.leaves * len(known) + known.searchsorted(self.labels)
+        found = keys.searchsorted(leaves * len(known) + known.searchsorted(labels))
+        found = found.clip(0, len(self) - 1)
+        return np.where((self.leaves[found] == leaves) & (self.labels[found] == labels), found, -1)
+
+    def inside(self, counts: np.ndarray) -> Sites:
+        """`counts` [node, axis] are the Gauss points along each side of a leaf."""
+        tree, cutter, axes = self.tree, self.materials.cutter, range(self.dimension)
+        margin = MARGIN * np.diff(self.frames, axis=1)[:, 0]
+        lower = np.maximum(self.frames[:, 0] - margin, tree.lower[self.leaves])
+        upper = np.minimum(self.frames[:, 1] + margin, tree.upper[self.leaves])
+        boxes = Boxes(lower, upper, counts[self.leaves], self.near[self.leaves])
+        chords = cutter.chords(boxes, axes)
+        kept = ~self.is_cut[chords.lines.boxes]
+        labels = cutter.labels(chords.middles(axes[-1])[~kept])
+        kept[~kept] = labels == self.labels[chords.lines.boxes[~kept]]
+        cells, points, weights = nodes(boxes, chords.at(kept), axes[-1])[1]
+        return Sites(cells[:, None], points[:, None], weights, np.broadcast_to(0.0, points.shape))
+
+    def faces(self, counts: np.ndarray) -> Sites:
+        found = [*self._surfaces(counts), *(self._contacts(a, counts) for a in range(self.dimension))]
+        sites = Sites(*map(np.concatenate, zip(*found, strict=True)))
+        sites = sites.at((sites.cells.max(axis=1) >= 0) & (sites.weights > 0))
+        turned = sites.cells[:, 0] < 0
+        for each in (sites.cells, sites.points):
+            each[turned] = each[turned, ::-1]
+        sites.normals[turned] = 0.0 - sites.normals[turned]
+        return sites
+
+    def _surfaces(self, counts: np.ndarray) -> Iterator[Sites]:
+        """Those that cut leaves."""
+        cut = np.unique(self.leaves[self.is_cut])
+        boxes = Boxes(self.tree.lower[cut], self.tree.upper[cut], counts[cut], self.near[cut])
+        for axis, chords, labels in _scans(self.materials, boxes):
+            turns = np.flatnonzero((np.diff(chords.rows) == 0) & (np.diff(labels) != 0))
+            points = placed(chords.lines.points[turns], axis, chords.ends[turns])
+            normals = self.materials.cutter.normals(points, chords.surfaces[turns])
+            normals = normals * np.sign(normals[:, axis, None]) + 0.0
+            leaves = cut[chords.lines.boxes[turns]]
+            cells = np.stack([self.find(leaves, labels[turns + k]) for k in (0, 1)], axis=1)
+            weights = chords.lines.weights[turns] * normals[:, axis]
+            yield Sites(cells, points[:, None].repeat(2, axis=1), weights, normals)
+
+    def _contacts(self, axis: int, counts: np.ndarray) -> Sites:
+        """The sides of the leaves, across one axis."""
+        tree, cutter = self.tree, self.materials.cutter
+        leaves, lower, upper = tree.contacts(axis, self.materials.periodic)
+        kept = np.isin(leaves, self.leaves).any(axis=1)
+        leaves, lower, upper = leaves[kept], lower[kept], upper[kept]
+        known = np.where(leaves < 0, leaves[:, ::-1], leaves)
+        boxes = Boxes(lower, upper, counts[known].max(axis=1), self.near[known].any(axis=1))
+        others = [a for a in range(self.dimension) if a != axis]
+        if others:
+            chords = cutter.chords(boxes, others)
+            own, middles = chords.lines.boxes, chords.middles(others[-1])
+            rows, (_, points, weights) = nodes(boxes, chords, others[-1])
+        else:
+            own = rows = np.arange(len(lower))
+            middles, points, weights = lower, lower, np.ones(len(lower))
+        places = np.stack([lower[own, axis], tree.lower[known[own, 1], axis]], axis=1)
+        places[:, 1] = np.where(leaves[own].min(axis=1) < 0, places[:, 0], places[:, 1])
+        cells = np.zeros((len(own), 2), int)
+        for side, sign in enumerate((-1, 1)):
+            leaf = leaves[own, side]
+            labels = self.labels[self.leaves.searchsorted(leaf).clip(0, len(self) - 1)]
+            is_cut = self.near[leaf].any(axis=1)
+            beside = placed(middles, axis, places[:, side] + sign * cutter.step[axis])
+            labels[is_cut] = cutter.labels(beside[is_cut])
+            cells[:, side] = self.find(leaf, labels)
+        points = points[:, None].repeat(2, axis=1)
+        points[:, :, axis] = places[rows]
+        return Sites(cells[rows], points, weights, np.tile(np.eye(self.dimension)[axis], (len(rows), 1)))
+
+
+def _scans(materials: Materials, boxes: Boxes) -> Iterator[tuple[int, Chords, np.ndarray]]:
+    """Along each axis in turn: the chords, and their labels."""
+    every = range(boxes.lower.shape[1])
+    for axis in every if len(boxes.lower) else ():
+        chords = materials.cutter.chords(boxes, [a for a in every if a != axis] + [axis])
+        yield axis, chords, materials.labels(chords.middles(axis))

@@ -1,0 +1,146 @@
+"""Weak rows for elliptic equations: the hybridised interior penalty method, from the strong form.
+
+Each cell's residual is tested against its own features. On its faces, the fields and their normal
+derivatives are corrected by *defects* δ, and Green's formula adds what those would change. For
+∇·F(u) = f, with the principal part A:
+
+    ∫ v (∇·F − f) + ∮ v δ(F·n) − ∮ (∇v·A·n) δu = 0,    where δ(∂ₙu) = σ δu.
+
+The defects are those with which the face's own rows hold: the user's conditions on a wall or an
+interface, and between cells the continuity of u and F·n. One small linear system at each point
+thus serves Dirichlet, Robin, traction and mixed conditions alike. The corrected flux is the same on
+both sides, and v = 1 is a test, so every cell balances. See Cockburn, Gopalakrishnan and Lazarov
+(2009), and for walls Juntunen and Stenberg (2009).
+"""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..notation.expression import Order
+from .basis import degree_of, orders_up_to
+from .fluxes import Fluxes, Traces
+from .forms import Form, Rows, Side, condition_rows, normal_derivatives, normal_parts
+from .limits import Unsuited
+from .materials import Materials
+from .pointwise import Pointwise
+
+PENALTY = 2.0  # times the least that is stable
+SHEAR_PENALTY = 0.25  # times its cube, on the values in an equation of the fourth order
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Weak(Form):
+    materials: Materials
+    pointwise: Pointwise
+    fluxes: Sequence[Fluxes]  # by material
+    is_linear: bool
+
+    @property
+    def half_order(self) -> int:  # type: ignore[override]
+        return len(self.fluxes[0].levels)
+
+    @functools.cached_property
+    def face_orders(self) -> tuple[Order, ...]:  # type: ignore[override]
+        system, top = self.materials.system, 2 * self.half_order
+        orders = orders_up_to(len(system.problem.inputs), top - 1)
+        # Only in a nonlinear equation can the slope of a flux depend on the highest derivatives.
+        read = (o for g in system.groups for o in g.expression.orders if g.kind != "data")
+        return (*dict.fromkeys(orders + [o for o in read if degree_of(o) < top or not self.is_linear]),)
+
+    def inside(self, side: Side, orders: tuple[Order, ...]) -> Rows:
+        outputs = self.materials.outputs[side.material]
+        group = self.materials.system.equations[side.material]
+        rows, slopes = self.pointwise.rows(group.expression, orders, side.points, side.normals, side.jets)
+        tests = np.eye(len(outputs))[:, :, None] * (np.arange(len(orders)) == 0)
+        slopes = slopes[:, :, outputs]
+        return Rows(rows, [np.broadcast_to(tests, slopes.shape)], [slopes], {side.material: rows})
+
+    def on_face(self, sides: Sequence[Side], held: np.ndarray) -> Rows:
+        traces = [self._traces(side) for side in sides]
+        terms: dict[int, np.ndarray] = {}
+        if len(sides) == 2 and self.materials.share_fields(*(side.material for side in sides)):
+            rows, slopes = self._continuity(sides, traces)
+        else:
+            rows, slopes, terms = condition_rows(self, sides, held)
+        lifts, tests = zip(*map(self._defects, sides, traces), strict=True)
+        count, sizes = len(rows), [test.shape[1] for test in tests]
+        if rows.shape[1] != sum(sizes):
+            place = self.materials.domain.describe(sides[0].points[0])
+            raise Unsuited(
+                f"it has {rows.shape[1]} condition(s) at {place}, where weak rows take {sum(sizes)}"
+            )
+        pairs = zip(slopes, lifts, strict=True)
+        matrix = np.concatenate([_times(s, lift).reshape(count, sum(sizes), -1) for s, lift in pairs], 2)
+        scales = 1 / np.abs(matrix).max(axis=2)
+        try:
+            inverse = -np.linalg.inv(matrix * scales[:, :, None]) * scales[:, None]
+        except np.linalg.LinAlgError:
+            raise Unsuited("its conditions do not fix the fields or their fluxes") from None
+        parts = np.split(inverse, np.cumsum(sizes)[:-1], axis=1)
+        weighed = [
+            (part.mT @ test.reshape(*test.shape[:2], -1)).reshape(count, -1, *test.shape[2:])
+            for part, test in zip(parts, tests, strict=True)
+        ]
+        return Rows(rows, weighed, slopes, terms)
+
+    def _traces(self, side: Side) -> Traces:
+        # A coefficient that jumps on the face is taken on its own side.
+        switches = self.materials.switches
+        step = np.abs(side.normals) @ self.materials.step * bool(switches.planes or switches.curved)
+        given = side.points - step[:, None] * side.normals, side.normals, side.jets
+        fluxes, outputs = self.fluxes[side.material], self.materials.outputs[side.material]
+        return self.pointwise.traces(fluxes, self.face_orders, outputs, *given)
+
+    def _continuity(
+        self, sides: Sequence[Side], traces: Sequence[Traces]
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The jumps of the lower normal derivatives and of the fluxes, and their slopes by side."""
+        outputs, count = self.materials.outputs[sides[0].material], self.half_order
+        # A field that has other equations beyond the face is smooth across it.
+        is_alike = sides[0].material == sides[1].material
+        normal = normal_derivatives(self.face_orders, sides[0].normals, count * (2 - is_alike))
+        identity = np.eye(len(outputs))[:, :, None]
+        lower = (normal[:, :, None, None] * identity).reshape(len(normal), -1, len(outputs), normal.shape[2])
+        rows = [(normal @ (sides[0].jets - sides[1].jets)[:, :, outputs]).reshape(len(normal), -1)]
+        slopes = [[lower], [-lower]]
+        for level, factor in enumerate(traces[0].slopes if is_alike else ()):
+            jump = traces[0].operands[level] - traces[1].operands[level]
+            rows.append((factor @ jump[..., None])[..., 0])
+            for own, each, sign in zip(slopes, traces, (1, -1), strict=True):
+                own.append(_flux_slopes(sign * factor, each.by_jet[level]))
+        return np.hstack(rows), [np.concatenate(own, axis=1) for own in slopes]
+
+    def _defects(self, side: Side, traces: Traces) -> tuple[np.ndarray, np.ndarray]:
+        """For the defect of each lower normal derivative k: how it moves the jet [point, order, k],
+        and what Green's formula tests it with [point, output and k, row, order].
+        """
+        count, orders = self.half_order, self.face_orders
+        along = normal_parts(orders, side.normals, 2 * count)
+        slopes = list(map(_flux_slopes, traces.slopes, traces.by_jet))
+        penalty = PENALTY * side.penalties
+        if count == 1:  # with the speed across the face, so that convection is taken from upwind
+            speeds, diffusions = np.abs(_times(slopes[0], along.mT)).transpose(3, 0, 1, 2)
+            own = diffusions == diffusions.max(axis=1, keepdims=True)
+            penalty = penalty + (speeds * own / diffusions.max(axis=1, keepdims=True)).max(axis=(1, 2))
+        factors = [penalty] if count == 1 else [-SHEAR_PENALTY * penalty**3, penalty]
+        lift = np.stack([along[:, k] + f[:, None] * along[:, -1 - k] for k, f in enumerate(factors)], 2)
+        normal = normal_derivatives(orders, side.normals, count)
+        tests = np.stack([-((-1) ** k) * dual for k, dual in enumerate(traces.duals)], axis=2)
+        for level, own in enumerate(slopes):
+            change = _times(own, lift).transpose(0, 2, 3, 1)
+            tests += (-1) ** level * change[..., None] * normal[:, level, None, None, None]
+        return lift, tests.reshape(len(tests), -1, *tests.shape[3:])
+
+
+def _flux_slopes(factor: np.ndarray, by_jet: np.ndarray) -> np.ndarray:
+    """[point, row, output, order]"""
+    flat = factor @ by_jet.reshape(*by_jet.shape[:2], -1)
+    return flat.reshape(*factor.shape[:2], *by_jet.shape[2:])
+
+
+def _times(slopes: np.ndarray, lift: np.ndarray) -> np.ndarray:
+    """[point, row, output, order] by [point, order, k]."""
+    return (slopes.reshape(len(slopes), -1, slopes.shape[3]) @ lift).reshape(*slopes.shape[:3], -1)

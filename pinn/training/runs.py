@@ -1,0 +1,115 @@
+"""A solve in either kind of space, with those who watch it: the bar, callbacks and a checkpoint."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+
+from ..core.devices import Devices
+from ..core.errors import warn
+from ..local import loop, outcome
+from ..local.passes import Carried, Pass
+from ..local.plan import Plan
+from ..local.smoothness import Record
+from ..local.tree import Tree
+from ..output.files.codec import Reader, Writer
+from ..results.advice import FLOAT32_REACH
+from ..results.decisions import Row
+from ..results.log import Log
+from ..results.result import Result
+from ..results.verdict import RUNNING
+from ..spaces.model import Model
+from ..spaces.windows import Windows
+from ..system.checks import check_finite
+from .bars import ProgressBar
+from .checkpoints import Checkpoint
+from .fingerprints import fingerprint
+from .keeper import Keeper
+from .loop import Run, begin, settle, train
+from .progress import Progress, Task
+from .records import Encoded, forms_of
+from .reporter import Reporter
+
+FORMS = forms_of([loop.Progress, Tree, Row, Carried, Record])
+
+
+@dataclasses.dataclass(frozen=True)
+class Watchers:
+    log: Log
+    bar: ProgressBar | None
+    checkpoint: Checkpoint | None
+    stops: Callable[[Callable[[], Result]], bool]  # shows the callbacks the present solution
+
+
+def solve_by_training(
+    task: Task,
+    model: Model,
+    earlier: Model | Windows | None,
+    tol: float | None,
+    budget: tuple[float, float],
+    watchers: Watchers,
+    team: Devices,
+    seed: int,
+    origin: str,
+) -> Result:
+    """`budget` is the most steps and the deadline, and `origin` is added to the first decision."""
+    setup, log = task.setup, watchers.log
+    if setup.dtype == "float32" and tol is not None and tol < FLOAT32_REACH:
+        warn(
+            f"tol={tol:g} is beyond float32, which reaches about {FLOAT32_REACH:g} at best. "
+            "Use dtype='float64', or raise tol."
+        )
+    state, reporter = task.state(0, setup, model), Reporter(task, log, watchers.bar)
+    for stage in task.stages:
+        stage.optimizer.check(state.vector.size)
+    check_finite(setup, state.validation.sample.batch, state.validation.residuals)
+
+    def report(present: Progress) -> bool:
+        return reporter.note(present) and watchers.stops(lambda: reporter.draft(present))
+
+    reporter.note_start(state)
+    keeper = Keeper(task, team, log, watchers.checkpoint, reporter.draft)
+    digests = functools.partial(fingerprint, state, task.stages, earlier, tol=tol, seed=seed)
+    first = keeper.resumed(begin(task, state, earlier, tol, budget[0], origin), digests)
+    last, stop = train(task, keeper.keep(first, False), Run(*budget, team, log, report, keeper.keep))
+    return reporter.result(keeper.shared(settle(task, last, stop.status)), stop)
+
+
+def solve_locally(
+    plan: Plan,
+    earlier: Model | None,
+    tol: float,
+    budget: tuple[float, float],
+    watchers: Watchers,
+    digests: Callable[[], dict[str, str]],
+) -> Result:
+    """A checkpoint holds what the last pass began from, so resuming repeats that pass."""
+    log, file = watchers.log, watchers.checkpoint
+    if file and (saved := file.resume(digests())):
+        try:
+            progress, history = Reader(FORMS, saved.data)(saved.tree)
+        except (KeyError, TypeError, ValueError) as error:
+            raise file.of_another_version(error) from error
+        if history:
+            log.resume(history)
+    else:
+        progress = loop.begin(plan, earlier)
+
+    def report(last: Pass, before: loop.Progress, after: loop.Progress) -> bool:
+        history, losses, error = log.history, outcome.losses(plan, last), last.estimate.worst
+        log.note(after.steps, losses, error)
+        if watchers.bar:
+            watchers.bar.show(log.elapsed, after.steps, sum(losses.values()), error)
+
+        def draft() -> Result:
+            return outcome.result(plan, last, after, log, "running", RUNNING)
+
+        def present() -> tuple[Result, Encoded]:
+            writer = Writer(FORMS)
+            return draft(), Encoded(writer((before, history)), b"".join(writer.blocks))
+
+        if file:
+            file.save(present, log, is_urgent=error <= tol or after.steps >= budget[0])
+        return watchers.stops(draft)
+
+    ending = loop.adapt(plan, progress, earlier, tol, budget, report)
+    return outcome.result(plan, ending.best, ending.progress, log, *outcome.verdict(plan, ending, tol))
