@@ -17,7 +17,7 @@ def fitted(kernel, corners, discs, outer, inner, accuracy):
     bisectors = -1j * (edges / abs(edges) + np.roll(edges / abs(edges), 1))
     reach = abs(edges).min() / 4
     # Sources crowd to each corner, to follow its singularity, and line the edges and the discs.
-    crowd = reach * np.exp(-2.0 * (np.sqrt(80) - np.sqrt(np.arange(1, 81))))
+    crowd = reach * np.exp(-2.4 * (np.sqrt(110) - np.sqrt(np.arange(1, 111))))
     sources = [corners + bisectors * side * crowd[:, None] for side in np.exp([-0.3j, 0.3j])]
     sources += [
         corners + edges * np.linspace(0.02, 0.98, 40)[:, None] - 1j * reach * edges / abs(edges)
@@ -26,7 +26,7 @@ def fitted(kernel, corners, discs, outer, inner, accuracy):
     sources = np.concatenate([each.ravel() for each in sources])
 
     def boundary(count):
-        shares = np.r_[np.linspace(0, 1, count), (1 + np.tanh(np.linspace(-9, 9, 2 * count))) / 2]
+        shares = np.r_[np.linspace(0, 1, count), (1 + np.tanh(np.linspace(-13, 13, 3 * count))) / 2]
         wall = (corners + edges * shares[:, None]).ravel()
         holes = np.ravel([centre + radius * _circle(count) for centre, radius in discs])
         return np.r_[wall, holes], np.r_[outer(wall), inner(holes)]

@@ -13,7 +13,7 @@ problem = pinn.Problem(
     equations=[lambda u: laplacian(u) + 1],
     conditions=[pinn.Dirichlet(u=0.0)],
 )
-tol = 1e-3
+tol = 1e-6
 
 
 def reference(x, y):
@@ -22,5 +22,5 @@ def reference(x, y):
     def bowl(z):
         return abs(z) ** 2 / 4
 
-    harmonic = fitted(np.log, np.dot(VERTICES, [1, 1j]), [], bowl, bowl, accuracy=1e-5)
+    harmonic = fitted(np.log, np.dot(VERTICES, [1, 1j]), [], bowl, bowl, accuracy=3e-8)
     return {"u": harmonic(x + 1j * y) - bowl(x + 1j * y)}

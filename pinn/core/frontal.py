@@ -1,65 +1,59 @@
 """LU factors of a block-sparse matrix, by nested dissection and the multifrontal method.
 
-The blocks belong to cells in space. These are halved again and again, and the cells that part two
-halves are eliminated after both (George, 1973), in one dense *front* (Duff and Reid, 1983). So
-nearly all the work is in LAPACK. Pivots are sought within a front's own cells.
+The blocks belong to *nodes*: cells in space, and then joints, each of which couples two cells. The
+cells are halved again and again, and the joints between two halves are eliminated after both
+(George, 1973), in one dense *front* (Duff and Reid, 1983). So nearly all the work is in LAPACK.
+Pivots are sought within a front's own nodes.
 """
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
-SMALL = 160  # unknowns: a part with no more is one front
+SMALL = 100  # unknowns: cells with no more are one front
 
-Blocks = Mapping[tuple[int, int], np.ndarray]  # by the cells of its rows and of its columns
+Blocks = Mapping[tuple[int, int], np.ndarray]  # by the nodes of its rows and of its columns
 
 
 class Front(NamedTuple):
     own: list[int]
-    rest: list[int]  # the later cells that it couples, in the order of elimination
+    rest: list[int]  # the later nodes that it couples, in the order of elimination
     children: int  # how many of the fronts before it, not yet used, add to it
 
 
 def dissection(pairs: np.ndarray, places: np.ndarray, sizes: np.ndarray) -> list[Front]:
-    """The fronts in order, for cells at these places [cell, axis] that couple in these pairs."""
-    edges = pairs[pairs[:, 0] != pairs[:, 1]]
-    edges, parts = np.concatenate([edges, edges[:, ::-1]]), []
-    side = np.zeros(len(sizes), bool)
+    """The fronts in order, for cells at `places` [cell, axis] and the `pairs` of their joints."""
+    count, fronts = len(places), []
+    rank = np.zeros(count, int)
 
-    def halves(cells: np.ndarray, edges: np.ndarray, axis: int) -> tuple[Any, ...]:
-        side[cells] = places[cells, axis] >= np.sort(places[cells, axis])[len(cells) // 2]
-        crossing = edges[side[edges[:, 0]] & ~side[edges[:, 1]]]
-        wall = min(map(np.unique, crossing.T), key=lambda own: sizes[own].sum())
-        left = cells[~np.isin(cells, wall)]
-        share = side[cells].mean()
-        cost = (1 + sizes[wall].sum()) / (share * (1 - share)) if share < 1 else np.inf
-        return cost, wall, left[side[left]], left[~side[left]]
+    def halves(cells: np.ndarray, joints: np.ndarray, axis: int) -> tuple[float, np.ndarray]:
+        """The cells before the cut that is cheapest for its balance."""
+        order = cells[np.argsort(places[cells, axis], kind="stable")]
+        rank[order] = np.arange(len(cells))
+        ends = np.sort(rank[pairs[joints]], axis=1).T
+        opened, closed = (np.bincount(own, sizes[count + joints], len(cells)) for own in ends)
+        before = np.arange(1, len(cells))
+        costs = (1 + np.cumsum(opened - closed)[:-1]) / (before * (len(cells) - before))
+        return costs.min(), order[: costs.argmin() + 1]
 
-    def divide(cells: np.ndarray, edges: np.ndarray) -> None:
-        cost, wall, sides = np.inf, cells, []
-        if len(cells) > 2 and sizes[cells].sum() > SMALL:
-            ways = (halves(cells, edges, axis) for axis in range(places.shape[1]))
-            cost, wall, *sides = min(ways, key=lambda way: way[0])
-        sides = [each for each in sides if len(each) and cost < np.inf]
-        for each in sides:
-            divide(each, edges[np.isin(edges, each).all(axis=1)])
-        wall = wall if cost < np.inf else cells
-        parts.append((wall[np.lexsort(places[wall].T)].tolist(), len(sides)))
+    def divide(cells: np.ndarray, joints: np.ndarray, outer: np.ndarray) -> None:
+        if len(cells) == 1 or sizes[cells].sum() <= SMALL:
+            own = [*cells.tolist(), *(count + joints).tolist()]
+            return fronts.append(Front(own, (count + outer).tolist(), 0))
+        ways = (halves(cells, joints, axis) for axis in range(places.shape[1]))
+        first = min(ways, key=lambda way: way[0])[1]
+        rank[cells], rank[first] = 1, 0
+        sides = rank[pairs[joints]].sum(axis=1)
+        wall, parts = joints[sides == 1], (first, cells[rank[cells] == 1])
+        around = np.concatenate([wall, outer])
+        for part, inner in zip(parts, (joints[sides == 0], joints[sides == 2]), strict=True):
+            divide(part, inner, around[np.isin(pairs[around], part, kind="table").any(axis=1)])
+        fronts.append(Front((count + wall).tolist(), (count + outer).tolist(), 2))
 
-    divide(np.arange(len(sizes)), edges)
-    rank = {cell: i for i, cell in enumerate(cell for own, _ in parts for cell in own)}
-    neighbours: list[set[int]] = [set() for _ in sizes]
-    for i, j in edges.tolist():
-        if rank[j] > rank[i]:
-            neighbours[i].add(j)
-    fronts, waiting = [], list[list[int]]()
-    for own, children in parts:
-        rest = set[int]().union(*(neighbours[i] for i in own), *(waiting.pop() for _ in range(children)))
-        waiting.append(sorted(rest - set(own), key=rank.__getitem__))
-        fronts.append(Front(own, waiting[-1], children))
+    divide(np.arange(count), np.arange(len(pairs)), np.zeros(0, int))
     return fronts
 
 
@@ -91,40 +85,37 @@ class Factors:
 
         `watch` is called before each front, and may raise.
         """
-        size, starts = sizes.tolist(), (np.cumsum(sizes) - sizes).tolist()
-        scales = [1 / np.abs(blocks[i, i][:n, :n]).max(axis=1) for i, n in enumerate(size)]
-        home = {cell: f for f, front in enumerate(fronts) for cell in front.own}
+        size, starts = sizes.tolist(), np.cumsum(sizes) - sizes
+        scales = [1 / np.abs(blocks[i, i][:n, :n]).max(axis=1, initial=0) for i, n in enumerate(size)]
+        home = {node: f for f, front in enumerate(fronts) for node in front.own}
         first: list[list[tuple[int, int]]] = [[] for _ in fronts]
         for i, j in blocks:
             first[min(home[i], home[j])].append((i, j))
 
-        def numbers(cells: list[int]) -> np.ndarray:
-            return np.array([k for i in cells for k in range(starts[i], starts[i] + size[i])], int)
-
         steps, updates = [], list[tuple[list[int], np.ndarray]]()
         for front, pairs in zip(fronts, first, strict=True):
             watch()
-            cells = front.own + front.rest
-            ends = np.cumsum(sizes[cells], dtype=int).tolist()
-            span = {i: slice(end - size[i], end) for i, end in zip(cells, ends, strict=True)}
-            matrix = np.zeros((sizes[cells].sum(),) * 2, order="F")
+            nodes = front.own + front.rest
+            ends = np.cumsum(sizes[nodes], dtype=int)
+            span = {i: slice(end - size[i], end) for i, end in zip(nodes, ends.tolist(), strict=True)}
+            matrix = np.zeros((sizes[nodes].sum(),) * 2, order="F")
+            numbers = np.arange(len(matrix)) + (starts[nodes] + sizes[nodes] - ends).repeat(sizes[nodes])
             for i, j in pairs:
                 matrix[span[i], span[j]] = blocks[i, j][: size[i], : size[j]] * scales[i][:, None]
             for _ in range(front.children):
                 rest, update = updates.pop()
                 runs = _runs([span[i] for i in rest])
-                for rows, own_rows in runs:
-                    for columns, own_columns in runs:
-                        matrix[rows, columns] += update[own_rows, own_columns]
+                rows = np.r_[*(run for run, _ in runs), :0]
+                for columns, own in runs:
+                    matrix[rows, columns] += update[:, own]
             if n := sizes[front.own].sum():
                 lu, pivots, _ = lapack.dgetrf(matrix[:n, :n])
                 right, below = matrix[:n, n:].copy("F"), matrix[n:, :n].copy("F")
                 matrix = matrix[n:, n:].copy("F")
-                if front.rest:
+                if len(matrix):
                     right = lapack.dgetrs(lu, pivots, right, overwrite_b=True)[0]
                     matrix = blas.dgemm(-1.0, below, right, 1.0, matrix, overwrite_c=True)
-                own, others = numbers(front.own), numbers(front.rest)
-                steps.append(_Factor(own, others, lu, pivots, right, below))
+                steps.append(_Factor(numbers[:n], numbers[n:], lu, pivots, right, below))
             updates.append((front.rest, matrix))
         return cls(steps, np.concatenate(scales))
 

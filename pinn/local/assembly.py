@@ -3,23 +3,27 @@
 import collections
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..notation.expression import Expression
 from .forms import Form, Rows, Side
-from .mesh import Mesh, Rule, Tiles
+from .matrix import Matrix
+from .mesh import RICHER, Mesh, Rule, Tiles
 from .pointwise import Pointwise
 from .rules import Sites
 
 STRAY = 1e-6  # of a cell's faces: a share with no condition that is only rounding
 
+Piece = tuple[tuple[int, int], list[np.ndarray]]  # two cells; the tests of each, and the slopes
+
 
 class Assembled(NamedTuple):
     residual: np.ndarray  # shaped as the weights
-    blocks: dict[tuple[int, int], np.ndarray]  # [feature and output] of one cell by the other's
+    matrix: Matrix  # a cell's unknowns are its weights, feature by feature
     squares: dict[int, np.ndarray]  # by group: the mean square of each row
 
 
@@ -56,28 +60,43 @@ class Assembler:
                 found.append(Batch(faces, rows, materials, np.array(key[2:])))
         return found
 
-    def __call__(self, weights: np.ndarray, with_blocks: bool = True) -> Assembled:
-        found = Assembled(np.zeros_like(weights), {}, {})
-        measures: dict[int, float] = collections.defaultdict(float)
-        for batch in self.batches:
-            group = self.form.materials.system.equations[batch.materials[0]]
-            inner = (*dict.fromkeys([(), *group.expression.orders]),)
-            orders = inner if batch.held is None else self.form.face_orders
-            breadth = len(orders) + len(self.form.materials.outputs[batch.materials[0]]) ** 2
-            for tiles in self.mesh.tiles(batch.sites, batch.rows, breadth):
-                self.watch()
-                tables = [self.mesh.table(batch.sites, tiles, k, orders) for k in range(len(batch.materials))]
-                sides = [self._side(batch, tiles, k, table, weights) for k, table in enumerate(tables)]
-                with np.errstate(all="ignore"):
-                    if batch.held is None:
-                        rows = self.form.inside(sides[0], orders)
-                    else:
-                        rows = self.form.on_face(sides, batch.held)
-                    self._add(found, batch, tiles, tables, rows, with_blocks)
-                    for g, own in rows.terms.items():
-                        found.squares[g] = found.squares.get(g, 0) + tiles.weights.ravel() @ own**2
-                        measures[g] += tiles.weights.sum()
-        return found._replace(squares={g: own / measures[g] for g, own in found.squares.items()})
+    def __call__(self, weights: np.ndarray, with_slopes: bool = True) -> Assembled:
+        mesh, residual = self.mesh, np.zeros_like(weights)
+        matrix = Matrix(*(mesh.live(extra).sum(axis=(1, 2)).tolist() for extra in (0, RICHER)))
+        squares, measures = dict[int, Any](), collections.defaultdict[int, float](float)
+
+        def pieces(batch: Batch) -> Iterator[Piece]:
+            for tiles, tables, rows in self._rows(batch, weights):
+                for k, (table, force) in enumerate(zip(tables, rows.forces, strict=True)):
+                    outputs = self.form.materials.outputs[batch.materials[k]]
+                    places = tiles.cells[:, k, None, None], np.arange(table.shape[3])[:, None], outputs
+                    np.add.at(residual, places, _tested(force, table, tiles.weights))
+                for g, own in rows.terms.items():
+                    squares[g] = squares.get(g, 0) + tiles.weights.ravel() @ own**2
+                    measures[g] += tiles.weights.sum()
+                if with_slopes:
+                    yield from _slopes(matrix, tiles, tables, rows)
+
+        with np.errstate(all="ignore"):
+            for batch in self.batches:
+                for cells, group in itertools.groupby(pieces(batch), lambda piece: piece[0]):
+                    parts = [np.concatenate(own) for own in zip(*(piece[1] for piece in group), strict=True)]
+                    matrix.join(cells, parts[:2], parts[2:])
+        return Assembled(residual, matrix, {g: own / measures[g] for g, own in squares.items()})
+
+    def _rows(self, batch: Batch, weights: np.ndarray) -> Iterator[tuple[Tiles, list[np.ndarray], Rows]]:
+        materials, sides = self.form.materials, range(len(batch.materials))
+        inner = (*dict.fromkeys([(), *materials.system.equations[batch.materials[0]].expression.orders]),)
+        orders = inner if batch.held is None else self.form.face_orders
+        breadth = len(orders) + len(materials.outputs[batch.materials[0]]) ** 2
+        for tiles in self.mesh.tiles(batch.sites, batch.rows, breadth):
+            self.watch()
+            tables = [self.mesh.table(batch.sites, tiles, k, orders) for k in sides]
+            found = [self._side(batch, tiles, k, tables[k], weights) for k in sides]
+            if batch.held is None:
+                yield tiles, tables, self.form.inside(found[0], orders)
+            else:
+                yield tiles, tables, self.form.on_face(found, batch.held)
 
     def _side(self, batch: Batch, tiles: Tiles, k: int, table: np.ndarray, weights: np.ndarray) -> Side:
         cells, rows, (count, length, orders, size) = tiles.cells[:, k], tiles.rows.ravel(), table.shape
@@ -89,37 +108,31 @@ class Assembler:
         jets, sizes = jets.reshape(len(rows), orders, -1), frames[:, 1] - frames[:, 0]
         return Side(batch.materials[k], batch.sites.points[rows, k], normals, jets, sizes, penalties)
 
-    def _add(
-        self,
-        found: Assembled,
-        batch: Batch,
-        tiles: Tiles,
-        tables: list[np.ndarray],
-        rows: Rows,
-        with_blocks: bool,
-    ) -> None:
-        count, size = len(tiles.cells), tables[0].shape[-1]
-        weighed = rows.residuals * tiles.weights.reshape(-1, 1)
-        for k, (table, tests) in enumerate(zip(tables, rows.tests, strict=True)):
-            forces = np.einsum("pr,prio->poi", weighed, tests).reshape(count, -1, tests.shape[2])
-            outputs = self.form.materials.outputs[batch.materials[k]]
-            places = tiles.cells[:, k, None, None], np.arange(size)[:, None], outputs
-            np.add.at(found.residual, places, table.reshape(count, -1, size).mT @ forces)
-        if not with_blocks:
-            return
-        lefts = [_by_weights(tests * tiles.weights.reshape(-1, 1, 1, 1), table) for tests, table in zip(rows.tests, tables, strict=True)]
-        rights = list(map(_by_weights, rows.slopes, tables))
-        counts = self.mesh.counts[tiles.cells].T.tolist()
-        for a, b in np.ndindex(len(tables), len(tables)):
-            shape = count, lefts[a].shape[2] // size, size, rights[b].shape[2] // size, size
-            products = (lefts[a].mT @ rights[b]).reshape(shape).transpose(0, 2, 1, 4, 3)
-            pairs = zip(*tiles.cells[:, [a, b]].T.tolist(), strict=True)
-            for pair, product, m, n in zip(pairs, products, counts[a], counts[b], strict=True):
-                own = product[:m, :, :n]
-                if pair in found.blocks:
-                    found.blocks[pair].reshape(own.shape)[...] += own
-                else:
-                    found.blocks[pair] = own.copy().reshape(m * shape[1], -1)
+
+def _tested(force: np.ndarray, table: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """[tile, feature, output]"""
+    (count, _, _, size), (_, outputs, orders) = table.shape, force.shape
+    weighed = (force * weights.reshape(-1, 1, 1)).mT.reshape(count, -1, outputs)
+    return table[:, :, :orders].reshape(count, -1, size).mT @ weighed
+
+
+def _slopes(matrix: Matrix, tiles: Tiles, tables: list[np.ndarray], rows: Rows) -> Iterator[Piece]:
+    """Adds each cell's own block, and yields what the two cells of each tile share."""
+    weights, cells = tiles.weights.reshape(-1, 1, 1, 1), tiles.cells.tolist()
+    for k, (table, (tests, slopes)) in enumerate(zip(tables, rows.own, strict=True)):
+        blocks = _by_weights(tests * weights, table).mT @ _by_weights(slopes, table)
+        for pair, block in zip(cells, blocks, strict=True):
+            size = matrix.richer[pair[k]]
+            matrix.add(pair[k], pair[k], block[:size, :size])
+    if not rows.shared:
+        return
+    roots = np.sqrt(weights)
+    both = [(own.tests * roots, table) for own, table in zip(rows.shared, tables, strict=True)]
+    both += [(own.slopes * roots, table) for own, table in zip(rows.shared, tables, strict=True)]
+    parts = list(itertools.starmap(_by_weights, both))
+    for tile, (a, b) in enumerate(cells):
+        sizes = matrix.richer[a], matrix.richer[b]
+        yield (a, b), [part[tile, :, :size] for part, size in zip(parts, 2 * sizes, strict=True)]
 
 
 def projected(pointwise: Pointwise, mesh: Mesh, expression: Expression, weights: np.ndarray) -> np.ndarray:
@@ -135,10 +148,14 @@ def projected(pointwise: Pointwise, mesh: Mesh, expression: Expression, weights:
 
 
 def _by_weights(by_jet: np.ndarray, table: np.ndarray) -> np.ndarray:
-    """[tile, site and row, output and feature], by the chain rule from slopes by the jet."""
-    count, length, orders, size = table.shape
-    product = by_jet.reshape(count, length, -1, orders) @ table
-    return product.reshape(count, -1, by_jet.shape[2] * size)
+    """[tile, site and row, feature and output], by the chain rule from slopes by the jet."""
+    (count, length, _, size), (_, rows, outputs, orders) = table.shape, by_jet.shape
+    if outputs == 1:
+        product = by_jet.reshape(count, length, rows, orders) @ table[:, :, :orders]
+    else:
+        slopes = by_jet.reshape(count, length, rows, outputs, orders).mT
+        product = table[:, :, None, :orders].mT @ slopes
+    return product.reshape(count, length * rows, size * outputs)
 
 
 def _grouped(keys: np.ndarray) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:

@@ -32,22 +32,27 @@ def tabulate(
     z = (2 * points - frames.sum(axis=1)[:, None]) / sizes[:, None]
     values = np.ascontiguousarray(legendre.legvander(np.moveaxis(z, -1, 0), degree))
 
-    @functools.cache
+    each, factors = powers(dimension, degree), {}
+
     def factor(axis: int, count: int) -> np.ndarray:
-        stretch = (2 / sizes[:, axis, None, None]) ** count
-        return values[axis] @ (_derivative(degree, count)[:, powers(dimension, degree)[:, axis]] * stretch)
+        if (axis, count) not in factors:
+            own = values[axis] * (2 / sizes[:, axis, None, None]) ** count
+            factors[axis, count] = own.reshape(-1, degree + 1) @ _derivative(degree, count)[:, each[:, axis]]
+        return factors[axis, count]
 
-    @functools.cache
-    def product(*counts: int) -> np.ndarray:
-        last = factor(len(counts) - 1, counts[-1])
-        return product(*counts[:-1]) * last if len(counts) > 1 else last
+    def product(order: Order, out: np.ndarray) -> np.ndarray:
+        first, *rest = (factor(axis, order.count(axis)) for axis in range(dimension))
+        if len(rest) == 2:
+            first = first * rest.pop()
+        return np.multiply(first, rest[0] if rest else 1, out=out)
 
-    table = np.empty((*points.shape[:2], len(orders), len(powers(dimension, degree))))
+    table = np.empty((z.size // dimension, len(orders), len(each)))
     for k, order in enumerate(orders):
-        terms = [(axis, axis) for axis in space] if order == LAPLACIAN else [order]
-        table[:, :, k] = functools.reduce(np.add, (product(*map(t.count, range(dimension))) for t in terms))
-    factor.cache_clear(), product.cache_clear()  # they refer to themselves, and would linger
-    return table
+        first, *rest = [(axis, axis) for axis in space] if order == LAPLACIAN else [order]
+        product(first, table[:, k])
+        for term in rest:
+            table[:, k] += product(term, np.empty_like(table[:, k]))
+    return table.reshape(*points.shape[:2], *table.shape[1:])
 
 
 @functools.cache

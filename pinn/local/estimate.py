@@ -18,6 +18,7 @@ from .newton import Jacobian
 from .plan import Plan
 from .smoothness import Record, Smoothness, smoothness
 
+UNRESOLVED = 0.1  # an error at which the fields have not even the right shape
 ROUNDING = 1e-11  # of a field's scale and level: a spread that is none
 
 

@@ -24,13 +24,36 @@ class Side(NamedTuple):
     penalties: np.ndarray  # on a face: the most that a slope there can exceed those inside
 
 
-class Rows(NamedTuple):
-    """A cell's equation for the test function v is the integral of Σ residual × test · (jet of v)."""
+class Product(NamedTuple):
+    """Slopes by the jet [point, row, the material's output, order], for tests and for fields."""
 
-    residuals: np.ndarray  # [point, row]
-    tests: list[np.ndarray]  # by side: [point, row, the material's output, order]
-    slopes: list[np.ndarray]  # of the residuals by the jets, in the same shape
-    terms: dict[int, np.ndarray]  # the residuals of the user's terms among them, by group
+    tests: np.ndarray
+    slopes: np.ndarray
+
+
+class Rows(NamedTuple):
+    """By side. A cell's equation for the test function v is the integral of force · (jet of v).
+
+    Where the orders of a test or a force are fewer than the jet's, they are the first. Its slope
+    by the cell's own fields is Σ test × slope, over the rows of `own`. Two sides also
+    share some unknowns, which are the sum of both sides' slopes in `shared`, and enter by its tests.
+    """
+
+    forces: list[np.ndarray]  # [point, the material's output, order]
+    own: list[Product]
+    shared: list[Product]
+    terms: dict[int, np.ndarray]  # the residuals of the user's terms, by group
+
+
+def applied(residuals: np.ndarray, tests: np.ndarray) -> np.ndarray:
+    """[point, row] and [point, row, output, order], summed over the rows."""
+    return np.einsum("pr,prio->pio", residuals, tests)
+
+
+def combined(matrix: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """[point, new row, row] times [point, row, output, order]."""
+    flat = matrix @ slopes.reshape(*slopes.shape[:2], -1)
+    return flat.reshape(*matrix.shape[:2], *slopes.shape[2:])
 
 
 class Form(abc.ABC):

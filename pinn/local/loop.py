@@ -12,6 +12,7 @@ import numpy as np
 from ..results.decisions import Row
 from ..spaces.local import mosaics
 from ..spaces.model import Model
+from .estimate import UNRESOLVED
 from .limits import MOST_LEAVES, TooLarge, Unsuited
 from .network import tree_of
 from .passes import Carried, Pass, first_weights, run_pass
@@ -22,7 +23,6 @@ from .tree import Tree
 
 AIM = 0.5  # of tol
 PATIENCE, GAIN = 5, 1.5  # passes, over which the estimate must fall so many times
-UNRESOLVED = 0.1  # an error at which the fields have not even the right shape
 MOST_DOUBTS = 3
 
 

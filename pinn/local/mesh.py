@@ -20,7 +20,7 @@ from .rules import Cells, Sites
 
 RICHER = 2  # degrees; with one, an even or an odd error would not show
 RIDGE = 1e-10  # the smallest share of its size in the frame that a feature keeps in a cut cell
-ENTRIES = 2**20  # of the tables that are held at once
+ENTRIES = 2**19  # of the tables that are held at once
 FINE_POINTS = 2**15  # of a fine rule, at least
 
 

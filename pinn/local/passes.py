@@ -41,13 +41,13 @@ def run_pass(
 ) -> Pass:
     mesh = Mesh(Cells.of(plan.form.materials, tree))
     newton = Newton(Assembler(plan.form, mesh, mesh.rule, watch), plan.structure.scales.scale)
-    weights, at, coarse, steps = newton.settle(start(mesh) * mesh.live(0), tol, most_steps)
-    richer = newton.jacobian(at, RICHER)
+    weights, at, fronts, coarse, steps = newton.settle(start(mesh) * mesh.live(0), tol, most_steps)
+    richer = Jacobian.of(newton.assemble, at.matrix, fronts, RICHER)
     found = estimate(plan, mesh, weights, at.residual, richer, record)
     points = sum(len(sites.weights) for sites in mesh.rule)
     if not found.worst <= tol:
         return Pass(found, at.squares, steps, points, False, False)
-    fine = Assembler(plan.form, mesh, mesh.fine_rule(), watch)(weights, with_blocks=False)
+    fine = Assembler(plan.form, mesh, mesh.fine_rule(), watch)(weights, with_slopes=False)
     found = estimate(plan, mesh, weights, fine.residual, richer, record)
     return Pass(found, fine.squares, steps, points, True, _is_resonant(mesh, coarse, richer, at))
 

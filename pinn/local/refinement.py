@@ -6,11 +6,12 @@ import numpy as np
 
 from ..spaces.local import feature_count, powers
 from .basis import tabulate
-from .estimate import Estimate
+from .estimate import UNRESOLVED, Estimate
 from .mesh import RICHER
 from .tree import Tree
 
 MOST_DEGREE = {1: 18, 2: 14, 3: 6}  # by the dimension
+WAVY_DEGREE = {1: 12, 2: 10, 3: 4}  # to which a cell grows while its waves are not resolved
 MOST_CUT_DEGREE = 10  # past which the features of a cut cell are too nearly alike
 LEFT = 0.02, 0.3  # the least and the most of the error that is left to unmarked cells
 LEADING = 0.4  # of the error along a cell's worst axis: that along another, for it to be split too
@@ -20,52 +21,66 @@ SMALLEST = 100  # times the step within which surfaces coincide
 
 def refined(found: Estimate, goal: float) -> Tree:
     """For an estimate of `goal`. The same tree if nothing can be refined."""
-    mesh, rough = found.mesh, found.smoothness
+    mesh, smoothness = found.mesh, found.smoothness
     cells, tree, parts = mesh.cells, mesh.cells.tree, found.parts.sum(axis=1)
-    need, order = max(found.worst / goal, 1.5), np.argsort(-parts, kind="stable")
-    left = parts.sum() * np.clip(0.5 / need, *LEFT)
-    marked = order[: 1 + np.count_nonzero(parts.sum() - np.cumsum(parts[order]) > left)]
-    marked = marked[np.sort(np.unique(cells.leaves[marked], return_index=True)[1])]
-    # How much each part must fall for the marked cells to share what is allowed them.
-    gains = parts[marked] / parts.sum() * need * np.sqrt(len(marked)) * 2
-
-    most = np.where(cells.is_cut, min(MOST_CUT_DEGREE, MOST_DEGREE[cells.dimension]), MOST_DEGREE[cells.dimension])
-    coarse = mesh.live(0).any(axis=2)
+    need = max(found.worst / goal, 1.5)
+    is_marked = _marks(found, need)
+    # How many times each marked cell's part must fall, for them to share what is allowed.
+    gains = 2 * need * parts / parts.sum() * np.sqrt(is_marked.sum())
     # A residual of the cell's own features means that its rule has missed something.
-    is_missed = (found.parts * coarse).sum(axis=1) > parts / 2
-    is_smooth = (rough.is_smooth & ~is_missed)[marked]
-    grows = is_smooth & (mesh.degrees < most)[marked]
-    degrees = tree.degrees.copy()
-    more = np.where(gains * np.sqrt(rough.decays[marked]) > 1, 2, 1)
-    degrees[cells.leaves[marked[grows]]] = np.minimum(mesh.degrees[marked] + more, most[marked])[grows]
-    degrees[cells.leaves[marked[is_smooth & ~grows]]] -= 2
-    tree = dataclasses.replace(tree, degrees=degrees)
+    is_missed = (found.parts * mesh.live(0).any(axis=2)).sum(axis=1) > parts / 2
+    is_smooth = smoothness.is_smooth & ~is_missed
+    is_wavy = smoothness.is_wavy & (mesh.degrees < WAVY_DEGREE[cells.dimension])
 
-    split, gains = marked[~grows], gains[~grows]
+    most = np.minimum(MOST_DEGREE[cells.dimension], np.where(cells.is_cut, MOST_CUT_DEGREE, np.inf))
+    grows = is_smooth & (mesh.degrees < most)
+    more = np.where(gains * np.sqrt(smoothness.decays) > 1, 2, 1) * grows - 2 * (is_smooth & ~grows)
+    more = np.where(is_wavy, (WAVY_DEGREE[cells.dimension] - mesh.degrees).clip(0, 2), more)
+    grows |= is_wavy & ~smoothness.is_unresolved & ~is_missed
+    degrees = tree.degrees.copy()
+    degrees[cells.leaves[is_marked]] = np.minimum(mesh.degrees + more, most)[is_marked]
+
+    with np.errstate(all="ignore"):
+        halvings = np.ceil(np.log2(gains) / (2 * smoothness.exponents.clip(0.1)))
+    halvings = np.where(smoothness.is_singular & ~smoothness.is_unresolved, halvings.clip(1, MOST_HALVINGS), 1)
+    split = np.flatnonzero(is_marked & ~grows)
     each = powers(cells.dimension, mesh.degrees.max() + RICHER)
     along = found.parts[split] @ (each / each.sum(axis=1, keepdims=True).clip(1)) ** 2
     axes = (along >= LEADING * along.max(axis=1, keepdims=True)) | is_missed[split, None]
-    with np.errstate(all="ignore"):
-        halvings = np.nan_to_num(np.log2(gains) / (2 * rough.exponents[split].clip(0.1)), nan=1)
-    is_singular = (rough.exponents[split] < 1.5) & ~is_smooth[~grows] & _stands_out(found, split)
-    halvings = np.where(is_singular, np.ceil(halvings).clip(1, MOST_HALVINGS), 1)
-    targets = np.array([_worst_point(found, c) if n > 1 else cells.frames[c, 0] for c, n in zip(split, halvings, strict=True)])
-    nodes, frames = cells.leaves[split], cells.frames[split]
+    new = _halved(found, dataclasses.replace(tree, degrees=degrees), split, axes, halvings[split])
+    return tree if len(new) == len(tree) and np.array_equal(degrees, tree.degrees) else new
+
+
+def _marks(found: Estimate, need: float) -> np.ndarray:
+    """The fewest cells that hold most of the error (Dörfler, 1996), and at most one of a leaf."""
+    smoothness, parts = found.smoothness, found.parts.sum(axis=1)
+    order, left = np.argsort(-parts, kind="stable"), parts.sum() * np.clip(0.5 / need, *LEFT)
+    is_marked = np.arange(len(parts)) <= (parts.sum() - np.cumsum(parts[order]) > left).sum()
+    if found.worst > UNRESOLVED:  # the adjoint is then as wrong as the fields
+        is_large = smoothness.tails > smoothness.tails.max() / 100
+        is_marked |= (is_large & ~smoothness.is_smooth)[order]
+    marked = order[is_marked]
+    first = np.unique(found.mesh.cells.leaves[marked], return_index=True)[1]
+    return np.isin(np.arange(len(parts)), marked[first])
+
+
+def _halved(
+    found: Estimate, tree: Tree, chosen: np.ndarray, axes: np.ndarray, halvings: np.ndarray
+) -> Tree:
+    """Each chosen cell along its `axes`, and then again the half that holds its worst point."""
+    cells = found.mesh.cells
+    nodes, frames, targets = cells.leaves[chosen], cells.frames[chosen], cells.frames[chosen, 0]
+    for i in np.flatnonzero(halvings > 1):
+        targets[i] = _worst_point(found, chosen[i])
     while len(nodes):
-        lower, upper = np.maximum(frames[:, 0], tree.lower[nodes]), np.minimum(frames[:, 1], tree.upper[nodes])
-        cuts = _middles(tree.lower[nodes], tree.upper[nodes], lower, upper)
+        start, end = tree.lower[nodes], tree.upper[nodes]
+        lower, upper = np.maximum(frames[:, 0], start), np.minimum(frames[:, 1], end)
         is_wide = upper - lower > SMALLEST * cells.materials.step
-        tree = tree.divided(nodes, np.where(axes & is_wide, cuts, np.nan))
+        tree = tree.divided(nodes, np.where(axes & is_wide, _middles(start, end, lower, upper), np.nan))
         again = (halvings := halvings - 1) > 0
-        halvings, targets, axes, frames = (each[again] for each in (halvings, targets, axes, frames))
+        halvings, targets, axes, frames = (own[again] for own in (halvings, targets, axes, frames))
         nodes = tree.locate(targets)
-    is_same = len(tree) == len(cells.tree) and np.array_equal(tree.degrees, cells.tree.degrees)
-    return cells.tree if is_same else tree
-
-
-def _stands_out(found: Estimate, cells: np.ndarray) -> np.ndarray:
-    """Whether the fields have their shape, so that a rough cell is no unresolved wave."""
-    return found.smoothness.decays[cells] < 0.7
+    return tree
 
 
 def _worst_point(found: Estimate, cell: int) -> np.ndarray:

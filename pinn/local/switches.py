@@ -21,7 +21,6 @@ from ..notation.expression import Coordinate, Expression, Read, Tag, ancestors
 from ..notation.formula import Formula
 from ..problem.lowering import Group, Scope
 from ..problem.problem import Problem
-from .limits import Unsuited
 from .surfaces import LevelSet, roots
 
 Level = Callable[[np.ndarray], np.ndarray]
@@ -65,9 +64,8 @@ class Switches:
                         planes += planes_of(problem.domain, each, lines, axis, agreeing)
             if kinds is JUMPS and group.kind == "interior":
                 curved += [(expression, k) for k in np.flatnonzero(moves.sum(axis=1) > 1)]
-        if not curved:
+        if (formula := _formula(problem, curved)) is None:
             return cls(planes, None, [])
-        formula = _formula(problem, curved)
         level, slope = _compiled(formula, {})
         return cls(
             planes, formula, [LevelSet(_entry(level, k), _entry(slope, k)) for k in range(len(curved))]
@@ -111,10 +109,10 @@ def _switches(group: Group, kinds: Mapping[str, Callable[..., jax.Array]]) -> Ex
     return Expression.of(graph.nodes, found)
 
 
-def _formula(problem: Problem, curved: list[tuple[Expression, int]]) -> Formula:
+def _formula(problem: Problem, curved: list[tuple[Expression, int]]) -> Formula | None:
     """As plain data, since a network must tell its cells apart wherever it is loaded."""
-    if len(curved) > MOST_CURVED:
-        raise Unsuited(f"its equations switch on more than {MOST_CURVED} curved surfaces")
+    if not 0 < len(curved) <= MOST_CURVED:
+        return None
 
     def levels(names: Mapping[str, Any]) -> jax.Array:
         point = jnp.hstack([names[name] for name in problem.domain.coordinates])
@@ -125,7 +123,7 @@ def _formula(problem: Problem, curved: list[tuple[Expression, int]]) -> Formula:
     try:
         return Formula.of(scope.expression(scope.add(levels)), problem.values)
     except ProblemError:
-        raise Unsuited("its equations switch on a surface that has no plain formula") from None
+        return None
 
 
 def _levels(source: Expression | Formula, values: Mapping[str, Any], point: jax.Array) -> jax.Array:

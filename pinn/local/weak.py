@@ -22,7 +22,7 @@ import numpy as np
 from ..notation.expression import Order
 from .basis import degree_of, orders_up_to
 from .fluxes import Fluxes, Traces
-from .forms import Form, Rows, Side, condition_rows, normal_derivatives, normal_parts
+from .forms import Form, Product, Rows, Side, applied, combined, condition_rows, normal_derivatives, normal_parts
 from .limits import Unsuited
 from .materials import Materials
 from .pointwise import Pointwise
@@ -47,21 +47,22 @@ class Weak(Form):
         system, top = self.materials.system, 2 * self.half_order
         orders = orders_up_to(len(system.problem.inputs), top - 1)
         # Only in a nonlinear equation can the slope of a flux depend on the highest derivatives.
-        read = (o for g in system.groups for o in g.expression.orders if g.kind != "data")
+        terms = [*(group.expression for group in system.groups), *(f.expression for f in self.fluxes)]
+        read = (order for expression in terms for order in expression.orders)
         return (*dict.fromkeys(orders + [o for o in read if degree_of(o) < top or not self.is_linear]),)
 
     def inside(self, side: Side, orders: tuple[Order, ...]) -> Rows:
         outputs = self.materials.outputs[side.material]
         group = self.materials.system.equations[side.material]
         rows, slopes = self.pointwise.rows(group.expression, orders, side.points, side.normals, side.jets)
-        tests = np.eye(len(outputs))[:, :, None] * (np.arange(len(orders)) == 0)
         slopes = slopes[:, :, outputs]
-        return Rows(rows, [np.broadcast_to(tests, slopes.shape)], [slopes], {side.material: rows})
+        tests = np.broadcast_to(np.eye(len(outputs))[:, :, None], (*slopes.shape[:3], 1))
+        return Rows([rows[:, :, None]], [Product(tests, slopes)], [], {side.material: rows})
 
     def on_face(self, sides: Sequence[Side], held: np.ndarray) -> Rows:
         traces = [self._traces(side) for side in sides]
         terms: dict[int, np.ndarray] = {}
-        if len(sides) == 2 and self.materials.share_fields(*(side.material for side in sides)):
+        if goes_on := len(sides) == 2 and self.materials.share_fields(*(side.material for side in sides)):
             rows, slopes = self._continuity(sides, traces)
         else:
             rows, slopes, terms = condition_rows(self, sides, held)
@@ -79,12 +80,30 @@ class Weak(Form):
             inverse = -np.linalg.inv(matrix * scales[:, :, None]) * scales[:, None]
         except np.linalg.LinAlgError:
             raise Unsuited("its conditions do not fix the fields or their fluxes") from None
-        parts = np.split(inverse, np.cumsum(sizes)[:-1], axis=1)
-        weighed = [
-            (part.mT @ test.reshape(*test.shape[:2], -1)).reshape(count, -1, *test.shape[2:])
-            for part, test in zip(parts, tests, strict=True)
-        ]
-        return Rows(rows, weighed, slopes, terms)
+        defects = np.split((inverse @ rows[..., None])[..., 0], sizes[:-1], axis=1)
+        forces = list(map(applied, defects, tests))
+        if len(sides) == 1:
+            return Rows(forces, [Product(tests[0], combined(inverse, slopes[0]))], [], terms)
+
+        # The sides share the corrected values, which are alike on both if the fields go on.
+        values = [self._lower(side, self.half_order) for side in sides]
+        own = [Product(test, -value) for test, value in zip(tests, values, strict=True)]
+        shared = [combined(inverse[:, : sizes[0] if goes_on else None], each) for each in slopes]
+        shared[0][:, : sizes[0]] += values[0]
+        if goes_on:
+            signs = np.resize((-1.0) ** np.arange(self.half_order), sizes[1])
+            loads = [tests[0], tests[1] * signs[:, None, None]]
+        else:
+            shared[1][:, sizes[0] :] += values[1]
+            ends = (0, sizes[1]), (sizes[0], 0)
+            loads = [np.pad(t, ((0, 0), end, (0, 0), (0, 0))) for t, end in zip(tests, ends, strict=True)]
+        return Rows(forces, own, list(map(Product, loads, shared)), terms)
+
+    def _lower(self, side: Side, count: int) -> np.ndarray:
+        """[point, output and k, output, order]: each output's k-th derivative along the normal."""
+        size, normal = len(self.materials.outputs[side.material]), normal_derivatives(self.face_orders, side.normals, count)
+        found = np.eye(size)[:, None, :, None] * normal[:, None, :, None]
+        return found.reshape(len(normal), -1, size, normal.shape[2])
 
     def _traces(self, side: Side) -> Traces:
         # A coefficient that jumps on the face is taken on its own side.
@@ -101,16 +120,14 @@ class Weak(Form):
         outputs, count = self.materials.outputs[sides[0].material], self.half_order
         # A field that has other equations beyond the face is smooth across it.
         is_alike = sides[0].material == sides[1].material
-        normal = normal_derivatives(self.face_orders, sides[0].normals, count * (2 - is_alike))
-        identity = np.eye(len(outputs))[:, :, None]
-        lower = (normal[:, :, None, None] * identity).reshape(len(normal), -1, len(outputs), normal.shape[2])
-        rows = [(normal @ (sides[0].jets - sides[1].jets)[:, :, outputs]).reshape(len(normal), -1)]
+        lower = self._lower(sides[0], count * (2 - is_alike))
+        rows = [np.einsum("prio,poi->pr", lower, (sides[0].jets - sides[1].jets)[:, :, outputs])]
         slopes = [[lower], [-lower]]
         for level, factor in enumerate(traces[0].slopes if is_alike else ()):
             jump = traces[0].operands[level] - traces[1].operands[level]
             rows.append((factor @ jump[..., None])[..., 0])
             for own, each, sign in zip(slopes, traces, (1, -1), strict=True):
-                own.append(_flux_slopes(sign * factor, each.by_jet[level]))
+                own.append(combined(sign * factor, each.by_jet[level]))
         return np.hstack(rows), [np.concatenate(own, axis=1) for own in slopes]
 
     def _defects(self, side: Side, traces: Traces) -> tuple[np.ndarray, np.ndarray]:
@@ -119,7 +136,7 @@ class Weak(Form):
         """
         count, orders = self.half_order, self.face_orders
         along = normal_parts(orders, side.normals, 2 * count)
-        slopes = list(map(_flux_slopes, traces.slopes, traces.by_jet))
+        slopes = list(map(combined, traces.slopes, traces.by_jet))
         penalty = PENALTY * side.penalties
         if count == 1:  # with the speed across the face, so that convection is taken from upwind
             speeds, diffusions = np.abs(_times(slopes[0], along.mT)).transpose(3, 0, 1, 2)
@@ -133,12 +150,6 @@ class Weak(Form):
             change = _times(own, lift).transpose(0, 2, 3, 1)
             tests += (-1) ** level * change[..., None] * normal[:, level, None, None, None]
         return lift, tests.reshape(len(tests), -1, *tests.shape[3:])
-
-
-def _flux_slopes(factor: np.ndarray, by_jet: np.ndarray) -> np.ndarray:
-    """[point, row, output, order]"""
-    flat = factor @ by_jet.reshape(*by_jet.shape[:2], -1)
-    return flat.reshape(*factor.shape[:2], *by_jet.shape[2:])
 
 
 def _times(slopes: np.ndarray, lift: np.ndarray) -> np.ndarray:

@@ -1,0 +1,53 @@
+"""The Jacobian as blocks, in which cells are coupled only through *joints*.
+
+Two cells feel each other through a few functions on their common face. Those get unknowns of their
+own, as in hybridised finite elements, so that a factorisation's fronts grow with the features of a
+face and not with those of a cell.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.linalg import lapack
+
+RANK = 1e-13  # of the largest: a function on a face that is only rounding
+
+
+@dataclasses.dataclass
+class Matrix:
+    """Its nodes are the cells and then the joints. A block has the coarse unknowns first."""
+
+    coarse: list[int]  # by node, the unknowns of the space of the solution
+    richer: list[int]
+    blocks: dict[tuple[int, int], np.ndarray] = dataclasses.field(default_factory=dict)
+    pairs: list[tuple[int, int]] = dataclasses.field(default_factory=list)  # of each joint
+
+    def add(self, i: int, j: int, block: np.ndarray) -> None:
+        if (i, j) in self.blocks:
+            self.blocks[i, j] += block
+        else:
+            self.blocks[i, j] = block.copy()
+
+    def join(self, cells: tuple[int, int], tests: Sequence[np.ndarray], slopes: Sequence[np.ndarray]) -> None:
+        """Couple two cells by Σ testᵀ slope. By side, these are [point and row, weight]."""
+        a, b = (self.coarse[cell] for cell in cells)
+        floor = RANK * max(np.abs(own).max() for own in slopes)
+        first = _range(np.hstack([slopes[0][:, :a], slopes[1][:, :b]]), floor)
+        rest = np.hstack([slopes[0][:, a:], slopes[1][:, b:]])
+        second = _range(rest - first @ (first.T @ rest), floor)
+        basis, joint = np.hstack([first, second - first @ (first.T @ second)]), len(self.coarse)
+        self.coarse.append(first.shape[1])
+        self.richer.append(basis.shape[1])
+        self.pairs.append(cells)
+        self.blocks[joint, joint] = np.eye(basis.shape[1])
+        for cell, test, slope in zip(cells, tests, slopes, strict=True):
+            self.add(cell, joint, test.T @ basis)
+            self.add(joint, cell, -basis.T @ slope)
+
+
+def _range(matrix: np.ndarray, floor: float) -> np.ndarray:
+    """An orthonormal basis of the columns, by QR with pivoting."""
+    packed, _, scales, _, _ = lapack.dgeqp3(matrix)
+    rank = np.count_nonzero(np.abs(packed.diagonal()) > floor)
+    return lapack.dorgqr(packed[:, :rank], scales[:rank])[0] if rank else packed[:, :0]
