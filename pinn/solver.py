@@ -89,7 +89,9 @@ def solve(
     if is_forced := isinstance(network, Local):
         network = None
         for setting in filter(trained.__getitem__, trained):
-            raise ProblemError(f"network=Local() does not go with {setting}. Leave one of them out.")
+            raise ProblemError(
+                f"network=Local() does not go with {setting}. Leave one of them out."
+            )
 
     def stops(draft: Callable[[], Result]) -> bool:
         """Whether a callback stops the solve."""
@@ -131,7 +133,9 @@ def solve(
         if result is None:
             setup, model = first_model(setup, model or earlier, random)
             task = Task(setup, stages, random)
-            result = solve_by_training(task, model, earlier, tol, budget, watchers, team, seed, origin)
+            result = solve_by_training(
+                task, model, earlier, tol, budget, watchers, team, seed, origin
+            )
         if file:
             file.write(result)
     if team.speaks and not result.converged and (tol is not None or result.status == "diverged"):
@@ -139,7 +143,9 @@ def solve(
     return Solution(**vars(result))
 
 
-def checked_setup(problem: Problem, network: Any, start: Any, dtype: str) -> tuple[Setup, Model | None]:
+def checked_setup(
+    problem: Problem, network: Any, start: Any, dtype: str
+) -> tuple[Setup, Model | None]:
     """The problem made ready and checked, and the model of `start` if training can go on with it."""
     model = None
     if start is None:

@@ -48,7 +48,9 @@ def reference(x, y, z, size=2.4e-3):
     gmsh.initialize()
     gmsh.option.setNumber("General.Terminal", 0)
     shapes, half = gmsh.model.occ, WIDTH / 2
-    boxes = [[(3, shapes.addBox(0, 0, 0, a, half, b))] for a, b in [(LENGTH, THICK), (THICK, HEIGHT)]]
+    boxes = [
+        [(3, shapes.addBox(0, 0, 0, a, half, b))] for a, b in [(LENGTH, THICK), (THICK, HEIGHT)]
+    ]
     hole = [(3, shapes.addCylinder(CENTRE, half, -THICK, 0, 0, 3 * THICK, RADIUS))]
     shapes.cut(shapes.fuse(*boxes)[0], hole)
     shapes.synchronize()
@@ -69,7 +71,10 @@ def reference(x, y, z, size=2.4e-3):
     basis = skfem.Basis(mesh, skfem.ElementVector(skfem.ElementTetP2()), intorder=2)
     tip = basis.boundary(lambda p: p[0] > LENGTH - 1e-9)
     load = skfem.LinearForm(lambda v, _: -TRACTION * v[2]).assemble(tip)
-    wall, mirror = basis.get_dofs(lambda p: p[0] < 1e-9), basis.get_dofs(lambda p: p[1] > half - 1e-9)
+    wall, mirror = (
+        basis.get_dofs(lambda p: p[0] < 1e-9),
+        basis.get_dofs(lambda p: p[1] > half - 1e-9),
+    )
     weights = solved(elasticity(basis, LAME, SHEAR)[0], load, np.r_[wall.all(), mirror.all("u^2")])
     points = np.array([x, half - np.abs(y - half), z])
     u, v, w = at(basis, weights, points, nearest(mesh, points))[0]

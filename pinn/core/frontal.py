@@ -79,14 +79,20 @@ class Factors:
 
     @classmethod
     def of(
-        cls, blocks: Blocks, fronts: list[Front], sizes: np.ndarray, watch: Callable[[], None] = lambda: None
+        cls,
+        blocks: Blocks,
+        fronts: list[Front],
+        sizes: np.ndarray,
+        watch: Callable[[], None] = lambda: None,
     ) -> "Factors":
         """Of a larger block, the leading `sizes` rows and columns are taken.
 
         `watch` is called before each front, and may raise.
         """
         size, starts = sizes.tolist(), np.cumsum(sizes) - sizes
-        scales = [1 / np.abs(blocks[i, i][:n, :n]).max(axis=1, initial=0) for i, n in enumerate(size)]
+        scales = [
+            1 / np.abs(blocks[i, i][:n, :n]).max(axis=1, initial=0) for i, n in enumerate(size)
+        ]
         home = {node: f for f, front in enumerate(fronts) for node in front.own}
         first: list[list[tuple[int, int]]] = [[] for _ in fronts]
         for i, j in blocks:
@@ -97,9 +103,13 @@ class Factors:
             watch()
             nodes = front.own + front.rest
             ends = np.cumsum(sizes[nodes], dtype=int)
-            span = {i: slice(end - size[i], end) for i, end in zip(nodes, ends.tolist(), strict=True)}
+            span = {
+                i: slice(end - size[i], end) for i, end in zip(nodes, ends.tolist(), strict=True)
+            }
             matrix = np.zeros((sizes[nodes].sum(),) * 2, order="F")
-            numbers = np.arange(len(matrix)) + (starts[nodes] + sizes[nodes] - ends).repeat(sizes[nodes])
+            numbers = np.arange(len(matrix)) + (starts[nodes] + sizes[nodes] - ends).repeat(
+                sizes[nodes]
+            )
             for i, j in pairs:
                 matrix[span[i], span[j]] = blocks[i, j][: size[i], : size[j]] * scales[i][:, None]
             for _ in range(front.children):

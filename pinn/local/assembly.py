@@ -69,7 +69,11 @@ class Assembler:
             for tiles, tables, rows in self._rows(batch, weights):
                 for k, (table, force) in enumerate(zip(tables, rows.forces, strict=True)):
                     outputs = self.form.materials.outputs[batch.materials[k]]
-                    places = tiles.cells[:, k, None, None], np.arange(table.shape[3])[:, None], outputs
+                    places = (
+                        tiles.cells[:, k, None, None],
+                        np.arange(table.shape[3])[:, None],
+                        outputs,
+                    )
                     np.add.at(residual, places, _tested(force, table, tiles.weights))
                 for g, own in rows.terms.items():
                     squares[g] = squares.get(g, 0) + tiles.weights.ravel() @ own**2
@@ -80,13 +84,20 @@ class Assembler:
         with np.errstate(all="ignore"):
             for batch in self.batches:
                 for cells, group in itertools.groupby(pieces(batch), lambda piece: piece[0]):
-                    parts = [np.concatenate(own) for own in zip(*(piece[1] for piece in group), strict=True)]
+                    parts = [
+                        np.concatenate(own)
+                        for own in zip(*(piece[1] for piece in group), strict=True)
+                    ]
                     matrix.join(cells, parts[:2], parts[2:])
         return Assembled(residual, matrix, {g: own / measures[g] for g, own in squares.items()})
 
-    def _rows(self, batch: Batch, weights: np.ndarray) -> Iterator[tuple[Tiles, list[np.ndarray], Rows]]:
+    def _rows(
+        self, batch: Batch, weights: np.ndarray
+    ) -> Iterator[tuple[Tiles, list[np.ndarray], Rows]]:
         materials, sides = self.form.materials, range(len(batch.materials))
-        inner = (*dict.fromkeys([(), *materials.system.equations[batch.materials[0]].expression.orders]),)
+        inner = (
+            *dict.fromkeys([(), *materials.system.equations[batch.materials[0]].expression.orders]),
+        )
         orders = inner if batch.held is None else self.form.face_orders
         breadth = len(orders) + len(materials.outputs[batch.materials[0]]) ** 2
         for tiles in self.mesh.tiles(batch.sites, batch.rows, breadth):
@@ -98,15 +109,23 @@ class Assembler:
             else:
                 yield tiles, tables, self.form.on_face(found, batch.held)
 
-    def _side(self, batch: Batch, tiles: Tiles, k: int, table: np.ndarray, weights: np.ndarray) -> Side:
-        cells, rows, (count, length, orders, size) = tiles.cells[:, k], tiles.rows.ravel(), table.shape
+    def _side(
+        self, batch: Batch, tiles: Tiles, k: int, table: np.ndarray, weights: np.ndarray
+    ) -> Side:
+        cells, rows, (count, length, orders, size) = (
+            tiles.cells[:, k],
+            tiles.rows.ravel(),
+            table.shape,
+        )
         jets = table.reshape(count, -1, size) @ weights[cells, :size]
         cells, normals = cells.repeat(length), (1 - 2 * k) * batch.sites.normals[rows] + 0.0
         frames, penalties = self.mesh.cells.frames[cells], np.zeros(0)
         if batch.held is not None:
             penalties = self.mesh.traces[cells] / self.mesh.widths(cells, normals)
         jets, sizes = jets.reshape(len(rows), orders, -1), frames[:, 1] - frames[:, 0]
-        return Side(batch.materials[k], batch.sites.points[rows, k], normals, jets, sizes, penalties)
+        return Side(
+            batch.materials[k], batch.sites.points[rows, k], normals, jets, sizes, penalties
+        )
 
 
 def _tested(force: np.ndarray, table: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -135,14 +154,21 @@ def _slopes(matrix: Matrix, tiles: Tiles, tables: list[np.ndarray], rows: Rows) 
         yield (a, b), [part[tile, :, :size] for part, size in zip(parts, 2 * sizes, strict=True)]
 
 
-def projected(pointwise: Pointwise, mesh: Mesh, expression: Expression, weights: np.ndarray) -> np.ndarray:
+def projected(
+    pointwise: Pointwise, mesh: Mesh, expression: Expression, weights: np.ndarray
+) -> np.ndarray:
     """The weights of an expression of the fields."""
     orders = (*dict.fromkeys([(), *expression.orders]),)
 
     def values(cells: np.ndarray, points: np.ndarray, table: np.ndarray) -> np.ndarray:
         jets = table.reshape(len(cells), -1, table.shape[3]) @ weights[cells, : table.shape[3]]
-        flat, jets = points.reshape(-1, points.shape[2]), jets.reshape(-1, len(orders), jets.shape[2])
-        return pointwise.rows(expression, orders, flat, flat, jets)[0].reshape(*points.shape[:2], -1)
+        flat, jets = (
+            points.reshape(-1, points.shape[2]),
+            jets.reshape(-1, len(orders), jets.shape[2]),
+        )
+        return pointwise.rows(expression, orders, flat, flat, jets)[0].reshape(
+            *points.shape[:2], -1
+        )
 
     return mesh.projected(values, orders)
 

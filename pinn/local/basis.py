@@ -37,7 +37,9 @@ def tabulate(
     def factor(axis: int, count: int) -> np.ndarray:
         if (axis, count) not in factors:
             own = values[axis] * (2 / sizes[:, axis, None, None]) ** count
-            factors[axis, count] = own.reshape(-1, degree + 1) @ _derivative(degree, count)[:, each[:, axis]]
+            factors[axis, count] = (
+                own.reshape(-1, degree + 1) @ _derivative(degree, count)[:, each[:, axis]]
+            )
         return factors[axis, count]
 
     def product(order: Order, out: np.ndarray) -> np.ndarray:

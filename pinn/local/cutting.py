@@ -87,7 +87,11 @@ class Cutter:
         inner = (places > start[rows] + self.step[axis]) & (places < end[rows] - self.step[axis])
         rows, places = np.r_[rows[inner], every], np.r_[places[inner], end]
         order = np.lexsort((places, rows))
-        rows, ends, surfaces = rows[order], places[order], np.r_[surfaces[inner], 0 * every - 1][order]
+        rows, ends, surfaces = (
+            rows[order],
+            places[order],
+            np.r_[surfaces[inner], 0 * every - 1][order],
+        )
         kept = np.r_[(np.diff(rows) > 0) | (np.diff(ends) > self.step[axis]), True][: len(rows)]
         if level < len(axes) - 1:
             counts = np.bincount(rows[kept], minlength=len(every))
@@ -117,7 +121,9 @@ class Cutter:
                 rows, places = self.surfaces[number].breaks(points, axis, free, lower, upper)
                 found.append((own[rows], places, np.full(len(rows), number)))
         if later and not level and len(own := np.flatnonzero(boxes.near.any(axis=1))):
-            holds = (boxes.lower[own, None] <= self.vertices) & (self.vertices <= boxes.upper[own, None])
+            holds = (boxes.lower[own, None] <= self.vertices) & (
+                self.vertices <= boxes.upper[own, None]
+            )
             rows, vertices = np.nonzero(holds.all(axis=2))
             found.append((own[rows], self.vertices[vertices, axis], 0 * rows - 1))
         return tuple(map(np.concatenate, zip(*found, strict=True)))

@@ -49,12 +49,20 @@ class Elimination:
                 return terms.Periodic(term.coordinate)
             assert isinstance(term, terms.Boundary | terms.PrescribedOnBoundary)
             rows = rows_of(whole, term)
-            return terms.Boundary(term.where, lambda **names: rows(self._completed(names)), name=name)
+            return terms.Boundary(
+                term.where, lambda **names: rows(self._completed(names)), name=name
+            )
 
         named = [(name, term) for name, term in whole.terms.items() if term in whole.conditions]
         fields = [field for field in whole.fields if field.name not in self.fields]
         equation = terms.Equation(rest, name=next(iter(whole.terms)))
-        return Problem(whole.domain, fields, equation, list(itertools.starmap(restated, named)), whole.parameters)
+        return Problem(
+            whole.domain,
+            fields,
+            equation,
+            list(itertools.starmap(restated, named)),
+            whole.parameters,
+        )
 
     def definitions(self, reduced: Problem) -> Expression:
         """Their outputs, from the fields of the reduced problem."""
@@ -62,7 +70,9 @@ class Elimination:
         return scope.expression(scope.add(self._values))
 
     def _equations(self, names: Names) -> jax.Array:
-        return jnp.concatenate([flat_residual(rows_of(self.whole, t)(names)) for t in self.whole.equations])
+        return jnp.concatenate(
+            [flat_residual(rows_of(self.whole, t)(names)) for t in self.whole.equations]
+        )
 
     def _values(self, names: Names) -> jax.Array:
         zeros = np.zeros(len(self.inverse))
@@ -95,7 +105,9 @@ def eliminations(structure: Structure) -> Iterator[Elimination]:
         own = columns[fields]
         rows = np.flatnonzero(by_value[:, :, own].any(axis=(0, 2)) & ~differentiates[:, own].any(1))
         slopes = by_value[:, rows][:, :, own] * structure.scales.scale[own]
-        if len(differentiates) - len(rows) != len(problem.outputs) - len(own) or len(rows) < len(own):
+        if len(differentiates) - len(rows) != len(problem.outputs) - len(own) or len(rows) < len(
+            own
+        ):
             continue
         if not np.allclose(slopes, slopes[0], rtol=1e-12, atol=0):
             continue
@@ -103,6 +115,9 @@ def eliminations(structure: Structure) -> Iterator[Elimination]:
         matrix, residuals = slopes[0] / sizes[:, None], response.residual[:, rows] / sizes
         inverse = np.linalg.pinv(matrix)
         left = residuals - residuals @ (matrix @ inverse).T  # rows may repeat, but must agree
-        if np.linalg.matrix_rank(matrix) == len(own) and np.abs(left).max() <= 1e-12 * np.abs(residuals).max():
+        if (
+            np.linalg.matrix_rank(matrix) == len(own)
+            and np.abs(left).max() <= 1e-12 * np.abs(residuals).max()
+        ):
             inverse = np.where(np.abs(inverse) > 1e-14, inverse, 0) / sizes
             yield Elimination(problem, fields, rows, -structure.scales.scale[own, None] * inverse)

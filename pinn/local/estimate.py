@@ -19,6 +19,7 @@ from .plan import Plan
 from .smoothness import Record, Smoothness, smoothness
 
 UNRESOLVED = 0.1  # an error at which the fields have not even the right shape
+CANCELLED = 0.2
 ROUNDING = 1e-11  # of a field's scale and level: a spread that is none
 
 
@@ -42,7 +43,9 @@ class Estimate:
 
     @property
     def worst(self) -> float:
-        return float(np.nan_to_num(list(self.relative.values()), nan=math.inf, posinf=math.inf).max())
+        return float(
+            np.nan_to_num(list(self.relative.values()), nan=math.inf, posinf=math.inf).max()
+        )
 
 
 @np.errstate(all="ignore")  # failed factors give an infinite estimate
@@ -68,9 +71,14 @@ def estimate(
     error = completed(plan, mesh, weights - jacobian.solve(residual)) - whole
     squares = shares[:, None] * error**2
     loads = (shares[:, None] * error / units**2)[..., solved]
-    parts = np.abs((residual * jacobian.solve(loads, transposed=True)).sum(axis=2))
+    signed = (residual * jacobian.solve(loads, transposed=True)).sum(axis=2)
+    # A cell is charged with its net part, and with a little of what cancels, which may be chance.
+    parts = np.abs(signed)
+    parts *= (CANCELLED + np.abs(signed.sum(axis=1)) / (parts.sum(axis=1) + 1e-300))[:, None]
     derived = (squares / units**2)[..., ~solved].sum(axis=(1, 2))
-    finest = ((richer / units[solved]) ** 2 * ~coarse).sum(axis=2) + 1e-300 * mesh.live(RICHER).any(axis=2)
+    finest = ((richer / units[solved]) ** 2 * ~coarse).sum(axis=2) + 1e-300 * mesh.live(RICHER).any(
+        axis=2
+    )
     parts += derived[:, None] * finest / finest.sum(axis=1, keepdims=True)
     rounding = (shares[:, None] * (np.finfo(float).eps * whole) ** 2).sum(axis=(0, 1))
     totals = squares.sum(axis=(0, 1)) + rounding
@@ -88,7 +96,9 @@ def completed(plan: Plan, mesh: Mesh, weights: np.ndarray) -> np.ndarray:
     return whole
 
 
-def _spreads(plan: Plan, shares: np.ndarray, coarse: np.ndarray, richer: np.ndarray) -> dict[str, float]:
+def _spreads(
+    plan: Plan, shares: np.ndarray, coarse: np.ndarray, richer: np.ndarray
+) -> dict[str, float]:
     """A constant field is given a share of its scale, as is one that the richer space shows to be."""
     found, scales = {}, plan.whole.scales.scale
     for name, own in plan.problem.columns.items():

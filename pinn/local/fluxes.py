@@ -160,4 +160,6 @@ def _tensors(orders: tuple[Order, ...], dimension: int, degree: int) -> np.ndarr
 
 def multiplicity(order: Order) -> int:
     """The ways in which its axes can be ordered."""
-    return math.factorial(len(order)) // math.prod(math.factorial(order.count(a)) for a in set(order))
+    return math.factorial(len(order)) // math.prod(
+        math.factorial(order.count(a)) for a in set(order)
+    )

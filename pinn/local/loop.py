@@ -53,7 +53,9 @@ def begin(plan: Plan, earlier: Model | None) -> Progress:
         if np.array_equal(mosaic.bounds, [domain.lower, domain.upper]):
             tree = tree_of(mosaic)
     tree = plan.form.materials.first_tree(tree)
-    origin = "an earlier solution" if earlier else f"{len(tree.leaves):,} boxes that follow the shape"
+    origin = (
+        "an earlier solution" if earlier else f"{len(tree.leaves):,} boxes that follow the shape"
+    )
     return Progress(tree, (Row(0, "start", f"local networks, from {origin}"),))
 
 
@@ -79,7 +81,9 @@ def adapt(
         try:
             if len(progress.tree.leaves) > MOST_LEAVES:
                 raise TooLarge(f"the next tree would have more than {MOST_LEAVES:,} boxes")
-            last = run_pass(plan, progress.tree, start, progress.record, tol, budget[0] - progress.steps, watch)
+            last = run_pass(
+                plan, progress.tree, start, progress.record, tol, budget[0] - progress.steps, watch
+            )
             found, before = last.estimate, progress
             best = min(last, best or last, key=_rank)
             progress = progress._replace(
@@ -97,8 +101,12 @@ def adapt(
             if last.is_resonant:
                 tree = dataclasses.replace(progress.tree, degrees=progress.tree.degrees + 2)
             if tree is progress.tree:
-                return _ended(best, progress, "stalled", "the worst boxes are as small as they can be")
-            progress = progress._replace(tree=tree, carried=Carried.of(found), record=found.smoothness.record)
+                return _ended(
+                    best, progress, "stalled", "the worst boxes are as small as they can be"
+                )
+            progress = progress._replace(
+                tree=tree, carried=Carried.of(found), record=found.smoothness.record
+            )
             progress = progress.decided("refine", _change(found.mesh.cells.tree, tree, found.worst))
         except (TimeoutError, KeyboardInterrupt, TooLarge) as error:
             if best is None:

@@ -22,7 +22,7 @@ from .switches import Switches, planes_of
 from .tree import Tree
 
 FIRST_DEGREE = {1: 6, 2: 4, 3: 3}  # by the dimension
-FIRST_BOXES = {1: 4, 2: 2, 3: 2}  # along the longest side
+FIRST_BOXES = {1: 4, 2: 2, 3: 1}  # along the longest side
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -75,7 +75,9 @@ class Materials:
         if sum(len(shape.facets) for shape in shapes if isinstance(shape, Polytope)) > MOST_FACETS:
             raise TooLarge(f"its meshes have more than {MOST_FACETS:,} facets")
         walls = [Wall(shape, self.step.max()) for shape in shapes]
-        meetings = [domain.body.ends[0] for domain in domains if len(domain.axes) == 2 == len(domain.space)]
+        meetings = [
+            domain.body.ends[0] for domain in domains if len(domain.axes) == 2 == len(domain.space)
+        ]
         few = [points for points in meetings if len(points) < 1000]
         vertices = np.vstack([np.zeros((0, len(self.step))), *few])
         return Cutter([*walls, *self.switches.surfaces], self.labels, self.step, vertices)
@@ -92,7 +94,9 @@ class Materials:
     def follows(self, point: np.ndarray) -> bool:
         """Whether cells end at this point because a term switches there."""
         slack = 100 * self.step
-        is_plane = any(abs(point[axis] - place) < slack[axis] for axis, place in self.switches.planes)
+        is_plane = any(
+            abs(point[axis] - place) < slack[axis] for axis, place in self.switches.planes
+        )
         around = point + np.vstack([np.diag(slack), -np.diag(slack)])
         return is_plane or np.ptp(self.switches.sides(around)) > 0
 
@@ -109,7 +113,9 @@ class Materials:
             if group.selection:
                 points = group.region.spread(group.region.count or 512, len(size))[0]
                 parts.append(outline.Mark(points.min(axis=0), points.max(axis=0)))
-        tree = outline.following(start or Tree.root(*box, FIRST_DEGREE[len(size)]), planes, self.step)
+        tree = outline.following(
+            start or Tree.root(*box, FIRST_DEGREE[len(size)]), planes, self.step
+        )
         longest = size if problem.domain.time is not None else np.full(len(size), size.max())
         parts *= problem.domain.time is None
         tree = outline.graded(tree, parts, longest / FIRST_BOXES[len(size)], self.step)
@@ -131,7 +137,9 @@ class Materials:
                 found += planes_of(domain, level, lines, axis, min(2, len(lines)))
         # A slack such as that of z > 1e-9 is there to tell a face from its neighbour, not to cut it.
         known = [(plane.axis, plane.lower[plane.axis]) for plane in planes]
-        known += [(axis, end) for axis in domain.space for end in (domain.lower[axis], domain.upper[axis])]
+        known += [
+            (axis, end) for axis in domain.space for end in (domain.lower[axis], domain.upper[axis])
+        ]
         slack = 10 * SLACK * (domain.upper - domain.lower)
         return [
             outline.plane(domain.lower, domain.upper, axis, place)
@@ -139,7 +147,9 @@ class Materials:
             if not any(a == axis and abs(other - place) < slack[axis] for a, other in known)
         ]
 
-    def conditions(self, points: np.ndarray, normals: np.ndarray, is_wall: np.ndarray) -> np.ndarray:
+    def conditions(
+        self, points: np.ndarray, normals: np.ndarray, is_wall: np.ndarray
+    ) -> np.ndarray:
         """[point, group]: 1 where it holds, and −1 where it does with the opposite normal."""
         problem, step = self.system.problem, normals * (np.abs(normals) @ self.step)[:, None]
         behind, ahead = points - 2 * step, points + 2 * step
@@ -157,7 +167,9 @@ class Materials:
             elif selection := group.selection:
                 if isinstance(selection.faces, Cloud):
                     faces = self._faces(points, normals, behind, ahead) if faces is None else faces
-                    own = [face.leaf + 1j * face.index for face in selection.faces.origin.faces or ()]
+                    own = [
+                        face.leaf + 1j * face.index for face in selection.faces.origin.faces or ()
+                    ]
                     holds = np.isin(faces, own)
                 else:
                     holds = selection.faces.holds(points, normals)
@@ -174,7 +186,9 @@ class Materials:
         owners, found = self.domain.shape.across(behind, ahead)[2], np.full(len(points), -1 + 0j)
         for leaf in np.unique(owners[owners >= 0]):
             shape, own = self.domain.body.primitives[leaf], np.flatnonzero(owners == leaf)
-            rows, indices, theirs = shape.touches(points[own], 4 * self.step[list(shape.axes)].max())
+            rows, indices, theirs = shape.touches(
+                points[own], 4 * self.step[list(shape.axes)].max()
+            )
             order = np.argsort(np.abs((theirs * normals[own[rows]][:, shape.axes]).sum(axis=1)))
             found[own[rows[order]]] = leaf + 1j * indices[order]
         return found

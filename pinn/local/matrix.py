@@ -29,7 +29,9 @@ class Matrix:
         else:
             self.blocks[i, j] = block.copy()
 
-    def join(self, cells: tuple[int, int], tests: Sequence[np.ndarray], slopes: Sequence[np.ndarray]) -> None:
+    def join(
+        self, cells: tuple[int, int], tests: Sequence[np.ndarray], slopes: Sequence[np.ndarray]
+    ) -> None:
         """Couple two cells by Σ testᵀ slope. By side, these are [point and row, weight]."""
         a, b = (self.coarse[cell] for cell in cells)
         floor = RANK * max(np.abs(own).max() for own in slopes)

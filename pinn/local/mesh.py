@@ -71,7 +71,9 @@ class Mesh:
 
     @functools.cached_property
     def rule(self) -> Rule:
-        counts = (self.cells.tree.degrees[:, None] + RICHER + 1).repeat(self.cells.dimension, axis=1)
+        counts = (self.cells.tree.degrees[:, None] + RICHER + 1).repeat(
+            self.cells.dimension, axis=1
+        )
         return Rule(self.cells.inside(counts), self.cells.faces(counts))
 
     def fine_rule(self) -> Rule:
@@ -124,7 +126,9 @@ class Mesh:
         return zip(distinct.tolist(), np.split(rows, starts[1:]), strict=False)
 
     def _plain(self, cell: int, points: np.ndarray) -> np.ndarray:
-        return tabulate(points[None], self.cells.frames[[cell]], self.degrees[cell] + RICHER)[0, :, 0]
+        return tabulate(points[None], self.cells.frames[[cell]], self.degrees[cell] + RICHER)[
+            0, :, 0
+        ]
 
     def tiles(self, sites: Sites, rows: np.ndarray, breadth: int) -> Iterator[Tiles]:
         """Of some of the sites, in batches. A site takes `breadth` numbers for each feature."""
@@ -165,7 +169,9 @@ class Mesh:
         return table
 
     def projected(
-        self, values: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray], orders: Sequence[Order] = ((),)
+        self,
+        values: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray],
+        orders: Sequence[Order] = ((),),
     ) -> np.ndarray:
         """The richer weights nearest to `values(cells, points, table)` [tile, site, output].
 

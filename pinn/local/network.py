@@ -22,7 +22,9 @@ def model_of(plan: Plan, mesh: Mesh, weights: np.ndarray) -> Model:
     present = mesh.live(0)[:, 0][:, plan.sources]
     for domain, outputs in problem.outputs_by_domain.items():
         fields = tuple(name for name in problem.axes if problem.domain_of(name) is domain)
-        blank = frame(problem, Blueprint(Deep(), fields, problem.axes[fields[0]], ()), plan.whole.scales)
+        blank = frame(
+            problem, Blueprint(Deep(), fields, problem.axes[fields[0]], ()), plan.whole.scales
+        )
         cells = np.flatnonzero(present[:, outputs[0]])
         network = _mosaic(mesh, cells, plain[cells][..., outputs])
         branches.append(dataclasses.replace(blank, network=Physical(network)))
@@ -40,20 +42,42 @@ def _mosaic(mesh: Mesh, chosen: np.ndarray, weights: np.ndarray) -> Mosaic:
     slots = np.minimum(first[:, None] + np.arange((last - first).max()), last[:, None] - 1)
     centres = (tree.lower + tree.upper)[first == last] / 2
     slots[first == last] = KDTree(frames.mean(axis=1)).query(centres)[1][:, None]
-    bits = cells.labels[chosen, None] // len(materials.outputs) >> np.arange(len(materials.switches.surfaces))
+    bits = cells.labels[chosen, None] // len(materials.outputs) >> np.arange(
+        len(materials.switches.surfaces)
+    )
     axes, cuts, children = tree.branches()
     bounds = np.stack([tree.lower[0], tree.upper[0]])
-    arrays = axes, cuts, children, slots.astype(np.int32), bounds, frames, bits % 2 > 0, tree.degrees.astype(np.int32), weights
+    arrays = (
+        axes,
+        cuts,
+        children,
+        slots.astype(np.int32),
+        bounds,
+        frames,
+        bits % 2 > 0,
+        tree.degrees.astype(np.int32),
+        weights,
+    )
     degree = int(mesh.degrees.max()) + RICHER
-    return Mosaic(*jax.device_put(arrays), materials.switches.curved, degree, tree.depth, materials.periodic)
+    return Mosaic(
+        *jax.device_put(arrays), materials.switches.curved, degree, tree.depth, materials.periodic
+    )
 
 
 def tree_of(mosaic: Mosaic) -> Tree:
     """Its boxes and their degrees."""
-    axes, cuts, children, bounds = map(np.asarray, (mosaic.axes, mosaic.cuts, mosaic.children, mosaic.bounds))
+    axes, cuts, children, bounds = map(
+        np.asarray, (mosaic.axes, mosaic.cuts, mosaic.children, mosaic.bounds)
+    )
     lower, upper, parents = *np.tile(bounds[:, None], (1, len(axes), 1)), np.full(len(axes), -1)
-    for node in np.flatnonzero(children[:, 0] != children[:, 1]):  # a parent comes before its children
+    for node in np.flatnonzero(
+        children[:, 0] != children[:, 1]
+    ):  # a parent comes before its children
         below, above = children[node]
-        lower[[below, above]], upper[[below, above]], parents[[below, above]] = lower[node], upper[node], node
+        lower[[below, above]], upper[[below, above]], parents[[below, above]] = (
+            lower[node],
+            upper[node],
+            node,
+        )
         upper[below, axes[node]] = lower[above, axes[node]] = cuts[node]
     return Tree(lower, upper, parents, np.array(mosaic.degrees, int))

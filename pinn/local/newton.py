@@ -69,7 +69,9 @@ class Newton:
         self._require_room(4 * sizes @ sizes)
         for steps in range(1, MOST_STEPS):
             found = self.assemble(weights)
-            jacobian = Jacobian.of(self.assemble, found.matrix, fronts := self.fronts(found.matrix), 0)
+            jacobian = Jacobian.of(
+                self.assemble, found.matrix, fronts := self.fronts(found.matrix), 0
+            )
             step, share = -jacobian.solve(found.residual), 1.0
             if not np.isfinite(size := self._size(step, weights + step)):
                 raise Unsuited("its terms are not finite at the start, or have no slope there")
@@ -85,7 +87,9 @@ class Newton:
                     raise Unsuited("Newton's method found no solution near the start")
             weights = moved
             if is_exact or left < tol / 100 and size < 0.1 or steps >= most_steps:
-                return Settled(weights, there._replace(matrix=found.matrix), fronts, jacobian, steps)
+                return Settled(
+                    weights, there._replace(matrix=found.matrix), fronts, jacobian, steps
+                )
         raise Unsuited(f"Newton's method did not settle in {MOST_STEPS} steps")
 
     def _size(self, step: np.ndarray, weights: np.ndarray) -> float:

@@ -20,21 +20,27 @@ def losses(plan: Plan, last: Pass) -> dict[str, float]:
     structure, found = plan.structure, dict.fromkeys(plan.whole.system.names, 0.0)
     for g, squares in last.squares.items():
         group = structure.system.groups[g]
-        slopes = structure.responses[g].by_jet * structure.probe.reach(group, structure.scales.scale)
+        slopes = structure.responses[g].by_jet * structure.probe.reach(
+            group, structure.scales.scale
+        )
         usual = np.nan_to_num(slopes**2).sum(axis=(2, 3, 4)).mean(axis=0)
         for name, share in zip(group.rows, squares / np.where(usual > 0, usual, 1), strict=True):
             found[name] += float(share)
     return found
 
 
-def result(plan: Plan, last: Pass, progress: Progress, log: Log, status: str, message: str) -> Result:
+def result(
+    plan: Plan, last: Pass, progress: Progress, log: Log, status: str, message: str
+) -> Result:
     found, mesh = last.estimate, last.estimate.mesh
     model, error = (model_of(plan, mesh, each) for each in (found.weights, found.error))
     stats = {
         "steps": progress.steps,
         "space": "local",
         "boxes": len(mesh.cells),
-        "weights": int(mesh.live(0).any(axis=2).sum(axis=1) @ mesh.live(0)[:, 0][:, plan.sources].sum(axis=1)),
+        "weights": int(
+            mesh.live(0).any(axis=2).sum(axis=1) @ mesh.live(0)[:, 0][:, plan.sources].sum(axis=1)
+        ),
         "windows": 1,
         "points": last.points,
         "engine": model.engine,
@@ -65,7 +71,9 @@ def verdict(plan: Plan, ending: Ending, tol: float) -> tuple[str, str]:
     frame = found.mesh.cells.frames[found.parts.sum(axis=1).argmax()]
     place = f"Most of it arises near {plan.problem.domain.describe(frame.mean(axis=0))}."
     if status != "stalled":
-        return status, " ".join(filter(None, [REASONS[status], figure, place, BY_ENDING.get(status)]))
+        return status, " ".join(
+            filter(None, [REASONS[status], figure, place, BY_ENDING.get(status)])
+        )
     cause = f"Refining stopped, since {progress.decisions[-1].reason}."
     advice = "Raise tol, or round off a corner there, or solve a symmetric part of the shape."
     if found.worst < 1e-9:

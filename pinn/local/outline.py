@@ -12,7 +12,8 @@ from .cutting import Boxes, Cutter, placed
 from .limits import MOST_LEAVES, TooLarge
 from .tree import Tree
 
-GRADING = 8  # how many times wider than a part of the shape a box that touches it may be
+# How many times wider than a part of the shape a box that touches it may be.
+GRADING, FLAT_GRADING = 8, 32
 FACING = -0.5  # the cosine between the normals on the two sides of a gap, at most
 NEGLIGIBLE = 1e-5  # of the domain: a box that may hold both sides of a gap
 
@@ -38,7 +39,9 @@ def planes(domain: Domain) -> Iterator[Mark]:
             corners = shape.corners[face.cells[0]]
             is_flat = np.ptp(corners, axis=1) <= face.step[list(shape.axes)] / 2
             for facet, k in np.argwhere(is_flat):
-                yield plane(*_around(box, shape, corners[facet]), shape.axes[k], corners[facet, 0, k])
+                yield plane(
+                    *_around(box, shape, corners[facet]), shape.axes[k], corners[facet, 0, k]
+                )
     if not domain.is_box and len(domain.space) == 2:
         for corner in domain.body.corners:
             in_space = np.isin(np.arange(len(corner)), domain.space)
@@ -85,7 +88,9 @@ def following(tree: Tree, planes: Sequence[Mark], step: np.ndarray) -> Tree:
     places = lower[np.arange(len(axes)), axes]
     nodes, marks = tree.leaves.repeat(len(axes)), np.tile(np.arange(len(axes)), len(tree.leaves))
     while True:
-        inside = (lower[marks] < tree.upper[nodes] - 2 * step) & (upper[marks] > tree.lower[nodes] + 2 * step)
+        inside = (lower[marks] < tree.upper[nodes] - 2 * step) & (
+            upper[marks] > tree.lower[nodes] + 2 * step
+        )
         nodes, marks = nodes[inside.all(axis=1)], marks[inside.all(axis=1)]
         if not len(nodes):
             return tree
@@ -104,7 +109,8 @@ def graded(tree: Tree, marks: Sequence[Mark], widest: np.ndarray, step: np.ndarr
     for lower, upper, _ in marks:
         extents = upper - lower
         if len(solid := extents[extents > 2 * step]):
-            limits.append((lower, upper, GRADING * np.maximum(extents, solid.min())))
+            grading = GRADING if len(solid) == len(extents) else FLAT_GRADING
+            limits.append((lower, upper, grading * np.maximum(extents, solid.min())))
     nodes = tree.leaves
     while len(nodes):
         allowed = np.tile(widest, (len(nodes), 1))
@@ -125,7 +131,9 @@ def parted(tree: Tree, cutter: Cutter) -> Tree:
         near = cutter.near(tree.lower[nodes], tree.upper[nodes])
         chosen = near.any(axis=1) & (tree.sizes[nodes] > NEGLIGIBLE * tree.sizes[0]).any(axis=1)
         nodes, near = nodes[chosen], near[chosen]
-        boxes = Boxes(tree.lower[nodes], tree.upper[nodes], np.full((len(nodes), dimension), 3), near)
+        boxes = Boxes(
+            tree.lower[nodes], tree.upper[nodes], np.full((len(nodes), dimension), 3), near
+        )
         cuts, rooms = np.full((len(nodes), dimension), np.nan), np.zeros((len(nodes), dimension))
         for axis in range(dimension):
             own, places = _gaps(cutter, boxes, axis)

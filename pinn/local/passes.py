@@ -87,7 +87,14 @@ class Carried:
     @classmethod
     def of(cls, found: Estimate) -> "Carried":
         mesh, cells = found.mesh, found.mesh.cells
-        return cls(len(cells.tree), cells.leaves, cells.labels, cells.frames, mesh.degrees, mesh.plain(found.richer))
+        return cls(
+            len(cells.tree),
+            cells.leaves,
+            cells.labels,
+            cells.frames,
+            mesh.degrees,
+            mesh.plain(found.richer),
+        )
 
     def __call__(self, mesh: Mesh) -> np.ndarray:
         new = mesh.cells

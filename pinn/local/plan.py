@@ -41,7 +41,11 @@ class Plan:
     @property
     def solved(self) -> np.ndarray:
         """Whether each of the user's outputs is solved for, and not computed from the others."""
-        return ~self.elimination.outputs if self.elimination else np.ones(len(self.problem.outputs), bool)
+        return (
+            ~self.elimination.outputs
+            if self.elimination
+            else np.ones(len(self.problem.outputs), bool)
+        )
 
     @property
     def sources(self) -> np.ndarray:
@@ -63,7 +67,9 @@ def weak_plan(structure: Structure) -> Plan:
     _require_plain(structure)
     if structure.problem.domain.time is not None:
         raise Unsuited("it has a Time")
-    if any(group.kind not in ("interior", "boundary", "interface") for group in structure.system.groups):
+    if any(
+        group.kind not in ("interior", "boundary", "interface") for group in structure.system.groups
+    ):
         raise Unsuited("it has terms that hold neither inside nor on a boundary")
     if structure.free_parts or structure.free_slopes or structure.is_homogeneous:
         raise Unsuited("its terms do not single out one solution")
@@ -84,9 +90,14 @@ def _require_plain(structure: Structure) -> None:
         "it has a Range": problem.ranges,
         "it has an Unknown": problem.unknowns or problem.laws,
         "a field has bounds": any(field.bounds for field in problem.fields),
-        "a field does not depend on every coordinate": min(map(len, problem.axes.values())) < len(problem.inputs),
-        "a condition has exact=True": any(isinstance(t, Dirichlet) and t.exact for t in problem.conditions),
-        "a term reads the fields at other points": not all(g.expression.is_local for g in structure.system.groups),
+        "a field does not depend on every coordinate": min(map(len, problem.axes.values()))
+        < len(problem.inputs),
+        "a condition has exact=True": any(
+            isinstance(t, Dirichlet) and t.exact for t in problem.conditions
+        ),
+        "a term reads the fields at other points": not all(
+            g.expression.is_local for g in structure.system.groups
+        ),
     }
     for reason in filter(obstacles.__getitem__, obstacles):
         raise Unsuited(reason)
@@ -101,7 +112,11 @@ def _weak(structure: Structure) -> Weak:
     orders = {_elliptic_order(structure, g, own) for g, own in enumerate(materials.outputs)}
     if len(orders) > 1 or (order := orders.pop()) not in (2, 4):
         raise Unsuited("its equations are not all elliptic and of order two, or all of order four")
-    if any(degree_of(o) >= order for g in system.groups[len(materials.outputs) :] for o in g.expression.orders):
+    if any(
+        degree_of(o) >= order
+        for g in system.groups[len(materials.outputs) :]
+        for o in g.expression.orders
+    ):
         raise Unsuited("a condition has derivatives as high as the equations have")
     try:
         fluxes = [Fluxes.of(group, order // 2) for group in system.equations]
@@ -113,7 +128,9 @@ def _weak(structure: Structure) -> Weak:
             if operand not in operands or not materials.follows(point):
                 place = problem.domain.describe(point)
                 raise Unsuited(f"{term} differentiates a jump at {place} that is no flux's")
-    return Weak(materials, Pointwise(Layout.of(problem), problem.values), fluxes, structure.is_linear)
+    return Weak(
+        materials, Pointwise(Layout.of(problem), problem.values), fluxes, structure.is_linear
+    )
 
 
 def _elliptic_order(structure: Structure, g: int, outputs: np.ndarray) -> int:

@@ -23,7 +23,7 @@ def refined(found: Estimate, goal: float) -> Tree:
     """For an estimate of `goal`. The same tree if nothing can be refined."""
     mesh, smoothness = found.mesh, found.smoothness
     cells, tree, parts = mesh.cells, mesh.cells.tree, found.parts.sum(axis=1)
-    need = max(found.worst / goal, 1.5)
+    need = 1.5 * found.worst / goal
     is_marked = _marks(found, need)
     # How many times each marked cell's part must fall, for them to share what is allowed.
     gains = 2 * need * parts / parts.sum() * np.sqrt(is_marked.sum())
@@ -34,7 +34,8 @@ def refined(found: Estimate, goal: float) -> Tree:
 
     most = np.minimum(MOST_DEGREE[cells.dimension], np.where(cells.is_cut, MOST_CUT_DEGREE, np.inf))
     grows = is_smooth & (mesh.degrees < most)
-    more = np.where(gains * np.sqrt(smoothness.decays) > 1, 2, 1) * grows - 2 * (is_smooth & ~grows)
+    is_far = (gains * np.sqrt(smoothness.decays) > 1) & (cells.dimension < 3)
+    more = (1 + is_far) * grows - mesh.degrees // 6 * (is_smooth & ~grows)
     more = np.where(is_wavy, (WAVY_DEGREE[cells.dimension] - mesh.degrees).clip(0, 2), more)
     grows |= is_wavy & ~smoothness.is_unresolved & ~is_missed
     degrees = tree.degrees.copy()
@@ -42,7 +43,7 @@ def refined(found: Estimate, goal: float) -> Tree:
 
     with np.errstate(all="ignore"):
         halvings = np.ceil(np.log2(gains) / (2 * smoothness.exponents.clip(0.1)))
-    halvings = np.where(smoothness.is_singular & ~smoothness.is_unresolved, halvings.clip(1, MOST_HALVINGS), 1)
+    halvings = np.where(smoothness.is_singular, halvings.clip(2, MOST_HALVINGS), 1)
     split = np.flatnonzero(is_marked & ~grows)
     each = powers(cells.dimension, mesh.degrees.max() + RICHER)
     along = found.parts[split] @ (each / each.sum(axis=1, keepdims=True).clip(1)) ** 2
@@ -67,7 +68,7 @@ def _marks(found: Estimate, need: float) -> np.ndarray:
 def _halved(
     found: Estimate, tree: Tree, chosen: np.ndarray, axes: np.ndarray, halvings: np.ndarray
 ) -> Tree:
-    """Each chosen cell along its `axes`, and then again the half that holds its worst point."""
+    """Each chosen cell along its `axes`. Two halvings towards its worst point are one cut."""
     cells = found.mesh.cells
     nodes, frames, targets = cells.leaves[chosen], cells.frames[chosen], cells.frames[chosen, 0]
     for i in np.flatnonzero(halvings > 1):
@@ -75,9 +76,15 @@ def _halved(
     while len(nodes):
         start, end = tree.lower[nodes], tree.upper[nodes]
         lower, upper = np.maximum(frames[:, 0], start), np.minimum(frames[:, 1], end)
+        middles = _middles(start, end, lower, upper)
+        near = np.where(targets < middles, lower, upper)
+        is_at_end = (np.abs(targets - near) < np.abs(targets - middles) / 2) & (halvings > 1)[
+            :, None
+        ]
+        cuts = np.where(is_at_end, (middles + near) / 2, middles)
         is_wide = upper - lower > SMALLEST * cells.materials.step
-        tree = tree.divided(nodes, np.where(axes & is_wide, _middles(start, end, lower, upper), np.nan))
-        again = (halvings := halvings - 1) > 0
+        tree = tree.divided(nodes, np.where(axes & is_wide, cuts, np.nan))
+        again = (halvings := halvings - 2) > 0
         halvings, targets, axes, frames = (own[again] for own in (halvings, targets, axes, frames))
         nodes = tree.locate(targets)
     return tree
@@ -89,11 +96,16 @@ def _worst_point(found: Estimate, cell: int) -> np.ndarray:
     points = sites.points[slice(*sites.cells[:, 0].searchsorted([cell, cell + 1])), 0]
     table = tabulate(points[None], mesh.cells.frames[[cell]], mesh.degrees[cell] + RICHER)[0, :, 0]
     table = table @ mesh.mixes[cell] if cell in mesh.mixes else table
-    finest = found.error[cell, : table.shape[1]] * (np.arange(table.shape[1]) >= feature_count(points.shape[1], mesh.degrees[cell]))[:, None]
+    finest = (
+        found.error[cell, : table.shape[1]]
+        * (np.arange(table.shape[1]) >= feature_count(points.shape[1], mesh.degrees[cell]))[:, None]
+    )
     return points[np.linalg.norm(table @ (finest / found.units), axis=1).argmax()]
 
 
-def _middles(start: np.ndarray, end: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+def _middles(
+    start: np.ndarray, end: np.ndarray, lower: np.ndarray, upper: np.ndarray
+) -> np.ndarray:
     """The first place, as a leaf is halved again and again, near the middle of the frame in it."""
     low, high = lower + (upper - lower) / 4, upper - (upper - lower) / 4
     for _ in range(64):

@@ -45,13 +45,19 @@ class Cells:
         cut, whole = leaves[near[leaves].any(axis=1)], leaves[~near[leaves].any(axis=1)]
         inner = tree.lower[whole] + 0.47 * tree.sizes[whole]
         found = [(whole, cutter.labels(inner), tree.lower[whole], tree.upper[whole])]
-        boxes = Boxes(tree.lower[cut], tree.upper[cut], np.full((len(cut), dimension), 5), near[cut])
+        boxes = Boxes(
+            tree.lower[cut], tree.upper[cut], np.full((len(cut), dimension), 5), near[cut]
+        )
         for axis, chords, labels in _scans(materials, boxes):
-            ends = (placed(chords.lines.points, axis, each) for each in (chords.starts, chords.ends))
+            ends = (
+                placed(chords.lines.points, axis, each) for each in (chords.starts, chords.ends)
+            )
             found.append((cut[chords.lines.boxes], labels, *ends))
         owners, labels, lower, upper = map(np.concatenate, zip(*found, strict=True))
         order = np.lexsort((labels, owners))
-        first = np.flatnonzero(np.diff(owners[order], prepend=-1) | np.diff(labels[order], prepend=-2))
+        first = np.flatnonzero(
+            np.diff(owners[order], prepend=-1) | np.diff(labels[order], prepend=-2)
+        )
         ends = np.minimum.reduceat(lower[order], first), np.maximum.reduceat(upper[order], first)
         owners, labels, frames = owners[order][first], labels[order][first], np.stack(ends, axis=1)
         near[np.bincount(owners, minlength=len(tree)) < 2] = False
@@ -97,7 +103,10 @@ class Cells:
         return Sites(cells[:, None], points[:, None], weights, np.broadcast_to(0.0, points.shape))
 
     def faces(self, counts: np.ndarray) -> Sites:
-        found = [*self._surfaces(counts), *(self._contacts(a, counts) for a in range(self.dimension))]
+        found = [
+            *self._surfaces(counts),
+            *(self._contacts(a, counts) for a in range(self.dimension)),
+        ]
         sites = Sites(*map(np.concatenate, zip(*found, strict=True)))
         sites = sites.at((sites.cells.max(axis=1) >= 0) & (sites.weights > 0))
         turned = sites.cells[:, 0] < 0
@@ -148,7 +157,9 @@ class Cells:
             cells[:, side] = self.find(leaf, labels)
         points = points[:, None].repeat(2, axis=1)
         points[:, :, axis] = places[rows]
-        return Sites(cells[rows], points, weights, np.tile(np.eye(self.dimension)[axis], (len(rows), 1)))
+        return Sites(
+            cells[rows], points, weights, np.tile(np.eye(self.dimension)[axis], (len(rows), 1))
+        )
 
 
 def _scans(materials: Materials, boxes: Boxes) -> Iterator[tuple[int, Chords, np.ndarray]]:

@@ -43,18 +43,26 @@ class Smoothness(NamedTuple):
     record: Record
 
 
-def smoothness(mesh: Mesh, richer: np.ndarray, before: Record | None, half_order: int) -> Smoothness:
+def smoothness(
+    mesh: Mesh, richer: np.ndarray, before: Record | None, half_order: int
+) -> Smoothness:
     """`richer` are the weights in the richer space, over the spreads of their fields."""
     cells, degrees, squares = mesh.cells, mesh.degrees, (richer**2).sum(axis=2)
     above = powers(cells.dimension, degrees.max() + RICHER).sum(axis=1) - degrees[:, None]
     tails = np.sqrt((squares * (above > 0)).sum(axis=1)) + 1e-300
     decays = tails / (np.sqrt((squares * (above <= 0) * (above > -RICHER)).sum(axis=1)) + 1e-300)
     ratios = degrees / (degrees + RICHER)
-    is_smooth, is_unresolved = decays < ratios ** (STEEP + 2 * (half_order - 1)), decays > ratios**SLOW
+    is_smooth, is_unresolved = (
+        decays < ratios ** (STEEP + 2 * (half_order - 1)),
+        decays > ratios**SLOW,
+    )
 
     record = _recorded(mesh, tails, before, half_order)
     exponents, contrasts = record.exponents[cells.leaves], record.contrasts[cells.leaves]
-    is_wavy, is_singular = ~is_smooth & (contrasts < ALIKE), ~is_smooth & (contrasts > ALIKE) & (exponents < 1)
+    is_wavy, is_singular = (
+        ~is_smooth & (contrasts < ALIKE),
+        ~is_smooth & (contrasts > ALIKE) & (exponents < 1),
+    )
     slow = ((degrees + 1) / (degrees + 1 + RICHER)) ** (4 * exponents)
     hidden = np.where(is_smooth, 0, np.minimum(slow, MOST_HIDDEN))
     kinds = is_smooth, is_unresolved, is_wavy, is_singular
@@ -71,13 +79,17 @@ def _recorded(mesh: Mesh, tails: np.ndarray, before: Record | None, half_order: 
     old, tails = tree.ancestors(leaves, len(before.tails)), record.tails[leaves]
     halvings = np.log2(tree.sizes[old] / tree.sizes[leaves]).max(axis=1)
     fall = (np.log2(before.tails[old] / tails) - (half_order - 1) * halvings).clip(0, 2 * halvings)
-    record.exponents[leaves] = (MEMORY * before.exponents[old] + np.nan_to_num(fall)) / (MEMORY + halvings)
+    record.exponents[leaves] = (MEMORY * before.exponents[old] + np.nan_to_num(fall)) / (
+        MEMORY + halvings
+    )
     least = np.full(len(tree), np.inf)
     np.minimum.at(least, old, tails)
     record.contrasts[leaves] = np.where(old == leaves, before.contrasts[old], tails / least[old])
     # Beside a singularity, the least of the siblings is not alike either.
     most = np.zeros(len(tree))
     np.maximum.at(most, old, tails)
-    is_lesser = (old != leaves) & (most[old] > ALIKE * least[old]) & (record.contrasts[leaves] < ALIKE)
+    is_lesser = (
+        (old != leaves) & (most[old] > ALIKE * least[old]) & (record.contrasts[leaves] < ALIKE)
+    )
     record.contrasts[leaves[is_lesser]] = np.nan
     return record

@@ -22,7 +22,12 @@ class Surface(abc.ABC):
 
     @abc.abstractmethod
     def breaks(
-        self, points: np.ndarray, axis: int, free: Collection[int], lower: np.ndarray, upper: np.ndarray
+        self,
+        points: np.ndarray,
+        axis: int,
+        free: Collection[int],
+        lower: np.ndarray,
+        upper: np.ndarray,
     ) -> Crossings:
         """As `Primitive.breaks`, where only those in each line's own box matter."""
 
@@ -45,7 +50,9 @@ class Wall(Surface):
         lower, upper = lower[:, shape.axes], upper[:, shape.axes]
         if isinstance(shape, Sphere):
             nearest = np.linalg.norm(shape.centre.clip(lower, upper) - shape.centre, axis=1)
-            farthest = np.linalg.norm(np.maximum(shape.centre - lower, upper - shape.centre), axis=1)
+            farthest = np.linalg.norm(
+                np.maximum(shape.centre - lower, upper - shape.centre), axis=1
+            )
             return (nearest < shape.radius) & (shape.radius < farthest)
         assert isinstance(shape, Polytope)
         least, most = shape.corners.min(axis=1), shape.corners.max(axis=1)
@@ -59,14 +66,22 @@ class Wall(Surface):
         return np.concatenate(found)
 
     def breaks(
-        self, points: np.ndarray, axis: int, free: Collection[int], lower: np.ndarray, upper: np.ndarray
+        self,
+        points: np.ndarray,
+        axis: int,
+        free: Collection[int],
+        lower: np.ndarray,
+        upper: np.ndarray,
     ) -> Crossings:
         shape = self.primitive
         if axis not in shape.axes:
             return np.zeros(0, int), np.zeros(0)
         if isinstance(shape, Polytope) and set(shape.axes) <= {axis, *free}:
             own = shape.vertices[shape.turns(shape.axes.index(axis))]
-            low, high = lower[:, None, shape.axes] - self.slack, upper[:, None, shape.axes] + self.slack
+            low, high = (
+                lower[:, None, shape.axes] - self.slack,
+                upper[:, None, shape.axes] + self.slack,
+            )
             rows, vertices = np.nonzero(((low <= own) & (own <= high)).all(axis=2))
             return rows, own[vertices, shape.axes.index(axis)]
         return shape.breaks(points, axis, free)
@@ -93,7 +108,12 @@ class LevelSet(Surface):
         return is_on.any(axis=1) & ~is_on.all(axis=1)
 
     def breaks(
-        self, points: np.ndarray, axis: int, free: Collection[int], lower: np.ndarray, upper: np.ndarray
+        self,
+        points: np.ndarray,
+        axis: int,
+        free: Collection[int],
+        lower: np.ndarray,
+        upper: np.ndarray,
     ) -> Crossings:
         if free:
             return np.zeros(0, int), np.zeros(0)

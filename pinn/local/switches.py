@@ -68,7 +68,9 @@ class Switches:
             return cls(planes, None, [])
         level, slope = _compiled(formula, {})
         return cls(
-            planes, formula, [LevelSet(_entry(level, k), _entry(slope, k)) for k in range(len(curved))]
+            planes,
+            formula,
+            [LevelSet(_entry(level, k), _entry(slope, k)) for k in range(len(curved))],
         )
 
     def sides(self, points: np.ndarray) -> np.ndarray:

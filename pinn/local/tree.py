@@ -87,7 +87,9 @@ class Tree:
     def locate(self, points: np.ndarray) -> np.ndarray:
         (axes, cuts, children), nodes = self.branches(), np.zeros(len(points), int)
         for _ in range(self.depth):
-            nodes = children[nodes, 1 * (points[np.arange(len(points)), axes[nodes]] >= cuts[nodes])]
+            nodes = children[
+                nodes, 1 * (points[np.arange(len(points)), axes[nodes]] >= cuts[nodes])
+            ]
         return nodes
 
     def contacts(self, axis: int, periodic: Collection[int]) -> Contacts:
@@ -111,5 +113,7 @@ class Tree:
         found = np.concatenate(pairs)
         both = np.where(found < 0, 0, found)
         lower, upper = self.lower[both].max(axis=1), self.upper[both].min(axis=1)
-        lower[:, axis] = upper[:, axis] = np.where(found[:, 0] < 0, start, self.upper[both[:, 0], axis])
+        lower[:, axis] = upper[:, axis] = np.where(
+            found[:, 0] < 0, start, self.upper[both[:, 0], axis]
+        )
         return Contacts(found, lower, upper)

@@ -22,7 +22,17 @@ import numpy as np
 from ..notation.expression import Order
 from .basis import degree_of, orders_up_to
 from .fluxes import Fluxes, Traces
-from .forms import Form, Product, Rows, Side, applied, combined, condition_rows, normal_derivatives, normal_parts
+from .forms import (
+    Form,
+    Product,
+    Rows,
+    Side,
+    applied,
+    combined,
+    condition_rows,
+    normal_derivatives,
+    normal_parts,
+)
 from .limits import Unsuited
 from .materials import Materials
 from .pointwise import Pointwise
@@ -47,14 +57,21 @@ class Weak(Form):
         system, top = self.materials.system, 2 * self.half_order
         orders = orders_up_to(len(system.problem.inputs), top - 1)
         # Only in a nonlinear equation can the slope of a flux depend on the highest derivatives.
-        terms = [*(group.expression for group in system.groups), *(f.expression for f in self.fluxes)]
+        terms = [
+            *(group.expression for group in system.groups),
+            *(f.expression for f in self.fluxes),
+        ]
         read = (order for expression in terms for order in expression.orders)
-        return (*dict.fromkeys(orders + [o for o in read if degree_of(o) < top or not self.is_linear]),)
+        return (
+            *dict.fromkeys(orders + [o for o in read if degree_of(o) < top or not self.is_linear]),
+        )
 
     def inside(self, side: Side, orders: tuple[Order, ...]) -> Rows:
         outputs = self.materials.outputs[side.material]
         group = self.materials.system.equations[side.material]
-        rows, slopes = self.pointwise.rows(group.expression, orders, side.points, side.normals, side.jets)
+        rows, slopes = self.pointwise.rows(
+            group.expression, orders, side.points, side.normals, side.jets
+        )
         slopes = slopes[:, :, outputs]
         tests = np.broadcast_to(np.eye(len(outputs))[:, :, None], (*slopes.shape[:3], 1))
         return Rows([rows[:, :, None]], [Product(tests, slopes)], [], {side.material: rows})
@@ -62,7 +79,9 @@ class Weak(Form):
     def on_face(self, sides: Sequence[Side], held: np.ndarray) -> Rows:
         traces = [self._traces(side) for side in sides]
         terms: dict[int, np.ndarray] = {}
-        if goes_on := len(sides) == 2 and self.materials.share_fields(*(side.material for side in sides)):
+        if goes_on := len(sides) == 2 and self.materials.share_fields(
+            *(side.material for side in sides)
+        ):
             rows, slopes = self._continuity(sides, traces)
         else:
             rows, slopes, terms = condition_rows(self, sides, held)
@@ -74,7 +93,9 @@ class Weak(Form):
                 f"it has {rows.shape[1]} condition(s) at {place}, where weak rows take {sum(sizes)}"
             )
         pairs = zip(slopes, lifts, strict=True)
-        matrix = np.concatenate([_times(s, lift).reshape(count, sum(sizes), -1) for s, lift in pairs], 2)
+        matrix = np.concatenate(
+            [_times(s, lift).reshape(count, sum(sizes), -1) for s, lift in pairs], 2
+        )
         scales = 1 / np.abs(matrix).max(axis=2)
         try:
             inverse = -np.linalg.inv(matrix * scales[:, :, None]) * scales[:, None]
@@ -96,12 +117,17 @@ class Weak(Form):
         else:
             shared[1][:, sizes[0] :] += values[1]
             ends = (0, sizes[1]), (sizes[0], 0)
-            loads = [np.pad(t, ((0, 0), end, (0, 0), (0, 0))) for t, end in zip(tests, ends, strict=True)]
+            loads = [
+                np.pad(t, ((0, 0), end, (0, 0), (0, 0))) for t, end in zip(tests, ends, strict=True)
+            ]
         return Rows(forces, own, list(map(Product, loads, shared)), terms)
 
     def _lower(self, side: Side, count: int) -> np.ndarray:
         """[point, output and k, output, order]: each output's k-th derivative along the normal."""
-        size, normal = len(self.materials.outputs[side.material]), normal_derivatives(self.face_orders, side.normals, count)
+        size, normal = (
+            len(self.materials.outputs[side.material]),
+            normal_derivatives(self.face_orders, side.normals, count),
+        )
         found = np.eye(size)[:, None, :, None] * normal[:, None, :, None]
         return found.reshape(len(normal), -1, size, normal.shape[2])
 
@@ -141,9 +167,13 @@ class Weak(Form):
         if count == 1:  # with the speed across the face, so that convection is taken from upwind
             speeds, diffusions = np.abs(_times(slopes[0], along.mT)).transpose(3, 0, 1, 2)
             own = diffusions == diffusions.max(axis=1, keepdims=True)
-            penalty = penalty + (speeds * own / diffusions.max(axis=1, keepdims=True)).max(axis=(1, 2))
+            penalty = penalty + (speeds * own / diffusions.max(axis=1, keepdims=True)).max(
+                axis=(1, 2)
+            )
         factors = [penalty] if count == 1 else [-SHEAR_PENALTY * penalty**3, penalty]
-        lift = np.stack([along[:, k] + f[:, None] * along[:, -1 - k] for k, f in enumerate(factors)], 2)
+        lift = np.stack(
+            [along[:, k] + f[:, None] * along[:, -1 - k] for k, f in enumerate(factors)], 2
+        )
         normal = normal_derivatives(orders, side.normals, count)
         tests = np.stack([-((-1) ** k) * dual for k, dual in enumerate(traces.duals)], axis=2)
         for level, own in enumerate(slopes):

@@ -64,7 +64,12 @@ def train(task: Task, progress: Progress, run: Run) -> tuple[Progress, Decision]
 
 
 def begin(
-    task: Task, state: State, start: Model | Windows | None, tol: float | None, steps: float, origin: str = ""
+    task: Task,
+    state: State,
+    start: Model | Windows | None,
+    tol: float | None,
+    steps: float,
+    origin: str = "",
 ) -> Progress:
     """`start` is the network of an earlier solution, or None. `state` may hold one window of it."""
     setup, brief = task.setup, _brief(task, start is None, tol, steps)

@@ -70,7 +70,9 @@ def solve_by_training(
     keeper = Keeper(task, team, log, watchers.checkpoint, reporter.draft)
     digests = functools.partial(fingerprint, state, task.stages, earlier, tol=tol, seed=seed)
     first = keeper.resumed(begin(task, state, earlier, tol, budget[0], origin), digests)
-    last, stop = train(task, keeper.keep(first, False), Run(*budget, team, log, report, keeper.keep))
+    last, stop = train(
+        task, keeper.keep(first, False), Run(*budget, team, log, report, keeper.keep)
+    )
     return reporter.result(keeper.shared(settle(task, last, stop.status)), stop)
 
 
@@ -112,4 +114,6 @@ def solve_locally(
         return watchers.stops(draft)
 
     ending = loop.adapt(plan, progress, earlier, tol, budget, report)
-    return outcome.result(plan, ending.best, ending.progress, log, *outcome.verdict(plan, ending, tol))
+    return outcome.result(
+        plan, ending.best, ending.progress, log, *outcome.verdict(plan, ending, tol)
+    )

@@ -28,10 +28,14 @@ from .optimizers import GaussNewton, Limit
 GUESS_ROUNDS, GUESS_LOSS = 4, 1e-5
 
 
-def first_model(setup: Setup, start: Model | None, random: np.random.Generator) -> tuple[Setup, Model]:
+def first_model(
+    setup: Setup, start: Model | None, random: np.random.Generator
+) -> tuple[Setup, Model]:
     """The model to train, once it has passed the checks."""
     if start is not None and mosaics(start):
-        setup, start = continued(setup.problem, imitation(setup.problem, start, setup.dtype, random), setup.dtype)
+        setup, start = continued(
+            setup.problem, imitation(setup.problem, start, setup.dtype, random), setup.dtype
+        )
     model = setup.model(random) if start is None else start
     check_start(setup, model)
     return setup, fitted_to_guesses(setup, model, random) if start is None else model
@@ -87,7 +91,9 @@ def imitation(problem: Problem, model: Model, dtype: str, random: np.random.Gene
         return dataclasses.replace(field, guess=guess)
 
     stated = problem.equations, problem.conditions, problem.parameters
-    setup = set_up(Problem(problem.domain, list(map(guessed, problem.fields)), *stated), None, dtype)
+    setup = set_up(
+        Problem(problem.domain, list(map(guessed, problem.fields)), *stated), None, dtype
+    )
     return fitted_to_guesses(setup, setup.model(random), random)
 
 

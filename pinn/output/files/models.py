@@ -17,7 +17,9 @@ from .codec import Form, Omitted, Stored, Unstorable, Writer, attributes, requir
 from .functions import activation
 
 MOST_LAYERS = 1000
-MOSAIC = "axes cuts children cells bounds frames sides degrees weights switches degree depth periodic"
+MOSAIC = (
+    "axes cuts children cells bounds frames sides degrees weights switches degree depth periodic"
+)
 
 
 def network(module: Any, role: str, inputs: Sequence[np.ndarray] | None = None) -> Any:

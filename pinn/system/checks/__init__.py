@@ -11,7 +11,14 @@ from .finite import check_finite, first_bad_point
 from .quadrature import nonlocal_error
 from .smoothness import check_smoothness
 
-__all__ = ["check_finite", "check_problem", "check_smoothness", "check_start", "first_bad_point", "nonlocal_error"]
+__all__ = [
+    "check_finite",
+    "check_problem",
+    "check_smoothness",
+    "check_start",
+    "first_bad_point",
+    "nonlocal_error",
+]
 
 
 def check_start(setup: Setup, model: Model) -> None:
