@@ -15,6 +15,7 @@ from .system.batch_loss import batch_loss, device_batch
 from .system.checks import check_finite
 from .system.sampling import QuasiRandom, Sampler, check_sampler
 from .system.state import State, gradient_plan
+from .training.starts import first_model
 
 
 def loss(
