@@ -1,7 +1,6 @@
 """`solve`."""
 
 import contextlib
-import functools
 import math
 import os
 from collections.abc import Callable, Sequence
@@ -15,7 +14,6 @@ from .core.errors import ConvergenceWarning, ProblemError, require_count, requir
 from .core.precision import dtype_name, precision
 from .core.quick_compile import quick_start
 from .local.limits import Unsuited
-from .local.plan import plan_of
 from .problem.problem import Problem
 from .results.log import Log
 from .results.result import Result
@@ -28,7 +26,6 @@ from .system.sampling import Sampler
 from .system.setup import Setup, set_up
 from .training.bars import ProgressBar
 from .training.checkpoints import Checkpoint
-from .training.fingerprints import LOCAL, local_fingerprint
 from .training.optimizers import stages_of
 from .training.progress import Task
 from .training.runs import Watchers, solve_by_training, solve_locally
@@ -114,22 +111,16 @@ def solve(
         setup, model = checked_setup(problem, network, start, dtype)
         earlier, budget = None if start is None else start.network, (steps, log.started + seconds)
         watchers, result, origin = Watchers(log, bar, file, stops), None, ""
-        is_free = network is None and model is None and not any(trained.values())
-        if is_forced or is_free and (file is None or file.network in (None, LOCAL)):
+        if is_forced or network is None and model is None and not any(trained.values()):
             assert tol is not None
             try:
-                plan = plan_of(setup.structure, is_forced)
-                digests = functools.partial(local_fingerprint, setup, earlier, tol=tol, seed=seed)
-                result = solve_locally(plan, earlier, tol, budget, watchers, digests)
+                result = solve_locally(setup, is_forced, earlier, tol, budget, watchers, seed)
             except Unsuited as error:
                 if is_forced:
                     raise ProblemError(
                         f"Local networks cannot solve this problem: {error}. Leave out network=."
                     ) from None
                 origin = f"; local networks do not suit, since {error}"
-                if log.rows and file:
-                    file.forget()
-                log.rows.clear()
         if result is None:
             setup, model = first_model(setup, model or earlier, random)
             task = Task(setup, stages, random)

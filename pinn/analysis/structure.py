@@ -55,6 +55,14 @@ class Structure:
         jets = self.probe.jets(self.scales.offset, self.scales.scale)
         return self.probe(jets, self.varied_parameters(0.3))
 
+    def usual_sizes(self, g: int) -> np.ndarray:
+        """By row of a group: how much jets of the typical size change it, or else one."""
+        slopes = self.responses[g].by_jet * self.probe.reach(
+            self.probe.groups[g], self.scales.scale
+        )
+        sizes = np.sqrt(np.nan_to_num(slopes**2).sum(axis=(2, 3, 4)).mean(axis=0))
+        return np.where(sizes > 0, sizes, 1)
+
     @cached_property
     def orders(self) -> list[np.ndarray]:
         """For each group, [row, output, axis]: the highest derivative that the row's term takes."""
@@ -87,6 +95,12 @@ class Structure:
     def free_parts(self) -> dict[int, str]:
         """By output, what can be added to it without any residual changing."""
         return freedom.free_parts(self.system, self.responses)
+
+    @property
+    def free_fields(self) -> dict[str, str]:
+        """The same, by field."""
+        free, named = self.free_parts, self.problem.columns.items()
+        return {name: free[i] for name, own in named for i in own.ravel().tolist() if i in free}
 
     @cached_property
     def free_slopes(self) -> list[str]:

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..notation.expression import Expression
+from .basis import jets_of, with_value
 from .forms import Form, Rows, Side
 from .matrix import Matrix
-from .mesh import RICHER, Mesh, Rule, Tiles
-from .pointwise import Pointwise
+from .mesh import RICHER, Mesh, Rule, Tiles, widths
+from .plan import Plan
 from .rules import Sites
+from .weak import Weak
 
 STRAY = 1e-6  # of a cell's faces: a share with no condition that is only rounding
 
@@ -25,6 +26,7 @@ class Assembled(NamedTuple):
     residual: np.ndarray  # shaped as the weights
     matrix: Matrix  # a cell's unknowns are its weights, feature by feature
     squares: dict[int, np.ndarray]  # by group: the mean square of each row
+    loss: float  # of least squares
 
 
 class Batch(NamedTuple):
@@ -33,48 +35,68 @@ class Batch(NamedTuple):
     sites: Sites
     rows: np.ndarray
     materials: tuple[int, ...]  # by side
-    held: np.ndarray | None  # on a face, its conditions
+    held: np.ndarray | int  # on a face, its conditions; inside, a group
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Assembler:
-    form: Form
+    plan: Plan
     mesh: Mesh
     rule: Rule
     watch: Callable[[], None]  # called now and then, and may raise
 
     @functools.cached_property
     def batches(self) -> list[Batch]:
-        (inside, faces), kinds = self.rule, self.mesh.cells.kinds
-        found = [Batch(inside, rows, key, None) for key, rows in _grouped(kinds[inside.cells])]
+        (inside, faces), kinds, materials = (
+            self.rule,
+            self.mesh.cells.kinds,
+            self.plan.form.materials,
+        )
+        found = [Batch(inside, rows, key, key[0]) for key, rows in _grouped(kinds[inside.cells])]
         sides = np.where(faces.cells < 0, -1, kinds[faces.cells])
-        held = np.zeros((len(sides), len(self.form.materials.system.groups)), int)
+        held = np.zeros((len(sides), len(materials.system.groups)), np.int8)
         own = np.flatnonzero(sides[:, 0] != sides[:, 1])
-        given = faces.points[own, 0], faces.normals[own], sides[own, 1] < 0
-        held[own] = self.form.materials.conditions(*given)
+        held[own] = materials.conditions(
+            faces.points[own, 0], faces.normals[own], sides[own, 1] < 0
+        )
         areas = np.bincount(faces.cells[:, 0], faces.weights)
         for key, rows in _grouped(np.hstack([sides, held])):
-            materials = tuple(each for each in key[:2] if each >= 0)
+            both, conditions = tuple(each for each in key[:2] if each >= 0), np.array(key[2:])
             shares = np.bincount(faces.cells[rows, 0], faces.weights[rows], len(areas))
-            if any(key[2:]) or len(materials) == 2 or (shares > STRAY * areas).any():
-                found.append(Batch(faces, rows, materials, np.array(key[2:])))
-        return found
+            is_bare = not conditions.any() and (len(both) == 1 or not materials.share_fields(*both))
+            if not is_bare or isinstance(self.plan.form, Weak) and (shares > STRAY * areas).any():
+                found.append(Batch(faces, rows, both, conditions))
+        return found + list(map(self._at_point, self.plan.points))
 
-    def __call__(self, weights: np.ndarray, with_slopes: bool = True) -> Assembled:
-        mesh, residual = self.mesh, np.zeros_like(weights)
+    def _at_point(self, g: int) -> Batch:
+        """A `Point` among least squares weighs as much as its cell."""
+        cells = self.mesh.cells
+        points = self.plan.structure.system.groups[g].region.spread(1, cells.dimension)[0]
+        own = cells.locate(points, np.ones(len(cells), bool))
+        sites = Sites(own[:, None], points[:, None], self.mesh.volumes[own], 0 * points)
+        return Batch(sites, np.arange(1), (cells.kinds[own[0]],), g)
+
+    def __call__(
+        self, weights: np.ndarray, positions: np.ndarray, with_slopes: bool = False
+    ) -> Assembled:
+        mesh, residual, form, loss = (
+            self.mesh,
+            np.zeros_like(weights),
+            self.plan.form_at(positions),
+            0.0,
+        )
         matrix = Matrix(*(mesh.live(extra).sum(axis=(1, 2)).tolist() for extra in (0, RICHER)))
         squares, measures = dict[int, Any](), collections.defaultdict[int, float](float)
 
         def pieces(batch: Batch) -> Iterator[Piece]:
-            for tiles, tables, rows in self._rows(batch, weights):
+            nonlocal loss
+            for tiles, tables, rows in self._rows(form, batch, weights):
                 for k, (table, force) in enumerate(zip(tables, rows.forces, strict=True)):
-                    outputs = self.form.materials.outputs[batch.materials[k]]
-                    places = (
-                        tiles.cells[:, k, None, None],
-                        np.arange(table.shape[3])[:, None],
-                        outputs,
-                    )
+                    features = np.arange(table.shape[3])[:, None]
+                    outputs = form.materials.outputs[batch.materials[k]]
+                    places = tiles.cells[:, k, None, None], features, outputs
                     np.add.at(residual, places, _tested(force, table, tiles.weights))
+                loss += (tiles.weights.ravel() * rows.loss).sum()
                 for g, own in rows.terms.items():
                     squares[g] = squares.get(g, 0) + tiles.weights.ravel() @ own**2
                     measures[g] += tiles.weights.sum()
@@ -84,48 +106,42 @@ class Assembler:
         with np.errstate(all="ignore"):
             for batch in self.batches:
                 for cells, group in itertools.groupby(pieces(batch), lambda piece: piece[0]):
-                    parts = [
-                        np.concatenate(own)
-                        for own in zip(*(piece[1] for piece in group), strict=True)
-                    ]
+                    parts = list(map(np.concatenate, zip(*(own for _, own in group), strict=True)))
                     matrix.join(cells, parts[:2], parts[2:])
-        return Assembled(residual, matrix, {g: own / measures[g] for g, own in squares.items()})
+        for output in self.plan.structure.free_parts if with_slopes else ():
+            matrix.pin(int(mesh.volumes.argmax()), output)
+        return Assembled(
+            residual, matrix, {g: own / measures[g] for g, own in squares.items()}, loss
+        )
 
     def _rows(
-        self, batch: Batch, weights: np.ndarray
+        self, form: Form, batch: Batch, weights: np.ndarray
     ) -> Iterator[tuple[Tiles, list[np.ndarray], Rows]]:
-        materials, sides = self.form.materials, range(len(batch.materials))
-        inner = (
-            *dict.fromkeys([(), *materials.system.equations[batch.materials[0]].expression.orders]),
-        )
-        orders = inner if batch.held is None else self.form.face_orders
-        breadth = len(orders) + len(materials.outputs[batch.materials[0]]) ** 2
+        sides, held, orders = range(len(batch.materials)), batch.held, form.face_orders
+        if isinstance(held, int):
+            orders = with_value(form.materials.system.groups[held].expression)
+        breadth = len(orders) + len(form.materials.outputs[batch.materials[0]]) ** 2
         for tiles in self.mesh.tiles(batch.sites, batch.rows, breadth):
             self.watch()
             tables = [self.mesh.table(batch.sites, tiles, k, orders) for k in sides]
             found = [self._side(batch, tiles, k, tables[k], weights) for k in sides]
-            if batch.held is None:
-                yield tiles, tables, self.form.inside(found[0], orders)
-            else:
-                yield tiles, tables, self.form.on_face(found, batch.held)
+            rows = (
+                form.inside(found[0], held, orders)
+                if isinstance(held, int)
+                else form.on_face(found, held)
+            )
+            yield tiles, tables, rows
 
     def _side(
         self, batch: Batch, tiles: Tiles, k: int, table: np.ndarray, weights: np.ndarray
     ) -> Side:
-        cells, rows, (count, length, orders, size) = (
-            tiles.cells[:, k],
-            tiles.rows.ravel(),
-            table.shape,
-        )
-        jets = table.reshape(count, -1, size) @ weights[cells, :size]
-        cells, normals = cells.repeat(length), (1 - 2 * k) * batch.sites.normals[rows] + 0.0
-        frames, penalties = self.mesh.cells.frames[cells], np.zeros(0)
-        if batch.held is not None:
-            penalties = self.mesh.traces[cells] / self.mesh.widths(cells, normals)
-        jets, sizes = jets.reshape(len(rows), orders, -1), frames[:, 1] - frames[:, 0]
-        return Side(
-            batch.materials[k], batch.sites.points[rows, k], normals, jets, sizes, penalties
-        )
+        cells, rows, penalties = tiles.cells[:, k], tiles.rows.ravel(), np.zeros(0)
+        sizes = np.diff(self.mesh.cells.frames[cells], axis=1)[:, 0].repeat(table.shape[1], axis=0)
+        normals = (1 - 2 * k) * batch.sites.normals[rows] + 0.0
+        if not isinstance(batch.held, int):
+            penalties = self.mesh.traces[cells].repeat(table.shape[1]) / widths(sizes, normals)
+        points, jets = batch.sites.points[rows, k], jets_of(table, weights[cells])
+        return Side(batch.materials[k], points, normals, jets, sizes, penalties)
 
 
 def _tested(force: np.ndarray, table: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -152,25 +168,6 @@ def _slopes(matrix: Matrix, tiles: Tiles, tables: list[np.ndarray], rows: Rows) 
     for tile, (a, b) in enumerate(cells):
         sizes = matrix.richer[a], matrix.richer[b]
         yield (a, b), [part[tile, :, :size] for part, size in zip(parts, 2 * sizes, strict=True)]
-
-
-def projected(
-    pointwise: Pointwise, mesh: Mesh, expression: Expression, weights: np.ndarray
-) -> np.ndarray:
-    """The weights of an expression of the fields."""
-    orders = (*dict.fromkeys([(), *expression.orders]),)
-
-    def values(cells: np.ndarray, points: np.ndarray, table: np.ndarray) -> np.ndarray:
-        jets = table.reshape(len(cells), -1, table.shape[3]) @ weights[cells, : table.shape[3]]
-        flat, jets = (
-            points.reshape(-1, points.shape[2]),
-            jets.reshape(-1, len(orders), jets.shape[2]),
-        )
-        return pointwise.rows(expression, orders, flat, flat, jets)[0].reshape(
-            *points.shape[:2], -1
-        )
-
-    return mesh.projected(values, orders)
 
 
 def _by_weights(by_jet: np.ndarray, table: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.polynomial import legendre
 
-from ..notation.expression import LAPLACIAN, Order
+from ..notation.expression import LAPLACIAN, Expression, Order
 from ..spaces.local import powers
 
 
@@ -18,6 +18,19 @@ def orders_up_to(dimension: int, degree: int) -> list[Order]:
 
 def degree_of(order: Order) -> int:
     return 2 if order == LAPLACIAN else len(order)
+
+
+def with_value(expression: Expression) -> tuple[Order, ...]:
+    """The orders that it reads, after the value."""
+    return (*dict.fromkeys([(), *expression.orders]),)
+
+
+def jets_of(table: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """[cell and point, order, output], from a table and the weights [cell, feature, output]."""
+    count, _, orders, size = table.shape
+    return (table.reshape(count, -1, size) @ weights[:, :size]).reshape(
+        -1, orders, weights.shape[2]
+    )
 
 
 def tabulate(
@@ -54,7 +67,7 @@ def tabulate(
         product(first, table[:, k])
         for term in rest:
             table[:, k] += product(term, np.empty_like(table[:, k]))
-    return table.reshape(*points.shape[:2], *table.shape[1:])
+    return table.reshape(*points.shape[:2], len(orders), len(each))
 
 
 @functools.cache

@@ -12,9 +12,10 @@ import math
 import numpy as np
 
 from ..estimate.errors import CONSTANT_SPREAD, NEARLY_CONSTANT
-from .assembly import projected
-from .mesh import RICHER, Mesh
-from .newton import Jacobian
+from .assembly import Assembled
+from .basis import jets_of, with_value
+from .mesh import Mesh
+from .newton import Linearisation, State
 from .plan import Plan
 from .smoothness import Record, Smoothness, smoothness
 
@@ -25,13 +26,13 @@ ROUNDING = 1e-11  # of a field's scale and level: a spread that is none
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Estimate:
-    """Weights are by the outputs of the user's problem, but `parts` by those that are solved for."""
+    """Its weights are of all the outputs of the user's problem."""
 
     mesh: Mesh
-    weights: np.ndarray
-    error: np.ndarray
-    richer: np.ndarray  # the solution in the richer space
-    errors: dict[str, float]  # by field, the root mean square
+    state: State
+    error: State
+    richer: State  # the solution in the richer space, of the outputs that are solved for
+    errors: dict[str, float]  # by field and unknown, the root mean square
     spreads: dict[str, float]
     units: np.ndarray  # by output, the spread of its field
     parts: np.ndarray  # [cell, feature]: of the squares of the relative errors
@@ -43,56 +44,66 @@ class Estimate:
 
     @property
     def worst(self) -> float:
-        return float(
-            np.nan_to_num(list(self.relative.values()), nan=math.inf, posinf=math.inf).max()
-        )
+        return max(math.inf if math.isnan(own) else own for own in self.relative.values())
 
 
 @np.errstate(all="ignore")  # failed factors give an infinite estimate
-def estimate(
-    plan: Plan,
-    mesh: Mesh,
-    weights: np.ndarray,
-    residual: np.ndarray,
-    jacobian: Jacobian,
-    record: Record | None,
-) -> Estimate:
-    columns, solved, coarse = plan.problem.columns, plan.solved, mesh.live(0)
-    richer = weights - jacobian.solve(residual)
-    whole = completed(plan, mesh, weights) * coarse.any(axis=2, keepdims=True)
+def estimate(linear: Linearisation, state: State, at: Assembled, record: Record | None) -> Estimate:
+    plan, mesh = linear.assemble.plan, linear.assemble.mesh
+    columns, solved, is_coarse = plan.problem.columns, plan.solved, mesh.live(0)
+    richer = state.moved(step := linear.step(state, at.residual))
+    whole = _completed(plan, mesh, state.weights) * is_coarse.any(axis=2, keepdims=True)
     shares = mesh.shares[:, plan.sources]
-    spreads = _spreads(plan, shares, whole, completed(plan, mesh, richer))
-    units = np.zeros(len(solved))
-    for name, own in columns.items():
-        units[own] = spreads[name]
+    spreads = _spreads(plan, shares, whole, _completed(plan, mesh, richer.weights))
+    units = np.repeat(list(spreads.values()), [own.size for own in columns.values()])
 
-    found = smoothness(mesh, richer / units[solved], record, plan.form.half_order)
-    residual = np.where(coarse, residual, residual / (1 - found.hidden[:, None, None]))
-    error = completed(plan, mesh, weights - jacobian.solve(residual)) - whole
+    found = smoothness(mesh, richer.weights / units[solved], record, plan.form.half_order)
+    residual = np.where(is_coarse, at.residual, at.residual / (1 - found.hidden[:, None, None]))
+    if at.loss:  # what least squares cannot remove is taken to cause error at the same rate
+        residual *= math.sqrt(
+            at.loss / np.clip(-(at.residual * step.weights).sum(), 1e-12 * at.loss, at.loss)
+        )
+    true = state.moved(linear.step(state, residual))
+    error = _completed(plan, mesh, true.weights) - whole
     squares = shares[:, None] * error**2
+
     loads = (shares[:, None] * error / units**2)[..., solved]
-    signed = (residual * jacobian.solve(loads, transposed=True)).sum(axis=2)
+    signed = (residual * linear.jacobian.solve(loads, transposed=True)).sum(axis=2)
     # A cell is charged with its net part, and with a little of what cancels, which may be chance.
     parts = np.abs(signed)
     parts *= (CANCELLED + np.abs(signed.sum(axis=1)) / (parts.sum(axis=1) + 1e-300))[:, None]
+    # A field that was put in errs where the others' slopes do.
+    finest = ((richer.weights / units[solved]) ** 2 * ~is_coarse).sum(axis=2)
     derived = (squares / units**2)[..., ~solved].sum(axis=(1, 2))
-    finest = ((richer / units[solved]) ** 2 * ~coarse).sum(axis=2) + 1e-300 * mesh.live(RICHER).any(
-        axis=2
-    )
-    parts += derived[:, None] * finest / finest.sum(axis=1, keepdims=True)
-    rounding = (shares[:, None] * (np.finfo(float).eps * whole) ** 2).sum(axis=(0, 1))
-    totals = squares.sum(axis=(0, 1)) + rounding
+    parts += (derived / (finest.sum(axis=1) + 1e-300))[:, None] * finest
+
+    totals = (squares + shares[:, None] * (np.finfo(float).eps * whole) ** 2).sum(axis=(0, 1))
     errors = {name: float(np.sqrt(totals[own].sum())) for name, own in columns.items()}
-    return Estimate(mesh, whole, error, richer, errors, spreads, units, np.nan_to_num(parts), found)
+    values = plan.fit.values(state.positions)
+    for name, value in plan.fit.values(true.positions).items():
+        scale = plan.structure.scales.unknowns[name]
+        sizes = np.where(
+            np.abs(value) < NEARLY_CONSTANT * scale, CONSTANT_SPREAD * scale, np.abs(value)
+        )
+        spreads[name] = float(np.linalg.norm(np.ravel(sizes)))
+        errors[name] = float(np.max(np.abs(value - values[name]) / sizes)) * spreads[name]
+    both = State(whole, state.positions), State(error, true.positions - state.positions)
+    return Estimate(mesh, *both, richer, errors, spreads, units, np.nan_to_num(parts), found)
 
 
-def completed(plan: Plan, mesh: Mesh, weights: np.ndarray) -> np.ndarray:
+def _completed(plan: Plan, mesh: Mesh, weights: np.ndarray) -> np.ndarray:
     """With those of the fields that were put in."""
     if plan.elimination is None:
         return weights
+    orders = with_value(plan.definitions)
+
+    def values(cells: np.ndarray, points: np.ndarray, table: np.ndarray) -> np.ndarray:
+        flat, jets = points.reshape(-1, points.shape[2]), jets_of(table, weights[cells])
+        found = plan.form.pointwise.rows(plan.definitions, orders, flat, flat, jets)[0]
+        return found.reshape(*points.shape[:2], -1)
+
     whole = np.zeros((*weights.shape[:2], len(plan.solved)))
-    whole[..., plan.solved] = weights
-    whole[..., ~plan.solved] = projected(plan.form.pointwise, mesh, plan.definitions, weights)
+    whole[..., plan.solved], whole[..., ~plan.solved] = weights, mesh.projected(values, orders)
     return whole
 
 
@@ -105,7 +116,10 @@ def _spreads(
         share, own = shares[:, own.ravel()], own.ravel()
         before, after = (_deviation(share, each[..., own]) for each in (coarse, richer))
         scale, level = np.linalg.norm(scales[own]), np.abs(richer[:, 0, own]).max()
-        vanishes = 2 * after < before < NEARLY_CONSTANT * scale and len(plan.problem.fields) > 1
+        vanishes = (
+            2 * after < before < NEARLY_CONSTANT * scale or after < NEARLY_CONSTANT**2 * scale
+        )
+        vanishes &= len(plan.problem.fields) > 1
         is_flat = vanishes or after < ROUNDING * (scale + level / 100)
         found[name] = float(CONSTANT_SPREAD * scale if is_flat else after)
     return found

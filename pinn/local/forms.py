@@ -1,6 +1,8 @@
 """What turns the jets at points into rows. Weak rows are one kind, and least squares another."""
 
 import abc
+import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -34,15 +36,16 @@ class Product(NamedTuple):
 class Rows(NamedTuple):
     """By side. A cell's equation for the test function v is the integral of force · (jet of v).
 
-    Where the orders of a test or a force are fewer than the jet's, they are the first. Its slope
-    by the cell's own fields is Σ test × slope, over the rows of `own`. Two sides also
-    share some unknowns, which are the sum of both sides' slopes in `shared`, and enter by its tests.
+    Its slope by the cell's own fields is Σ test × slope, over the rows of `own`. Two sides also
+    share some unknowns, which are the sum of their slopes in `shared`, and enter by its tests.
+    Where a test or a force has fewer orders than the jet, they are the first.
     """
 
     forces: list[np.ndarray]  # [point, the material's output, order]
     own: list[Product]
     shared: list[Product]
     terms: dict[int, np.ndarray]  # the residuals of the user's terms, by group
+    loss: np.ndarray | float = 0.0  # by point, if the rows make a sum of squares least
 
 
 def applied(residuals: np.ndarray, tests: np.ndarray) -> np.ndarray:
@@ -56,16 +59,25 @@ def combined(matrix: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     return flat.reshape(*matrix.shape[:2], *slopes.shape[2:])
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
 class Form(abc.ABC):
     materials: Materials
     pointwise: Pointwise
     is_linear: bool
-    half_order: int  # of the equations
-    face_orders: tuple[Order, ...]  # that jets on faces have
+
+    @property
+    @abc.abstractmethod
+    def half_order(self) -> int:
+        """Of the equations."""
+
+    @functools.cached_property
+    @abc.abstractmethod
+    def face_orders(self) -> tuple[Order, ...]:
+        """Those that jets on faces have. The value is the first."""
 
     @abc.abstractmethod
-    def inside(self, side: Side, orders: tuple[Order, ...]) -> Rows:
-        """The value is the first of the orders."""
+    def inside(self, side: Side, g: int, orders: tuple[Order, ...]) -> Rows:
+        """Those of a group. The value is the first of the orders."""
 
     @abc.abstractmethod
     def on_face(self, sides: Sequence[Side], held: np.ndarray) -> Rows:

@@ -2,6 +2,7 @@
 
 MOST_LEAVES = 40_000
 MOST_ENTRIES = 5 * 10**8  # of a matrix and its factors, which is 4 GB
+MOST_UNKNOWNS = 32  # each costs two more passes over the points, at every step
 MOST_FACETS = 50_000
 
 
@@ -9,5 +10,5 @@ class Unsuited(Exception):
     """Local networks cannot solve this problem. The message is a clause that says why."""
 
 
-class TooLarge(Unsuited):
-    pass
+class Exhausted(Unsuited):
+    """The boxes have reached a limit of number, size or memory."""

@@ -13,17 +13,22 @@ from ..results.decisions import Row
 from ..spaces.local import mosaics
 from ..spaces.model import Model
 from .estimate import UNRESOLVED
-from .limits import MOST_LEAVES, TooLarge, Unsuited
+from .limits import MOST_LEAVES, Exhausted, Unsuited
 from .network import tree_of
-from .passes import Carried, Pass, first_weights, run_pass
+from .passes import Carried, Pass, first_state, run_pass
 from .plan import Plan
 from .refinement import refined
 from .smoothness import Record
 from .tree import Tree
+from .weak import Weak
 
 AIM = 0.5  # of tol
 PATIENCE, GAIN = 5, 1.5  # passes, over which the estimate must fall so many times
 MOST_DOUBTS = 3
+ENDINGS: dict[type, tuple[str, str]] = {
+    TimeoutError: ("max_time", "the time ran out"),
+    KeyboardInterrupt: ("interrupted", "it was interrupted"),
+}
 
 
 class Progress(NamedTuple):
@@ -33,7 +38,7 @@ class Progress(NamedTuple):
     decisions: tuple[Row, ...]
     steps: int = 0
     errors: tuple[float, ...] = ()  # the estimate of each pass
-    doubts: int = 0  # passes that met tol, but seemed resonant
+    doubts: int = 0  # passes that were doubtful
     carried: Carried | None = None
     record: Record | None = None
 
@@ -42,7 +47,7 @@ class Progress(NamedTuple):
 
 
 class Ending(NamedTuple):
-    best: Pass
+    last: Pass
     progress: Progress
     status: str
 
@@ -53,10 +58,9 @@ def begin(plan: Plan, earlier: Model | None) -> Progress:
         if np.array_equal(mosaic.bounds, [domain.lower, domain.upper]):
             tree = tree_of(mosaic)
     tree = plan.form.materials.first_tree(tree)
-    origin = (
-        "an earlier solution" if earlier else f"{len(tree.leaves):,} boxes that follow the shape"
-    )
-    return Progress(tree, (Row(0, "start", f"local networks, from {origin}"),))
+    rows = "weak rows" if isinstance(plan.form, Weak) else "least squares"
+    origin = "an earlier solution" if earlier else f"{len(tree.leaves):,} boxes"
+    return Progress(tree, (Row(0, "start", f"local networks with {rows}, from {origin}"),))
 
 
 def adapt(
@@ -65,78 +69,69 @@ def adapt(
     earlier: Model | None,
     tol: float,
     budget: tuple[float, float],
-    report: Callable[[Pass, Progress, Progress], bool],
+    report: Callable[[Pass, Progress, Progress], bool] = lambda *_: False,
 ) -> Ending:
     """`budget` is the most steps and the deadline. `report` gets each pass, with the progress
     before and after it, and stops the solve by returning True. The first pass is always made.
     """
-    best: Pass | None = None
+    last: Pass | None = None
 
     def watch() -> None:
-        if best and time.perf_counter() > budget[1]:
+        if last and time.perf_counter() > budget[1]:
             raise TimeoutError
 
-    while True:
-        start = progress.carried or functools.partial(first_weights, plan, earlier)
-        try:
-            if len(progress.tree.leaves) > MOST_LEAVES:
-                raise TooLarge(f"the next tree would have more than {MOST_LEAVES:,} boxes")
-            last = run_pass(
-                plan, progress.tree, start, progress.record, tol, budget[0] - progress.steps, watch
-            )
-            found, before = last.estimate, progress
-            best = min(last, best or last, key=_rank)
+    try:
+        while True:
+            start = progress.carried or functools.partial(first_state, plan, earlier)
+            steps, before = budget[0] - progress.steps, progress
+            last = run_pass(plan, progress.tree, start, progress.record, tol, steps, watch)
             progress = progress._replace(
                 steps=progress.steps + last.steps,
-                errors=(*progress.errors, found.worst),
-                doubts=progress.doubts + last.is_resonant,
+                errors=(*progress.errors, last.estimate.worst),
+                doubts=progress.doubts + last.is_doubtful,
             )
-            if report(last, before, progress):
-                return _ended(best, progress, "stopped", "a callback asked for it")
-            if progress.doubts >= MOST_DOUBTS:
-                raise Unsuited("some change of its fields costs next to no residual")
-            if verdict := decide(progress, last, tol, budget[0]):
-                return _ended(best, progress, *verdict)
-            tree = refined(found, AIM * tol)
-            if last.is_resonant:
-                tree = dataclasses.replace(progress.tree, degrees=progress.tree.degrees + 2)
-            if tree is progress.tree:
-                return _ended(
-                    best, progress, "stalled", "the worst boxes are as small as they can be"
-                )
-            progress = progress._replace(
-                tree=tree, carried=Carried.of(found), record=found.smoothness.record
+            stop = (
+                ("stopped", "a callback asked for it") if report(last, before, progress) else None
             )
-            progress = progress.decided("refine", _change(found.mesh.cells.tree, tree, found.worst))
-        except (TimeoutError, KeyboardInterrupt, TooLarge) as error:
-            if best is None:
-                raise
-            endings = {
-                TimeoutError: ("max_time", "the time ran out"),
-                KeyboardInterrupt: ("interrupted", "it was interrupted"),
-            }
-            return _ended(best, progress, *endings.get(type(error), ("stalled", str(error))))
+            if stop := stop or decide(progress, last, tol, budget[0]):
+                break
+            progress = _refined(progress, last, tol)
+    except (TimeoutError, KeyboardInterrupt, Exhausted) as error:
+        if last is None:
+            raise
+        stop = ENDINGS.get(type(error), ("stalled", str(error)))
+    if last.estimate.worst <= tol:
+        plan.fit.check(last.misfits, tol)
+    return Ending(last, progress.decided("stop", stop[1]), stop[0])
 
 
 def decide(progress: Progress, last: Pass, tol: float, most_steps: float) -> tuple[str, str] | None:
     """The status and the reason, if the solve ends."""
     errors = progress.errors
-    if errors[-1] <= AIM * tol and not last.is_resonant:
+    if progress.doubts >= MOST_DOUBTS:
+        raise Unsuited("its equations and conditions seem to have no solution, or many")
+    if errors[-1] <= AIM * tol and not last.is_doubtful:
         return "converged", f"the estimate, {errors[-1]:.1e}, meets half of tol"
     if progress.steps >= most_steps:
         return "max_steps", "the steps ran out"
-    before, since = min(errors[:-PATIENCE], default=math.inf), min(errors[-PATIENCE:])
-    if before < UNRESOLVED and GAIN * since > before and max(errors[-PATIENCE:]) < UNRESOLVED:
+    before, since = min(errors[:-PATIENCE], default=math.inf), errors[-PATIENCE:]
+    if before < GAIN * min(since) and max(since) < UNRESOLVED:
         return "stalled", f"{PATIENCE} refinements have hardly lowered the estimate"
     return None
 
 
-def _rank(each: Pass) -> tuple[bool, float]:
-    return each.is_resonant, each.estimate.worst
-
-
-def _ended(best: Pass, progress: Progress, status: str, reason: str) -> Ending:
-    return Ending(best, progress.decided("stop", reason), status)
+def _refined(progress: Progress, last: Pass, tol: float) -> Progress:
+    found, old = last.estimate, progress.tree
+    if last.is_doubtful:
+        tree = dataclasses.replace(old, degrees=old.degrees + 2)
+    elif (tree := refined(found, AIM * tol)) is old:
+        raise Exhausted("the worst boxes are as small as they can be")
+    if len(tree.leaves) > MOST_LEAVES:
+        raise Exhausted(f"the next tree would have more than {MOST_LEAVES:,} boxes")
+    progress = progress._replace(
+        tree=tree, carried=Carried.of(found), record=found.smoothness.record
+    )
+    return progress.decided("refine", _change(old, tree, found.worst))
 
 
 def _change(old: Tree, new: Tree, error: float) -> str:

@@ -16,7 +16,7 @@ from ..problem.lowering.placement import fields_here
 from ..problem.terms import Interface
 from . import outline
 from .cutting import Cutter
-from .limits import MOST_FACETS, TooLarge, Unsuited
+from .limits import MOST_FACETS, Exhausted, Unsuited
 from .surfaces import Wall
 from .switches import Switches, planes_of
 from .tree import Tree
@@ -32,7 +32,10 @@ class Materials:
     """
 
     system: System
-    switches: Switches
+
+    @functools.cached_property
+    def switches(self) -> Switches:
+        return Switches.of(self.system.problem, self.system.groups)
 
     @property
     def domain(self) -> Domain:
@@ -45,7 +48,7 @@ class Materials:
         return [
             np.sort(np.concatenate([problem.columns[field].ravel() for field in fields]))
             for group in self.system.equations
-            for fields in [fields_here(problem, group.expression)]
+            for fields in [fields_here(problem, group.expression) or list(problem.axes)]
         ]
 
     def share_fields(self, a: int, b: int) -> bool:
@@ -73,7 +76,7 @@ class Materials:
         faces = [face for domain in domains for face in domain.body.faces]
         shapes = dict.fromkeys(f.primitive for f in faces if not isinstance(f.primitive, Slab))
         if sum(len(shape.facets) for shape in shapes if isinstance(shape, Polytope)) > MOST_FACETS:
-            raise TooLarge(f"its meshes have more than {MOST_FACETS:,} facets")
+            raise Exhausted(f"its meshes have more than {MOST_FACETS:,} facets")
         walls = [Wall(shape, self.step.max()) for shape in shapes]
         meetings = [
             domain.body.ends[0] for domain in domains if len(domain.axes) == 2 == len(domain.space)
@@ -164,6 +167,9 @@ class Materials:
                     for own in (term.a, term.b)
                 )
                 found[rows, g] = 1 * (a[0] & b[1]) - (a[1] & b[0])
+            elif (end := end_of(group)) is not None:
+                found[:, g] = is_wall & (points[:, end[0]] == end[1]) & (normals[:, end[0]] != 0)
+                found[:, g] &= _inside(group.domain, behind)
             elif selection := group.selection:
                 if isinstance(selection.faces, Cloud):
                     faces = self._faces(points, normals, behind, ahead) if faces is None else faces
@@ -192,6 +198,15 @@ class Materials:
             order = np.argsort(np.abs((theirs * normals[own[rows]][:, shape.axes]).sum(axis=1)))
             found[own[rows[order]]] = leaf + 1j * indices[order]
         return found
+
+
+def end_of(group: Group) -> tuple[int, float] | None:
+    """The axis and the place, if the group holds on a whole end of one, as `Initial` does."""
+    if group.kind == "section" and len(fixed := group.region.fixed) == 1:
+        ((axis, place),) = fixed.items()
+        if place in (group.domain.lower[axis], group.domain.upper[axis]):
+            return axis, place
+    return None
 
 
 def _inside(domain: Domain, points: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 RANK = 1e-13  # of the largest: a function on a face that is only rounding
+PIN = 1e-4  # of the stiffness with which a cell's faces hold it
 
 
 @dataclasses.dataclass
@@ -28,6 +29,13 @@ class Matrix:
             self.blocks[i, j] += block
         else:
             self.blocks[i, j] = block.copy()
+
+    def pin(self, cell: int, output: int) -> None:
+        """Tie an output's mean in a cell to its present value, since nothing else fixes its level.
+
+        If the rows cannot all hold, each step then moves the level, which counts as error.
+        """
+        self.blocks[cell, cell][output, output] *= 1 + PIN
 
     def join(
         self, cells: tuple[int, int], tests: Sequence[np.ndarray], slopes: Sequence[np.ndarray]

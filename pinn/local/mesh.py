@@ -38,6 +38,11 @@ class Rule(NamedTuple):
     faces: Sites
 
 
+def widths(sizes: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    """Of boxes with these sizes [..., axis], across a surface."""
+    return 1 / np.linalg.norm(normals / sizes, axis=-1)
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Mesh:
     cells: Cells
@@ -110,14 +115,12 @@ class Mesh:
             rows, sides = np.divmod(places, 2)
             count = feature_count(self.cells.dimension, self.degrees[cell] + RICHER - 1)
             table = self._plain(cell, sites.points[rows, sides]) @ self.mixes[cell][:, :count]
-            weights = sites.weights[rows] * self.widths(cell, sites.normals[rows])
+            weights = sites.weights[rows] * widths(
+                np.diff(self.cells.frames[cell], axis=0), sites.normals[rows]
+            )
             square = (table.T * weights) @ table / self.volumes[cell]
             found[cell] = max(found[cell], np.linalg.eigvalsh(square)[-1])
         return found
-
-    def widths(self, cells: np.ndarray | int, normals: np.ndarray) -> np.ndarray:
-        frames = self.cells.frames[cells]
-        return 1 / np.linalg.norm(normals / (frames[..., 1, :] - frames[..., 0, :]), axis=-1)
 
     def _of_cut_cells(self, cells: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         rows = np.flatnonzero(self.cells.is_cut[cells] & (cells >= 0))
@@ -167,6 +170,24 @@ class Mesh:
             flat = table[tile].reshape(-1, table.shape[-1])
             flat[:, : len(mix)] = flat[:, : len(mix)] @ mix
         return table
+
+    def jets(self, weights: np.ndarray, points: np.ndarray, orders: Sequence[Order]) -> np.ndarray:
+        """[point, order, output] at any points. An output is zero where it does not exist."""
+        cells, plain = self.cells, self.plain(weights)
+        found, degree = (
+            np.zeros((len(points), len(orders), weights.shape[2])),
+            self.degrees.max() + RICHER,
+        )
+        for outputs in dict.fromkeys(map(tuple, cells.materials.outputs)):
+            owners = cells.locate(points, self.live(0)[:, 0, outputs[0]])
+            rows = np.flatnonzero(owners >= 0)
+            for own in np.array_split(rows, 1 + len(rows) * plain[0].size // ENTRIES):
+                frames, space = cells.frames[owners[own]], cells.materials.domain.space
+                found[own] += (
+                    tabulate(points[own, None], frames, degree, orders, space)[:, 0]
+                    @ plain[owners[own]]
+                )
+        return found
 
     def projected(
         self,

@@ -12,13 +12,14 @@ from ..spaces.local import Mosaic
 from ..spaces.model import Model
 from ..spaces.wrappers import Physical
 from .mesh import RICHER, Mesh
+from .newton import State
 from .plan import Plan
 from .tree import Tree
 
 
-def model_of(plan: Plan, mesh: Mesh, weights: np.ndarray) -> Model:
+def model_of(plan: Plan, mesh: Mesh, state: State) -> Model:
     """It has a branch for the fields of each subdomain."""
-    problem, plain, branches, order = plan.problem, mesh.plain(weights), [], list[int]()
+    problem, plain, branches, order = plan.problem, mesh.plain(state.weights), [], list[int]()
     present = mesh.live(0)[:, 0][:, plan.sources]
     for domain, outputs in problem.outputs_by_domain.items():
         fields = tuple(name for name in problem.axes if problem.domain_of(name) is domain)
@@ -30,7 +31,8 @@ def model_of(plan: Plan, mesh: Mesh, weights: np.ndarray) -> Model:
         branches.append(dataclasses.replace(blank, network=Physical(network)))
         order += outputs
     columns = tuple(np.argsort(order).tolist())
-    return cast(Model(tuple(branches), {}, {}, columns, problem.domain.space), "float64")
+    unknowns = plan.fit.unknowns(state.positions)
+    return cast(Model(tuple(branches), {}, unknowns, columns, problem.domain.space), "float64")
 
 
 def _mosaic(mesh: Mesh, chosen: np.ndarray, weights: np.ndarray) -> Mosaic:

@@ -4,27 +4,30 @@ import numpy as np
 
 from ..core.trainable import pack
 from ..estimate import ErrorMap
+from ..estimate.maps import DIRECTIONS
 from ..results.advice import BY_ENDING
 from ..results.decisions import Decisions
+from ..results.inference import error_bars, misfit_verdict, warn_of_bounds
 from ..results.log import Log
 from ..results.result import Result
 from ..results.verdict import REASONS, figure_of
 from .loop import Ending, Progress
 from .network import model_of
+from .newton import State
 from .passes import Pass
 from .plan import Plan
+
+NEAR_ROUNDING = 1e-9
 
 
 def losses(plan: Plan, last: Pass) -> dict[str, float]:
     """Each term's mean square, over that which fields of the usual size would give it."""
     structure, found = plan.structure, dict.fromkeys(plan.whole.system.names, 0.0)
-    for g, squares in last.squares.items():
-        group = structure.system.groups[g]
-        slopes = structure.responses[g].by_jet * structure.probe.reach(
-            group, structure.scales.scale
-        )
-        usual = np.nan_to_num(slopes**2).sum(axis=(2, 3, 4)).mean(axis=0)
-        for name, share in zip(group.rows, squares / np.where(usual > 0, usual, 1), strict=True):
+    for g, squares in (
+        last.squares | plan.fit.by_group(plan.fit.noise(last.misfits)[0] ** 2)
+    ).items():
+        shares = squares / structure.usual_sizes(g) ** 2
+        for name, share in zip(structure.system.groups[g].rows, shares, strict=True):
             found[name] += float(share)
     return found
 
@@ -32,50 +35,75 @@ def losses(plan: Plan, last: Pass) -> dict[str, float]:
 def result(
     plan: Plan, last: Pass, progress: Progress, log: Log, status: str, message: str
 ) -> Result:
-    found, mesh = last.estimate, last.estimate.mesh
-    model, error = (model_of(plan, mesh, each) for each in (found.weights, found.error))
+    problem, found, mesh, fit = plan.problem, last.estimate, last.estimate.mesh, plan.fit
+    model, free = model_of(plan, mesh, found.state), plan.whole.free_parts
+
+    def map_of(changes: list[State]) -> ErrorMap:
+        directions = np.stack([pack(model_of(plan, mesh, each))[0] for each in changes])
+        return ErrorMap(problem.domain, free, model, directions)
+
+    root, _, noise = fit.covariance(last.slopes, last.misfits)
+    positions, band = found.state.positions, None
+    rates = (fit.entries(positions + 1e-6) - fit.entries(positions - 1e-6)) / 2e-6
+    if np.nan_to_num(root).any():
+        # A map is the root mean square over whole batches of directions.
+        shares = np.pad(root, ((0, -len(root) % DIRECTIONS), (0, 0)))
+        columns = (
+            np.tensordot(shares * len(shares) ** 0.5, own, 1)
+            for own in zip(*last.responses, strict=True)
+        )
+        band = map_of(list(map(State, *columns)))
+    live, groups = mesh.live(0), plan.structure.system.groups
     stats = {
         "steps": progress.steps,
         "space": "local",
         "boxes": len(mesh.cells),
-        "weights": int(
-            mesh.live(0).any(axis=2).sum(axis=1) @ mesh.live(0)[:, 0][:, plan.sources].sum(axis=1)
-        ),
+        "weights": int(live[..., plan.sources].sum()) + len(positions),
         "windows": 1,
         "points": last.points,
         "engine": model.engine,
         "dtype": "float64",
         "spreads": found.spreads,
-        "noise": {},
+        "noise": {
+            groups[g].names[0]: own
+            for g, own in fit.by_group(noise).items()
+            if groups[g].kind == "data"
+        },
     }
     return Result(
-        plan.problem,
+        problem,
         model,
         status,
         message,
         found.relative,
-        undetermined={},
+        undetermined=plan.whole.free_fields,
         history=log.history,
         stats=stats | log.times,
         decisions=Decisions(progress.decisions),
-        _error_map=ErrorMap(plan.problem.domain, {}, model, pack(error)[0][None]),
+        **error_bars(problem, (root * rates).T @ (root * rates), ()),
+        _error_map=map_of([found.error]),
+        _band_map=band,
     )
 
 
 def verdict(plan: Plan, ending: Ending, tol: float) -> tuple[str, str]:
     """The status and the message."""
-    (best, progress, status), found = ending, ending.best.estimate
+    (last, progress, status), found, fit = ending, ending.last.estimate, plan.fit
     figure = figure_of(found.relative, tol)
-    if found.worst <= tol and not best.is_resonant:
-        return "converged", figure
+    columns = fit.columns(last.misfits, fit.covariance(last.slopes, last.misfits)[1])
+    misfit = misfit_verdict(plan.problem, columns, found.worst, tol)
+    warn_of_bounds(plan.problem, fit.values(found.state.positions), found.spreads)
+    if found.worst <= tol and not last.is_doubtful:
+        return ("misfit", misfit) if misfit else ("converged", figure)
     frame = found.mesh.cells.frames[found.parts.sum(axis=1).argmax()]
     place = f"Most of it arises near {plan.problem.domain.describe(frame.mean(axis=0))}."
     if status != "stalled":
-        return status, " ".join(
-            filter(None, [REASONS[status], figure, place, BY_ENDING.get(status)])
-        )
-    cause = f"Refining stopped, since {progress.decisions[-1].reason}."
+        parts = [REASONS[status], figure, place, BY_ENDING.get(status)]
+        return status, " ".join(filter(None, parts))
     advice = "Raise tol, or round off a corner there, or solve a symmetric part of the shape."
-    if found.worst < 1e-9:
+    if found.worst < NEAR_ROUNDING:
         place, advice = "That is near rounding error.", "Raise tol."
-    return status, f"{cause} {figure} {place} {advice}"
+    return (
+        status,
+        f"Refining stopped, since {progress.decisions[-1].reason}. {figure} {place} {advice}",
+    )

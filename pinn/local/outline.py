@@ -9,7 +9,7 @@ from ..geometry import Domain
 from ..geometry.polytopes import Polytope
 from ..geometry.solids import Slab, Sphere
 from .cutting import Boxes, Cutter, placed
-from .limits import MOST_LEAVES, TooLarge
+from .limits import MOST_LEAVES, Exhausted
 from .tree import Tree
 
 # How many times wider than a part of the shape a box that touches it may be.
@@ -162,5 +162,5 @@ def _gaps(cutter: Cutter, boxes: Boxes, axis: int) -> tuple[np.ndarray, np.ndarr
 
 def _checked(tree: Tree) -> Tree:
     if len(tree) > 2 * MOST_LEAVES:
-        raise TooLarge(f"its shape and materials alone need more than {MOST_LEAVES:,} boxes")
+        raise Exhausted(f"its shape and materials alone need more than {MOST_LEAVES:,} boxes")
     return tree

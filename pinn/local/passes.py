@@ -8,17 +8,18 @@ import numpy as np
 
 from ..results.evaluation import outputs_at
 from ..spaces.model import Model
-from .assembly import Assembled, Assembler
+from .assembly import Assembler
 from .basis import tabulate
 from .estimate import Estimate, estimate
 from .mesh import RICHER, Mesh
-from .newton import Jacobian, Newton
+from .newton import Jacobian, State, misfits_at, settle
 from .plan import Plan
 from .rules import Cells
 from .smoothness import Record
 from .tree import Tree
 
-AGREEMENT = 0.1  # between the largest responses of the two spaces
+DISAGREEMENT, MOST_GAIN = 5.0, 1e13
+LEVEL = 0.01  # of an error: a variation that leaves it level
 
 
 class Pass(NamedTuple):
@@ -26,33 +27,39 @@ class Pass(NamedTuple):
     squares: dict[int, np.ndarray]  # by group, the mean square of each row
     steps: int
     points: int
-    is_confirmed: bool  # the estimate is from the fine rule
-    is_resonant: bool  # some change of the fields costs the richer space far less
+    is_doubtful: bool  # it may have no solution, or many
+    misfits: np.ndarray
+    responses: list[State]  # to each unknown
+    slopes: np.ndarray  # of the misfits, along those
 
 
 def run_pass(
     plan: Plan,
     tree: Tree,
-    start: Callable[[Mesh], np.ndarray],
+    start: Callable[[Mesh], State],
     record: Record | None,
     tol: float,
     most_steps: float,
     watch: Callable[[], None],
 ) -> Pass:
     mesh = Mesh(Cells.of(plan.form.materials, tree))
-    newton = Newton(Assembler(plan.form, mesh, mesh.rule, watch), plan.structure.scales.scale)
-    weights, at, fronts, coarse, steps = newton.settle(start(mesh) * mesh.live(0), tol, most_steps)
-    richer = Jacobian.of(newton.assemble, at.matrix, fronts, RICHER)
-    found = estimate(plan, mesh, weights, at.residual, richer, record)
+    assemble, (weights, positions) = Assembler(plan, mesh, mesh.rule, watch), start(mesh)
+    state, at, coarse, richer, steps = settle(
+        assemble, State(weights * mesh.live(0), positions), tol, most_steps
+    )
+    found, misfits = estimate(richer, state, at, record), misfits_at(assemble, state)
+    is_doubtful = found.worst > tol and _drifts(plan, found)
+    if found.worst <= tol:
+        at = Assembler(plan, mesh, mesh.fine_rule(), watch)(*state)
+        found = estimate(richer, state, at, record)
+        is_doubtful = _is_resonant(mesh, coarse.jacobian, richer.jacobian)
     points = sum(len(sites.weights) for sites in mesh.rule)
-    if not found.worst <= tol:
-        return Pass(found, at.squares, steps, points, False, False)
-    fine = Assembler(plan.form, mesh, mesh.fine_rule(), watch)(weights, with_slopes=False)
-    found = estimate(plan, mesh, weights, fine.residual, richer, record)
-    return Pass(found, fine.squares, steps, points, True, _is_resonant(mesh, coarse, richer, at))
+    return Pass(
+        found, at.squares, steps, points, is_doubtful, misfits, coarse.responses, coarse.slopes
+    )
 
 
-def first_weights(plan: Plan, earlier: Model | None, mesh: Mesh) -> np.ndarray:
+def first_state(plan: Plan, earlier: Model | None, mesh: Mesh) -> State:
     """An earlier solution, or else the fields' guesses and their usual levels."""
     structure, pointwise = plan.structure, plan.form.pointwise
 
@@ -66,11 +73,12 @@ def first_weights(plan: Plan, earlier: Model | None, mesh: Mesh) -> np.ndarray:
             found[:, slopes[0, :, :, 0].argmax(axis=1)] = -rows
         return found.reshape(*points.shape[:2], -1)
 
+    positions = plan.fit.positions(earlier.values if earlier else {})
     if earlier is not None or structure.system.guesses:
-        return np.nan_to_num(mesh.projected(values))
+        return State(np.nan_to_num(mesh.projected(values)), positions)
     weights = np.zeros(mesh.live(0).shape)
     weights[:, 0] = structure.scales.offset
-    return weights
+    return State(weights, positions)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,6 +91,7 @@ class Carried:
     frames: np.ndarray
     degrees: np.ndarray
     weights: np.ndarray  # by the plain features
+    positions: np.ndarray
 
     @classmethod
     def of(cls, found: Estimate) -> "Carried":
@@ -93,10 +102,11 @@ class Carried:
             cells.labels,
             cells.frames,
             mesh.degrees,
-            mesh.plain(found.richer),
+            mesh.plain(found.richer.weights),
+            found.richer.positions,
         )
 
-    def __call__(self, mesh: Mesh) -> np.ndarray:
+    def __call__(self, mesh: Mesh) -> State:
         new = mesh.cells
         old = dataclasses.replace(new, leaves=self.leaves, labels=self.labels, frames=self.frames)
         parents = old.find(new.tree.ancestors(new.leaves, self.count), new.labels)
@@ -108,16 +118,25 @@ class Carried:
             # A sliver that the last rule missed has no parent.
             return np.where(own[:, None, None] < 0, self.weights[:, 0].mean(axis=0), found)
 
-        return mesh.projected(values)
+        return State(mesh.projected(values), self.positions)
 
 
-def _is_resonant(mesh: Mesh, coarse: Jacobian, richer: Jacobian, at: Assembled) -> bool:
-    """Whether the two spaces disagree on the response to an arbitrary load.
+def _drifts(plan: Plan, found: Estimate) -> bool:
+    """Whether the error is all in the level of a field, as when its fluxes do not add up."""
+    free, mesh, error = list(plan.structure.free_parts), found.mesh, found.error.weights
+    return bool(free) and bool((mesh.deviations(error) < LEVEL * mesh.norms(error))[free].any())
 
-    They do near a singular Jacobian, whose null vector a symmetric problem need not excite.
+
+@np.errstate(all="ignore")
+def _is_resonant(mesh: Mesh, coarse: Jacobian, richer: Jacobian) -> bool:
+    """Whether the Jacobian seems singular, which a symmetric problem need not show by its error.
+
+    The response to an arbitrary load is then far larger in one space, or as large as rounding allows.
     """
-    load = np.zeros_like(at.residual)
+    load = np.zeros(coarse.live.shape)
     load[:, 0] = mesh.volumes[:, None] * np.random.default_rng(0).uniform(0, 1, load[:, 0].shape)
-    with np.errstate(all="ignore"):
-        low, high = (each.solve(load) for each in (coarse, richer))
-        return not np.all(mesh.norms(high - low) <= AGREEMENT * mesh.norms(high))
+    low, high = (mesh.norms(each.solve(load)) for each in (coarse, richer))
+    direct = np.zeros(load.shape)  # the response if each cell were held by its neighbours
+    direct[richer.live] = load[richer.live] * richer.factors.scales[: richer.live.sum()]
+    is_sound = (high < DISAGREEMENT * low) & (low < DISAGREEMENT * high)
+    return not np.all(is_sound & (high < MOST_GAIN * np.linalg.norm(mesh.norms(direct))))

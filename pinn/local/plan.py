@@ -3,10 +3,12 @@
 import dataclasses
 import functools
 import itertools
+from collections.abc import Iterator
 
 import numpy as np
 
 from ..analysis.checks.coefficients import crossings
+from ..analysis.freedom import CONSTANT
 from ..analysis.structure import Structure
 from ..core.errors import ProblemError
 from ..geometry.regions import low_discrepancy
@@ -16,12 +18,13 @@ from ..problem.problem import Problem
 from ..problem.terms import Dirichlet
 from .basis import degree_of
 from .elimination import Elimination, eliminations
+from .fit import Fit
 from .fluxes import Fluxes
 from .forms import Form, normal_parts
-from .limits import Unsuited
-from .materials import Materials
+from .limits import MOST_UNKNOWNS, Unsuited
+from .materials import Materials, end_of
 from .pointwise import Pointwise
-from .switches import Switches
+from .squares import Squares
 from .weak import Weak
 
 DIRECTIONS = 32  # in which an equation is tried for ellipticity
@@ -32,6 +35,8 @@ class Plan:
     whole: Structure  # of the user's problem
     structure: Structure  # of the problem that is solved
     form: Form
+    fit: Fit
+    points: tuple[int, ...] = ()  # the groups of `Point`s that are among the form's own rows
     elimination: Elimination | None = None
 
     @property
@@ -41,11 +46,8 @@ class Plan:
     @property
     def solved(self) -> np.ndarray:
         """Whether each of the user's outputs is solved for, and not computed from the others."""
-        return (
-            ~self.elimination.outputs
-            if self.elimination
-            else np.ones(len(self.problem.outputs), bool)
-        )
+        every = np.ones(len(self.problem.outputs), bool)
+        return ~self.elimination.outputs if self.elimination else every
 
     @property
     def sources(self) -> np.ndarray:
@@ -57,80 +59,133 @@ class Plan:
         assert self.elimination
         return self.elimination.definitions(self.structure.problem)
 
+    def form_at(self, positions: np.ndarray) -> Form:
+        """With these values of the unknowns."""
+        if not len(positions):
+            return self.form
+        pointwise = Pointwise(
+            self.form.pointwise.layout, self.problem.values | self.fit.values(positions)
+        )
+        return dataclasses.replace(self.form, pointwise=pointwise)
 
-def plan_of(structure: Structure, is_forced: bool) -> Plan:
-    return weak_plan(structure)
 
+def plans(structure: Structure, is_forced: bool) -> Iterator[Plan]:
+    """To try in turn: weak rows, and then least squares if the user has asked for local networks.
 
-def weak_plan(structure: Structure) -> Plan:
-    """For a steady elliptic problem with one solution. Raises `Unsuited` for any other."""
+    Raises `Unsuited` if there is none.
+    """
+    problem, groups = structure.problem, structure.system.groups
     _require_plain(structure)
-    if structure.problem.domain.time is not None:
-        raise Unsuited("it has a Time")
-    if any(
-        group.kind not in ("interior", "boundary", "interface") for group in structure.system.groups
-    ):
-        raise Unsuited("it has terms that hold neither inside nor on a boundary")
-    if structure.free_parts or structure.free_slopes or structure.is_homogeneous:
-        raise Unsuited("its terms do not single out one solution")
+    is_listed = [g.kind in ("data", "section") and end_of(g) is None for g in groups]
+    listed = tuple(np.flatnonzero(is_listed).tolist())
+    if not is_forced and (reason := _reason_for_deep(structure)):
+        raise Unsuited(reason)
     try:
-        return Plan(structure, structure, _weak(structure))
+        yield _weak_plan(structure, Fit(structure, listed))
     except Unsuited:
-        for elimination in itertools.islice(eliminations(structure), 1):
-            problem = elimination.reduced()
-            reduced = Structure.of(problem, list(problem.axes), "float64")
-            return Plan(structure, reduced, _weak(reduced), elimination)
-        raise
+        if not is_forced:
+            raise
+    if is_forced:
+        points = tuple(g for g in listed if groups[g].kind == "section" and not problem.unknowns)
+        fit = Fit(structure, tuple(g for g in listed if g not in points))
+        yield Plan(structure, structure, _squares(structure), fit, points)
 
 
 def _require_plain(structure: Structure) -> None:
-    problem = structure.problem
+    problem, groups, dimension = (
+        structure.problem,
+        structure.system.groups,
+        len(structure.problem.inputs),
+    )
+    is_exact = [isinstance(term, Dirichlet) and term.exact for term in problem.conditions]
+    is_slice = [g.kind == "section" and not g.region.count and end_of(g) is None for g in groups]
+    is_loose = structure.system.is_divided or set(structure.free_parts.values()) - {CONSTANT}
     obstacles = {
-        "it has more than three coordinates": len(problem.inputs) > 3,
+        "it has more than three coordinates": dimension > 3,
         "it has a Range": problem.ranges,
-        "it has an Unknown": problem.unknowns or problem.laws,
+        "it has an unknown law": problem.laws,
+        "it has a Penalty": any(group.kind == "penalty" for group in groups),
         "a field has bounds": any(field.bounds for field in problem.fields),
-        "a field does not depend on every coordinate": min(map(len, problem.axes.values()))
-        < len(problem.inputs),
-        "a condition has exact=True": any(
-            isinstance(t, Dirichlet) and t.exact for t in problem.conditions
-        ),
-        "a term reads the fields at other points": not all(
-            g.expression.is_local for g in structure.system.groups
-        ),
+        "a field lacks a coordinate": min(map(len, problem.axes.values())) < dimension,
+        "a condition has exact=True": any(is_exact),
+        "a term reads the fields elsewhere": not all(g.expression.is_local for g in groups),
+        "a Point holds along a line inside": any(is_slice),
+        f"it has more than {MOST_UNKNOWNS} unknown numbers": Fit(structure, ()).size
+        > MOST_UNKNOWNS,
     }
     for reason in filter(obstacles.__getitem__, obstacles):
         raise Unsuited(reason)
+    if structure.free_slopes or structure.free_parts and is_loose:
+        raise Unsuited("its terms do not single out one solution")
+
+
+def _reason_for_deep(structure: Structure) -> str | None:
+    """Why a deep network serves better, though local ones might do."""
+    if structure.problem.domain.time is not None:
+        return "it has a Time"
+    if structure.is_homogeneous:
+        return "zero solves it"
+    return None
+
+
+def _weak_plan(structure: Structure, fit: Fit) -> Plan:
+    if structure.problem.domain.time is not None:
+        raise Unsuited("it has a Time")
+    try:
+        return Plan(structure, structure, _weak(structure), fit)
+    except Unsuited:
+        is_plain = all(group.kind != "section" for group in structure.system.groups)
+        if fit.numbers or fit.size or structure.free_parts or not is_plain:
+            raise
+        for elimination in eliminations(structure):
+            problem = elimination.reduced()
+            reduced = Structure.of(problem, list(problem.axes), "float64")
+            return Plan(structure, reduced, _weak(reduced), Fit(reduced, ()), (), elimination)
+        raise
 
 
 def _weak(structure: Structure) -> Weak:
-    problem, system = structure.problem, structure.system
-    materials = Materials(system, Switches.of(problem, system.groups))
-    for a, b in itertools.combinations(materials.outputs, 2):
-        if np.intersect1d(a, b).size and not np.array_equal(a, b):
-            raise Unsuited("two subdomains share some of their fields, but not all")
+    system, materials = structure.system, _materials(structure)
     orders = {_elliptic_order(structure, g, own) for g, own in enumerate(materials.outputs)}
     if len(orders) > 1 or (order := orders.pop()) not in (2, 4):
-        raise Unsuited("its equations are not all elliptic and of order two, or all of order four")
-    if any(
-        degree_of(o) >= order
-        for g in system.groups[len(materials.outputs) :]
-        for o in g.expression.orders
-    ):
+        raise Unsuited("its equations are not elliptic and all of order two, or all of order four")
+    on_faces = [g for g in system.groups if g.kind in ("boundary", "interface") or end_of(g)]
+    if any(degree_of(o) >= order for group in on_faces for o in group.expression.orders):
         raise Unsuited("a condition has derivatives as high as the equations have")
     try:
         fluxes = [Fluxes.of(group, order // 2) for group in system.equations]
     except ProblemError as error:
         raise Unsuited(str(error)) from None
-    operands = [operand for own in fluxes for operand in own.operands]
-    with np.errstate(all="ignore"):
-        for term, operand, _, point in crossings(structure):
-            if operand not in operands or not materials.follows(point):
-                place = problem.domain.describe(point)
-                raise Unsuited(f"{term} differentiates a jump at {place} that is no flux's")
-    return Weak(
-        materials, Pointwise(Layout.of(problem), problem.values), fluxes, structure.is_linear
-    )
+    _require_followed(structure, materials, [operand for own in fluxes for operand in own.operands])
+    pointwise = Pointwise(Layout.of(structure.problem), structure.problem.values)
+    return Weak(materials, pointwise, structure.is_linear, fluxes)
+
+
+def _squares(structure: Structure) -> Squares:
+    materials, count = _materials(structure), len(structure.system.equations)
+    _require_followed(structure, materials, [])
+    reach = np.max([own.max(axis=0) for own in structure.orders[:count]], axis=0).clip(0)
+    pointwise = Pointwise(Layout.of(structure.problem), structure.problem.values)
+    return Squares(materials, pointwise, structure.is_linear, structure.scales.scale, reach)
+
+
+def _materials(structure: Structure) -> Materials:
+    materials = Materials(structure.system)
+    for a, b in itertools.combinations(materials.outputs, 2):
+        if np.intersect1d(a, b).size and not np.array_equal(a, b):
+            raise Unsuited("two subdomains share some of their fields, but not all")
+    if len(np.unique(np.concatenate(materials.outputs))) < len(structure.problem.outputs):
+        raise Unsuited("a field is in no equation")
+    return materials
+
+
+@np.errstate(all="ignore")
+def _require_followed(structure: Structure, materials: Materials, fluxes: list[Expression]) -> None:
+    """Whatever jumps under a derivative must be a flux, and do so between cells."""
+    for term, operand, _, point in crossings(structure):
+        if operand not in fluxes or not materials.follows(point):
+            place = structure.problem.domain.describe(point)
+            raise Unsuited(f"{term} differentiates a jump at {place}, which no weak row can hold")
 
 
 def _elliptic_order(structure: Structure, g: int, outputs: np.ndarray) -> int:

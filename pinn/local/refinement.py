@@ -97,7 +97,7 @@ def _worst_point(found: Estimate, cell: int) -> np.ndarray:
     table = tabulate(points[None], mesh.cells.frames[[cell]], mesh.degrees[cell] + RICHER)[0, :, 0]
     table = table @ mesh.mixes[cell] if cell in mesh.mixes else table
     finest = (
-        found.error[cell, : table.shape[1]]
+        found.error.weights[cell, : table.shape[1]]
         * (np.arange(table.shape[1]) >= feature_count(points.shape[1], mesh.degrees[cell]))[:, None]
     )
     return points[np.linalg.norm(table @ (finest / found.units), axis=1).argmax()]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..spaces.local import nudges
 from .cutting import Boxes, Chords, nodes, placed
 from .materials import Materials
 from .tree import Tree
@@ -87,6 +88,17 @@ class Cells:
         found = keys.searchsorted(leaves * len(known) + known.searchsorted(labels))
         found = found.clip(0, len(self) - 1)
         return np.where((self.leaves[found] == leaves) & (self.labels[found] == labels), found, -1)
+
+    def locate(self, points: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+        """For each point, one of the allowed cells that holds or touches it, or −1."""
+        found, tree = np.full(len(points), -1), self.tree
+        for nudge in nudges(self.dimension) * tree.sizes[0]:
+            rows = np.flatnonzero(found < 0)
+            own = self.find(
+                tree.locate(points[rows] + nudge), self.materials.labels(points[rows] + nudge)
+            )
+            found[rows] = np.where(allowed[own], own, -1)
+        return found
 
     def inside(self, counts: np.ndarray) -> Sites:
         """`counts` [node, axis] are the Gauss points along each side of a leaf."""

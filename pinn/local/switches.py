@@ -4,9 +4,12 @@ A *switch* is a function of the point that changes sign there: a − b for a com
 floor(x). Boxes follow the planes on which switches change, and are cut by the other surfaces.
 """
 
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+import itertools
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -17,9 +20,12 @@ from ..core.chunks import in_chunks
 from ..core.errors import ProblemError
 from ..core.quick_compile import quickly_compiled
 from ..geometry import Domain
-from ..notation.expression import Coordinate, Expression, Read, Tag, ancestors
+from ..notation.expression import Coordinate, Expression, Parameter, Read, Tag, ancestors
 from ..notation.formula import Formula
+from ..notation.graph import Graph
 from ..problem.lowering import Group, Scope
+from ..problem.lowering.rows import rows_of
+from ..problem.lowering.scope import flat_residual
 from ..problem.problem import Problem
 from .surfaces import LevelSet, roots
 
@@ -47,30 +53,28 @@ class Switches:
 
     @classmethod
     def of(cls, problem: Problem, groups: Sequence[Group]) -> "Switches":
-        planes, curved = [], []
-        for group, kinds in ((group, kinds) for group in groups for kinds in (JUMPS, KINKS)):
-            if (expression := _switches(group, kinds)) is None:
+        planes, curved, domain = [], [], problem.domain
+        trials = domain.box().spread(256, len(problem.inputs))[0]
+        for group, kinds in itertools.product(groups, (JUMPS, KINKS)):
+            if not (nodes := _switches(group.graph, group.outputs, kinds, problem.unknowns)):
                 continue
-            level, slope = _compiled(expression, problem.values)
-            trials = problem.domain.box().spread(256, len(problem.inputs))[0]
+            level, slope = _compiled(Expression.of(group.graph.nodes, nodes), problem.values)
             moves = np.nan_to_num(slope(trials)).any(axis=0)  # [switch, axis]
-            for k, axes in enumerate(map(np.flatnonzero, moves)):
-                for axis in axes.tolist():
-                    own = [_entry(level, k)]
-                    if len(axes) > 1 and kinds is JUMPS:  # the middle of a disc, so it is found
-                        own.append(_entry(slope, k, axis))
-                    lines, agreeing = (trials[:LINES], 2) if len(axes) > 1 else (trials[:1], 1)
-                    for each in own:
-                        planes += planes_of(problem.domain, each, lines, axis, agreeing)
-            if kinds is JUMPS and group.kind == "interior":
-                curved += [(expression, k) for k in np.flatnonzero(moves.sum(axis=1) > 1)]
+            is_oblique = moves.sum(axis=1) > 1
+            for k, axis in np.argwhere(moves).tolist():
+                lines, agreeing = (trials[:LINES], 2) if is_oblique[k] else (trials[:1], 1)
+                planes += planes_of(domain, _entry(level, k), lines, axis, agreeing)
+                if is_oblique[k] and kinds is JUMPS:  # through the middle of a disc, so it is found
+                    planes += planes_of(domain, _entry(slope, k, axis), lines, axis, agreeing)
+            curved += group.names * (
+                kinds is JUMPS and group.kind == "interior" and bool(is_oblique.any())
+            )
         if (formula := _formula(problem, curved)) is None:
             return cls(planes, None, [])
         level, slope = _compiled(formula, {})
+        count = level(trials).shape[1]
         return cls(
-            planes,
-            formula,
-            [LevelSet(_entry(level, k), _entry(slope, k)) for k in range(len(curved))],
+            planes, formula, [LevelSet(_entry(level, k), _entry(slope, k)) for k in range(count)]
         )
 
     def sides(self, points: np.ndarray) -> np.ndarray:
@@ -92,12 +96,18 @@ def planes_of(
     return [(axis, place) for place in np.unique(found).tolist()]
 
 
-def _switches(group: Group, kinds: Mapping[str, Callable[..., jax.Array]]) -> Expression | None:
-    """Those that depend on the point and on no field."""
-    graph, moving, barred, found = group.graph, set[int](), set[int](), []
-    for i in ancestors(graph.nodes, group.outputs):
+def _switches(
+    graph: Graph,
+    outputs: Sequence[int],
+    kinds: Mapping[str, Callable[..., jax.Array]],
+    unknowns: Collection[str],
+) -> list[int]:
+    """The nodes of those that depend on the point, and on no field or unknown."""
+    moving, barred, found = set[int](), set[int](), []
+    for i in ancestors(graph.nodes, outputs):
         source, inputs, _, dtype, _ = graph.nodes[i]
-        if isinstance(source, Read | Tag) or barred.intersection(inputs):
+        is_unknown = isinstance(source, Parameter) and source.name in unknowns
+        if isinstance(source, Read | Tag) or is_unknown or barred.intersection(inputs):
             barred.add(i)
         elif isinstance(source, Coordinate) or moving.intersection(inputs):
             moving.add(i)
@@ -106,26 +116,23 @@ def _switches(group: Group, kinds: Mapping[str, Callable[..., jax.Array]]) -> Ex
             if name in kinds and is_real and (name != "convert_element_type" or dtype.kind == "i"):
                 found += graph.apply(kinds[name], *inputs)
     found = list(dict.fromkeys(found))
-    if not 0 < sum(np.prod(graph.nodes[i].shape) for i in found) <= MOST_SWITCHES:
-        return None
-    return Expression.of(graph.nodes, found)
+    return found * (sum(math.prod(graph.nodes[i].shape) for i in found) <= MOST_SWITCHES)
 
 
-def _formula(problem: Problem, curved: list[tuple[Expression, int]]) -> Formula | None:
-    """As plain data, since a network must tell its cells apart wherever it is loaded."""
-    if not 0 < len(curved) <= MOST_CURVED:
-        return None
-
-    def levels(names: Mapping[str, Any]) -> jax.Array:
-        point = jnp.hstack([names[name] for name in problem.domain.coordinates])
-        every = {own: _levels(own, problem.values, point) for own, _ in curved}
-        return jnp.stack([every[own][k] for own, k in curved])
-
+def _formula(problem: Problem, names: Sequence[str]) -> Formula | None:
+    """Those of some terms, as plain data: a network must tell its cells apart wherever it is loaded."""
     scope = Scope(problem, elementary=True)
-    try:
-        return Formula.of(scope.expression(scope.add(levels)), problem.values)
-    except ProblemError:
+    graph, kept = scope.graph, []
+    rows = (rows_of(problem, problem.terms[name]) for name in names)
+    outputs = [scope.add(lambda names, own=own: flat_residual(own(names))) for own in rows]  # type: ignore[misc]
+    for node in _switches(graph, outputs, JUMPS, problem.unknowns):
+        with contextlib.suppress(ProblemError):
+            Formula.of(scope.expression(node), problem.values)
+            kept += [node] * (len(set(graph.point) & set(ancestors(graph.nodes, [node]))) > 1)
+    if not 0 < sum(math.prod(graph.nodes[i].shape) for i in kept) <= MOST_CURVED:
         return None
+    (levels,) = graph.apply(lambda *each: jnp.concatenate(list(map(jnp.ravel, each))), *kept)
+    return Formula.of(scope.expression(levels), problem.values)
 
 
 def _levels(source: Expression | Formula, values: Mapping[str, Any], point: jax.Array) -> jax.Array:

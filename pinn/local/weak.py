@@ -34,8 +34,6 @@ from .forms import (
     normal_parts,
 )
 from .limits import Unsuited
-from .materials import Materials
-from .pointwise import Pointwise
 
 PENALTY = 2.0  # times the least that is stable
 SHEAR_PENALTY = 0.25  # times its cube, on the values in an equation of the fourth order
@@ -43,17 +41,14 @@ SHEAR_PENALTY = 0.25  # times its cube, on the values in an equation of the four
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Weak(Form):
-    materials: Materials
-    pointwise: Pointwise
     fluxes: Sequence[Fluxes]  # by material
-    is_linear: bool
 
     @property
-    def half_order(self) -> int:  # type: ignore[override]
+    def half_order(self) -> int:
         return len(self.fluxes[0].levels)
 
     @functools.cached_property
-    def face_orders(self) -> tuple[Order, ...]:  # type: ignore[override]
+    def face_orders(self) -> tuple[Order, ...]:
         system, top = self.materials.system, 2 * self.half_order
         orders = orders_up_to(len(system.problem.inputs), top - 1)
         # Only in a nonlinear equation can the slope of a flux depend on the highest derivatives.
@@ -66,15 +61,15 @@ class Weak(Form):
             *dict.fromkeys(orders + [o for o in read if degree_of(o) < top or not self.is_linear]),
         )
 
-    def inside(self, side: Side, orders: tuple[Order, ...]) -> Rows:
+    def inside(self, side: Side, g: int, orders: tuple[Order, ...]) -> Rows:
         outputs = self.materials.outputs[side.material]
-        group = self.materials.system.equations[side.material]
+        group = self.materials.system.groups[g]
         rows, slopes = self.pointwise.rows(
             group.expression, orders, side.points, side.normals, side.jets
         )
         slopes = slopes[:, :, outputs]
         tests = np.broadcast_to(np.eye(len(outputs))[:, :, None], (*slopes.shape[:3], 1))
-        return Rows([rows[:, :, None]], [Product(tests, slopes)], [], {side.material: rows})
+        return Rows([rows[:, :, None]], [Product(tests, slopes)], [], {g: rows})
 
     def on_face(self, sides: Sequence[Side], held: np.ndarray) -> Rows:
         traces = [self._traces(side) for side in sides]

@@ -1,27 +1,43 @@
 """What a solution says of its data: error bars, noise, and whether the misfit looks like noise."""
 
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.errors import warn
-from ..estimate import ErrorMap, Estimate
+from ..estimate import Estimate
+from ..geometry import Domain
+from ..problem.problem import Problem
+from ..problem.terms import Penalty
 from ..system.state import State
 
 GROSS_MISFIT = 0.1  # of the data's spread
 NEIGHBOURS = 2000
 
 
-def error_bars(state: State, estimate: Estimate) -> dict[str, Any]:
-    """The fields of a `Solution` that come of noise."""
-    shapes = {name: unknown.guess.shape for name, unknown in state.setup.problem.unknowns.items()}
+class Column(NamedTuple):
+    """The values that were observed of one quantity, and what the fit leaves of them."""
+
+    term: str
+    points: np.ndarray
+    values: np.ndarray
+    residuals: np.ndarray
+    misfit: float  # the noise that the residuals suggest
+    stated: float  # the noise, or NaN
+
+
+def error_bars(
+    problem: Problem, covariance: np.ndarray | None, undetermined: Collection[str]
+) -> dict[str, Any]:
+    """The fields of a `Solution` that come of the covariance of the unknowns' entries."""
+    shapes = {name: unknown.guess.shape for name, unknown in problem.unknowns.items()}
     entries = [(name, index) for name, shape in shapes.items() for index in np.ndindex(shape)]
-    found = estimate.uncertainty
-    covariance = found.covariance if found else np.zeros((len(entries),) * 2)
+    covariance = np.zeros((len(entries),) * 2) if covariance is None else covariance
     deviations = np.sqrt(np.diag(covariance))
     errors = {name: np.zeros(shape) for name, shape in shapes.items()}
     for (name, index), deviation in zip(entries, deviations, strict=True):
-        errors[name][index] = np.inf if name in estimate.undetermined else deviation
+        errors[name][index] = np.inf if name in undetermined else deviation
     labels = [
         name + (f"[{', '.join(map(str, index))}]" if index else "") for name, index in entries
     ]
@@ -32,7 +48,6 @@ def error_bars(state: State, estimate: Estimate) -> dict[str, Any]:
             (labels[i], labels[j]): float(covariance[i, j] / deviations[i] / deviations[j])
             for i, j in pairs
         },
-        "_band_map": found and ErrorMap.of(state.setup, state.model, found.replicas),
     }
 
 
@@ -45,55 +60,62 @@ def noise_by_term(state: State, estimate: Estimate | None) -> dict[str, np.ndarr
     return {g.names[0]: part for g, part in zip(groups, parts, strict=True) if g.kind == "data"}
 
 
-def misfit_verdict(state: State, estimate: Estimate, tol: float) -> str | None:
-    """Warns of a misfit that is not noise. If it is also gross, returns the message instead."""
-    setup = state.setup
+def observed_columns(state: State, estimate: Estimate) -> Iterator[Column]:
     if (found := estimate.uncertainty) is None:
-        return None
-    fit, groups = setup.data_fit, setup.system.groups
-    is_regularised = any(group.kind == "penalty" for group in groups)
+        return
+    fit, groups = state.setup.data_fit, state.setup.system.groups
     places = [(g, column) for g, width in enumerate(state.plan.widths) for column in range(width)]
     for row in np.flatnonzero(fit.observed):
-        (g, column), misfit, count = places[row], found.misfit[row], fit.observed[row]
+        g, column = places[row]
         points, tags, weights = (
             a.reshape(-1, *a.shape[2:]) for a in state.validation.sample.batch[g]
         )
-        width = state.plan.widths[g]
-        live = (weights > 0) & (tags[:, width + column] > 0)
-        values = tags[live, column]
-        share = misfit / (values.std() or np.abs(values).max() or np.inf)
+        live = (weights > 0) & (tags[:, state.plan.widths[g] + column] > 0)
         residuals = state.validation.residuals[g][..., column].ravel()[live]
-        if share < 10 * max(tol, min(estimate.worst, 0.03)) or estimate.worst > 1:
+        noise = found.misfit[row], fit.stated[row]
+        yield Column(groups[g].names[0], points[live], tags[live, column], residuals, *noise)
+
+
+def misfit_verdict(
+    problem: Problem, columns: Iterable[Column], error: float, tol: float
+) -> str | None:
+    """Warns of a misfit that is not noise. If it is also gross, returns the message instead."""
+    is_regularised = any(isinstance(term, Penalty) for term in problem.conditions)
+    for term, points, values, residuals, misfit, stated in columns:
+        share, count = misfit / (values.std() or np.abs(values).max() or np.inf), len(values)
+        if share < 10 * max(tol, min(error, 0.03)) or error > 1:
             continue
         # A penalty smooths on purpose, so with one only a gross misfit counts.
         if is_regularised and share < GROSS_MISFIT:
             continue
-        if misfit > fit.stated[row] * (1.2 + 4 / np.sqrt(2 * count)):
-            cause = f"is {misfit / fit.stated[row]:.1f} times the stated noise"
-        elif _likeness(state, points[live], residuals) > max(0.5, np.tanh(4 / np.sqrt(count))):
+        if misfit > stated * (1.2 + 4 / np.sqrt(2 * count)):
+            cause = f"is {misfit / stated:.1f} times the stated noise"
+        elif _likeness(problem.domain, points, residuals) > max(0.5, np.tanh(4 / np.sqrt(count))):
             cause = "is alike at neighbouring points, which independent noise is not"
-        elif share > 0.8 and np.isnan(fit.stated[row]) and values.std():
+        elif share > 0.8 and np.isnan(stated) and values.std():
             warn(
-                f"{groups[g].names[0]}: the fit explains almost none of the data's variation. "
+                f"{term}: the fit explains almost none of the data's variation. "
                 "Check the model, or state noise= if the data are that noisy."
             )
             continue
         else:
             continue
         message = (
-            f"{groups[g].names[0]}: the misfit ({misfit:.2g}, {share:.1%} of the data's spread) "
+            f"{term}: the misfit ({misfit:.2g}, {share:.1%} of the data's spread) "
             f"{cause}, so the standard errors are too small. Either the equations do not describe "
             "the data, or the fit is in a local minimum: check the model, or try other guesses."
         )
-        if share > GROSS_MISFIT and not misfit < 2 * fit.stated[row]:
+        if share > GROSS_MISFIT and not misfit < 2 * stated:
             return message
         warn(message)
     return None
 
 
-def warn_of_bounds(state: State, estimate: Estimate) -> None:
-    for name, unknown in state.setup.problem.unknowns.items():
-        value, spread = np.asarray(state.model.parameters[name]), estimate.spreads[name]
+def warn_of_bounds(
+    problem: Problem, values: Mapping[str, Any], spreads: Mapping[str, float]
+) -> None:
+    for name, unknown in problem.unknowns.items():
+        value, spread = np.asarray(values[name]), spreads[name]
         for bound in unknown.bounds or ():
             size = np.abs(value) if value.ndim else spread
             if bound is not None and np.any(np.abs(value - bound) <= 1e-3 * size):
@@ -103,13 +125,12 @@ def warn_of_bounds(state: State, estimate: Estimate) -> None:
                 )
 
 
-def _likeness(state: State, points: np.ndarray, residuals: np.ndarray) -> float:
+def _likeness(domain: Domain, points: np.ndarray, residuals: np.ndarray) -> float:
     """The correlation of each residual with that of its nearest neighbour."""
     from scipy.spatial import KDTree  # slow to import, and seldom needed
 
     if len(points) < 4:
         return 0.0
-    domain = state.setup.problem.domain
     unit = points / (domain.upper - domain.lower)
     some = np.arange(0, len(unit), -(-len(unit) // NEIGHBOURS))
     pairs = KDTree(unit).query(unit[some], k=2)[1]

@@ -12,7 +12,7 @@ from ..system.checks import check_smoothness, nonlocal_error
 from ..system.setup import Setup
 from ..system.state import State
 from .advice import BELOW_NOISE, on_ending, on_freedom, on_unknowns
-from .inference import error_bars, misfit_verdict, noise_by_term, warn_of_bounds
+from .inference import error_bars, misfit_verdict, noise_by_term, observed_columns, warn_of_bounds
 from .log import Log
 
 REASONS = {
@@ -39,13 +39,7 @@ class Answer(NamedTuple):
 def describe(answer: Answer, log: Log, steps: int) -> dict[str, Any]:
     """The fields of a `Solution`, but for its status, its message and its decisions."""
     (state, estimate, error_map), setup = answer, answer.state.setup
-    free = setup.structure.free_parts
-    undetermined = {
-        field: free[output]
-        for field, columns in setup.problem.columns.items()
-        for output in columns.ravel().tolist()
-        if output in free
-    }
+    undetermined = setup.structure.free_fields
     fields = {
         "problem": setup.problem,
         "network": state.model,
@@ -59,7 +53,11 @@ def describe(answer: Answer, log: Log, steps: int) -> dict[str, Any]:
     if estimate.is_undetermined:
         undetermined |= dict.fromkeys(estimate.undetermined, "a change that no term notices")
     fields["_error_map"] = error_map or ErrorMap.of(setup, state.model, estimate.step[None])
-    return fields | error_bars(state, estimate)
+    if found := estimate.uncertainty:
+        fields["_band_map"] = ErrorMap.of(setup, state.model, found.replicas)
+    return fields | error_bars(
+        setup.problem, found.covariance if found else None, estimate.undetermined
+    )
 
 
 def _sizes(state: State, estimate: Estimate | None) -> dict[str, Any]:
@@ -84,8 +82,9 @@ def judge(answer: Answer, tol: float | None, ending: str, detail: str = "") -> t
     figure = figure_of(estimate.relative, tol)
     if estimate.is_undetermined:
         return "undetermined", on_freedom(state, estimate)
-    fault, misfit = None, misfit_verdict(state, estimate, tol)
-    warn_of_bounds(state, estimate)
+    problem, fault = state.setup.problem, None
+    misfit = misfit_verdict(problem, observed_columns(state, estimate), estimate.worst, tol)
+    warn_of_bounds(problem, state.model.parameters, estimate.spreads)
     if estimate.bound <= tol and not (fault := _hidden_fault(state, tol)):
         return ("misfit", misfit) if misfit else ("converged", figure)
     ending = "unconverged" if ending == "converged" else ending  # the estimate alone says that
@@ -100,7 +99,7 @@ def judge(answer: Answer, tol: float | None, ending: str, detail: str = "") -> t
     if estimate.explained < TRUSTED_SHARE:
         parts.append("It explains little of the residual, so it is only an order of magnitude.")
     term, share, point = state.worst_term()
-    where = state.setup.problem.domain.describe(point)
+    where = problem.domain.describe(point)
     parts.append(f"The worst term is {term}, with {share:.0%} of the loss, most of all at {where}.")
     if ending not in ("interrupted", "stopped"):
         parts.append(on_ending(state, estimate, tol, ending))

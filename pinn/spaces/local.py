@@ -51,6 +51,12 @@ def features(z: jax.Array, degree: int) -> jax.Array:
     return functools.reduce(jnp.multiply, factors)
 
 
+def nudges(dimension: int) -> np.ndarray:
+    """Steps to try from a point in search of its cell, the shortest first."""
+    corners = np.array(list(itertools.product((1, -1), repeat=dimension)))
+    return np.vstack([0 * corners[:1], *(nudge * corners for nudge in NUDGES)])
+
+
 class Mosaic(PartlyFixed):
     """From a point to fields, in the problem's units. A *cell* is a box, or one material's share."""
 
@@ -81,10 +87,8 @@ class Mosaic(PartlyFixed):
 
     def locate(self, point: jax.Array) -> jax.Array:
         """The cell of a point. On a wall, the point's own leaf may be the empty one beyond it."""
-        corners = np.array(list(itertools.product((1, -1), repeat=len(point))))
-        nudges = np.vstack([0 * corners[:1], *(nudge * corners for nudge in NUDGES)])
         size = self.bounds[1] - self.bounds[0]
-        nearby = point + nudges.astype(point.dtype) * size
+        nearby = point + nudges(len(point)).astype(point.dtype) * size
 
         def descend(_: int, nodes: jax.Array) -> jax.Array:
             is_above = nearby[np.arange(len(nearby)), self.axes[nodes]] >= self.cuts[nodes]

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from ..core.devices import Devices
 from ..core.errors import warn
 from ..local import loop, outcome
+from ..local.limits import Unsuited
 from ..local.passes import Carried, Pass
-from ..local.plan import Plan
+from ..local.plan import Plan, plans
 from ..local.smoothness import Record
 from ..local.tree import Tree
 from ..output.files.codec import Reader, Writer
@@ -20,9 +21,10 @@ from ..results.verdict import RUNNING
 from ..spaces.model import Model
 from ..spaces.windows import Windows
 from ..system.checks import check_finite
+from ..system.setup import Setup
 from .bars import ProgressBar
 from .checkpoints import Checkpoint
-from .fingerprints import fingerprint
+from .fingerprints import LOCAL, fingerprint, local_fingerprint
 from .keeper import Keeper
 from .loop import Run, begin, settle, train
 from .progress import Progress, Task
@@ -77,6 +79,33 @@ def solve_by_training(
 
 
 def solve_locally(
+    setup: Setup,
+    is_forced: bool,
+    earlier: Model | None,
+    tol: float,
+    budget: tuple[float, float],
+    watchers: Watchers,
+    seed: int,
+) -> Result:
+    """Raises `Unsuited`, with the history and the checkpoint left as if it had not begun."""
+    log, file = watchers.log, watchers.checkpoint
+    if file and file.network not in (None, LOCAL) and not is_forced:
+        raise Unsuited("the checkpoint is of another network")
+    digests = functools.partial(local_fingerprint, setup, earlier, tol=tol, seed=seed)
+    for plan in plans(setup.structure, is_forced):
+        try:
+            return _adapted(plan, earlier, tol, budget, watchers, digests)
+        except Unsuited as error:
+            failure, has_begun = error, bool(log.rows)
+            log.rows.clear()
+            if file:
+                file.forget()
+            if has_begun:
+                break
+    raise failure
+
+
+def _adapted(
     plan: Plan,
     earlier: Model | None,
     tol: float,
@@ -115,5 +144,5 @@ def solve_locally(
 
     ending = loop.adapt(plan, progress, earlier, tol, budget, report)
     return outcome.result(
-        plan, ending.best, ending.progress, log, *outcome.verdict(plan, ending, tol)
+        plan, ending.last, ending.progress, log, *outcome.verdict(plan, ending, tol)
     )

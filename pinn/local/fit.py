@@ -1,0 +1,163 @@
+"""Unknown numbers, and the data and `Point`s that determine them.
+
+The rows of the equations are constraints: they fix the fields for any value of the unknowns, and
+the data are fitted among those solutions alone. So no weight sets one against the other.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..analysis.structure import Structure
+from ..problem.data import Data
+from ..problem.lowering import Group
+from ..problem.lowering.observations import stated_noise
+from ..results.inference import Column
+from ..spaces.assembly import inferred
+from ..spaces.model import Inferred
+from .limits import Unsuited
+from .mesh import Mesh
+from .pointwise import Pointwise
+
+EXACT = 1e-10  # of a row's usual size: the noise of one that has none
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Fit:
+    """`positions` are the unknowns' entries as one vector of order one, and zero at their guesses."""
+
+    structure: Structure
+    numbers: tuple[int, ...]  # of the groups that are fitted
+
+    @property
+    def groups(self) -> list[Group]:
+        return [self.structure.system.groups[g] for g in self.numbers]
+
+    @property
+    def size(self) -> int:
+        return sum(unknown.guess.size for unknown in self.structure.problem.unknowns.values())
+
+    def unknowns(self, positions: np.ndarray) -> dict[str, Inferred]:
+        problem, found, end = self.structure.problem, {}, 0
+        for name, unknown in problem.unknowns.items():
+            own: Any = positions[end : (end := end + unknown.guess.size)].reshape(
+                unknown.guess.shape
+            )
+            found[name] = Inferred(own, inferred(problem, name, self.structure.scales).units)
+        return found
+
+    def positions(self, values: Mapping[str, Any]) -> np.ndarray:
+        """Those of any of the values that fit, by bisection, and otherwise of the guesses."""
+        given = self.structure.problem.unknowns.items()
+        own = [
+            values[n] if np.shape(values.get(n, [[[]]])) == u.guess.shape else u.guess
+            for n, u in given
+        ]
+        wanted, (low, high) = (
+            np.concatenate([[], *map(np.ravel, own)]),
+            np.outer([-30.0, 30.0], np.ones(self.size)),
+        )
+        for _ in range(60 if values and self.size else 0):
+            is_below = self.entries(np.sinh(middle := (low + high) / 2)) < wanted
+            low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
+        return np.sinh((low + high) / 2)
+
+    def values(self, positions: np.ndarray) -> dict[str, np.ndarray]:
+        return {name: np.asarray(own.value) for name, own in self.unknowns(positions).items()}
+
+    def entries(self, positions: np.ndarray) -> np.ndarray:
+        return np.concatenate([[], *map(np.ravel, self.values(positions).values())])
+
+    def misfits(self, pointwise: Pointwise, mesh: Mesh, weights: np.ndarray) -> np.ndarray:
+        """All the rows, column by column."""
+        found = [np.zeros(0)]
+        for group, (points, tags) in zip(self.groups, self._samples, strict=True):
+            orders = group.expression.orders
+            jets = mesh.jets(weights, points, orders)
+            found.append(pointwise.rows(group.expression, orders, points, tags, jets)[0].T.ravel())
+        return np.concatenate(found)
+
+    def noise(
+        self, misfits: np.ndarray, used: np.ndarray | float = 0.0
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """By column: what the misfits suggest, of which the fit `used` up some, and what is taken."""
+        columns, present, stated, _ = self._rows
+        freedom = np.bincount(columns, present * (1 - used), len(stated))
+        found = np.sqrt(np.bincount(columns, misfits**2, len(stated)) / freedom.clip(1))
+        return found, np.where(np.isnan(stated), np.where(freedom < 0.5, np.nan, found), stated)
+
+    def by_group(self, columns: np.ndarray) -> dict[int, np.ndarray]:
+        ends = np.cumsum([len(group.rows) for group in self.groups], dtype=int)
+        return dict(zip(self.numbers, np.split(columns, ends), strict=False))
+
+    def weights(self, misfits: np.ndarray) -> np.ndarray:
+        """By row: one over its noise."""
+        columns, _, _, least = self._rows
+        chosen = [self.structure.problem.terms[name].weight for g in self.groups for name in g.rows]
+        return (np.sqrt(chosen) / np.fmax(self.noise(misfits)[1], least))[columns]
+
+    def covariance(
+        self, slopes: np.ndarray, misfits: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A root of that of the positions, from the misfits' slopes by them; and the `noise`."""
+        weights = self.weights(misfits)
+        inverse = np.linalg.pinv(slopes * weights[:, None]) * weights
+        found, taken = self.noise(misfits, (slopes * inverse.T).sum(axis=1))
+        effects = inverse * taken[self._rows[0]]
+        return np.linalg.qr(effects.T, "r") if effects.size else effects[:, :0], found, taken
+
+    def columns(self, misfits: np.ndarray, found: np.ndarray) -> Iterator[Column]:
+        """Those of noisy data."""
+        columns, present, stated, _ = self._rows
+        places = [
+            (g, k, *own)
+            for g, own in zip(self.groups, self._samples, strict=True)
+            for k in range(len(g.rows))
+        ]
+        for number, (group, k, points, tags) in enumerate(places):
+            if stated[number] != 0:
+                live, own = present[columns == number], misfits[columns == number]
+                yield Column(
+                    group.names[0],
+                    points[live],
+                    tags[live, k],
+                    own[live],
+                    found[number],
+                    stated[number],
+                )
+
+    def check(self, misfits: np.ndarray, tol: float) -> None:
+        columns, _, stated, least = self._rows
+        if (np.abs(misfits) > tol * (least / EXACT)[columns])[(stated == 0)[columns]].any():
+            raise Unsuited("its exact data or Points do not hold for any solution of the rest")
+
+    @functools.cached_property
+    def _samples(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        dimension = len(self.structure.problem.inputs)
+        return [group.region.spread(group.region.count or 0, dimension) for group in self.groups]
+
+    @functools.cached_property
+    def _rows(self) -> tuple[np.ndarray, ...]:
+        """By row, its column and whether it is there; by column, the stated and the least noise."""
+        problem, present, stated, least = self.structure.problem, [], [], []
+        for g, group, (_, tags) in zip(self.numbers, self.groups, self._samples, strict=True):
+            term, width = problem.terms[group.names[0]], len(group.rows)
+            present += list(
+                tags[:, width:].T > 0
+                if isinstance(term, Data)
+                else np.ones((width, len(tags)), bool)
+            )
+            stated += list(
+                stated_noise(problem, term) if isinstance(term, Data) else np.zeros(width)
+            )
+            least += list(EXACT * self.structure.usual_sizes(g))
+        columns = np.arange(len(present)).repeat(list(map(len, present)) or 0)
+        return (
+            columns,
+            np.concatenate([np.zeros(0, bool), *present]),
+            np.array(stated),
+            np.array(least),
+        )
