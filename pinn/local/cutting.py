@@ -108,7 +108,7 @@ class Cutter:
         axis, later = axes[level], axes[level + 1 :]
         flat = [a for a in range(len(self.step)) if a not in axes]
         found = [(np.zeros(0, int), np.zeros(0), np.zeros(0, int))]
-        for number in np.flatnonzero(boxes.near.any(axis=0)):
+        for number in np.flatnonzero(boxes.near.any(axis=0)).tolist():
             own = np.flatnonzero(boxes.near[lines.boxes, number])
             lower, upper = boxes.lower[lines.boxes[own]], boxes.upper[lines.boxes[own]]
             ways = [[None, lower[:, a] + self.step[a], upper[:, a] - self.step[a]] for a in later]

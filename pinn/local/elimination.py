@@ -97,7 +97,9 @@ def eliminations(structure: Structure) -> Iterator[Elimination]:
     if () not in orders:
         return
     by_value = response.by_jet[:, :, 0, orders.index(())]
-    differentiates = np.delete(response.by_jet[:, :, 0], orders.index(()), axis=2).any(axis=(0, 2))
+    differentiates = (np.delete(response.by_jet[:, :, 0], orders.index(()), 2) != 0).max(
+        axis=(0, 2)
+    )
     names = list(problem.columns)
     subsets = (own for k in range(1, len(names)) for own in itertools.combinations(names, k))
     columns = {own: np.concatenate([problem.columns[f].ravel() for f in own]) for own in subsets}

@@ -107,7 +107,8 @@ class Fit:
         inverse = np.linalg.pinv(slopes * weights[:, None]) * weights
         found, taken = self.noise(misfits, (slopes * inverse.T).sum(axis=1))
         effects = inverse * taken[self._rows[0]]
-        return np.linalg.qr(effects.T, "r") if effects.size else effects[:, :0], found, taken
+        root = np.asarray(np.linalg.qr(effects.T, "r")) if effects.size else effects[:, :0]
+        return root, found, taken
 
     def columns(self, misfits: np.ndarray, found: np.ndarray) -> Iterator[Column]:
         """Those of noisy data."""

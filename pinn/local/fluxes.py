@@ -85,13 +85,13 @@ class Fluxes:
             every = values(jet)
             return [_flat(every, level.operands) for level in self.levels]
 
-        every, carried, slopes = values(jet), None, []
+        every, slopes = values(jet), []
+        carried = jnp.eye(len(outputs))
         for level in self.levels:
             sizes = [every[i].size * (1 + jnp.iscomplexobj(every[i])) for i in level.operands]
             along = np.eye(dimension)[:, np.repeat(level.axes, sizes)]
             moved = functools.partial(self._roots, level, every, functools.partial(values, jet))
-            own = jax.jacfwd(moved)(jnp.zeros(sum(sizes)))
-            own = own if carried is None else carried @ own
+            own = carried @ jax.jacfwd(moved)(jnp.zeros(sum(sizes)))
             carried = own[..., None, :] * along  # [row, axis of each level, operand]
             slopes.append(_along(jnp.moveaxis(carried, -1, 1), normal, carried.ndim - 2))
         by_jet = [each[..., outputs].swapaxes(1, 2) for each in jax.jacfwd(operands)(jet)]
@@ -119,7 +119,7 @@ class Fluxes:
         changes: jax.Array,
     ) -> jax.Array:
         """With the derivative of each operand changed by its share of `changes`."""
-        given, start = {}, 0
+        given, start = dict[int, jax.Array](), 0
         for place in level.derivatives:
             node, value = self.expression.outputs[place], every[place]
             for unit in (1, 1j)[: 1 + jnp.iscomplexobj(value)]:

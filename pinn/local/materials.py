@@ -210,5 +210,5 @@ def end_of(group: Group) -> tuple[int, float] | None:
 
 
 def _inside(domain: Domain, points: np.ndarray) -> np.ndarray:
-    within = ((points >= domain.lower) & (points <= domain.upper)).all(axis=1)
+    within = np.asarray(((points >= domain.lower) & (points <= domain.upper)).all(axis=1))
     return within if domain.is_box else within & domain.shape.inside(points)

@@ -1,6 +1,7 @@
 """From the weights on a mesh to the module that users get, and back."""
 
 import dataclasses
+from typing import Any
 
 import jax
 import numpy as np
@@ -48,21 +49,23 @@ def _mosaic(mesh: Mesh, chosen: np.ndarray, weights: np.ndarray) -> Mosaic:
         len(materials.switches.surfaces)
     )
     axes, cuts, children = tree.branches()
-    bounds = np.stack([tree.lower[0], tree.upper[0]])
-    arrays = (
-        axes,
-        cuts,
-        children,
-        slots.astype(np.int32),
-        bounds,
-        frames,
-        bits % 2 > 0,
-        tree.degrees.astype(np.int32),
-        weights,
-    )
-    degree = int(mesh.degrees.max()) + RICHER
+    arrays: dict[str, Any] = {
+        "axes": axes,
+        "cuts": cuts,
+        "children": children,
+        "cells": slots.astype(np.int32),
+        "bounds": np.stack([tree.lower[0], tree.upper[0]]),
+        "frames": frames,
+        "sides": bits % 2 > 0,
+        "degrees": tree.degrees.astype(np.int32),
+        "weights": weights,
+    }
     return Mosaic(
-        *jax.device_put(arrays), materials.switches.curved, degree, tree.depth, materials.periodic
+        **jax.device_put(arrays),
+        switches=materials.switches.curved,
+        degree=int(mesh.degrees.max()) + RICHER,
+        depth=tree.depth,
+        periodic=materials.periodic,
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..geometry import Domain
 from ..geometry.polytopes import Polytope
-from ..geometry.solids import Slab, Sphere
+from ..geometry.solids import Bounds, Slab, Sphere
 from .cutting import Boxes, Cutter, placed
 from .limits import MOST_LEAVES, Exhausted
 from .tree import Tree
@@ -74,10 +74,10 @@ def parts(domain: Domain) -> Iterator[Mark]:
             yield Mark(*box)
 
 
-def _around(box: tuple[np.ndarray, ...], shape: Polytope, points: np.ndarray) -> list[np.ndarray]:
+def _around(box: Bounds, shape: Polytope, points: np.ndarray) -> Bounds:
     lower, upper, axes = box[0].copy(), box[1].copy(), list(shape.axes)
     lower[axes], upper[axes] = points.min(axis=0), points.max(axis=0)
-    return [np.maximum(lower, box[0]), np.minimum(upper, box[1])]
+    return np.maximum(lower, box[0]), np.minimum(upper, box[1])
 
 
 def following(tree: Tree, planes: Sequence[Mark], step: np.ndarray) -> Tree:

@@ -50,10 +50,10 @@ class Cells:
             tree.lower[cut], tree.upper[cut], np.full((len(cut), dimension), 5), near[cut]
         )
         for axis, chords, labels in _scans(materials, boxes):
-            ends = (
-                placed(chords.lines.points, axis, each) for each in (chords.starts, chords.ends)
+            first, last = (
+                placed(chords.lines.points, axis, own) for own in (chords.starts, chords.ends)
             )
-            found.append((cut[chords.lines.boxes], labels, *ends))
+            found.append((cut[chords.lines.boxes], labels, first, last))
         owners, labels, lower, upper = map(np.concatenate, zip(*found, strict=True))
         order = np.lexsort((labels, owners))
         first = np.flatnonzero(
@@ -148,7 +148,7 @@ class Cells:
         kept = np.isin(leaves, self.leaves).any(axis=1)
         leaves, lower, upper = leaves[kept], lower[kept], upper[kept]
         known = np.where(leaves < 0, leaves[:, ::-1], leaves)
-        boxes = Boxes(lower, upper, counts[known].max(axis=1), self.near[known].any(axis=1))
+        boxes = Boxes(lower, upper, counts[known].max(axis=1), self.near[known].max(axis=1))
         others = [a for a in range(self.dimension) if a != axis]
         if others:
             chords = cutter.chords(boxes, others)

@@ -105,7 +105,7 @@ class LevelSet(Surface):
         grid = np.indices((SAMPLES,) * lower.shape[1]).reshape(lower.shape[1], -1).T / (SAMPLES - 1)
         points = lower[:, None] + grid * (upper - lower)[:, None]
         is_on = self.level(points.reshape(-1, lower.shape[1])).reshape(len(lower), -1) > 0
-        return is_on.any(axis=1) & ~is_on.all(axis=1)
+        return np.diff(is_on, axis=1).sum(axis=1) > 0
 
     def breaks(
         self,

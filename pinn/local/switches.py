@@ -31,14 +31,15 @@ from .surfaces import LevelSet, roots
 
 Level = Callable[[np.ndarray], np.ndarray]
 JUMPS: dict[str, Callable[..., jax.Array]] = {
-    **dict.fromkeys(("lt", "le", "gt", "ge"), jnp.subtract),
-    **dict.fromkeys(("floor", "ceil", "convert_element_type"), lambda x: jnp.sin(np.pi * x)),
+    **dict.fromkeys(("lt", "le", "gt", "ge"), lambda *pair: pair[0] - pair[1]),
+    **dict.fromkeys(("floor", "ceil", "convert_element_type"), lambda *x: jnp.sin(np.pi * x[0])),
     "round": lambda x: jnp.cos(np.pi * x),
     "rem": lambda x, period: jnp.sin(np.pi * x / period),
     "sign": jnp.positive,
 }
 KINKS: dict[str, Callable[..., jax.Array]] = {
-    **dict.fromkeys(("max", "min"), jnp.subtract),
+    "max": jnp.subtract,
+    "min": jnp.subtract,
     "abs": jnp.positive,
 }
 SAMPLES, LINES = 2**14, 12  # along a line; and lines, where a switch depends on several axes
@@ -163,4 +164,4 @@ def _programs(expression: Expression | None) -> list[Callable[..., jax.Array]]:
 
 
 def _entry(function: Level, *index: int) -> Level:
-    return lambda points: function(points)[:, *index]
+    return lambda points: np.moveaxis(function(points), 0, -1)[index]
