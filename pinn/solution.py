@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .core.errors import ProblemError
+from .local.assessment import assess as assess_locally
 from .output import files
 from .output.export import Contents, export
 from .problem.problem import Problem
 from .results.assessment import assess
 from .results.result import Result
+from .spaces.local import mosaics
+from .spaces.model import Model
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,8 +35,9 @@ class Solution(Result):
 
     @classmethod
     def from_model(cls, problem: Problem, model: Any, *, tol: float | None = 1e-4) -> "Solution":
-        """The solution that a model from `pinn.loss` stands for, judged against `tol`."""
-        return cls(**vars(assess(problem, model, tol)))
+        """The solution that a model from `pinn.loss`, or a solution's network, stands for, judged against `tol`."""
+        is_local = isinstance(model, Model) and mosaics(model)
+        return cls(**vars((assess_locally if is_local else assess)(problem, model, tol)))
 
     def save(self, path: str | os.PathLike[str], /) -> None:
         """Write one file, from which `pinn.load` gives this solution back."""

@@ -18,6 +18,7 @@ from .problem.problem import Problem
 from .results.log import Log
 from .results.result import Result
 from .solution import Solution
+from .spaces.assembly import require_fields
 from .spaces.local import Local, mosaics
 from .spaces.model import Model
 from .spaces.windows import Windows
@@ -29,7 +30,7 @@ from .training.checkpoints import Checkpoint
 from .training.optimizers import stages_of
 from .training.progress import Task
 from .training.runs import Watchers, solve_by_training, solve_locally
-from .training.starts import continued, first_model, require_same_fields
+from .training.starts import continued, first_model
 
 
 def solve(
@@ -152,7 +153,7 @@ def checked_setup(
         )
     elif mosaics(start.network):
         setup = set_up(problem, None, dtype)
-        require_same_fields(problem, start.problem)
+        require_fields(problem, start.network)
     elif isinstance(start.network, Windows):
         setup, model = continued(problem, start.network.models[0], dtype)
     else:

@@ -6,6 +6,7 @@ cells are halved again and again, and the joints between two halves are eliminat
 Pivots are sought within a front's own nodes.
 """
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -13,7 +14,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from .threads import all_threads
+
 SMALL = 100  # unknowns: cells with no more are one front
+LARGE = 1500  # a front with more is worth several threads
 
 Blocks = Mapping[tuple[int, int], np.ndarray]  # by the nodes of its rows and of its columns
 
@@ -119,12 +123,8 @@ class Factors:
                 for columns, own in runs:
                     matrix[rows, columns] += update[:, own]
             if n := sizes[front.own].sum():
-                lu, pivots, _ = lapack.dgetrf(matrix[:n, :n])
-                right, below = matrix[:n, n:].copy("F"), matrix[n:, :n].copy("F")
-                matrix = matrix[n:, n:].copy("F")
-                if len(matrix):
-                    right = lapack.dgetrs(lu, pivots, right, overwrite_b=True)[0]
-                    matrix = blas.dgemm(-1.0, below, right, 1.0, matrix, overwrite_c=True)
+                with all_threads() if len(matrix) > LARGE else contextlib.nullcontext():
+                    lu, pivots, right, below, matrix = _eliminated(matrix, n)
                 steps.append(_Factor(numbers[:n], numbers[n:], lu, pivots, right, below))
             updates.append((front.rest, matrix))
         return cls(steps, np.concatenate(scales))
@@ -146,6 +146,16 @@ class Factors:
         for own, rest, lu, pivots, _, below in reversed(self.steps):
             x[own] = lapack.dgetrs(lu, pivots, x[own] - below.T @ x[rest], trans=1)[0]
         return (x.T * self.scales).T
+
+
+def _eliminated(matrix: np.ndarray, n: int) -> tuple[np.ndarray, ...]:
+    """The parts of a `_Factor` for the first n unknowns, and the Schur complement."""
+    lu, pivots, _ = lapack.dgetrf(matrix[:n, :n])
+    right, below, rest = (own.copy("F") for own in (matrix[:n, n:], matrix[n:, :n], matrix[n:, n:]))
+    if len(rest):
+        right = lapack.dgetrs(lu, pivots, right, overwrite_b=True)[0]
+        rest = blas.dgemm(-1.0, below, right, 1.0, rest, overwrite_c=True)
+    return lu, pivots, right, below, rest
 
 
 def _runs(spans: list[slice]) -> list[tuple[slice, slice]]:

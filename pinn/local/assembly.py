@@ -88,9 +88,11 @@ class Assembler:
         matrix = Matrix(*(mesh.live(extra).sum(axis=(1, 2)).tolist() for extra in (0, RICHER)))
         squares, measures = dict[int, Any](), collections.defaultdict[int, float](float)
 
+        plain = mesh.plain(weights)
+
         def pieces(batch: Batch) -> Iterator[Piece]:
             nonlocal loss
-            for tiles, tables, rows in self._rows(form, batch, weights):
+            for tiles, tables, rows in self._rows(form, batch, plain):
                 for k, (table, force) in enumerate(zip(tables, rows.forces, strict=True)):
                     features = np.arange(table.shape[3])[:, None]
                     outputs = form.materials.outputs[batch.materials[k]]
@@ -101,6 +103,7 @@ class Assembler:
                     squares[g] = squares.get(g, 0) + tiles.weights.ravel() @ own**2
                     measures[g] += tiles.weights.sum()
                 if with_slopes:
+                    tables = list(map(mesh.mix, tables, tiles.cells.T))
                     yield from _slopes(matrix, tiles, tables, rows)
 
         with np.errstate(all="ignore"):
@@ -111,7 +114,7 @@ class Assembler:
         for output in self.plan.structure.free_parts if with_slopes else ():
             matrix.pin(int(mesh.volumes.argmax()), output)
         return Assembled(
-            residual, matrix, {g: own / measures[g] for g, own in squares.items()}, loss
+            mesh.mixed(residual), matrix, {g: own / measures[g] for g, own in squares.items()}, loss
         )
 
     def _rows(

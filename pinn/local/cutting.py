@@ -20,6 +20,7 @@ from .surfaces import Surface
 
 MOST_PANELS = {2: 32, 3: 8}  # along a line, by the dimension; a finer mesh has its creases ignored
 FULL_PANELS = 3  # up to which each has as many nodes as the whole line would
+MOST_NODES = 96  # of one Gauss rule
 ROUND_NODES = 1.5  # times as many, where they are crowded to the ends
 
 
@@ -157,4 +158,8 @@ def placed(points: np.ndarray, axis: int, places: np.ndarray) -> np.ndarray:
 
 @functools.cache
 def _gauss(count: int) -> np.ndarray:
-    return np.stack(gauss(count))
+    """Nodes and weights on [0, 1]. Very many are those of several rules, side by side."""
+    if count <= MOST_NODES:
+        return np.stack(gauss(count))
+    left, right = _gauss(count // 2), _gauss(count - count // 2)
+    return np.hstack([left, right + [[1], [0]]]) / 2

@@ -95,10 +95,10 @@ def _completed(plan: Plan, mesh: Mesh, weights: np.ndarray) -> np.ndarray:
     """With those of the fields that were put in."""
     if plan.elimination is None:
         return weights
-    orders = with_value(plan.definitions)
+    orders, plain = with_value(plan.definitions), mesh.plain(weights)
 
     def values(cells: np.ndarray, points: np.ndarray, table: np.ndarray) -> np.ndarray:
-        flat, jets = points.reshape(-1, points.shape[2]), jets_of(table, weights[cells])
+        flat, jets = points.reshape(-1, points.shape[2]), jets_of(table, plain[cells])
         found = plan.form.pointwise.rows(plan.definitions, orders, flat, flat, jets)[0]
         return found.reshape(*points.shape[:2], -1)
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core.threads import one_thread
 from ..results.decisions import Row
 from ..spaces.local import mosaics
 from ..spaces.model import Model
@@ -22,8 +23,11 @@ from .smoothness import Record
 from .tree import Tree
 from .weak import Weak
 
-AIM = 0.5  # of tol
-PATIENCE, GAIN = 5, 1.5  # passes, over which the estimate must fall so many times
+AIM, SECOND_AIM = 0.5, 0.75  # of tol: for the first estimate that meets it, and for later ones
+# Over so many passes, and so many times the weights, the estimate must fall so many times.
+PATIENCE, GROWTH, GAIN = 4, 4, 1.5
+SMALL = 20_000  # weights
+NEAR_ROUNDING = 1e-9
 MOST_DOUBTS = 3
 ENDINGS: dict[type, tuple[str, str]] = {
     TimeoutError: ("max_time", "the time ran out"),
@@ -38,6 +42,7 @@ class Progress(NamedTuple):
     decisions: tuple[Row, ...]
     steps: int = 0
     errors: tuple[float, ...] = ()  # the estimate of each pass
+    sizes: tuple[int, ...] = ()  # its weights
     doubts: int = 0  # passes that were doubtful
     carried: Carried | None = None
     record: Record | None = None
@@ -63,6 +68,7 @@ def begin(plan: Plan, earlier: Model | None) -> Progress:
     return Progress(tree, (Row(0, "start", f"local networks with {rows}, from {origin}"),))
 
 
+@one_thread()
 def adapt(
     plan: Plan,
     progress: Progress,
@@ -72,7 +78,8 @@ def adapt(
     report: Callable[[Pass, Progress, Progress], bool] = lambda *_: False,
 ) -> Ending:
     """`budget` is the most steps and the deadline. `report` gets each pass, with the progress
-    before and after it, and stops the solve by returning True. The first pass is always made.
+    before and after it, and stops the solve by returning True. The first is always made, if
+    only to judge the start.
     """
     last: Pass | None = None
 
@@ -83,11 +90,16 @@ def adapt(
     try:
         while True:
             start = progress.carried or functools.partial(first_state, plan, earlier)
-            steps, before = budget[0] - progress.steps, progress
-            last = run_pass(plan, progress.tree, start, progress.record, tol, steps, watch)
+            is_late = time.perf_counter() > budget[1]
+            steps, before = 0 if is_late else budget[0] - progress.steps, progress
+            enough = (
+                tol if steps <= 1 or min(progress.errors, default=math.inf) <= tol else AIM * tol
+            )
+            last = run_pass(plan, progress.tree, start, progress.record, tol, enough, steps, watch)
             progress = progress._replace(
                 steps=progress.steps + last.steps,
                 errors=(*progress.errors, last.estimate.worst),
+                sizes=(*progress.sizes, int(last.estimate.mesh.sizes.sum())),
                 doubts=progress.doubts + last.is_doubtful,
             )
             stop = (
@@ -95,28 +107,36 @@ def adapt(
             )
             if stop := stop or decide(progress, last, tol, budget[0]):
                 break
+            watch()
             progress = _refined(progress, last, tol)
     except (TimeoutError, KeyboardInterrupt, Exhausted) as error:
         if last is None:
             raise
         stop = ENDINGS.get(type(error), ("stalled", str(error)))
-    if last.estimate.worst <= tol:
+    if last.meets(tol):
         plan.fit.check(last.misfits, tol)
     return Ending(last, progress.decided("stop", stop[1]), stop[0])
 
 
 def decide(progress: Progress, last: Pass, tol: float, most_steps: float) -> tuple[str, str] | None:
     """The status and the reason, if the solve ends."""
-    errors = progress.errors
+    errors, sizes = progress.errors, progress.sizes
     if progress.doubts >= MOST_DOUBTS:
         raise Unsuited("its equations and conditions seem to have no solution, or many")
-    if errors[-1] <= AIM * tol and not last.is_doubtful:
-        return "converged", f"the estimate, {errors[-1]:.1e}, meets half of tol"
+    if (
+        last.meets(AIM * tol)
+        or last.meets(SECOND_AIM * tol)
+        and min(errors[:-1], default=math.inf) <= tol
+    ):
+        return "converged", f"the estimated error, {errors[-1]:.1e}, meets {tol:g}"
     if progress.steps >= most_steps:
         return "max_steps", "the steps ran out"
-    before, since = min(errors[:-PATIENCE], default=math.inf), errors[-PATIENCE:]
-    if before < GAIN * min(since) and max(since) < UNRESOLVED:
-        return "stalled", f"{PATIENCE} refinements have hardly lowered the estimate"
+    smaller = [i for i, size in enumerate(sizes[:-PATIENCE]) if GROWTH * size < sizes[-1]]
+    since = errors[smaller[-1] :] if smaller else (math.inf,)
+    # A small mesh may only now have come upon a narrow feature, and costs little to refine.
+    level = UNRESOLVED if sizes[-1] > SMALL else NEAR_ROUNDING
+    if max(since) < level and since[0] < GAIN * min(since[1:]):
+        return "stalled", f"{GROWTH} times the weights have hardly lowered the estimate"
     return None
 
 

@@ -84,8 +84,9 @@ class Mesh:
     def fine_rule(self) -> Rule:
         """Other and more points, which show what those of `rule` miss."""
         tree, dimension = self.cells.tree, self.cells.dimension
-        spacing = (self.volumes.sum() / tree.sizes[0].prod() / FINE_POINTS) ** (1 / dimension)
-        counts = np.ceil(tree.sizes / tree.sizes[0] / spacing).astype(int).clip(None, 512)
+        share = max(self.volumes.sum() / tree.sizes[0].prod(), 0.1)
+        spacing = (share / FINE_POINTS) ** (1 / dimension)
+        counts = np.ceil(tree.sizes / tree.sizes[0] / spacing).astype(int)
         counts = np.maximum(counts, tree.degrees[:, None] + RICHER + 2)
         return Rule(self.cells.inside(counts), self.cells.faces(counts))
 
@@ -161,15 +162,20 @@ class Mesh:
                     yield Tiles(cells[runs[part]], index[part], weights[part], degree)
 
     def table(self, sites: Sites, tiles: Tiles, side: int, orders: Sequence[Order]) -> np.ndarray:
-        """[tile, site, order, feature]"""
-        cells, space = tiles.cells[:, side], self.cells.materials.domain.space
-        points = sites.points[tiles.rows, side]
-        table = tabulate(points, self.cells.frames[cells], tiles.degree, orders, space)
-        for tile in np.flatnonzero(self.cells.is_cut[cells]).tolist():
-            mix = self.mixes[cells[tile]]
-            flat = table[tile].reshape(-1, table.shape[-1])
+        """[tile, site, order, feature], of the plain features."""
+        frames, space = self.cells.frames[tiles.cells[:, side]], self.cells.materials.domain.space
+        return tabulate(sites.points[tiles.rows, side], frames, tiles.degree, orders, space)
+
+    def mix(self, table: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """In place: a table [cell, ..., plain feature] becomes one of the orthonormal features."""
+        for i in np.flatnonzero(self.cells.is_cut[cells]).tolist():
+            mix, flat = self.mixes[cells[i]], table[i].reshape(-1, table.shape[-1])
             flat[:, : len(mix)] = flat[:, : len(mix)] @ mix
         return table
+
+    def mixed(self, tested: np.ndarray) -> np.ndarray:
+        """Integrals against the plain features, as those against the orthonormal ones."""
+        return self.mix(tested.mT.copy(), np.arange(len(tested))).mT
 
     def jets(self, weights: np.ndarray, points: np.ndarray, orders: Sequence[Order]) -> np.ndarray:
         """[point, order, output] at any points. An output is zero where it does not exist."""
@@ -206,7 +212,7 @@ class Mesh:
             weights = weights if weights.size else np.zeros((*live.shape[:2], found.shape[2]))
             sums = table[:, :, 0].mT @ (found * tiles.weights[..., None])
             np.add.at(weights[:, : table.shape[-1]], cells, sums)
-        return np.where(live, weights / self.volumes[:, None, None], 0)
+        return np.where(live, self.mixed(weights) / self.volumes[:, None, None], 0)
 
     @functools.cached_property
     def shares(self) -> np.ndarray:

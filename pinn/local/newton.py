@@ -110,6 +110,7 @@ def _slope(function: Callable[[State], np.ndarray], state: State, change: State)
 class Settled(NamedTuple):
     state: State
     at: Assembled  # the rows there
+    first: dict[int, np.ndarray]  # the squares of the terms at the start
     coarse: Linearisation  # at the start of the last step
     richer: Linearisation
     steps: int
@@ -117,10 +118,11 @@ class Settled(NamedTuple):
 
 def settle(assemble: Assembler, state: State, tol: float, most_steps: float) -> Settled:
     """Steps are shortened until the next, by the same factors, is smaller (Deuflhard, 2004)."""
-    mesh, plan = assemble.mesh, assemble.plan
+    mesh, plan, first = assemble.mesh, assemble.plan, dict[int, np.ndarray]()
     _require_room(mesh, 4 * mesh.sizes @ mesh.sizes)
     for steps in range(1, MOST_STEPS):
         at, start = assemble(*state, with_slopes=True), state
+        first = first or at.squares
         matrix, fronts = at.matrix, _fronts(mesh, at.matrix)
         changes = (State(0 * state.weights, unit) for unit in np.eye(len(state.positions)))
         by_unknown = [_slope(lambda own: assemble(*own).residual, state, own) for own in changes]
@@ -147,7 +149,7 @@ def settle(assemble: Assembler, state: State, tol: float, most_steps: float) -> 
         if is_done or steps >= most_steps:
             jacobian = Jacobian.of(assemble, matrix, fronts, RICHER)
             richer = Linearisation.of(assemble, jacobian, start, by_unknown)
-            return Settled(state, at, coarse, richer, int(min(steps, most_steps)))
+            return Settled(state, at, first, coarse, richer, int(min(steps, most_steps)))
     raise Unsuited(f"Newton's method did not settle in {MOST_STEPS} steps")
 
 

@@ -11,21 +11,17 @@ from ..results.inference import error_bars, misfit_verdict, warn_of_bounds
 from ..results.log import Log
 from ..results.result import Result
 from ..results.verdict import REASONS, figure_of
-from .loop import Ending, Progress
+from .loop import NEAR_ROUNDING, Ending, Progress
 from .network import model_of
 from .newton import State
 from .passes import Pass
 from .plan import Plan
 
-NEAR_ROUNDING = 1e-9
 
-
-def losses(plan: Plan, last: Pass) -> dict[str, float]:
+def losses(plan: Plan, by_group: dict[int, np.ndarray], misfits: np.ndarray) -> dict[str, float]:
     """Each term's mean square, over that which fields of the usual size would give it."""
     structure, found = plan.structure, dict.fromkeys(plan.whole.system.names, 0.0)
-    for g, squares in (
-        last.squares | plan.fit.by_group(plan.fit.noise(last.misfits)[0] ** 2)
-    ).items():
+    for g, squares in (by_group | plan.fit.by_group(plan.fit.noise(misfits)[0] ** 2)).items():
         shares = squares / structure.usual_sizes(g) ** 2
         for name, share in zip(structure.system.groups[g].rows, shares, strict=True):
             found[name] += float(share)
@@ -93,10 +89,12 @@ def verdict(plan: Plan, ending: Ending, tol: float) -> tuple[str, str]:
     columns = fit.columns(last.misfits, fit.covariance(last.slopes, last.misfits)[1])
     misfit = misfit_verdict(plan.problem, columns, found.worst, tol)
     warn_of_bounds(plan.problem, fit.values(found.state.positions), found.spreads)
-    if found.worst <= tol and not last.is_doubtful:
+    if last.meets(tol):
         return ("misfit", misfit) if misfit else ("converged", figure)
     frame = found.mesh.cells.frames[found.parts.sum(axis=1).argmax()]
     place = f"Most of it arises near {plan.problem.domain.describe(frame.mean(axis=0))}."
+    if found.worst <= tol:
+        place = "But that has not been confirmed on other points."
     if status != "stalled":
         parts = [REASONS[status], figure, place, BY_ENDING.get(status)]
         return status, " ".join(filter(None, parts))

@@ -25,12 +25,17 @@ LEVEL = 0.01  # of an error: a variation that leaves it level
 class Pass(NamedTuple):
     estimate: Estimate
     squares: dict[int, np.ndarray]  # by group, the mean square of each row
+    first: dict[int, np.ndarray]  # the same before its steps
     steps: int
     points: int
+    is_confirmed: bool
     is_doubtful: bool  # it may have no solution, or many
     misfits: np.ndarray
     responses: list[State]  # to each unknown
     slopes: np.ndarray  # of the misfits, along those
+
+    def meets(self, tol: float) -> bool:
+        return self.is_confirmed and not self.is_doubtful and self.estimate.worst <= tol
 
 
 def run_pass(
@@ -39,23 +44,34 @@ def run_pass(
     start: Callable[[Mesh], State],
     record: Record | None,
     tol: float,
+    enough: float,
     most_steps: float,
     watch: Callable[[], None],
 ) -> Pass:
+    """An estimate that is small `enough` is taken again, by the fine rule."""
     mesh = Mesh(Cells.of(plan.form.materials, tree))
     assemble, (weights, positions) = Assembler(plan, mesh, mesh.rule, watch), start(mesh)
-    state, at, coarse, richer, steps = settle(
+    state, at, first, coarse, richer, steps = settle(
         assemble, State(weights * mesh.live(0), positions), tol, most_steps
     )
     found, misfits = estimate(richer, state, at, record), misfits_at(assemble, state)
     is_doubtful = found.worst > tol and _drifts(plan, found)
-    if found.worst <= tol:
+    if is_confirmed := found.worst <= enough:
         at = Assembler(plan, mesh, mesh.fine_rule(), watch)(*state)
         found = estimate(richer, state, at, record)
         is_doubtful = _is_resonant(mesh, coarse.jacobian, richer.jacobian)
     points = sum(len(sites.weights) for sites in mesh.rule)
     return Pass(
-        found, at.squares, steps, points, is_doubtful, misfits, coarse.responses, coarse.slopes
+        found,
+        at.squares,
+        first,
+        steps,
+        points,
+        is_confirmed,
+        is_doubtful,
+        misfits,
+        coarse.responses,
+        coarse.slopes,
     )
 
 

@@ -66,36 +66,43 @@ def blueprints(problem: Problem, network: object) -> list[Blueprint]:
     return plans
 
 
+def require_fields(problem: Problem, model: Model) -> None:
+    """The model must take the problem's coordinates, and give its outputs."""
+    if set(model.networks) != set(problem.axes):
+        _refuse(f"its fields are {', '.join(model.networks)}, not {', '.join(problem.axes)}")
+    sizes = {branch.inputs.offset.size for branch in model.branches}
+    if sizes != {len(problem.inputs)} or model.space != problem.domain.space:
+        _refuse(f"its coordinates are not {', '.join(problem.inputs)}")
+    pairs = (pair for b in model.branches for pair in zip(b.fields, b.outputs, strict=True))
+    for name, units in pairs:
+        if units.offset.size != problem.columns[name].size:
+            _refuse(f"its {name} has another shape")
+    order = [c for b in model.branches for f in b.fields for c in problem.columns[f].flat]
+    if tuple(np.argsort(order).tolist()) != model.columns:
+        _refuse("its fields are listed in another order")
+
+
+def _refuse(cause: str) -> NoReturn:
+    raise ProblemError(f"The given model does not fit this problem: {cause}. Solve it afresh.")
+
+
 def blueprints_of(problem: Problem, model: Model) -> list[Blueprint]:
     """Those of an existing model, which must fit the problem."""
-
-    def refuse(cause: str) -> NoReturn:
-        raise ProblemError(f"The given model does not fit this problem: {cause}. Solve it afresh.")
-
-    if set(model.networks) != set(problem.axes):
-        refuse(f"its fields are {', '.join(model.networks)}, not {', '.join(problem.axes)}")
+    require_fields(problem, model)
     plans, domain = [], problem.domain
     for branch in model.branches:
         axes = tuple(sorted(branch.plain_axes + branch.periodic_axes))
-        if branch.inputs.offset.size != len(problem.inputs) or model.space != domain.space:
-            refuse(f"its coordinates are not {', '.join(problem.inputs)}")
         periodic = list(branch.periodic_axes)
         periods = 2 * np.asarray(branch.inputs.scale)[periodic]
         for name, units in zip(branch.fields, branch.outputs, strict=True):
             field = next(field for field in problem.fields if field.name == name)
-            if (axes, units.offset.size, units.bounds) != (
-                problem.axes[name],
-                field.size,
-                field.bounds,
-            ):
-                refuse(f"its {name} has other coordinates, another shape or other bounds")
+            if (axes, units.bounds) != (problem.axes[name], field.bounds):
+                _refuse(f"its {name} has other coordinates or other bounds")
             same = np.allclose(periods, (domain.upper - domain.lower)[periodic], rtol=1e-6, atol=0)
             if periodic and not (same and set(periodic) == problem.periodic[name]):
-                refuse(f"its {name} has another period built in")
+                _refuse(f"its {name} has another period built in")
         space = Deep() if Deep.holds(branch.network) else Given(branch.network)
         plans.append(Blueprint(space, branch.fields, axes, branch.periodic_axes))
-    if _columns(problem, plans) != model.columns:
-        refuse("its fields are listed in another order")
     return plans
 
 

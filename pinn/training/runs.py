@@ -126,7 +126,10 @@ def _adapted(
         progress = loop.begin(plan, earlier)
 
     def report(last: Pass, before: loop.Progress, after: loop.Progress) -> bool:
-        history, losses, error = log.history, outcome.losses(plan, last), last.estimate.worst
+        if not log.rows and last.steps:
+            log.note(0, outcome.losses(plan, last.first, last.misfits))
+        history, error = log.history, last.estimate.worst
+        losses = outcome.losses(plan, last.squares, last.misfits)
         log.note(after.steps, losses, error)
         if watchers.bar:
             watchers.bar.show(log.elapsed, after.steps, sum(losses.values()), error)

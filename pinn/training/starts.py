@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..core.errors import ProblemError
 from ..core.precision import cast
 from ..core.trainable import pack
 from ..problem.fields import Field
@@ -39,14 +38,6 @@ def first_model(
     model = setup.model(random) if start is None else start
     check_start(setup, model)
     return setup, fitted_to_guesses(setup, model, random) if start is None else model
-
-
-def require_same_fields(problem: Problem, earlier: Problem) -> None:
-    if problem.outputs != earlier.outputs:
-        raise ProblemError(
-            f"The given model does not fit this problem: its fields are {', '.join(earlier.outputs)}, "
-            f"not {', '.join(problem.outputs)}. Solve it afresh."
-        )
 
 
 def tuned(state: State, random: np.random.Generator) -> State:

@@ -70,8 +70,8 @@ def _of_shape(domain: Domain) -> tuple[np.ndarray, ...] | None:
     if len(domain.space) == 2:
         ends, away, normals = domain.body.ends
         ends = np.where(np.isin(range(len(size)), domain.space), ends, domain.middle)
-        order = np.lexsort((ends / size).round(6).T)
-        meet = (np.abs(np.diff(ends[order], axis=0)) < 1e-6 * size).all(axis=1)
+        order = np.lexsort((ends / size).round(8).T)
+        meet = (np.abs(np.diff(ends[order], axis=0)) < 1e-8 * size).all(axis=1)
         pairs.append([(ends[i], away[i], normals[i]) for i in (order[:-1][meet], order[1:][meet])])
     if not (count := sum(len(pair[0][0]) for pair in pairs)):
         return None

@@ -120,7 +120,7 @@ def _mosaic(**parts: Any) -> Mosaic:
         len(own) == nodes and own.min() >= 0 and own.max() < most for own, most in indices
     ):
         raise ValueError("its tree of boxes does not fit its weights")
-    return mosaic
+    return jax.device_put(mosaic)  # its whole numbers too, since traced ones index them
 
 
 def _units(offset: Any, scale: Any, bounds: Any) -> Units:
