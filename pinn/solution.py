@@ -52,6 +52,7 @@ class Solution(Result):
         quantities: Mapping[str, Callable[..., Any]] | None = None,
         reference: Callable[..., Any] | None = None,
         streamlines: bool | str | Sequence[str] | None = None,
+        boxes: bool | None = None,
         **coordinates: Any,
     ) -> "Figure":
         """Draw the fields and their estimated errors, as curves, maps, slices or snapshots.
@@ -64,6 +65,7 @@ class Solution(Result):
             returns a dict by field. The difference from it is drawn beside each field.
         streamlines: the velocity, such as "q" or ("ux", "uy"), or False for none. Left out, it is
             the fields u, v and w if they look like a flow, or else the first vector field.
+        boxes: whether to outline the boxes of local networks on the fields.
         coordinates: values to cut the domain at, as in `plot(t=0.5)`. Axes that the picture has no
             room for are cut through their middle, and so is a `Range`. A list of times chooses
             the profiles, the snapshots or the frames.
@@ -72,10 +74,11 @@ class Solution(Result):
 
         if "reference" in self.problem.inputs and reference is not None and not callable(reference):
             coordinates, reference = coordinates | {"reference": reference}, None
-        fields, quantities, flow = self._options(
-            coordinates, fields=fields, quantities=quantities, streamlines=streamlines
+        fields, quantities, flow, boxes = self._options(
+            coordinates, fields=fields, quantities=quantities, streamlines=streamlines, boxes=boxes
         )
-        return plot_fields(self, path, _names(fields), quantities, coordinates, reference, flow)
+        names = _names(fields)
+        return plot_fields(self, path, names, quantities, coordinates, reference, flow, bool(boxes))
 
     def export(
         self,

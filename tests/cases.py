@@ -51,7 +51,8 @@ def compilations():
 
 
 def solve(problem, **options):
-    return pinn.solve(problem, progress=False, **options)
+    """By training: with no optimiser named, local networks would take many of these problems."""
+    return pinn.solve(problem, progress=False, **{"optimizer": pinn.GaussNewton()} | options)
 
 
 class Series(eqx.Module):

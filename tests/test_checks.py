@@ -32,6 +32,7 @@ from pinn import (
     grad,
     laplacian,
 )
+from pinn.analysis.checks import check_coefficients
 from pinn.system.checks import (
     check_finite,
     check_problem,
@@ -104,6 +105,7 @@ def check(problem, network=None, dtype="float64"):
     """Whether the checks pass; they raise, or warn, if not."""
     setup, model = prepared(problem, network, dtype)
     check_problem(setup)
+    check_coefficients(setup.structure)
     return check_smoothness(setup, model) is None
 
 

@@ -11,6 +11,7 @@ from pinn.core import memory
 from pinn.core.devices import Devices
 from pinn.system import linearisation, state
 from pinn.system.linearisation import Gram, Kernel, Sketch, form_for
+from pinn.system.setup import set_up
 from pinn.training import loop
 from pinn.training.history import Action, Decision
 
@@ -55,9 +56,8 @@ def test_a_solve_on_a_tiny_card_sketches_and_still_trains(card):
 
 
 def test_a_block_for_the_estimate_fits_the_card(card):
-    setup, model = pinn.solver.checked_start(
-        sagging(), small_mlp(200, 2), None, "float64", np.random.default_rng(0)
-    )
+    setup = set_up(sagging(), small_mlp(200, 2), "float64")
+    model = setup.model(np.random.default_rng(0))
     for limit in (GIB, 24 * GIB):
         card(limit)
         plan = state.gradient_plan(setup, pinn.Uniform(100_000, 2), model)

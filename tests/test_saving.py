@@ -341,6 +341,7 @@ def test_no_class_has_a_field_that_its_form_forgets():
         "dense": 2,
         "waves": 1,
         "perceptron": 4,
+        "mosaic": 13,
         "gated block": 2,
         "gated": 4,
         "units": 3,

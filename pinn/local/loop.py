@@ -121,7 +121,7 @@ def adapt(
 def decide(progress: Progress, last: Pass, tol: float, most_steps: float) -> tuple[str, str] | None:
     """The status and the reason, if the solve ends."""
     errors, sizes = progress.errors, progress.sizes
-    if progress.doubts >= MOST_DOUBTS:
+    if progress.doubts >= MOST_DOUBTS or errors[-1] == math.inf:
         raise Unsuited("its equations and conditions seem to have no solution, or many")
     if (
         last.meets(AIM * tol)

@@ -10,7 +10,8 @@ from ..results.decisions import Decisions
 from ..results.inference import error_bars, misfit_verdict, warn_of_bounds
 from ..results.log import Log
 from ..results.result import Result
-from ..results.verdict import REASONS, figure_of
+from ..results.verdict import REASONS, figure_of, warn_of_collapse
+from .estimate import ROUNDING
 from .loop import NEAR_ROUNDING, Ending, Progress
 from .network import model_of
 from .newton import State
@@ -89,6 +90,9 @@ def verdict(plan: Plan, ending: Ending, tol: float) -> tuple[str, str]:
     columns = fit.columns(last.misfits, fit.covariance(last.slopes, last.misfits)[1])
     misfit = misfit_verdict(plan.problem, columns, found.worst, tol)
     warn_of_bounds(plan.problem, fit.values(found.state.positions), found.spreads)
+    warn_of_collapse(
+        plan.whole, found.mesh.norms(found.richer.weights) < ROUNDING * plan.structure.scales.scale
+    )
     if last.meets(tol):
         return ("misfit", misfit) if misfit else ("converged", figure)
     frame = found.mesh.cells.frames[found.parts.sum(axis=1).argmax()]

@@ -28,6 +28,8 @@ from .squares import Squares
 from .weak import Weak
 
 DIRECTIONS = 32  # in which an equation is tried for ellipticity
+STOUT = 25.0  # area^(3/2) over volume: a cube has 15, and a rod ten diameters long 24
+FEW_BOXES = 16
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -78,10 +80,11 @@ def plans(structure: Structure, is_forced: bool) -> Iterator[Plan]:
     _require_plain(structure)
     is_listed = [g.kind in ("data", "section") and end_of(g) is None for g in groups]
     listed = tuple(np.flatnonzero(is_listed).tolist())
-    if not is_forced and (reason := _reason_for_deep(structure)):
-        raise Unsuited(reason)
     try:
-        yield _weak_plan(structure, Fit(structure, listed))
+        plan = _weak_plan(structure, Fit(structure, listed))
+        if not is_forced and _is_plain_solid(plan):
+            raise Unsuited("a deep network is faster in a stout, curved solid with one field")
+        yield plan
     except Unsuited:
         if not is_forced:
             raise
@@ -119,13 +122,20 @@ def _require_plain(structure: Structure) -> None:
         raise Unsuited("its terms do not single out one solution")
 
 
-def _reason_for_deep(structure: Structure) -> str | None:
-    """Why a deep network serves better, though local ones might do."""
-    if structure.problem.domain.time is not None:
-        return "it has a Time"
-    if structure.is_homogeneous:
-        return "zero solves it"
-    return None
+def _is_plain_solid(plan: Plan) -> bool:
+    """Whether boxes would be cut, which costs most in three dimensions, around nothing local."""
+    structure, materials, domain = plan.structure, plan.form.materials, plan.problem.domain
+    if len(domain.space) < 3 or len(plan.problem.outputs) > 1 or structure.system.is_divided:
+        return False
+    has_predicates = any(g.selection and g.selection.predicate for g in structure.system.groups)
+    if domain.is_box or has_predicates or materials.switches.planes or materials.switches.curved:
+        return False
+    area, volume = sum(face.measure for face in domain.body.faces), domain.body.sample(256)[1]
+    if area**1.5 > STOUT * volume or structure.has_reentrant_corners:
+        return False
+    tree = materials.first_tree()
+    leaves = tree.lower[tree.leaves], tree.upper[tree.leaves]
+    return len(tree.leaves) <= FEW_BOXES and bool(materials.cutter.near(*leaves).any())
 
 
 def _weak_plan(structure: Structure, fit: Fit) -> Plan:

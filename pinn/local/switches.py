@@ -103,9 +103,12 @@ def _switches(
     kinds: Mapping[str, Callable[..., jax.Array]],
     unknowns: Collection[str],
 ) -> list[int]:
-    """The nodes of those that depend on the point, and on no field or unknown."""
+    """The nodes of those that depend on the point, and on no field or unknown.
+
+    They are sought under derivatives too, which drop an added step.
+    """
     moving, barred, found = set[int](), set[int](), []
-    for i in ancestors(graph.nodes, outputs):
+    for i in ancestors(graph.nodes, [*outputs, *(node for node, _ in graph.differentiated)]):
         source, inputs, _, dtype, _ = graph.nodes[i]
         is_unknown = isinstance(source, Parameter) and source.name in unknowns
         if isinstance(source, Read | Tag) or is_unknown or barred.intersection(inputs):
@@ -164,4 +167,5 @@ def _programs(expression: Expression | None) -> list[Callable[..., jax.Array]]:
 
 
 def _entry(function: Level, *index: int) -> Level:
-    return lambda points: np.moveaxis(function(points), 0, -1)[index]
+    key: Any = (slice(None), *index)
+    return lambda points: function(points)[key]

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..analysis.structure import Structure
 from ..core.errors import ProblemError, warn
 from ..estimate import TRUSTED_SHARE, ErrorMap, Estimate, WindowedMap
 from ..spaces.deep import Deep
 from ..spaces.windows import Windows
 from ..system.checks import check_smoothness, nonlocal_error
-from ..system.setup import Setup
 from ..system.state import State
 from .advice import BELOW_NOISE, on_ending, on_freedom, on_unknowns
 from .inference import error_bars, misfit_verdict, noise_by_term, observed_columns, warn_of_bounds
@@ -78,7 +78,10 @@ def judge(answer: Answer, tol: float | None, ending: str, detail: str = "") -> t
     state, estimate, _ = answer
     if estimate is None or tol is None:
         return ending, f"{REASONS[ending]} {detail}".strip()
-    _warn_of_collapse(state.setup, estimate)
+    warn_of_collapse(
+        state.setup.structure,
+        np.hypot(estimate.means, estimate.deviations) < 1e-3 * state.setup.scales.scale,
+    )
     figure = figure_of(estimate.relative, tol)
     if estimate.is_undetermined:
         return "undetermined", on_freedom(state, estimate)
@@ -122,9 +125,9 @@ def _hidden_fault(state: State, tol: float) -> str | None:
     return nonlocal_error(state.setup, state.model, tol)
 
 
-def _warn_of_collapse(setup: Setup, estimate: Estimate) -> None:
-    vanishes = np.hypot(estimate.means, estimate.deviations) < 1e-3 * setup.scales.scale
-    if vanishes.all() and setup.structure.is_homogeneous:
+def warn_of_collapse(structure: Structure, vanishes: np.ndarray) -> None:
+    """`vanishes` is by output."""
+    if vanishes.all() and structure.is_homogeneous:
         warn(
             "The solution is zero everywhere, which satisfies every term of this homogeneous "
             "problem. For another solution, add a condition that zero does not meet, such as "

@@ -15,6 +15,8 @@ from ...geometry import Domain
 from ...problem.lowering import blame
 from ...results import flows
 from ...results.result import Result
+from ...spaces.local import mosaics
+from .boxes import outline_boxes
 from .film import film, frame_times
 from .panels import curve, maps, place, sizes, streamlines
 from .quantities import derive
@@ -41,9 +43,15 @@ def plot_fields(
     given: Mapping[str, Any],
     reference: Callable[..., Any] | None = None,
     flow: bool | str | Sequence[str] | None = None,
+    boxes: bool = False,
 ) -> Figure:
     domain, times, listed = solution.problem.domain, None, None
     with blame("plot"):
+        if boxes and (not mosaics(solution.network) or ending(path) == "gif"):
+            raise ProblemError(
+                "boxes=True needs a still picture of local networks, whose stats['space'] is "
+                "'local'. Leave it out."
+            )
         given = swept_values(solution.problem, reference) | dict(given)
         if ending(path) == "gif":
             times, given = frame_times(domain, given, reference)
@@ -79,7 +87,9 @@ def plot_fields(
     figure = new_figure(path, max(max(counts) * width, 6), sum(heights) + 0.5)
     grid = figure.add_gridspec(len(rows), max(counts), height_ratios=heights)
     for row, (view, count) in enumerate(zip(rows, counts, strict=True)):
-        _draw_row([figure.add_subplot(grid[row, i]) for i in range(count)], view, samples)
+        _draw_row(panels := [figure.add_subplot(grid[row, i]) for i in range(count)], view, samples)
+        for axes, cut in zip(panels, cuts[row] * boxes, strict=False):
+            outline_boxes(axes, solution.network, cut)
     return finish(figure, path, solution, notes)
 
 
