@@ -150,6 +150,7 @@ def solve(case, most_work=math.inf):
         solution = pinn.solve(
             case.problem,
             **truth.settings(case),
+            optimizer=pinn.GaussNewton(),  # the rules are those of a deep network
             max_time=None,
             callbacks=lambda _: sum(work) > most_work,
         )

@@ -26,7 +26,7 @@ def measure(name, seeds):
     for seed in range(seeds):
         for tol, steps in RUNS:
             options = truth.settings(case) | {"tol": tol, "max_steps": steps, "max_time": SECONDS}
-            solution = pinn.solve(case.problem, seed=seed, **options)
+            solution = pinn.solve(case.problem, seed=seed, optimizer=pinn.GaussNewton(), **options)
             # What the problem does not fix has no true error, unless only a constant is free.
             loose = [name for name, what in solution.undetermined.items() if "added" not in what]
             rows = truth.errors(

@@ -33,7 +33,9 @@ def error_of(case, solution):
 def measure(name, choice):
     warnings.simplefilter("ignore")
     case = truth.load(name)
-    options = CHOICES[choice] | {"tol": 1e-12, "progress": False}
+    options = (
+        {"optimizer": pinn.GaussNewton()} | CHOICES[choice] | {"tol": 1e-12, "progress": False}
+    )
     pinn.solve(case.problem, max_steps=1, **options)
     return error_of(case, pinn.solve(case.problem, max_time=SECONDS, **options))
 

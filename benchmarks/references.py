@@ -1,6 +1,7 @@
 """How far each computed reference moves when refined: `python benchmarks/references.py [NAME ...]`.
 
 Refinement doubles the modes and the snapshots, and quarters the tolerance of the steps in time.
+For finite elements it halves the cells, or in a mesh of tetrahedra triples their number.
 The exit status is 1 unless every reference is ten times better than its problem's `tol`.
 """
 
@@ -17,9 +18,7 @@ POINTS = 20_000
 def measure(case):
     """The worst RMS change over the field's standard deviation, and the plain run's seconds."""
     domain = case.problem.domain
-    points = np.random.default_rng(0).uniform(
-        domain.lower, domain.upper, (POINTS, len(domain.lower))
-    )
+    points = domain.interior().spread(POINTS, len(domain.axes))[0]
     points = {name: points[:, index] for name, index in domain.coordinates.items()}
     start = time.process_time()
     plain = case.reference(**points)

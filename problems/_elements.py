@@ -85,14 +85,14 @@ def elasticity(basis, lame, shear):
     return skfem.BilinearForm(work).assemble(basis), product
 
 
-def bent(length, depth, modulus, nu, shear_stress, count):
+def bent(length, depth, modulus, nu, shear_stress, count, power=3):
     """A clamped strip in plane stress, with a shear stress of y on its end."""
     along = np.r_[
-        graded([0, depth], [0], count)[:-1],
+        graded([0, depth], [0], count, power)[:-1],
         np.linspace(depth, length - depth, 3 * count)[:-1],
-        graded([length - depth, length], [], count // 4),
+        graded([length - depth, length], [], 1 + count // 4),
     ]
-    across = graded([-depth / 2, depth / 2], [-depth / 2, depth / 2], count)
+    across = graded([-depth / 2, depth / 2], [-depth / 2, depth / 2], count, power)
     mesh, find = grid([along, across])
     basis = skfem.Basis(mesh, skfem.ElementVector(skfem.ElementQuad2()), intorder=4)
     shear = modulus / (2 * (1 + nu))

@@ -38,7 +38,7 @@ problem = pinn.Problem(
 tol = 1e-2
 
 
-def reference(x, y, z, size=2.4e-3):
+def reference(x, y, z, refinement=1):
     """On a half, by symmetry, with a mesh from Gmsh that is finer along the inner edge."""
     import gmsh
     import skfem
@@ -58,7 +58,7 @@ def reference(x, y, z, size=2.4e-3):
     def wanted(dimension, tag, x, y, z, _):
         to_edge = min(np.hypot(x - THICK, z - THICK), np.hypot(x, z) + THICK / 8)
         to_hole = np.hypot(x - CENTRE, y - half) - RADIUS
-        return size * min(0.12 + to_edge / THICK, 0.5 + to_hole / THICK, 1.5)
+        return 2.4e-3 / refinement**0.5 * min(0.12 + to_edge / THICK, 0.5 + to_hole / THICK, 1.5)
 
     gmsh.option.setNumber("Mesh.MeshSizeExtendFromBoundary", 0)
     gmsh.model.mesh.setSizeCallback(wanted)

@@ -30,7 +30,7 @@ def beam(depth):
 problem, tol = beam(0.05), 1e-5
 
 
-def reference(x, y, depth=0.05, count=48):
+def reference(x, y, refinement=1, depth=0.05):
     from problems._elements import bent
 
-    return {"u": bent(1.0, depth, E, NU, lambda y: -LOAD / depth, count)(x, y)[0].T}
+    return {"u": bent(1.0, depth, E, NU, lambda y: -LOAD / depth, 48 * refinement)(x, y)[0].T}

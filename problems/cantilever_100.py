@@ -5,5 +5,5 @@ from problems import cantilever
 problem, tol = cantilever.beam(0.01), 1e-5
 
 
-def reference(x, y, count=48):
-    return cantilever.reference(x, y, 0.01, count)
+def reference(x, y, refinement=1):
+    return cantilever.reference(x, y, refinement, depth=0.01)

@@ -15,7 +15,7 @@ problem = pinn.Problem(pinn.Box(x=(-1, 1), y=(-1, 1)), ["u"], [conduction], [pin
 tol = 1e-4
 
 
-def reference(x, y, count=64):
+def reference(x, y, refinement=1):
     import skfem
     from skfem.helpers import dot
     from skfem.models import unit_load
@@ -25,7 +25,7 @@ def reference(x, y, count=64):
     def form(u, v, w):
         return np.where(w.x[0] * w.x[1] > 0, 1000.0, 1.0) * dot(u.grad, v.grad)
 
-    mesh, find = grid([graded([-1, 0, 1], [-1, 0, 1], count, 1.5)] * 2)
+    mesh, find = grid([graded([-1, 0, 1], [-1, 0, 1], 48 * refinement, 1.5)] * 2)
     basis = skfem.Basis(mesh, skfem.ElementQuad2(), intorder=4)
     matrix = skfem.BilinearForm(form).assemble(basis)
     weights = solved(matrix, unit_load.assemble(basis), basis.get_dofs().all())

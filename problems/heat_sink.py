@@ -29,7 +29,11 @@ problem = pinn.Problem(
 tol = 1e-3
 
 
-def reference(x, y, z, count=8, power=3):
+def reference(x, y, z, refinement=1):
+    return elements(6 * refinement)(x, y, z)
+
+
+def elements(count, power=3):
     """On a quarter, by symmetry."""
     import skfem
     from skfem.models import laplace, mass, unit_load
@@ -48,8 +52,12 @@ def reference(x, y, z, count=8, power=3):
     cooled = mesh.facets_satisfying(lambda p: (p[2] > 0) & (p[:2].max(axis=0) < half - 1e-12), True)
     matrix = K * laplace.assemble(basis) + H * mass.assemble(basis.boundary(cooled, intorder=4))
     rise = solved(matrix, POWER / SIDE**2 * unit_load.assemble(basis.boundary(heated, intorder=4)))
-    points = np.array([half - np.abs(x - half), half - np.abs(y - half), z])
-    return {"T": AIR + at(basis, rise, points, find(points))[0]}
+
+    def field(x, y, z):
+        points = np.array([half - np.abs(x - half), half - np.abs(y - half), z])
+        return {"T": AIR + at(basis, rise, points, find(points))[0]}
+
+    return field
 
 
 def checks(solution):
