@@ -308,3 +308,54 @@ def test_refining_compiles_nothing():
     with compilations() as compiled:
         assert solve(wire.problem, 1e-4).stats["steps"] > 3
     assert not compiled
+
+
+def plate(supported, free):
+    def edge(w, x, y, normal):
+        """Kirchhoff's conditions, for Poisson's ratio 0.3."""
+        along = jnp.abs(normal[0]) * d(w, y, y) + jnp.abs(normal[1]) * d(w, x, x)
+        return [laplacian(w) - 0.7 * along, dn(laplacian(w) + 0.7 * along)]
+
+    conditions = [Boundary(supported, lambda w: [w, laplacian(w)]), Boundary(free, edge)]
+    return Problem(SQUARE, "w", lambda w: laplacian(laplacian(w)) - 1, conditions)
+
+
+def test_a_plate_with_a_free_edge():
+    """The value is from Timoshenko and Woinowsky-Krieger, Theory of Plates and Shells."""
+    solution = solve(plate(["x_min", "x_max", "y_min"], "y_max"), 1e-4)
+    assert solution(x=0.5, y=1.0)["w"] == pytest.approx(0.01286, abs=1e-5)
+
+
+def test_a_free_corner_is_not_guessed_at():
+    with pytest.raises(pinn.ProblemError, match="two free edges meet"):
+        solve(plate(["x_min", "y_min"], ["x_max", "y_max"]), network=LOCAL)
+
+
+def test_a_missing_condition_is_not_made_up():
+    problem = Problem(
+        SQUARE, "u", lambda u: laplacian(u), Dirichlet(["x_min", "y_min"], u=lambda x, y: x - y)
+    )
+    with pytest.raises(pinn.ProblemError, match="no solution, or many"):
+        solve(problem, network=LOCAL)
+
+
+def test_the_axis_of_a_sphere():
+    def pellet(u, r):
+        return d(u, r, r) + 2 * d(u, r) / r - 25 * u
+
+    problem = Problem(
+        Box(r=(0, 1)), "u", pellet, [Neumann("r_min", u=0.0), Dirichlet("r_max", u=1.0)]
+    )
+    assert_honest(problem, lambda r: np.sinh(5 * r) / r / np.sinh(5), 1e-7)
+
+
+def test_a_small_slanted_inclusion_is_not_overlooked():
+    """Along its axis an ellipse has the gradient (a + b) / (a + k b) of the far field's."""
+
+    def conduction(u, x, y):
+        along, across = x + y - 0.98, x - y + 0.16
+        return div(jnp.where(along**2 + (3 * across) ** 2 < 0.02**2, 100.0, 1.0) * grad(u))
+
+    solution = solve(Problem(SQUARE, "u", conduction, Dirichlet(u=lambda x, y: x + y)), 1e-5)
+    slope = solution.evaluate(lambda u: grad(u), x=0.41, y=0.57)
+    assert slope == pytest.approx([4 / 103] * 2, rel=0.02)

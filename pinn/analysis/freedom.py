@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..geometry import Domain
+from ..notation.expression import LAPLACIAN
 from ..problem.lowering import Group, System
 from ..problem.lowering.interfaces import gaps
 from ..problem.lowering.orders import order_along
@@ -78,6 +79,34 @@ def bare_parts(system: System) -> list[str]:
         return not is_seam and bool(_unheld(system.groups, points, normals).all())
 
     return list(filter(is_bare, domain.parts))
+
+
+def has_free_corner(system: System, responses: Sequence[Response]) -> bool:
+    """Whether two edges of a plate meet on which nothing holds the deflection or its slope.
+
+    A force at that corner is then left open, unless a `Point` says that the plate is not twisted.
+    """
+    domain, held = system.problem.domain, []
+    degrees = [
+        np.array([2 if order == LAPLACIAN else len(order) for order in group.expression.orders])
+        for group in system.groups
+    ]
+    if len(domain.space) < 2 or all(
+        own.max(initial=0) < 4 for own in degrees[: len(system.equations)]
+    ):
+        return False
+    for group, response, own in zip(system.groups, responses, degrees, strict=False):
+        highest = (response.by_jet.any(axis=(0, 2, 4)) * own).max(axis=1, initial=0)
+        held += [group] * bool((highest < 2).any())
+    if len(domain.space) > 2:
+        return bool(_unheld(held, *domain.boundary().spread(512, len(domain.axes))).any())
+    ends, away, normals = domain.body.ends
+    is_free = _unheld(held, ends + 1e-3 * away, normals)
+    ends, normals = ends[is_free] / (domain.upper - domain.lower), normals[is_free]
+    from scipy.spatial import KDTree  # slow to import, and seldom needed
+
+    pairs = KDTree(ends).query_pairs(1e-8, output_type="ndarray")
+    return bool(((normals[pairs[:, 0]] * normals[pairs[:, 1]]).sum(axis=1) < 1 - 1e-6).any())
 
 
 def _closed_axes(problem: Problem) -> set[int]:

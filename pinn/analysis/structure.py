@@ -108,6 +108,10 @@ class Structure:
         return freedom.free_slopes(self.system, self.probe, self.responses, self.scales.scale)
 
     @cached_property
+    def has_free_corner(self) -> bool:
+        return freedom.has_free_corner(self.system, self.responses)
+
+    @cached_property
     def bare_parts(self) -> list[str]:
         """The named parts of the boundary on which no condition holds."""
         return freedom.bare_parts(self.system)

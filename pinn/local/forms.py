@@ -83,22 +83,33 @@ class Form(abc.ABC):
     def on_face(self, sides: Sequence[Side], held: np.ndarray) -> Rows:
         """A wall has one side. `held` is a row of `Materials.conditions`."""
 
+    def term(self, g: int, orders: tuple[Order, ...], side: Side) -> tuple[np.ndarray, np.ndarray]:
+        """The residuals of a group, and their slopes by the jets of all the outputs."""
+        expression = self.materials.system.groups[g].expression
+        return self.pointwise.rows(expression, orders, side.points, side.normals, side.jets)
 
-def condition_rows(
-    form: Form, sides: Sequence[Side], held: np.ndarray
-) -> tuple[np.ndarray, list[np.ndarray], dict[int, np.ndarray]]:
-    """On a wall or between two materials: the residuals, their slopes by side, and the terms."""
-    materials, orders, first = form.materials, form.face_orders, sides[0]
-    outputs = [materials.outputs[side.material] for side in sides]
-    jets = sum((side.jets for side in sides[1:]), first.jets)
-    count = len(jets)
-    rows, slopes, terms = [np.zeros((count, 0))], [np.zeros((count, 0, *jets.shape[:0:-1]))], {}
-    for g in np.flatnonzero(held).tolist():
-        expression, normals = materials.system.groups[g].expression, held[g] * first.normals
-        terms[g], own = form.pointwise.rows(expression, orders, first.points, normals, jets)
-        rows.append(terms[g])
-        slopes.append(own)
-    return np.hstack(rows), [np.concatenate(slopes, axis=1)[:, :, own] for own in outputs], terms
+    def goes_on(self, sides: Sequence[Side]) -> bool:
+        """Whether a face has the same fields on both sides."""
+        return len(sides) == 2 and self.materials.share_fields(sides[0].material, sides[1].material)
+
+    def conditions(
+        self, sides: Sequence[Side], held: np.ndarray
+    ) -> tuple[np.ndarray, list[np.ndarray], dict[int, np.ndarray]]:
+        """On a wall or between two materials: the residuals, their slopes by side, and the terms."""
+        jets = np.sum([side.jets for side in sides], axis=0)
+        found = {
+            g: self.term(
+                g, self.face_orders, sides[0]._replace(jets=jets, normals=sign * sides[0].normals)
+            )
+            for g, sign in enumerate(held.tolist())
+            if sign
+        }
+        none = np.zeros((len(jets), 0)), np.zeros((len(jets), 0, *jets.shape[:0:-1]))
+        rows, slopes = (
+            np.concatenate(own, axis=1) for own in zip(none, *found.values(), strict=True)
+        )
+        by_side = [slopes[:, :, self.materials.outputs[side.material]] for side in sides]
+        return rows, by_side, {g: own for g, (own, _) in found.items()}
 
 
 def normal_parts(orders: Sequence[Order], normals: np.ndarray, count: int) -> np.ndarray:

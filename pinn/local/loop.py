@@ -19,6 +19,7 @@ from .network import tree_of
 from .passes import Carried, Pass, first_state, run_pass
 from .plan import Plan
 from .refinement import refined
+from .rules import searched
 from .smoothness import Record
 from .tree import Tree
 from .weak import Weak
@@ -62,7 +63,7 @@ def begin(plan: Plan, earlier: Model | None) -> Progress:
     for mosaic in mosaics(earlier)[:1] if earlier else ():
         if np.array_equal(mosaic.bounds, [domain.lower, domain.upper]):
             tree = tree_of(mosaic)
-    tree = plan.form.materials.first_tree(tree)
+    tree = searched(plan.form.materials, plan.form.materials.first_tree(tree))
     rows = "weak rows" if isinstance(plan.form, Weak) else "least squares"
     origin = "an earlier solution" if earlier else f"{len(tree.leaves):,} boxes"
     return Progress(tree, (Row(0, "start", f"local networks with {rows}, from {origin}"),))

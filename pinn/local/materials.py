@@ -115,7 +115,10 @@ class Materials:
                 planes += self._edges(group, planes)
             if group.selection:
                 points = group.region.spread(group.region.count or 512, len(size))[0]
-                parts.append(outline.Mark(points.min(axis=0), points.max(axis=0)))
+                grading = (
+                    outline.PATCH_GRADING if group.selection.predicate else outline.FLAT_GRADING
+                )
+                parts.append(outline.Mark(points.min(axis=0), points.max(axis=0), grading=grading))
         tree = outline.following(
             start or Tree.root(*box, FIRST_DEGREE[len(size)]), planes, self.step
         )

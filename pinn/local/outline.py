@@ -12,8 +12,9 @@ from .cutting import Boxes, Cutter, placed
 from .limits import MOST_LEAVES, Exhausted
 from .tree import Tree
 
-# How many times wider than a part of the shape a box that touches it may be.
-GRADING, FLAT_GRADING = 8, 32
+# How many times wider than a part a box that touches it may be. Boxes follow a flat face anyway,
+# and only points find a patch that a predicate marks out.
+GRADING, FLAT_GRADING, PATCH_GRADING = 8, 32, 2
 FACING = -0.5  # the cosine between the normals on the two sides of a gap, at most
 NEGLIGIBLE = 1e-5  # of the domain: a box that may hold both sides of a gap
 
@@ -24,6 +25,7 @@ class Mark(NamedTuple):
     lower: np.ndarray
     upper: np.ndarray
     axis: int = -1
+    grading: float = GRADING
 
 
 def planes(domain: Domain) -> Iterator[Mark]:
@@ -52,7 +54,9 @@ def planes(domain: Domain) -> Iterator[Mark]:
 
 def plane(lower: np.ndarray, upper: np.ndarray, axis: int, place: float) -> Mark:
     is_across = np.arange(len(lower)) == axis
-    return Mark(np.where(is_across, place, lower), np.where(is_across, place, upper), axis)
+    return Mark(
+        np.where(is_across, place, lower), np.where(is_across, place, upper), axis, FLAT_GRADING
+    )
 
 
 def parts(domain: Domain) -> Iterator[Mark]:
@@ -84,7 +88,7 @@ def following(tree: Tree, planes: Sequence[Mark], step: np.ndarray) -> Tree:
     """Split until no leaf has one of these inside it, each time at the most central."""
     if not planes:
         return tree
-    lower, upper, axes = map(np.array, zip(*planes, strict=True))
+    lower, upper, axes, _ = map(np.array, zip(*planes, strict=True))
     places = lower[np.arange(len(axes)), axes]
     nodes, marks = tree.leaves.repeat(len(axes)), np.tile(np.arange(len(axes)), len(tree.leaves))
     while True:
@@ -106,10 +110,9 @@ def following(tree: Tree, planes: Sequence[Mark], step: np.ndarray) -> Tree:
 def graded(tree: Tree, marks: Sequence[Mark], widest: np.ndarray, step: np.ndarray) -> Tree:
     """Halved until no leaf is wider than `widest`, or far wider than a part that it touches."""
     limits = []
-    for lower, upper, _ in marks:
+    for lower, upper, _, grading in marks:
         extents = upper - lower
         if len(solid := extents[extents > 2 * step]):
-            grading = GRADING if len(solid) == len(extents) else FLAT_GRADING
             limits.append((lower, upper, grading * np.maximum(extents, solid.min())))
     nodes = tree.leaves
     while len(nodes):

@@ -118,6 +118,8 @@ def _require_plain(structure: Structure) -> None:
     }
     for reason in filter(obstacles.__getitem__, obstacles):
         raise Unsuited(reason)
+    if structure.has_free_corner:
+        raise Unsuited("two free edges meet, and their conditions leave a force at the corner open")
     if structure.free_slopes or structure.free_parts and is_loose:
         raise Unsuited("its terms do not single out one solution")
 

@@ -78,10 +78,8 @@ def _halved(
         lower, upper = np.maximum(frames[:, 0], start), np.minimum(frames[:, 1], end)
         middles = _middles(start, end, lower, upper)
         near = np.where(targets < middles, lower, upper)
-        is_at_end = (np.abs(targets - near) < np.abs(targets - middles) / 2) & (halvings > 1)[
-            :, None
-        ]
-        cuts = np.where(is_at_end, (middles + near) / 2, middles)
+        is_at_end = np.abs(targets - near) < np.abs(targets - middles) / 2
+        cuts = np.where(is_at_end & (halvings[:, None] > 1), (middles + near) / 2, middles)
         is_wide = upper - lower > SMALLEST * cells.materials.step
         tree = tree.divided(nodes, np.where(axes & is_wide, cuts, np.nan))
         again = (halvings := halvings - 2) > 0
@@ -94,13 +92,13 @@ def _worst_point(found: Estimate, cell: int) -> np.ndarray:
     """Where the finest features are largest."""
     mesh, sites = found.mesh, found.mesh.rule.inside
     points = sites.points[slice(*sites.cells[:, 0].searchsorted([cell, cell + 1])), 0]
-    table = tabulate(points[None], mesh.cells.frames[[cell]], mesh.degrees[cell] + RICHER)[0, :, 0]
-    table = table @ mesh.mixes[cell] if cell in mesh.mixes else table
-    finest = (
-        found.error.weights[cell, : table.shape[1]]
-        * (np.arange(table.shape[1]) >= feature_count(points.shape[1], mesh.degrees[cell]))[:, None]
+    table = tabulate(points[None], mesh.cells.frames[[cell]], mesh.degrees[cell] + RICHER)
+    table, first = (
+        mesh.mix(table, np.array([cell]))[0, :, 0],
+        feature_count(points.shape[1], mesh.degrees[cell]),
     )
-    return points[np.linalg.norm(table @ (finest / found.units), axis=1).argmax()]
+    finest = found.error.weights[cell, first : table.shape[1]] / found.units
+    return points[np.linalg.norm(table[:, first:] @ finest, axis=1).argmax()]
 
 
 def _middles(

@@ -10,9 +10,11 @@ import numpy as np
 from ..spaces.local import nudges
 from .cutting import Boxes, Chords, nodes, placed
 from .materials import Materials
+from .outline import parted
 from .tree import Tree
 
 MARGIN = 0.15  # of a frame, which is found from points and may fall short
+SEARCH, MOST_SEARCHES = 2**18, 10  # points, and halvings
 
 
 class Sites(NamedTuple):
@@ -172,6 +174,21 @@ class Cells:
         return Sites(
             cells[rows], points, weights, np.tile(np.eye(self.dimension)[axis], (len(rows), 1))
         )
+
+
+def searched(materials: Materials, tree: Tree) -> Tree:
+    """Split until each of many points is in a cell, so that no small inclusion is overlooked."""
+    points = materials.domain.box().spread(
+        SEARCH * bool(materials.switches.curved), tree.lower.shape[1]
+    )[0]
+    labels = materials.labels(points)
+    points, labels = points[labels >= 0], labels[labels >= 0]
+    for _ in range(MOST_SEARCHES * bool(len(points))):
+        leaves = tree.locate(points)
+        if not len(nodes := np.unique(leaves[Cells.of(materials, tree).find(leaves, labels) < 0])):
+            break
+        tree = tree.divided(nodes, (tree.lower + tree.upper)[nodes] / 2)
+    return parted(tree, materials.cutter) if len(points) else tree
 
 
 def _scans(materials: Materials, boxes: Boxes) -> Iterator[tuple[int, Chords, np.ndarray]]:

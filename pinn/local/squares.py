@@ -12,7 +12,7 @@ import numpy as np
 
 from ..notation.expression import LAPLACIAN, Order
 from .basis import orders_up_to
-from .forms import Form, Product, Rows, Side, applied, condition_rows, normal_derivatives
+from .forms import Form, Product, Rows, Side, applied, normal_derivatives
 
 RATE = 4.0  # how many times as fast as the cell's width a field is taken to vary
 FACES = 4.0  # the weight of their rows
@@ -38,17 +38,16 @@ class Squares(Form):
         )
 
     def inside(self, side: Side, g: int, orders: tuple[Order, ...]) -> Rows:
-        expression = self.materials.system.groups[g].expression
-        rows, slopes = self.pointwise.rows(expression, orders, side.points, side.normals, side.jets)
+        rows, slopes = self.term(g, orders, side)
         own = [slopes[:, :, self.materials.outputs[side.material]]]
         return self._weighed([side], rows, own, orders, 1 / side.sizes.prod(axis=1), {g: rows})
 
     def on_face(self, sides: Sequence[Side], held: np.ndarray) -> Rows:
         terms: dict[int, np.ndarray] = {}
-        if len(sides) == 2 and self.materials.share_fields(*(side.material for side in sides)):
+        if self.goes_on(sides):
             rows, slopes = self._continuity(*sides)
         else:
-            rows, slopes, terms = condition_rows(self, sides, held)
+            rows, slopes, terms = self.conditions(sides, held)
         inverse_areas = [
             np.abs(side.normals) * side.sizes / side.sizes.prod(axis=1, keepdims=True)
             for side in sides

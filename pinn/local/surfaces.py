@@ -117,7 +117,7 @@ class LevelSet(Surface):
     ) -> Crossings:
         if free:
             return np.zeros(0, int), np.zeros(0)
-        places = np.linspace(lower[:, axis], upper[:, axis], SAMPLES, axis=1)
+        places = np.linspace(lower[:, axis], upper[:, axis], 2 * SAMPLES - 1, axis=1)
         return roots(self.level, points, axis, places)
 
     def normals(self, points: np.ndarray) -> np.ndarray:

@@ -22,17 +22,7 @@ import numpy as np
 from ..notation.expression import Order
 from .basis import degree_of, orders_up_to
 from .fluxes import Fluxes, Traces
-from .forms import (
-    Form,
-    Product,
-    Rows,
-    Side,
-    applied,
-    combined,
-    condition_rows,
-    normal_derivatives,
-    normal_parts,
-)
+from .forms import Form, Product, Rows, Side, applied, combined, normal_derivatives, normal_parts
 from .limits import Unsuited
 
 PENALTY = 2.0  # times the least that is stable
@@ -52,84 +42,64 @@ class Weak(Form):
         system, top = self.materials.system, 2 * self.half_order
         orders = orders_up_to(len(system.problem.inputs), top - 1)
         # Only in a nonlinear equation can the slope of a flux depend on the highest derivatives.
-        terms = [
-            *(group.expression for group in system.groups),
-            *(f.expression for f in self.fluxes),
+        terms = [g.expression for g in system.groups] + [f.expression for f in self.fluxes]
+        read = [
+            o for term in terms for o in term.orders if degree_of(o) < top or not self.is_linear
         ]
-        read = (order for expression in terms for order in expression.orders)
-        return (
-            *dict.fromkeys(orders + [o for o in read if degree_of(o) < top or not self.is_linear]),
-        )
+        return tuple(dict.fromkeys(orders + read))
 
     def inside(self, side: Side, g: int, orders: tuple[Order, ...]) -> Rows:
-        outputs = self.materials.outputs[side.material]
-        group = self.materials.system.groups[g]
-        rows, slopes = self.pointwise.rows(
-            group.expression, orders, side.points, side.normals, side.jets
-        )
-        slopes = slopes[:, :, outputs]
-        tests = np.broadcast_to(np.eye(len(outputs))[:, :, None], (*slopes.shape[:3], 1))
+        rows, slopes = self.term(g, orders, side)
+        slopes = slopes[:, :, self.materials.outputs[side.material]]
+        tests = np.broadcast_to(np.eye(rows.shape[1])[:, :, None], (*slopes.shape[:3], 1))
         return Rows([rows[:, :, None]], [Product(tests, slopes)], [], {g: rows})
 
     def on_face(self, sides: Sequence[Side], held: np.ndarray) -> Rows:
-        traces = [self._traces(side) for side in sides]
+        traces = [self._traces(side, len(sides) == 1) for side in sides]
         terms: dict[int, np.ndarray] = {}
-        if goes_on := len(sides) == 2 and self.materials.share_fields(
-            *(side.material for side in sides)
-        ):
+        if goes_on := self.goes_on(sides):
             rows, slopes = self._continuity(sides, traces)
         else:
-            rows, slopes, terms = condition_rows(self, sides, held)
+            rows, slopes, terms = self.conditions(sides, held)
         lifts, tests = zip(*map(self._defects, sides, traces), strict=True)
-        count, sizes = len(rows), [test.shape[1] for test in tests]
-        if rows.shape[1] != sum(sizes):
+        first, size = tests[0].shape[1], sum(test.shape[1] for test in tests)
+        if rows.shape[1] != size:
             place = self.materials.domain.describe(sides[0].points[0])
-            raise Unsuited(
-                f"it has {rows.shape[1]} condition(s) at {place}, where weak rows take {sum(sizes)}"
-            )
-        pairs = zip(slopes, lifts, strict=True)
-        matrix = np.concatenate(
-            [_times(s, lift).reshape(count, sum(sizes), -1) for s, lift in pairs], 2
+            raise Unsuited(f"it has {rows.shape[1]} condition(s) at {place}, and needs {size}")
+        by_defect = [own.reshape(len(rows), size, -1) for own in map(_times, slopes, lifts)]
+        inverse = -_inverse(np.concatenate(by_defect, axis=2))
+        forces = list(
+            map(applied, np.split((inverse @ rows[..., None])[..., 0], [first], 1), tests)
         )
-        scales = 1 / np.abs(matrix).max(axis=2)
-        try:
-            inverse = -np.linalg.inv(matrix * scales[:, :, None]) * scales[:, None]
-        except np.linalg.LinAlgError:
-            raise Unsuited("its conditions do not fix the fields or their fluxes") from None
-        defects = np.split((inverse @ rows[..., None])[..., 0], sizes[:-1], axis=1)
-        forces = list(map(applied, defects, tests))
         if len(sides) == 1:
             return Rows(forces, [Product(tests[0], combined(inverse, slopes[0]))], [], terms)
 
         # The sides share the corrected values, which are alike on both if the fields go on.
         values = [self._lower(side, self.half_order) for side in sides]
         own = [Product(test, -value) for test, value in zip(tests, values, strict=True)]
-        shared = [combined(inverse[:, : sizes[0] if goes_on else None], each) for each in slopes]
-        shared[0][:, : sizes[0]] += values[0]
+        shared = [combined(inverse[:, : first if goes_on else size], each) for each in slopes]
+        shared[0][:, :first] += values[0]
         if goes_on:
-            signs = np.resize((-1.0) ** np.arange(self.half_order), sizes[1])
+            signs = np.resize((-1.0) ** np.arange(self.half_order), first)
             loads = [tests[0], tests[1] * signs[:, None, None]]
         else:
-            shared[1][:, sizes[0] :] += values[1]
-            ends = (0, sizes[1]), (sizes[0], 0)
-            loads = [
-                np.pad(t, ((0, 0), end, (0, 0), (0, 0))) for t, end in zip(tests, ends, strict=True)
-            ]
+            shared[1][:, first:] += values[1]
+            units = np.split(np.eye(size), [first], axis=1)
+            loads = [np.einsum("rs,psio->prio", *pair) for pair in zip(units, tests, strict=True)]
         return Rows(forces, own, list(map(Product, loads, shared)), terms)
 
     def _lower(self, side: Side, count: int) -> np.ndarray:
         """[point, output and k, output, order]: each output's k-th derivative along the normal."""
-        size, normal = (
-            len(self.materials.outputs[side.material]),
-            normal_derivatives(self.face_orders, side.normals, count),
-        )
+        size = len(self.materials.outputs[side.material])
+        normal = normal_derivatives(self.face_orders, side.normals, count)
         found = np.eye(size)[:, None, :, None] * normal[:, None, :, None]
         return found.reshape(len(normal), -1, size, normal.shape[2])
 
-    def _traces(self, side: Side) -> Traces:
-        # A coefficient that jumps on the face is taken on its own side.
+    def _traces(self, side: Side, is_wall: bool) -> Traces:
+        """A coefficient that may jump on the face, or be infinite there, is taken just inside."""
         switches = self.materials.switches
-        step = np.abs(side.normals) @ self.materials.step * bool(switches.planes or switches.curved)
+        is_inset = is_wall or bool(switches.planes or switches.curved)
+        step = np.abs(side.normals) @ self.materials.step * is_inset
         given = side.points - step[:, None] * side.normals, side.normals, side.jets
         fluxes, outputs = self.fluxes[side.material], self.materials.outputs[side.material]
         return self.pointwise.traces(fluxes, self.face_orders, outputs, *given)
@@ -161,20 +131,24 @@ class Weak(Form):
         penalty = PENALTY * side.penalties
         if count == 1:  # with the speed across the face, so that convection is taken from upwind
             speeds, diffusions = np.abs(_times(slopes[0], along.mT)).transpose(3, 0, 1, 2)
-            own = diffusions == diffusions.max(axis=1, keepdims=True)
-            penalty = penalty + (speeds * own / diffusions.max(axis=1, keepdims=True)).max(
-                axis=(1, 2)
-            )
+            most = diffusions.max(axis=1, keepdims=True)
+            penalty = penalty + (speeds * (diffusions == most) / most).max(axis=(1, 2))
         factors = [penalty] if count == 1 else [-SHEAR_PENALTY * penalty**3, penalty]
-        lift = np.stack(
-            [along[:, k] + f[:, None] * along[:, -1 - k] for k, f in enumerate(factors)], 2
-        )
+        lift = (along[:, :count] + np.transpose(factors)[..., None] * along[:, : count - 1 : -1]).mT
         normal = normal_derivatives(orders, side.normals, count)
         tests = np.stack([-((-1) ** k) * dual for k, dual in enumerate(traces.duals)], axis=2)
         for level, own in enumerate(slopes):
             change = _times(own, lift).transpose(0, 2, 3, 1)
             tests += (-1) ** level * change[..., None] * normal[:, level, None, None, None]
         return lift, tests.reshape(len(tests), -1, *tests.shape[3:])
+
+
+def _inverse(matrices: np.ndarray) -> np.ndarray:
+    scales = 1 / np.abs(matrices).max(axis=2)  # since the rows are in any units
+    try:
+        return np.linalg.inv(matrices * scales[:, :, None]) * scales[:, None]
+    except np.linalg.LinAlgError:
+        raise Unsuited("its conditions do not fix the fields or their fluxes") from None
 
 
 def _times(slopes: np.ndarray, lift: np.ndarray) -> np.ndarray:
