@@ -17,6 +17,7 @@ import pinn
 from pinn.core.frontal import Factors, dissection, entries
 from pinn.core.threads import one_thread
 from pinn.local.assembly import Assembler
+from pinn.local.beginning import first_tree
 from pinn.local.mesh import Mesh
 from pinn.local.plan import plans
 from pinn.local.rules import Cells
@@ -95,7 +96,7 @@ def race(name, tol, elements):
 def growth(halvings):
     """Poisson's equation on equal boxes of the first degree, in the richer space."""
     plan = next(plans(set_up(truth.load("poisson").problem, None, "float64").structure, True))
-    tree = plan.form.materials.first_tree()
+    tree = first_tree(plan.form.materials)
     for _ in range(halvings):
         tree = tree.divided(tree.leaves, (tree.lower + tree.upper)[tree.leaves] / 2)
     mesh = Mesh(Cells.of(plan.form.materials, tree))

@@ -1,4 +1,4 @@
-"""Steady problems with closed forms, in random sizes, shapes and units, and how honest each solve is.
+"""How honest the solves are of steady problems with closed forms, in random shapes and units.
 
 `python benchmarks/relatives.py FIRST COUNT` draws one problem from each of so many seeds.
 """

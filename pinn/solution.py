@@ -35,7 +35,7 @@ class Solution(Result):
 
     @classmethod
     def from_model(cls, problem: Problem, model: Any, *, tol: float | None = 1e-4) -> "Solution":
-        """The solution that a model from `pinn.loss`, or a solution's network, stands for, judged against `tol`."""
+        """The solution that a model from `pinn.loss` stands for, judged against `tol`."""
         is_local = isinstance(model, Model) and mosaics(model)
         return cls(**vars((assess_locally if is_local else assess)(problem, model, tol)))
 

@@ -140,7 +140,7 @@ def solve(
 def checked_setup(
     problem: Problem, network: Any, start: Any, dtype: str
 ) -> tuple[Setup, Model | None]:
-    """The problem made ready and checked, and the model of `start` if training can go on with it."""
+    """The problem made ready and checked, and the model of `start` if that can be trained."""
     model = None
     if start is None:
         setup = set_up(problem, network, dtype)

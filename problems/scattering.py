@@ -1,6 +1,6 @@
 """A plane wave scattered by a soft cylinder twenty wavelengths across.
 
-The field is the scattered wave. The outer circle absorbs it, by Bayliss and Turkel's first condition.
+The field is the scattered wave. The outer circle absorbs it (Bayliss and Turkel, 1980).
 """
 
 import jax.numpy as jnp

@@ -95,7 +95,7 @@ def test_a_bad_place_to_save_is_refused_before_training(run, solver, path):
 
 
 def test_missing_the_tolerance_fails(run):
-    status, out, err = run(LINE, "--max-steps", "1", "--tol", "1e-9", "--no-plot", "--quiet")
+    status, out, err = run(LINE, "--max-steps", "1", "--tol", "1e-15", "--no-plot", "--quiet")
     assert (status, err) == (1, "") and "max_steps" in out and Path("line.pinn").exists()
     assert not Path("line.png").exists()
 

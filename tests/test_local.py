@@ -359,3 +359,12 @@ def test_a_small_slanted_inclusion_is_not_overlooked():
     solution = solve(Problem(SQUARE, "u", conduction, Dirichlet(u=lambda x, y: x + y)), 1e-5)
     slope = solution.evaluate(lambda u: grad(u), x=0.41, y=0.57)
     assert slope == pytest.approx([4 / 103] * 2, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    "extra", [Dirichlet("x_min", u=1.0), pinn.Point({"x": 1.0}, lambda u: u - 1)]
+)
+def test_a_condition_on_a_periodic_side_is_not_dropped(extra):
+    problem = Problem(LINE, "u", lambda u, x: d(u, x, x) - u + 2, [pinn.Periodic("x"), extra])
+    with pytest.raises(pinn.ProblemError, match="periodic side|too many"):
+        solve(problem, network=LOCAL)

@@ -1,4 +1,4 @@
-"""The tree, the rules, the tables and the factors of local networks, each against something else."""
+"""The tree, rules, tables and factors of local networks, each against something else."""
 
 import jax
 import numpy as np
@@ -9,6 +9,7 @@ import pinn
 from pinn import Ball, Box, Polygon
 from pinn.core.frontal import Factors, dissection
 from pinn.local.basis import orders_up_to, tabulate
+from pinn.local.beginning import first_tree
 from pinn.local.materials import Materials
 from pinn.local.mesh import Mesh
 from pinn.local.rules import Cells
@@ -84,7 +85,7 @@ SHAPES = {
 def test_cut_cells_fill_the_shape_and_obey_the_divergence_theorem(name):
     shape, volume, accuracy = SHAPES[name]
     materials = Materials(lower(pinn.Problem(shape, "u", lambda u: pinn.laplacian(u))))
-    mesh = Mesh(Cells.of(materials, shuffled(materials.first_tree(), np.random.default_rng(1), 2)))
+    mesh = Mesh(Cells.of(materials, shuffled(first_tree(materials), np.random.default_rng(1), 2)))
     (inside, faces), count = mesh.rule, len(mesh.cells)
     assert mesh.volumes.sum() == pytest.approx(volume, rel=accuracy)
     spread = np.bincount(
@@ -100,7 +101,7 @@ def test_no_box_holds_both_sides_of_a_slanted_slit():
     materials = Materials(
         lower(pinn.Problem(Box(x=(-1, 1), y=(-1, 1)) - slit, "u", lambda u: pinn.laplacian(u)))
     )
-    tree, x = materials.first_tree(), np.linspace(-0.99, 0.29, 500)
+    tree, x = first_tree(materials), np.linspace(-0.99, 0.29, 500)
     above, below = (tree.locate(np.column_stack([x, x / 2 + gap])) for gap in (0.011, -0.011))
     assert (above != below).mean() > 0.98
 

@@ -11,6 +11,8 @@ import numpy as np
 
 from .basis import jets_of, with_value
 from .forms import Form, Rows, Side
+from .limits import Unsuited
+from .materials import end_of
 from .matrix import Matrix
 from .mesh import RICHER, Mesh, Rule, Tiles, widths
 from .plan import Plan
@@ -66,6 +68,9 @@ class Assembler:
             is_bare = not conditions.any() and (len(both) == 1 or not materials.share_fields(*both))
             if not is_bare or isinstance(self.plan.form, Weak) and (shares > STRAY * areas).any():
                 found.append(Batch(faces, rows, both, conditions))
+        for group, is_held in zip(materials.system.groups, (held != 0).sum(axis=0), strict=True):
+            if not is_held and (group.kind in ("boundary", "interface") or end_of(group)):
+                raise Unsuited(f"{group.names[0]} holds on no face of its boxes")
         return found + list(map(self._at_point, self.plan.points))
 
     def _at_point(self, g: int) -> Batch:

@@ -40,7 +40,7 @@ def tabulate(
     orders: Sequence[Order] = ((),),
     space: Sequence[int] = (),
 ) -> np.ndarray:
-    """[cell, point, order, feature], for points [cell, point, axis] and frames [cell, end, axis]."""
+    """[cell, point, order, feature], for points [cell, point, axis] and the cells' frames."""
     dimension, sizes = points.shape[-1], frames[:, 1] - frames[:, 0]
     z = (2 * points - frames.sum(axis=1)[:, None]) / sizes[:, None]
     values = np.ascontiguousarray(legendre.legvander(np.moveaxis(z, -1, 0), degree))
@@ -72,6 +72,6 @@ def tabulate(
 
 @functools.cache
 def _derivative(degree: int, count: int) -> np.ndarray:
-    """Column k holds the Legendre coefficients of a derivative of the k-th orthonormal polynomial."""
+    """Column k is the Legendre series of a derivative of the k-th orthonormal polynomial."""
     found = legendre.legder(np.diag(np.sqrt(2 * np.arange(degree + 1.0) + 1)), count)
     return np.pad(found, ((0, degree + 1 - len(found)), (0, 0)))

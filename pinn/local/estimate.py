@@ -1,9 +1,9 @@
 """The error of a solution on one mesh, and each cell's part in it.
 
 The error is one Newton step in the space with two more degrees, in which the residual of each
-rough cell is enlarged by what that space cannot show. The parts come from the adjoint of the error's
-own norm, as in the dual-weighted residual method (Becker and Rannacher, 2001), so a corner is
-charged with the error that it causes far away.
+rough cell is enlarged by what that space cannot show. The parts come from the adjoint of the
+error's own norm, as in the dual-weighted residual method (Becker and Rannacher, 2001), so a corner
+is charged with the error that it causes far away.
 """
 
 import dataclasses
@@ -14,13 +14,13 @@ import numpy as np
 from ..estimate.errors import CONSTANT_SPREAD, NEARLY_CONSTANT
 from .assembly import Assembled
 from .basis import jets_of, with_value
+from .linearisation import Linearisation, State
 from .mesh import Mesh
-from .newton import Linearisation, State
 from .plan import Plan
 from .smoothness import Record, Smoothness, smoothness
 
 UNRESOLVED = 0.1  # an error at which the fields have not even the right shape
-CANCELLED = 0.2
+CANCELLED = 0.2  # the share with which a cell is charged of what cancels in it
 ROUNDING = 1e-11  # of a field's scale and level: a spread that is none
 
 
@@ -110,7 +110,7 @@ def _completed(plan: Plan, mesh: Mesh, weights: np.ndarray) -> np.ndarray:
 def _spreads(
     plan: Plan, shares: np.ndarray, coarse: np.ndarray, richer: np.ndarray
 ) -> dict[str, float]:
-    """A constant field is given a share of its scale, as is one that the richer space shows to be."""
+    """A field that is constant, or far flatter in the richer space, gets a share of its scale."""
     found, scales = {}, plan.whole.scales.scale
     for name, own in plan.problem.columns.items():
         share, own = shares[:, own.ravel()], own.ravel()

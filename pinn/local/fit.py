@@ -27,7 +27,7 @@ EXACT = 1e-10  # of a row's usual size: the noise of one that has none
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Fit:
-    """`positions` are the unknowns' entries as one vector of order one, and zero at their guesses."""
+    """`positions` are the unknowns' entries as one vector of order one, zero at the guesses."""
 
     structure: Structure
     numbers: tuple[int, ...]  # of the groups that are fitted
@@ -43,24 +43,18 @@ class Fit:
     def unknowns(self, positions: np.ndarray) -> dict[str, Inferred]:
         problem, found, end = self.structure.problem, {}, 0
         for name, unknown in problem.unknowns.items():
-            own: Any = positions[end : (end := end + unknown.guess.size)].reshape(
-                unknown.guess.shape
-            )
+            start, end = end, end + unknown.guess.size
+            own: Any = positions[start:end].reshape(unknown.guess.shape)
             found[name] = Inferred(own, inferred(problem, name, self.structure.scales).units)
         return found
 
-    def positions(self, values: Mapping[str, Any]) -> np.ndarray:
-        """Those of any of the values that fit, by bisection, and otherwise of the guesses."""
-        given = self.structure.problem.unknowns.items()
-        own = [
-            values[n] if np.shape(values.get(n, [[[]]])) == u.guess.shape else u.guess
-            for n, u in given
-        ]
-        wanted, (low, high) = (
-            np.concatenate([[], *map(np.ravel, own)]),
-            np.outer([-30.0, 30.0], np.ones(self.size)),
-        )
-        for _ in range(60 if values and self.size else 0):
+    def positions(self, earlier: Mapping[str, Any]) -> np.ndarray:
+        """Those of any earlier values that fit, by bisection, and otherwise of the guesses."""
+        values = {name: own.guess for name, own in self.structure.problem.unknowns.items()}
+        values |= {n: v for n, v in earlier.items() if n in values and v.shape == values[n].shape}
+        wanted = np.concatenate([[], *map(np.ravel, values.values())])
+        low, high = np.outer([-30.0, 30.0], np.ones(self.size))
+        for _ in range(60 if earlier and self.size else 0):
             is_below = self.entries(np.sinh(middle := (low + high) / 2)) < wanted
             low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
         return np.sinh((low + high) / 2)
@@ -83,7 +77,7 @@ class Fit:
     def noise(
         self, misfits: np.ndarray, used: np.ndarray | float = 0.0
     ) -> tuple[np.ndarray, np.ndarray]:
-        """By column: what the misfits suggest, of which the fit `used` up some, and what is taken."""
+        """By column: what the misfits suggest, of which the fit `used` some, and what is taken."""
         columns, present, stated, _ = self._rows
         freedom = np.bincount(columns, present * (1 - used), len(stated))
         found = np.sqrt(np.bincount(columns, misfits**2, len(stated)) / freedom.clip(1))
@@ -113,22 +107,12 @@ class Fit:
     def columns(self, misfits: np.ndarray, found: np.ndarray) -> Iterator[Column]:
         """Those of noisy data."""
         columns, present, stated, _ = self._rows
-        places = [
-            (g, k, *own)
-            for g, own in zip(self.groups, self._samples, strict=True)
-            for k in range(len(g.rows))
-        ]
-        for number, (group, k, points, tags) in enumerate(places):
-            if stated[number] != 0:
-                live, own = present[columns == number], misfits[columns == number]
-                yield Column(
-                    group.names[0],
-                    points[live],
-                    tags[live, k],
-                    own[live],
-                    found[number],
-                    stated[number],
-                )
+        pairs = zip(self.groups, self._samples, strict=True)
+        places = [(g.names[0], k, *own) for g, own in pairs for k in range(len(g.rows))]
+        for i, (name, k, points, tags) in enumerate(places):
+            if stated[i] != 0:
+                live, own = present[columns == i], misfits[columns == i]
+                yield Column(name, points[live], tags[live, k], own[live], found[i], stated[i])
 
     def check(self, misfits: np.ndarray, tol: float) -> None:
         columns, _, stated, least = self._rows
@@ -146,19 +130,13 @@ class Fit:
         problem, present, stated, least = self.structure.problem, [], [], []
         for g, group, (_, tags) in zip(self.numbers, self.groups, self._samples, strict=True):
             term, width = problem.terms[group.names[0]], len(group.rows)
-            present += list(
-                tags[:, width:].T > 0
-                if isinstance(term, Data)
-                else np.ones((width, len(tags)), bool)
-            )
-            stated += list(
-                stated_noise(problem, term) if isinstance(term, Data) else np.zeros(width)
-            )
+            if isinstance(term, Data):
+                present += list(tags[:, width:].T > 0)
+                stated += list(stated_noise(problem, term))
+            else:
+                present += list(np.ones((width, len(tags)), bool))
+                stated += [0.0] * width
             least += list(EXACT * self.structure.usual_sizes(g))
         columns = np.arange(len(present)).repeat(list(map(len, present)) or 0)
-        return (
-            columns,
-            np.concatenate([np.zeros(0, bool), *present]),
-            np.array(stated),
-            np.array(least),
-        )
+        is_present = np.concatenate([np.zeros(0, bool), *present])
+        return columns, is_present, np.array(stated), np.array(least)

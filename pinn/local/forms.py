@@ -95,7 +95,7 @@ class Form(abc.ABC):
     def conditions(
         self, sides: Sequence[Side], held: np.ndarray
     ) -> tuple[np.ndarray, list[np.ndarray], dict[int, np.ndarray]]:
-        """On a wall or between two materials: the residuals, their slopes by side, and the terms."""
+        """On a wall or between two materials: the residuals, their slopes by side, the terms."""
         jets = np.sum([side.jets for side in sides], axis=0)
         found = {
             g: self.term(
@@ -113,7 +113,7 @@ class Form(abc.ABC):
 
 
 def normal_parts(orders: Sequence[Order], normals: np.ndarray, count: int) -> np.ndarray:
-    """[point, k, order]: the jet of a function whose only derivative is the k-th along the normal."""
+    """[point, k, order]: the jet of a function with only a k-th derivative, along the normal."""
     found = np.zeros((len(normals), count, len(orders)))
     for i, order in enumerate(orders):
         if (k := degree_of(order)) < count:

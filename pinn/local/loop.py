@@ -13,13 +13,13 @@ from ..core.threads import one_thread
 from ..results.decisions import Row
 from ..spaces.local import mosaics
 from ..spaces.model import Model
+from .beginning import first_tree
 from .estimate import UNRESOLVED
 from .limits import MOST_LEAVES, Exhausted, Unsuited
 from .network import tree_of
 from .passes import Carried, Pass, first_state, run_pass
 from .plan import Plan
 from .refinement import refined
-from .rules import searched
 from .smoothness import Record
 from .tree import Tree
 from .weak import Weak
@@ -30,6 +30,7 @@ PATIENCE, GROWTH, GAIN = 4, 4, 1.5
 SMALL = 20_000  # weights
 NEAR_ROUNDING = 1e-9
 MOST_DOUBTS = 3
+STOPPED = "stopped", "a callback asked for it"
 ENDINGS: dict[type, tuple[str, str]] = {
     TimeoutError: ("max_time", "the time ran out"),
     KeyboardInterrupt: ("interrupted", "it was interrupted"),
@@ -63,7 +64,7 @@ def begin(plan: Plan, earlier: Model | None) -> Progress:
     for mosaic in mosaics(earlier)[:1] if earlier else ():
         if np.array_equal(mosaic.bounds, [domain.lower, domain.upper]):
             tree = tree_of(mosaic)
-    tree = searched(plan.form.materials, plan.form.materials.first_tree(tree))
+    tree = first_tree(plan.form.materials, tree)
     rows = "weak rows" if isinstance(plan.form, Weak) else "least squares"
     origin = "an earlier solution" if earlier else f"{len(tree.leaves):,} boxes"
     return Progress(tree, (Row(0, "start", f"local networks with {rows}, from {origin}"),))
@@ -93,9 +94,7 @@ def adapt(
             start = progress.carried or functools.partial(first_state, plan, earlier)
             is_late = time.perf_counter() > budget[1]
             steps, before = 0 if is_late else budget[0] - progress.steps, progress
-            enough = (
-                tol if steps <= 1 or min(progress.errors, default=math.inf) <= tol else AIM * tol
-            )
+            enough = tol if steps <= 1 else _aim(progress.errors, tol)
             last = run_pass(plan, progress.tree, start, progress.record, tol, enough, steps, watch)
             progress = progress._replace(
                 steps=progress.steps + last.steps,
@@ -103,10 +102,8 @@ def adapt(
                 sizes=(*progress.sizes, int(last.estimate.mesh.sizes.sum())),
                 doubts=progress.doubts + last.is_doubtful,
             )
-            stop = (
-                ("stopped", "a callback asked for it") if report(last, before, progress) else None
-            )
-            if stop := stop or decide(progress, last, tol, budget[0]):
+            is_stopped = report(last, before, progress)
+            if stop := STOPPED if is_stopped else decide(progress, last, tol, budget[0]):
                 break
             watch()
             progress = _refined(progress, last, tol)
@@ -124,11 +121,7 @@ def decide(progress: Progress, last: Pass, tol: float, most_steps: float) -> tup
     errors, sizes = progress.errors, progress.sizes
     if progress.doubts >= MOST_DOUBTS or errors[-1] == math.inf:
         raise Unsuited("its equations and conditions seem to have no solution, or many")
-    if (
-        last.meets(AIM * tol)
-        or last.meets(SECOND_AIM * tol)
-        and min(errors[:-1], default=math.inf) <= tol
-    ):
+    if last.meets(_aim(errors[:-1], tol)):
         return "converged", f"the estimated error, {errors[-1]:.1e}, meets {tol:g}"
     if progress.steps >= most_steps:
         return "max_steps", "the steps ran out"
@@ -141,6 +134,10 @@ def decide(progress: Progress, last: Pass, tol: float, most_steps: float) -> tup
     return None
 
 
+def _aim(earlier: tuple[float, ...], tol: float) -> float:
+    return (SECOND_AIM if min(earlier, default=math.inf) <= tol else AIM) * tol
+
+
 def _refined(progress: Progress, last: Pass, tol: float) -> Progress:
     found, old = last.estimate, progress.tree
     if last.is_doubtful:
@@ -149,9 +146,8 @@ def _refined(progress: Progress, last: Pass, tol: float) -> Progress:
         raise Exhausted("the worst boxes are as small as they can be")
     if len(tree.leaves) > MOST_LEAVES:
         raise Exhausted(f"the next tree would have more than {MOST_LEAVES:,} boxes")
-    progress = progress._replace(
-        tree=tree, carried=Carried.of(found), record=found.smoothness.record
-    )
+    carried, record = Carried.of(found), found.smoothness.record
+    progress = progress._replace(tree=tree, carried=carried, record=record)
     return progress.decided("refine", _change(old, tree, found.worst))
 
 

@@ -9,26 +9,23 @@ import numpy as np
 from ..geometry import Cloud, Domain
 from ..geometry.faces import step_of
 from ..geometry.polytopes import Polytope
-from ..geometry.regions import SLACK
 from ..geometry.solids import Slab
 from ..problem.lowering import Group, System
 from ..problem.lowering.placement import fields_here
 from ..problem.terms import Interface
-from . import outline
 from .cutting import Cutter
 from .limits import MOST_FACETS, Exhausted, Unsuited
 from .surfaces import Wall
-from .switches import Switches, planes_of
-from .tree import Tree
+from .switches import Switches
 
-FIRST_DEGREE = {1: 6, 2: 4, 3: 3}  # by the dimension
-FIRST_BOXES = {1: 4, 2: 2, 3: 1}  # along the longest side
+MOST_VERTICES = 1000  # of one outline, at which Gauss rules break
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Materials:
     """A *material* is the subdomain of one group of equations. A *label* also tells apart the
-    sides of the curved surfaces where terms jump: it is the material plus a multiple of their count.
+    sides of the curved surfaces where terms jump: it is the material, plus a multiple of the
+    number of materials.
     """
 
     system: System
@@ -56,10 +53,17 @@ class Materials:
 
     @functools.cached_property
     def periodic(self) -> tuple[int, ...]:
-        kinds = {tuple(sorted(axes)) for axes in self.system.problem.periodic.values()}
-        if len(kinds - {()}) > 1 or len(kinds) > 1 and not self.system.problem.subdomains:
-            raise Unsuited("its fields differ in the axes along which they repeat")
-        return max(kinds)
+        problem = self.system.problem
+        axes = sorted(set[int]().union(*problem.periodic.values()))
+        for field, axis in itertools.product(problem.axes, axes):
+            if axis not in problem.periodic[field] and problem.ends_reached(field, axis):
+                raise Unsuited("its fields differ in the axes along which they repeat")
+        for group in self.system.groups if axes else ():
+            normals = group.region.spread(256, len(problem.inputs))[1]
+            is_on_seam = group.selection and (np.abs(normals[:, axes]) == 1).any()
+            if is_on_seam and self.domain.is_box or (end := end_of(group)) and end[0] in axes:
+                raise Unsuited("a condition holds on a periodic side")
+        return tuple(axes)
 
     @functools.cached_property
     def step(self) -> np.ndarray:
@@ -78,10 +82,8 @@ class Materials:
         if sum(len(shape.facets) for shape in shapes if isinstance(shape, Polytope)) > MOST_FACETS:
             raise Exhausted(f"its meshes have more than {MOST_FACETS:,} facets")
         walls = [Wall(shape, self.step.max()) for shape in shapes]
-        meetings = [
-            domain.body.ends[0] for domain in domains if len(domain.axes) == 2 == len(domain.space)
-        ]
-        few = [points for points in meetings if len(points) < 1000]
+        meetings = [own.body.ends[0] for own in domains if len(own.axes) == 2 == len(own.space)]
+        few = [points for points in meetings if len(points) < MOST_VERTICES]
         vertices = np.vstack([np.zeros((0, len(self.step))), *few])
         return Cutter([*walls, *self.switches.surfaces], self.labels, self.step, vertices)
 
@@ -96,62 +98,10 @@ class Materials:
 
     def follows(self, point: np.ndarray) -> bool:
         """Whether cells end at this point because a term switches there."""
-        slack = 100 * self.step
-        is_plane = any(
-            abs(point[axis] - place) < slack[axis] for axis, place in self.switches.planes
-        )
+        slack, planes = 100 * self.step, self.switches.planes
+        is_plane = any(abs(point[axis] - place) < slack[axis] for axis, place in planes)
         around = point + np.vstack([np.diag(slack), -np.diag(slack)])
         return is_plane or np.ptp(self.switches.sides(around)) > 0
-
-    def first_tree(self, start: Tree | None = None) -> Tree:
-        domain, problem = self.domain, self.system.problem
-        size, box = domain.upper - domain.lower, (domain.lower, domain.upper)
-        domains = dict.fromkeys(group.domain for group in self.system.equations)
-        planes = [plane for own in domains for plane in outline.planes(own)]
-        planes += [outline.plane(*box, *each) for each in self.switches.planes]
-        parts = [part for own in domains for part in outline.parts(own)]
-        for group in self.system.groups:
-            if group.selection and group.selection.predicate:
-                planes += self._edges(group, planes)
-            if group.selection:
-                points = group.region.spread(group.region.count or 512, len(size))[0]
-                grading = (
-                    outline.PATCH_GRADING if group.selection.predicate else outline.FLAT_GRADING
-                )
-                parts.append(outline.Mark(points.min(axis=0), points.max(axis=0), grading=grading))
-        tree = outline.following(
-            start or Tree.root(*box, FIRST_DEGREE[len(size)]), planes, self.step
-        )
-        longest = size if problem.domain.time is not None else np.full(len(size), size.max())
-        parts *= problem.domain.time is None
-        tree = outline.graded(tree, parts, longest / FIRST_BOXES[len(size)], self.step)
-        return outline.parted(tree, self.cutter)
-
-    def _edges(self, group: Group, planes: list[outline.Mark]) -> list[outline.Mark]:
-        """The planes at which a predicate's part of the boundary ends."""
-        assert group.selection
-        selection, domain, found = group.selection, self.domain, []
-        points, normals = group.region.spread(64, len(self.step))
-        sides = np.unique(normals.round(), axis=0, return_inverse=True)[1]
-        for side, axis in itertools.product(np.unique(sides), range(len(self.step))):
-            lines, normal = points[sides == side][:4], normals[sides == side][0]
-
-            def level(points: np.ndarray, normal: np.ndarray = normal) -> np.ndarray:
-                return selection.chooses(points, np.tile(normal, (len(points), 1)))
-
-            if abs(normal[axis]) < 0.9:
-                found += planes_of(domain, level, lines, axis, min(2, len(lines)))
-        # A slack such as that of z > 1e-9 is there to tell a face from its neighbour, not to cut it.
-        known = [(plane.axis, plane.lower[plane.axis]) for plane in planes]
-        known += [
-            (axis, end) for axis in domain.space for end in (domain.lower[axis], domain.upper[axis])
-        ]
-        slack = 10 * SLACK * (domain.upper - domain.lower)
-        return [
-            outline.plane(domain.lower, domain.upper, axis, place)
-            for axis, place in set(found)
-            if not any(a == axis and abs(other - place) < slack[axis] for a, other in known)
-        ]
 
     def conditions(
         self, points: np.ndarray, normals: np.ndarray, is_wall: np.ndarray
@@ -176,10 +126,8 @@ class Materials:
             elif selection := group.selection:
                 if isinstance(selection.faces, Cloud):
                     faces = self._faces(points, normals, behind, ahead) if faces is None else faces
-                    own = [
-                        face.leaf + 1j * face.index for face in selection.faces.origin.faces or ()
-                    ]
-                    holds = np.isin(faces, own)
+                    own = selection.faces.origin.faces or ()
+                    holds = np.isin(faces, [face.leaf + 1j * face.index for face in own])
                 else:
                     holds = selection.faces.holds(points, normals)
                 rows = np.flatnonzero(holds & is_wall)
@@ -195,9 +143,8 @@ class Materials:
         owners, found = self.domain.shape.across(behind, ahead)[2], np.full(len(points), -1 + 0j)
         for leaf in np.unique(owners[owners >= 0]):
             shape, own = self.domain.body.primitives[leaf], np.flatnonzero(owners == leaf)
-            rows, indices, theirs = shape.touches(
-                points[own], 4 * self.step[list(shape.axes)].max()
-            )
+            slack = 4 * self.step[list(shape.axes)].max()
+            rows, indices, theirs = shape.touches(points[own], slack)
             order = np.argsort(np.abs((theirs * normals[own[rows]][:, shape.axes]).sum(axis=1)))
             found[own[rows[order]]] = leaf + 1j * indices[order]
         return found

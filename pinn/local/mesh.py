@@ -109,7 +109,8 @@ class Mesh:
     @functools.cached_property
     def traces(self) -> np.ndarray:
         """By cell: the most that a slope's square, over the faces and times the cell's `widths`
-        there, can exceed its square inside. Penalties must be larger (Warburton and Hesthaven, 2003).
+        there, can exceed its square inside. Penalties must be larger (Warburton and
+        Hesthaven, 2003).
         """
         found, sites = (self.degrees + RICHER) * (self.degrees + RICHER + 1.0), self.rule.faces
         for cell, places in self._of_cut_cells(sites.cells.ravel()):

@@ -12,8 +12,8 @@ from ..spaces.deep import Deep
 from ..spaces.local import Mosaic
 from ..spaces.model import Model
 from ..spaces.wrappers import Physical
+from .linearisation import State
 from .mesh import RICHER, Mesh
-from .newton import State
 from .plan import Plan
 from .tree import Tree
 
@@ -24,9 +24,8 @@ def model_of(plan: Plan, mesh: Mesh, state: State) -> Model:
     present = mesh.live(0)[:, 0][:, plan.sources]
     for domain, outputs in problem.outputs_by_domain.items():
         fields = tuple(name for name in problem.axes if problem.domain_of(name) is domain)
-        blank = frame(
-            problem, Blueprint(Deep(), fields, problem.axes[fields[0]], ()), plan.whole.scales
-        )
+        blueprint = Blueprint(Deep(), fields, problem.axes[fields[0]], ())  # for its units alone
+        blank = frame(problem, blueprint, plan.whole.scales)
         cells = np.flatnonzero(present[:, outputs[0]])
         network = _mosaic(mesh, cells, plain[cells][..., outputs])
         branches.append(dataclasses.replace(blank, network=Physical(network)))
@@ -45,9 +44,8 @@ def _mosaic(mesh: Mesh, chosen: np.ndarray, weights: np.ndarray) -> Mosaic:
     slots = np.minimum(first[:, None] + np.arange((last - first).max()), last[:, None] - 1)
     centres = (tree.lower + tree.upper)[first == last] / 2
     slots[first == last] = KDTree(frames.mean(axis=1)).query(centres)[1][:, None]
-    bits = cells.labels[chosen, None] // len(materials.outputs) >> np.arange(
-        len(materials.switches.surfaces)
-    )
+    sides = cells.labels[chosen, None] // len(materials.outputs)
+    bits = sides >> np.arange(len(materials.switches.surfaces))
     axes, cuts, children = tree.branches()
     arrays: dict[str, Any] = {
         "axes": axes,
@@ -71,18 +69,11 @@ def _mosaic(mesh: Mesh, chosen: np.ndarray, weights: np.ndarray) -> Mosaic:
 
 def tree_of(mosaic: Mosaic) -> Tree:
     """Its boxes and their degrees."""
-    axes, cuts, children, bounds = map(
-        np.asarray, (mosaic.axes, mosaic.cuts, mosaic.children, mosaic.bounds)
-    )
-    lower, upper, parents = *np.tile(bounds[:, None], (1, len(axes), 1)), np.full(len(axes), -1)
-    for node in np.flatnonzero(
-        children[:, 0] != children[:, 1]
-    ):  # a parent comes before its children
-        below, above = children[node]
-        lower[[below, above]], upper[[below, above]], parents[[below, above]] = (
-            lower[node],
-            upper[node],
-            node,
-        )
+    axes, cuts, children = map(np.asarray, (mosaic.axes, mosaic.cuts, mosaic.children))
+    lower, upper = np.tile(np.asarray(mosaic.bounds)[:, None], (1, len(axes), 1))
+    parents = np.full(len(axes), -1)
+    for node in np.flatnonzero(children[:, 0] != children[:, 1]):  # parents come first
+        below, above = pair = children[node]
+        lower[pair], upper[pair], parents[pair] = lower[node], upper[node], node
         upper[below, axes[node]] = lower[above, axes[node]] = cuts[node]
     return Tree(lower, upper, parents, np.array(mosaic.degrees, int))

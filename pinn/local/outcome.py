@@ -12,9 +12,9 @@ from ..results.log import Log
 from ..results.result import Result
 from ..results.verdict import REASONS, figure_of, warn_of_collapse
 from .estimate import ROUNDING
+from .linearisation import State
 from .loop import NEAR_ROUNDING, Ending, Progress
 from .network import model_of
-from .newton import State
 from .passes import Pass
 from .plan import Plan
 

@@ -1,4 +1,4 @@
-"""The first tree: boxes that follow a problem's planes, and are graded towards its small parts."""
+"""Ways to split boxes for a shape: along its planes, towards its small parts, and at its slits."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

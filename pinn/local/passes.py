@@ -11,8 +11,9 @@ from ..spaces.model import Model
 from .assembly import Assembler
 from .basis import tabulate
 from .estimate import Estimate, estimate
+from .linearisation import Jacobian, State, misfits_at
 from .mesh import RICHER, Mesh
-from .newton import Jacobian, State, misfits_at, settle
+from .newton import settle
 from .plan import Plan
 from .rules import Cells
 from .smoothness import Record
@@ -147,7 +148,7 @@ def _drifts(plan: Plan, found: Estimate) -> bool:
 def _is_resonant(mesh: Mesh, coarse: Jacobian, richer: Jacobian) -> bool:
     """Whether the Jacobian seems singular, which a symmetric problem need not show by its error.
 
-    The response to an arbitrary load is then far larger in one space, or as large as rounding allows.
+    An arbitrary load then has a far larger response in one space, or one that only rounding bounds.
     """
     load = np.zeros(coarse.live.shape)
     load[:, 0] = mesh.volumes[:, None] * np.random.default_rng(0).uniform(0, 1, load[:, 0].shape)

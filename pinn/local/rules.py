@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..geometry.trimming import OFF_CENTRE
 from ..spaces.local import nudges
 from .cutting import Boxes, Chords, nodes, placed
 from .materials import Materials
-from .outline import parted
 from .tree import Tree
 
-MARGIN = 0.15  # of a frame, which is found from points and may fall short
-SEARCH, MOST_SEARCHES = 2**18, 10  # points, and halvings
+SURVEY = 5  # lines along each side of a cut leaf, from which its cells' frames are found
+MARGIN = 0.15  # of a frame, by which it may fall short
 
 
 class Sites(NamedTuple):
@@ -46,23 +46,19 @@ class Cells:
         near = np.zeros((len(tree), len(cutter.surfaces)), bool)
         near[leaves] = cutter.near(tree.lower[leaves], tree.upper[leaves])
         cut, whole = leaves[near[leaves].any(axis=1)], leaves[~near[leaves].any(axis=1)]
-        inner = tree.lower[whole] + 0.47 * tree.sizes[whole]
+        inner = tree.lower[whole] + OFF_CENTRE * tree.sizes[whole]
         found = [(whole, cutter.labels(inner), tree.lower[whole], tree.upper[whole])]
-        boxes = Boxes(
-            tree.lower[cut], tree.upper[cut], np.full((len(cut), dimension), 5), near[cut]
-        )
-        for axis, chords, labels in _scans(materials, boxes):
-            first, last = (
-                placed(chords.lines.points, axis, own) for own in (chords.starts, chords.ends)
-            )
-            found.append((cut[chords.lines.boxes], labels, first, last))
+        counts = np.full((len(cut), dimension), SURVEY)
+        boxes = Boxes(tree.lower[cut], tree.upper[cut], counts, near[cut])
+        for axis, (lines, _, starts, ends, _), labels in _scans(materials, boxes):
+            first, last = placed(lines.points, axis, starts), placed(lines.points, axis, ends)
+            found.append((cut[lines.boxes], labels, first, last))
         owners, labels, lower, upper = map(np.concatenate, zip(*found, strict=True))
         order = np.lexsort((labels, owners))
-        first = np.flatnonzero(
-            np.diff(owners[order], prepend=-1) | np.diff(labels[order], prepend=-2)
-        )
-        ends = np.minimum.reduceat(lower[order], first), np.maximum.reduceat(upper[order], first)
-        owners, labels, frames = owners[order][first], labels[order][first], np.stack(ends, axis=1)
+        owners, labels, lower, upper = owners[order], labels[order], lower[order], upper[order]
+        first = np.flatnonzero(np.diff(owners, prepend=-1) | np.diff(labels, prepend=-2))
+        frames = np.stack([np.minimum.reduceat(lower, first), np.maximum.reduceat(upper, first)], 1)
+        owners, labels = owners[first], labels[first]
         near[np.bincount(owners, minlength=len(tree)) < 2] = False
         kept = (labels >= 0) & (frames[:, 1] - frames[:, 0] > 1.5 * cutter.step).all(axis=1)
         return cls(materials, tree, near, owners[kept], labels[kept], frames[kept])
@@ -96,9 +92,8 @@ class Cells:
         found, tree = np.full(len(points), -1), self.tree
         for nudge in nudges(self.dimension) * tree.sizes[0]:
             rows = np.flatnonzero(found < 0)
-            own = self.find(
-                tree.locate(points[rows] + nudge), self.materials.labels(points[rows] + nudge)
-            )
+            nearby = points[rows] + nudge
+            own = self.find(tree.locate(nearby), self.materials.labels(nearby))
             found[rows] = np.where(allowed[own], own, -1)
         return found
 
@@ -117,10 +112,8 @@ class Cells:
         return Sites(cells[:, None], points[:, None], weights, np.broadcast_to(0.0, points.shape))
 
     def faces(self, counts: np.ndarray) -> Sites:
-        found = [
-            *self._surfaces(counts),
-            *(self._contacts(a, counts) for a in range(self.dimension)),
-        ]
+        found = [self._contacts(axis, counts) for axis in range(self.dimension)]
+        found += self._surfaces(counts)
         sites = Sites(*map(np.concatenate, zip(*found, strict=True)))
         sites = sites.at((sites.cells.max(axis=1) >= 0) & (sites.weights > 0))
         turned = sites.cells[:, 0] < 0
@@ -171,24 +164,8 @@ class Cells:
             cells[:, side] = self.find(leaf, labels)
         points = points[:, None].repeat(2, axis=1)
         points[:, :, axis] = places[rows]
-        return Sites(
-            cells[rows], points, weights, np.tile(np.eye(self.dimension)[axis], (len(rows), 1))
-        )
-
-
-def searched(materials: Materials, tree: Tree) -> Tree:
-    """Split until each of many points is in a cell, so that no small inclusion is overlooked."""
-    points = materials.domain.box().spread(
-        SEARCH * bool(materials.switches.curved), tree.lower.shape[1]
-    )[0]
-    labels = materials.labels(points)
-    points, labels = points[labels >= 0], labels[labels >= 0]
-    for _ in range(MOST_SEARCHES * bool(len(points))):
-        leaves = tree.locate(points)
-        if not len(nodes := np.unique(leaves[Cells.of(materials, tree).find(leaves, labels) < 0])):
-            break
-        tree = tree.divided(nodes, (tree.lower + tree.upper)[nodes] / 2)
-    return parted(tree, materials.cutter) if len(points) else tree
+        normals = np.tile(np.eye(self.dimension)[axis], (len(rows), 1))
+        return Sites(cells[rows], points, weights, normals)
 
 
 def _scans(materials: Materials, boxes: Boxes) -> Iterator[tuple[int, Chords, np.ndarray]]:

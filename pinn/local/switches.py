@@ -124,7 +124,7 @@ def _switches(
 
 
 def _formula(problem: Problem, names: Sequence[str]) -> Formula | None:
-    """Those of some terms, as plain data: a network must tell its cells apart wherever it is loaded."""
+    """Those of some terms as plain data, with which a loaded network tells its cells apart."""
     scope = Scope(problem, elementary=True)
     graph, kept = scope.graph, []
     rows = (rows_of(problem, problem.terms[name]) for name in names)

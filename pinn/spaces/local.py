@@ -58,7 +58,7 @@ def nudges(dimension: int) -> np.ndarray:
 
 
 class Mosaic(PartlyFixed):
-    """From a point to fields, in the problem's units. A *cell* is a box, or one material's share."""
+    """From a point to fields, in the problem's units. A *cell* is a material's part of a box."""
 
     axes: jax.Array  # by node of the tree: the axis across which it is split
     cuts: jax.Array

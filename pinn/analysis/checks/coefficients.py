@@ -35,6 +35,7 @@ class Crossing(NamedTuple):
     point: np.ndarray
 
 
+@np.errstate(all="ignore")  # made-up fields may overflow
 def check_coefficients(structure: Structure) -> None:
     domain = structure.problem.domain
     for term, _, axis, point in crossings(structure):

@@ -23,8 +23,7 @@ __all__ = [
 
 def check_start(setup: Setup, model: Model) -> None:
     """Refuse, or warn of, what would mislead the training of this model."""
-    with np.errstate(all="ignore"):
-        checks.check_coefficients(setup.structure)
+    checks.check_coefficients(setup.structure)
     check_gradients(setup, model)
     check_smoothness(setup, model)
 

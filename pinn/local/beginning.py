@@ -1,0 +1,80 @@
+"""The first tree of a problem, on which nothing that its statement gives away can hide."""
+
+import functools
+import itertools
+
+import numpy as np
+
+from ..geometry.regions import SLACK
+from ..problem.lowering import Group, Selection
+from . import outline
+from .materials import Materials
+from .rules import Cells
+from .switches import planes_of
+from .tree import Tree
+
+FIRST_DEGREE = {1: 6, 2: 4, 3: 3}  # by the dimension
+FIRST_BOXES = {1: 4, 2: 2, 3: 1}  # along the longest side
+SEARCH, MOST_SEARCHES = 2**18, 10  # points, and halvings
+
+
+def first_tree(materials: Materials, start: Tree | None = None) -> Tree:
+    domain, system, step = materials.domain, materials.system, materials.step
+    sizes, box = domain.upper - domain.lower, (domain.lower, domain.upper)
+    domains = dict.fromkeys(group.domain for group in system.equations)
+    planes = [plane for own in domains for plane in outline.planes(own)]
+    planes += [outline.plane(*box, *each) for each in materials.switches.planes]
+    parts = [part for own in domains for part in outline.parts(own)]
+    for group in system.groups:
+        if group.selection:
+            points, grading = group.region.spread(512, len(sizes))[0], outline.FLAT_GRADING
+            if group.selection.predicate:
+                planes += _edges(materials, group, planes)
+                grading = outline.PATCH_GRADING
+            parts.append(outline.Mark(points.min(axis=0), points.max(axis=0), grading=grading))
+    tree = outline.following(start or Tree.root(*box, FIRST_DEGREE[len(sizes)]), planes, step)
+    if domain.time is None:
+        tree = outline.graded(tree, parts, 0 * sizes + sizes.max() / FIRST_BOXES[len(sizes)], step)
+    else:  # whose lengths do not compare with those of space
+        tree = outline.graded(tree, [], sizes / FIRST_BOXES[len(sizes)], step)
+    return outline.parted(_searched(materials, tree), materials.cutter)
+
+
+def _edges(materials: Materials, group: Group, planes: list[outline.Mark]) -> list[outline.Mark]:
+    """The planes, not yet among these, at which a predicate's part of the boundary ends."""
+    domain, axes, found = materials.domain, range(len(materials.step)), []
+    points, normals = group.region.spread(64, len(axes))
+    sides = np.unique(normals.round(), axis=0, return_inverse=True)[1]
+    for side, axis in itertools.product(np.unique(sides), axes):
+        lines, normal = points[sides == side][:4], normals[sides == side][0]
+        if abs(normal[axis]) < 0.9 and group.selection:
+            level = functools.partial(_chosen, group.selection, normal)
+            found += planes_of(domain, level, lines, axis, min(2, len(lines)))
+    # A slack such as that of z > 1e-9 is there to tell a face from its neighbour.
+    known = [(plane.axis, plane.lower[plane.axis]) for plane in planes]
+    known += [*enumerate(domain.lower), *enumerate(domain.upper)]
+    slack = 10 * SLACK * (domain.upper - domain.lower)
+    return [
+        outline.plane(domain.lower, domain.upper, axis, place)
+        for axis, place in sorted(set(found))
+        if not any(a == axis and abs(other - place) < slack[axis] for a, other in known)
+    ]
+
+
+def _chosen(selection: Selection, normal: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return selection.chooses(points, np.tile(normal, (len(points), 1)))
+
+
+def _searched(materials: Materials, tree: Tree) -> Tree:
+    """Split until each of many points is in a cell, so that no small inclusion is overlooked."""
+    if materials.switches.curved is None:
+        return tree
+    points = materials.domain.box().spread(SEARCH, len(materials.step))[0]
+    labels = materials.labels(points)
+    points, labels = points[labels >= 0], labels[labels >= 0]
+    for _ in range(MOST_SEARCHES):
+        leaves = tree.locate(points)
+        if not len(nodes := np.unique(leaves[Cells.of(materials, tree).find(leaves, labels) < 0])):
+            break
+        tree = tree.divided(nodes, (tree.lower + tree.upper)[nodes] / 2)
+    return tree

@@ -1,0 +1,100 @@
+"""What a problem must be like for local networks, and for weak rows."""
+
+import itertools
+
+import numpy as np
+
+from ..analysis.checks.coefficients import crossings
+from ..analysis.freedom import CONSTANT
+from ..analysis.structure import Structure
+from ..geometry.regions import low_discrepancy
+from ..notation.expression import Expression
+from ..problem.terms import Dirichlet
+from .basis import degree_of
+from .beginning import first_tree
+from .forms import normal_parts
+from .limits import MOST_UNKNOWNS, Unsuited
+from .materials import Materials, end_of
+
+DIRECTIONS = 32  # in which an equation is tried for ellipticity
+STOUT = 25.0  # area^(3/2) over volume: a cube has 15, and a rod ten diameters long 24
+FEW_BOXES = 16
+
+
+def require_plain(structure: Structure) -> None:
+    problem, groups = structure.problem, structure.system.groups
+    dimension, count = len(problem.inputs), sum(u.guess.size for u in problem.unknowns.values())
+    is_exact = [isinstance(term, Dirichlet) and term.exact for term in problem.conditions]
+    is_slice = [g.kind == "section" and not g.region.count and end_of(g) is None for g in groups]
+    is_loose = structure.system.is_divided or set(structure.free_parts.values()) - {CONSTANT}
+    obstacles = {
+        "it has more than three coordinates": dimension > 3,
+        "it has a Range": problem.ranges,
+        "it has an unknown law": problem.laws,
+        "it has a Penalty": any(group.kind == "penalty" for group in groups),
+        "a field has bounds": any(field.bounds for field in problem.fields),
+        "a field lacks a coordinate": min(map(len, problem.axes.values())) < dimension,
+        "a condition has exact=True": any(is_exact),
+        "a term reads the fields elsewhere": not all(g.expression.is_local for g in groups),
+        "a Point holds along a line inside": any(is_slice),
+        f"it has more than {MOST_UNKNOWNS} unknown numbers": count > MOST_UNKNOWNS,
+    }
+    for reason in filter(obstacles.__getitem__, obstacles):
+        raise Unsuited(reason)
+    if structure.has_free_corner:
+        raise Unsuited("two free edges meet, and their conditions leave a force at the corner open")
+    if structure.free_slopes or structure.free_parts and is_loose:
+        raise Unsuited("its terms do not single out one solution")
+
+
+def is_plain_solid(structure: Structure, materials: Materials) -> bool:
+    """Whether boxes would be cut, which costs most in three dimensions, around nothing local."""
+    domain, outputs = structure.problem.domain, structure.problem.outputs
+    if len(domain.space) < 3 or len(outputs) > 1 or structure.system.is_divided:
+        return False
+    has_predicates = any(g.selection and g.selection.predicate for g in structure.system.groups)
+    if domain.is_box or has_predicates or materials.switches.planes or materials.switches.curved:
+        return False
+    area, volume = sum(face.measure for face in domain.body.faces), domain.body.sample(256)[1]
+    if area**1.5 > STOUT * volume or structure.has_reentrant_corners:
+        return False
+    tree = first_tree(materials)
+    leaves = tree.lower[tree.leaves], tree.upper[tree.leaves]
+    return len(tree.leaves) <= FEW_BOXES and bool(materials.cutter.near(*leaves).any())
+
+
+def materials_of(structure: Structure) -> Materials:
+    materials = Materials(structure.system)
+    for a, b in itertools.combinations(materials.outputs, 2):
+        if np.intersect1d(a, b).size and not np.array_equal(a, b):
+            raise Unsuited("two subdomains share some of their fields, but not all")
+    if len(np.unique(np.concatenate(materials.outputs))) < len(structure.problem.outputs):
+        raise Unsuited("a field is in no equation")
+    return materials
+
+
+@np.errstate(all="ignore")
+def require_followed(structure: Structure, materials: Materials, fluxes: list[Expression]) -> None:
+    """Whatever jumps under a derivative must be a flux, and do so between cells."""
+    for term, operand, _, point in crossings(structure):
+        if operand not in fluxes or not materials.follows(point):
+            place = structure.problem.domain.describe(point)
+            raise Unsuited(f"{term} differentiates a jump at {place}, which no weak row can hold")
+
+
+def elliptic_order(structure: Structure, g: int, outputs: np.ndarray) -> int:
+    """Zero unless the slopes by the highest derivatives along any direction have an inverse."""
+    orders, domain = structure.system.groups[g].expression.orders, structure.problem.domain
+    slopes = structure.responses[g].by_jet[::8, :, 0][..., outputs]  # [point, row, order, output]
+    if slopes.shape[1] != len(outputs) or not np.isfinite(slopes).all():
+        return 0
+    top = max((degree_of(o) for k, o in enumerate(orders) if slopes[:, :, k].any()), default=0)
+    dimension = len(domain.axes)
+    directions = np.vstack([np.eye(dimension), 2 * low_discrepancy(DIRECTIONS, dimension) - 1])
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    symbols = np.einsum("proj,no->pnrj", slopes, normal_parts(orders, directions, top + 1)[:, top])
+    with np.errstate(all="ignore"):
+        symbols /= np.abs(symbols).max(axis=3, keepdims=True)
+        symbols /= np.abs(symbols).max(axis=2, keepdims=True)
+        sizes = np.linalg.det(symbols)
+    return top * bool((sizes > 1e-12).all() or (sizes < -1e-12).all())
