@@ -113,3 +113,12 @@ def test_a_file_of_format_2_keeps_its_decisions_and_its_curved_rim():
     assert_allclose(solution._error_map(np.array([[0.3, 0.2]])), [[4.58194816e-06]], 1e-6)
     moment = solution.integrate(lambda normal: normal[0] ** 4, where=lambda: True)
     assert_allclose(moment, 2.35347416, 1e-8)
+
+
+def test_a_file_of_format_3_keeps_its_boxes_and_its_round_inclusion():
+    """Solved by local networks: `round_inclusion` of test_local.py."""
+    solution = pinn.load(FOLDER.with_name("format3") / "local.pinn")
+    assert (solution.stats["space"], solution.stats["boxes"]) == ("local", 18)
+    values = solution(x=[0.3, 0.62, -1.0], y=[0.2, 0.0, 1.0])["u"]
+    assert_allclose(values, [0.03609829654341628, 0.12502123246325347, -1.000295564212178], 1e-9)
+    assert_allclose(solution._error_map(np.array([[0.3, 0.2]])), [[0.0005773229222410952]], 1e-6)
