@@ -31,6 +31,7 @@ def measure(name, seed):
         "estimate": solution.error_estimate,
         "status": solution.status,
         "time": solution.stats["time"],
+        "boxes": solution.stats.get("boxes", 0),
         "windows": solution.stats["windows"],
         "memory": memory,
         "checks": {label: remark(*pair) for label, pair in checks.items()},
@@ -46,7 +47,7 @@ def remark(found, expected):
 def row(name, runs):
     column = {key: [run[key] for run in runs] for key in runs[0]}
     remarks = [f"{label}: {text}" for label, text in runs[0]["checks"].items()]
-    windows = max(column["windows"])
+    counts = {key: max(column[key]) for key in ("boxes", "windows")}
     cells = [
         f"[`{name}`](../problems/{name}.py)",
         *(
@@ -56,7 +57,7 @@ def row(name, runs):
         ", ".join(sorted(set(column["status"]))),
         f"{np.median(column['time']):.0f}",
         f"{max(column['memory']):.1f}",
-        "; ".join([f"{windows} windows"] * (windows > 1) + remarks),
+        "; ".join([f"{count:,} {key}" for key, count in counts.items() if count > 1] + remarks),
     ]
     return "| " + " | ".join(cells) + " |"
 

@@ -1,7 +1,7 @@
 """How far each computed reference moves when refined: `python benchmarks/references.py [NAME ...]`.
 
 Refinement doubles the modes and the snapshots, and quarters the tolerance of the steps in time.
-For finite elements it halves the cells, or in a mesh of tetrahedra triples their number.
+For finite elements it halves the cells, or in a mesh of tetrahedra doubles their number.
 The exit status is 1 unless every reference is ten times better than its problem's `tol`.
 """
 

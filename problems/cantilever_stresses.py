@@ -42,7 +42,7 @@ tol = 1e-2
 def reference(x, y, refinement=1):
     from problems._elements import bent
 
-    (u, v), ((ux, uy), (vx, vy)) = bent(1.0, DEPTH, E, NU, shear, 96 * refinement)(x, y)
+    (u, v), ((ux, uy), (vx, vy)) = bent(1.0, DEPTH, E, NU, shear, 120 * refinement)(x, y)
     stiffness = E / (1 - NU**2)
     xx, yy, xy = stiffness * np.array([ux + NU * vy, vy + NU * ux, (1 - NU) / 2 * (uy + vx)])
     return {"u": u, "v": v, "xx": xx, "yy": yy, "xy": xy}

@@ -30,34 +30,31 @@ tol = 1e-3
 
 
 def reference(x, y, z, refinement=1):
-    return elements(6 * refinement)(x, y, z)
-
-
-def elements(count, power=3):
     """On a quarter, by symmetry."""
+    half = SIDE / 2
+    return elements(10 * refinement, 3, half)(half - np.abs(x - half), half - np.abs(y - half), z)
+
+
+def elements(count, power, side=SIDE):
     import skfem
     from skfem.models import laplace, mass, unit_load
 
     from problems._elements import at, graded, grid, solved
 
-    flanks, half = [0.001, 0.003, 0.01, 0.012, 0.019], SIDE / 2
+    flanks = [x for i in range(5) for x in (0.001 + 0.009 * i, 0.003 + 0.009 * i) if x < side]
     lines = [
-        graded([0, *flanks, half], flanks, count, power),
-        graded([0, half], [], max(1, count // 3)),
+        graded([0, *flanks, side], flanks, count, power),
+        graded([0, side], [], max(1, round(count / 3 * side / SIDE))),
         graded([0, BASE, TOP], [BASE], count + count // 2, power),
     ]
     mesh, find = grid(lines, lambda x, y, z: (z < BASE) | (np.searchsorted(flanks, x) % 2 == 1))
     basis = skfem.Basis(mesh, skfem.ElementHex2(), intorder=4)
     heated = mesh.facets_satisfying(lambda p: p[2] == 0)
-    cooled = mesh.facets_satisfying(lambda p: (p[2] > 0) & (p[:2].max(axis=0) < half - 1e-12), True)
+    mirror = side - 1e-12 if side < SIDE else np.inf
+    cooled = mesh.facets_satisfying(lambda p: (p[2] > 0) & (p[:2].max(axis=0) < mirror), True)
     matrix = K * laplace.assemble(basis) + H * mass.assemble(basis.boundary(cooled, intorder=4))
     rise = solved(matrix, POWER / SIDE**2 * unit_load.assemble(basis.boundary(heated, intorder=4)))
-
-    def field(x, y, z):
-        points = np.array([half - np.abs(x - half), half - np.abs(y - half), z])
-        return {"T": AIR + at(basis, rise, points, find(points))[0]}
-
-    return field
+    return lambda x, y, z: {"T": AIR + at(basis, rise, np.array([x, y, z]), find([x, y, z]))[0]}
 
 
 def checks(solution):
