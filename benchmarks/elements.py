@@ -25,7 +25,7 @@ from pinn.system.setup import set_up
 from problems import cantilever, heat_sink
 from problems._elements import at, bent, graded, grid, solved
 
-PATIENCE = 30  # seconds of one solve by elements, after which no finer mesh is tried
+PATIENCE = 20  # seconds of one solve by elements, after which no finer mesh is tried
 
 
 def membrane(lines, load, inside=lambda x, y: True):

@@ -58,7 +58,9 @@ def reference(x, y, z, refinement=1):
     def wanted(dimension, tag, x, y, z, _):
         to_edge = min(np.hypot(x - THICK, z - THICK), np.hypot(x, z) + THICK / 8)
         to_hole = np.hypot(x - CENTRE, y - half) - RADIUS
-        return 3e-3 / refinement ** (1 / 3) * min(0.12 + to_edge / THICK, 0.5 + to_hole / THICK, 1.5)
+        return (
+            3e-3 / refinement ** (1 / 3) * min(0.12 + to_edge / THICK, 0.5 + to_hole / THICK, 1.5)
+        )
 
     gmsh.option.setNumber("Mesh.MeshSizeExtendFromBoundary", 0)
     gmsh.model.mesh.setSizeCallback(wanted)

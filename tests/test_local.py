@@ -368,3 +368,28 @@ def test_a_condition_on_a_periodic_side_is_not_dropped(extra):
     problem = Problem(LINE, "u", lambda u, x: d(u, x, x) - u + 2, [pinn.Periodic("x"), extra])
     with pytest.raises(pinn.ProblemError, match="periodic side|too many"):
         solve(problem, network=LOCAL)
+
+
+def test_a_very_slender_beam_bends_alike_when_slanted():
+    turn, depth = np.exp(0.6j), 2e-3
+    corners = np.array([0, 1, 1 + 1j * depth, 1j * depth]) * turn
+    shape = pinn.Polygon(np.c_[corners.real, corners.imag], edges=["free", "tip", "free", "root"])
+    across = np.array([-turn.imag, turn.real])
+    conditions = [
+        Dirichlet("root", u=0.0),
+        Boundary("free", lambda u, normal: cantilever.stress(u) @ normal),
+        Boundary("tip", lambda u, normal: cantilever.stress(u) @ normal - across / depth),
+    ]
+    solution = solve(
+        Problem(shape, Field("u", shape=(2,)), lambda u: div(cantilever.stress(u)), conditions),
+        1e-2,
+    )
+    assert solution(x=turn.real, y=turn.imag)["u"] @ across == pytest.approx(
+        4 / (cantilever.E * depth**3), rel=5e-3
+    )
+
+
+def test_holes_that_touch():
+    holes = Ball(x=0, y=0.4, radius=0.4) | Ball(x=0.3, y=-0.1, radius=np.hypot(0.3, 0.5) - 0.4)
+    shape, exact = Box(x=(-1, 1), y=(-1, 1)) - holes, lambda x, y: jnp.log(x**2 + (y - 0.4) ** 2)
+    assert_honest(Problem(shape, "u", lambda u: laplacian(u), Dirichlet(u=exact)), exact, 1e-4)

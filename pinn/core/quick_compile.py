@@ -51,7 +51,11 @@ def quickly_compiled(program: Callable[..., Any]) -> Callable[..., Any]:
 
     It shares the function's trace.
     """
-    return jax.jit(program, compiler_options=_options()) if _options() else program
+    return quick_jit(program) if _options() else program
+
+
+def quick_jit(function: Callable[..., Any]) -> Callable[..., Any]:
+    return jax.jit(function, compiler_options=_options() or None)
 
 
 @functools.cache

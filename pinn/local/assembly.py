@@ -116,6 +116,8 @@ class Assembler:
                 for cells, group in itertools.groupby(pieces(batch), lambda piece: piece[0]):
                     parts = list(map(np.concatenate, zip(*(own for _, own in group), strict=True)))
                     matrix.join(cells, parts[:2], parts[2:])
+        for cell in mesh.mixes if with_slopes else ():
+            matrix.fill(cell)
         for output in self.plan.structure.free_parts if with_slopes else ():
             matrix.pin(int(mesh.volumes.argmax()), output)
         return Assembled(

@@ -16,6 +16,10 @@ from .tree import Tree
 FIRST_DEGREE = {1: 6, 2: 4, 3: 3}  # by the dimension
 FIRST_BOXES = {1: 4, 2: 2, 3: 1}  # along the longest side
 SEARCH, MOST_SEARCHES = 2**18, 10  # points, and halvings
+LEAST_FILL, LONG = (
+    0.1,
+    1e-3,
+)  # of its frame, for a cell that is longer than this share of the domain
 
 
 def first_tree(materials: Materials, start: Tree | None = None) -> Tree:
@@ -37,7 +41,7 @@ def first_tree(materials: Materials, start: Tree | None = None) -> Tree:
         tree = outline.graded(tree, parts, 0 * sizes + sizes.max() / FIRST_BOXES[len(sizes)], step)
     else:  # whose lengths do not compare with those of space
         tree = outline.graded(tree, [], sizes / FIRST_BOXES[len(sizes)], step)
-    return outline.parted(_searched(materials, tree), materials.cutter)
+    return _filled(materials, outline.parted(_searched(materials, tree), materials.cutter))
 
 
 def _edges(materials: Materials, group: Group, planes: list[outline.Mark]) -> list[outline.Mark]:
@@ -77,4 +81,21 @@ def _searched(materials: Materials, tree: Tree) -> Tree:
         if not len(nodes := np.unique(leaves[Cells.of(materials, tree).find(leaves, labels) < 0])):
             break
         tree = tree.divided(nodes, (tree.lower + tree.upper)[nodes] / 2)
+    return tree
+
+
+def _filled(materials: Materials, tree: Tree) -> Tree:
+    """Split around thin, slanted walls, across which a large box's features are all alike."""
+    while materials.cutter.surfaces:
+        cells = Cells.of(materials, tree)
+        sites, sizes = (
+            cells.inside(np.full(tree.lower.shape, 2)),
+            np.diff(cells.frames, axis=1)[:, 0],
+        )
+        fills = np.bincount(sites.cells[:, 0], sites.weights, len(cells)) / sizes.prod(axis=1)
+        is_thin = (fills < LEAST_FILL) & (sizes > LONG * tree.sizes[0]).any(axis=1)
+        nodes, first = np.unique(cells.leaves[is_thin], return_index=True)
+        if not len(nodes):
+            break
+        tree = outline.checked(tree.divided(nodes, cells.frames[is_thin][first].mean(axis=1)))
     return tree

@@ -30,6 +30,12 @@ class Matrix:
         else:
             self.blocks[i, j] = block.copy()
 
+    def fill(self, cell: int) -> None:
+        """Give a row to each weight whose feature is zero, which keeps it so."""
+        block = self.blocks[cell, cell]
+        unused = np.flatnonzero(~block.any(axis=1) & ~block.any(axis=0))
+        block[unused, unused] = 1
+
     def pin(self, cell: int, output: int) -> None:
         """Tie an output's mean in a cell to its present value, since nothing else fixes its level.
 

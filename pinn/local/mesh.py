@@ -19,7 +19,7 @@ from .basis import tabulate
 from .rules import Cells, Sites
 
 RICHER = 2  # degrees; with one, an even or an odd error would not show
-RIDGE = 1e-10  # the smallest share of its size in the frame that a feature keeps in a cut cell
+RIDGE = 1e-8  # the smallest share of its size in the frame that a feature keeps in a cut cell
 ENTRIES = 2**19  # of the tables that are held at once
 FINE_POINTS = 2**15  # of a fine rule, at least
 
@@ -97,13 +97,17 @@ class Mesh:
 
     @functools.cached_property
     def mixes(self) -> dict[int, np.ndarray]:
-        """For each cut cell, the triangular matrix that makes its features orthonormal over it."""
+        """For each cut cell, the triangular matrix that makes its features orthonormal over it.
+
+        In a sliver some are all but sums of the others. Their columns are zero.
+        """
         sites, found = self.rule.inside, {}
         for cell, rows in self._of_cut_cells(sites.cells[:, 0]):
             table = self._plain(cell, sites.points[rows, 0])
             table *= np.sqrt(sites.weights[rows] / self.volumes[cell])[:, None]
             upper = np.linalg.qr(np.vstack([table, RIDGE * np.eye(table.shape[1])]), "r")
-            found[cell] = scipy.linalg.lapack.dtrtri(upper * np.sign(np.diag(upper))[:, None])[0]
+            mix = scipy.linalg.lapack.dtrtri(upper * np.sign(np.diag(upper))[:, None])[0]
+            found[cell] = mix * (RIDGE * np.linalg.norm(mix, axis=0) < 0.5)
         return found
 
     @functools.cached_property

@@ -103,7 +103,7 @@ def following(tree: Tree, planes: Sequence[Mark], step: np.ndarray) -> Tree:
         order = np.lexsort((-room, nodes))
         split, first, which = np.unique(nodes[order], return_index=True, return_inverse=True)
         chosen, below = marks[order][first], len(tree) + 2 * which
-        tree = _checked(tree.split(split, axes[chosen], places[chosen]))
+        tree = checked(tree.split(split, axes[chosen], places[chosen]))
         nodes, marks = np.r_[below, below + 1], np.tile(marks[order], 2)
 
 
@@ -122,7 +122,7 @@ def graded(tree: Tree, marks: Sequence[Mark], widest: np.ndarray, step: np.ndarr
             touches = ((low <= upper + step) & (high >= lower - step)).all(axis=1)
             allowed[touches] = np.minimum(allowed[touches], most)
         count, is_wide = len(tree), high - low > 1.001 * np.maximum(allowed, 100 * step)
-        tree = _checked(tree.divided(nodes, np.where(is_wide, (low + high) / 2, np.nan)))
+        tree = checked(tree.divided(nodes, np.where(is_wide, (low + high) / 2, np.nan)))
         nodes = tree.leaves[tree.leaves >= count]
     return tree
 
@@ -144,7 +144,7 @@ def parted(tree: Tree, cutter: Cutter) -> Tree:
                 cuts[box, axis] = np.median(places[own == box])
                 rooms[box, axis] = (own == box).sum() * tree.sizes[nodes[box], axis]
         cuts[np.arange(dimension) != rooms.argmax(axis=1)[:, None]] = np.nan
-        count, tree = len(tree), _checked(tree.divided(nodes, cuts))
+        count, tree = len(tree), checked(tree.divided(nodes, cuts))
         nodes = np.arange(count, len(tree))
     return tree
 
@@ -163,7 +163,7 @@ def _gaps(cutter: Cutter, boxes: Boxes, axis: int) -> tuple[np.ndarray, np.ndarr
     return chords.lines.boxes[turns[:-1]][is_gap], middles[is_gap]
 
 
-def _checked(tree: Tree) -> Tree:
+def checked(tree: Tree) -> Tree:
     if len(tree) > 2 * MOST_LEAVES:
         raise Exhausted(f"its shape and materials alone need more than {MOST_LEAVES:,} boxes")
     return tree

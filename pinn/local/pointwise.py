@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from ..core.chunks import in_chunks
-from ..core.quick_compile import quickly_compiled
+from ..core.quick_compile import quick_jit
 from ..notation.expression import Expression, Order
 from ..problem.lowering import Layout
 from .fluxes import Fluxes, Traces, picked
@@ -73,4 +73,4 @@ def _traces(
 
 
 def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    return quickly_compiled.__wrapped__(jax.jit(jax.vmap(function, (None, 0, 0, 0))))
+    return quick_jit(jax.vmap(function, (None, 0, 0, 0)))

@@ -43,7 +43,9 @@ def refined(found: Estimate, goal: float) -> Tree:
 
     with np.errstate(all="ignore"):
         halvings = np.ceil(np.log2(gains) / (2 * smoothness.exponents.clip(0.1)))
-    halvings = np.where(smoothness.is_singular, halvings.clip(2, MOST_HALVINGS), 1)
+    # Until the fields have their shape, a wave may pass for a singularity.
+    is_singular = smoothness.is_singular & (found.worst < UNRESOLVED)
+    halvings = np.where(is_singular, halvings.clip(2, MOST_HALVINGS), 1)
     split = np.flatnonzero(is_marked & ~grows)
     each = powers(cells.dimension, mesh.degrees.max() + RICHER)
     along = found.parts[split] @ (each / each.sum(axis=1, keepdims=True).clip(1)) ** 2

@@ -17,7 +17,7 @@ from .limits import MOST_UNKNOWNS, Unsuited
 from .materials import Materials, end_of
 
 DIRECTIONS = 32  # in which an equation is tried for ellipticity
-STOUT = 25.0  # area^(3/2) over volume: a cube has 15, and a rod ten diameters long 24
+STOUT = 30.0  # area^(3/2) over volume: a cube has 15, and a rod 15 diameters long 29
 FEW_BOXES = 16
 
 

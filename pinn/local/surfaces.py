@@ -43,7 +43,7 @@ class Wall(Surface):
 
     @property
     def is_round(self) -> bool:  # type: ignore[override]
-        return isinstance(self.primitive, Sphere)
+        return self.primitive.is_curved
 
     def cuts(self, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
         shape = self.primitive

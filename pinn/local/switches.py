@@ -18,7 +18,7 @@ import numpy as np
 
 from ..core.chunks import in_chunks
 from ..core.errors import ProblemError
-from ..core.quick_compile import quickly_compiled
+from ..core.quick_compile import quick_jit
 from ..geometry import Domain
 from ..notation.expression import Coordinate, Expression, Parameter, Read, Tag, ancestors
 from ..notation.formula import Formula
@@ -160,10 +160,7 @@ def _programs(expression: Expression | None) -> list[Callable[..., jax.Array]]:
     def one(formula: Formula, values: Mapping[str, Any], point: jax.Array) -> jax.Array:
         return _levels(expression or formula, values, point)
 
-    return [
-        quickly_compiled.__wrapped__(jax.vmap(each, (None, None, 0)))
-        for each in (one, jax.jacfwd(one, 2))
-    ]
+    return [quick_jit(jax.vmap(each, (None, None, 0))) for each in (one, jax.jacfwd(one, 2))]
 
 
 def _entry(function: Level, *index: int) -> Level:
