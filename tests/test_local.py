@@ -393,3 +393,11 @@ def test_holes_that_touch():
     holes = Ball(x=0, y=0.4, radius=0.4) | Ball(x=0.3, y=-0.1, radius=np.hypot(0.3, 0.5) - 0.4)
     shape, exact = Box(x=(-1, 1), y=(-1, 1)) - holes, lambda x, y: jnp.log(x**2 + (y - 0.4) ** 2)
     assert_honest(Problem(shape, "u", lambda u: laplacian(u), Dirichlet(u=exact)), exact, 1e-4)
+
+
+def test_least_squares_is_refused_where_it_would_leak():
+    domain = mixed_corner.problem.domain * pinn.Time(t=(0, 1))
+    conditions = [pinn.Initial(u=0.0), Dirichlet(u=0.0)]
+    problem = Problem(domain, "u", lambda u, t: d(u, t) - laplacian(u) - 1, conditions)
+    with pytest.raises(pinn.ProblemError, match="leaks at a re-entrant corner"):
+        solve(problem, network=LOCAL)

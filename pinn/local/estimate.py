@@ -21,6 +21,7 @@ from .smoothness import Record, Smoothness, smoothness
 
 UNRESOLVED = 0.1  # an error at which the fields have not even the right shape
 CANCELLED = 0.2  # the share with which a cell is charged of what cancels in it
+LEAK = 4.0  # least squares smooths a singularity at the cost of flux, in the richer space too
 ROUNDING = 1e-11  # of a field's scale and level: a spread that is none
 
 
@@ -60,9 +61,8 @@ def estimate(linear: Linearisation, state: State, at: Assembled, record: Record 
     found = smoothness(mesh, richer.weights / units[solved], record, plan.form.half_order)
     residual = np.where(is_coarse, at.residual, at.residual / (1 - found.hidden[:, None, None]))
     if at.loss:  # what least squares cannot remove is taken to cause error at the same rate
-        residual *= math.sqrt(
-            at.loss / np.clip(-(at.residual * step.weights).sum(), 1e-12 * at.loss, at.loss)
-        )
+        removed = np.clip(-(at.residual * step.weights).sum(), 1e-12 * at.loss, at.loss)
+        residual *= math.sqrt(at.loss / removed) * (1 if found.is_smooth.all() else LEAK)
     true = state.moved(linear.step(state, residual))
     error = _completed(plan, mesh, true.weights) - whole
     squares = shares[:, None] * error**2

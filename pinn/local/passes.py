@@ -19,7 +19,8 @@ from .rules import Cells
 from .smoothness import Record
 from .tree import Tree
 
-DISAGREEMENT, MOST_GAIN = 5.0, 1e13
+DISAGREEMENT = 5.0  # the ratio within which the two spaces respond alike to a load
+MOST_GAIN = 1e13  # of that response, over what it would be if cells were held by their neighbours
 LEVEL = 0.01  # of an error: a variation that leaves it level
 
 
@@ -153,7 +154,7 @@ def _is_resonant(mesh: Mesh, coarse: Jacobian, richer: Jacobian) -> bool:
     load = np.zeros(coarse.live.shape)
     load[:, 0] = mesh.volumes[:, None] * np.random.default_rng(0).uniform(0, 1, load[:, 0].shape)
     low, high = (mesh.norms(each.solve(load)) for each in (coarse, richer))
-    direct = np.zeros(load.shape)  # the response if each cell were held by its neighbours
+    direct = np.zeros(load.shape)
     direct[richer.live] = load[richer.live] * richer.factors.scales[: richer.live.sum()]
     is_sound = (high < DISAGREEMENT * low) & (low < DISAGREEMENT * high)
     return not np.all(is_sound & (high < MOST_GAIN * np.linalg.norm(mesh.norms(direct))))

@@ -124,6 +124,8 @@ def _weak(structure: Structure) -> Weak:
 
 
 def _squares(structure: Structure) -> Squares:
+    if structure.has_reentrant_corners:
+        raise Unsuited("weak rows do not suit it, and least squares leaks at a re-entrant corner")
     materials, count = materials_of(structure), len(structure.system.equations)
     require_followed(structure, materials, [])
     reach = np.max([own.max(axis=0) for own in structure.orders[:count]], axis=0).clip(0)

@@ -31,11 +31,8 @@ class Squares(Form):
     def face_orders(self) -> tuple[Order, ...]:
         groups = self.materials.system.groups
         read = (o for group in groups if group.kind != "interior" for o in group.expression.orders)
-        return (
-            *dict.fromkeys(
-                [*orders_up_to(self.reach.shape[1], max(self.reach.max() - 1, 0)), *read]
-            ),
-        )
+        lower = orders_up_to(self.reach.shape[1], max(self.reach.max() - 1, 0))
+        return tuple(dict.fromkeys([*lower, *read]))
 
     def inside(self, side: Side, g: int, orders: tuple[Order, ...]) -> Rows:
         rows, slopes = self.term(g, orders, side)
@@ -62,10 +59,8 @@ class Squares(Form):
         own, k = np.nonzero(np.arange(count) < self.reach[outputs].max(axis=1, keepdims=True))
         is_matched = (k < reach[:, own])[..., None, None]
         slopes = is_matched * np.eye(len(outputs))[own, :, None] * normal[:, k, None]
-        return np.einsum("prio,poi->pr", slopes, (first.jets - second.jets)[:, :, outputs]), [
-            slopes,
-            -slopes,
-        ]
+        jumps = (first.jets - second.jets)[:, :, outputs]
+        return np.einsum("prio,poi->pr", slopes, jumps), [slopes, -slopes]
 
     def _weighed(
         self,
@@ -95,10 +90,5 @@ class Squares(Form):
             return Rows(forces, [Product(slopes[0], slopes[0])], [], terms, loss)
         # With y = a − b, the normal equations of a + b are aᵀ(2a − y) and bᵀ(2b + y).
         a, b = slopes
-        return Rows(
-            forces,
-            [Product(a, 2 * a), Product(b, 2 * b)],
-            [Product(-a, a), Product(b, -b)],
-            terms,
-            loss,
-        )
+        alone, shared = [Product(a, 2 * a), Product(b, 2 * b)], [Product(-a, a), Product(b, -b)]
+        return Rows(forces, alone, shared, terms, loss)
