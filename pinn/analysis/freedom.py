@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..geometry import Domain
-from ..notation.expression import LAPLACIAN
+from ..notation.expression import degree_of
 from ..problem.lowering import Group, System
 from ..problem.lowering.interfaces import gaps
 from ..problem.lowering.orders import order_along
@@ -88,8 +88,7 @@ def has_free_corner(system: System, responses: Sequence[Response]) -> bool:
     """
     domain, held = system.problem.domain, []
     degrees = [
-        np.array([2 if order == LAPLACIAN else len(order) for order in group.expression.orders])
-        for group in system.groups
+        np.array([degree_of(order) for order in group.expression.orders]) for group in system.groups
     ]
     if len(domain.space) < 2 or all(
         own.max(initial=0) < 4 for own in degrees[: len(system.equations)]

@@ -16,10 +16,6 @@ def orders_up_to(dimension: int, degree: int) -> list[Order]:
     return list(itertools.chain(*each))
 
 
-def degree_of(order: Order) -> int:
-    return 2 if order == LAPLACIAN else len(order)
-
-
 def with_value(expression: Expression) -> tuple[Order, ...]:
     """The orders that it reads, after the value."""
     return (*dict.fromkeys([(), *expression.orders]),)

@@ -8,7 +8,7 @@ dS = Σ |nₐ| dAₐ, where dAₐ is an area as seen along axis a.
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +54,17 @@ class Chords(NamedTuple):
         return placed(self.lines.points, axis, self.starts + OFF_CENTRE * (self.ends - self.starts))
 
 
+class Crossings(NamedTuple):
+    """Where the label changes, along the lines of one axis."""
+
+    lines: Lines
+    rows: np.ndarray  # as in `Chords`
+    points: np.ndarray
+    normals: np.ndarray  # the way that the lines run
+    before: np.ndarray  # the labels on the two sides
+    after: np.ndarray
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Cutter:
     surfaces: Sequence[Surface]
@@ -80,6 +91,22 @@ class Cutter:
             is_round = boxes.near @ np.array([each.is_round for each in self.surfaces], bool)
             lines = nodes(boxes, panels, axis, is_round[panels.lines.boxes])[1]
         return self._panels(boxes, lines, axes, len(axes) - 1)
+
+    def scans(self, boxes: Boxes) -> Iterator[tuple[int, Chords, np.ndarray]]:
+        """Along each axis in turn: the chords, and their labels."""
+        every = range(len(self.step))
+        for axis in every if len(boxes.lower) else ():
+            chords = self.chords(boxes, [a for a in every if a != axis] + [axis])
+            yield axis, chords, self.labels(chords.middles(axis))
+
+    def crossings(self, boxes: Boxes) -> Iterator[tuple[int, Crossings]]:
+        for axis, chords, labels in self.scans(boxes):
+            turns = np.flatnonzero((np.diff(chords.rows) == 0) & (np.diff(labels) != 0))
+            lines, rows, _, ends, surfaces = chords.at(turns)
+            points = placed(lines.points, axis, ends)
+            normals = self.normals(points, surfaces)
+            normals = normals * np.sign(normals[:, axis, None]) + 0.0
+            yield axis, Crossings(lines, rows, points, normals, labels[turns], labels[turns + 1])
 
     def _panels(self, boxes: Boxes, lines: Lines, axes: Sequence[int], level: int) -> Chords:
         axis, every = axes[level], np.arange(len(lines.boxes))

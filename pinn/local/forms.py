@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..notation.expression import LAPLACIAN, Order
-from .basis import degree_of
+from ..notation.expression import LAPLACIAN, Order, degree_of
 from .fluxes import multiplicity
 from .materials import Materials
 from .pointwise import Pointwise

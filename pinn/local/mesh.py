@@ -70,11 +70,6 @@ class Mesh:
         return self.live(RICHER).sum(axis=(1, 2))
 
     @functools.cached_property
-    def counts(self) -> np.ndarray:
-        """Of each cell's features, the richer ones included."""
-        return np.array([feature_count(self.cells.dimension, p + RICHER) for p in self.degrees])
-
-    @functools.cached_property
     def rule(self) -> Rule:
         counts = (self.cells.tree.degrees[:, None] + RICHER + 1).repeat(
             self.cells.dimension, axis=1

@@ -8,7 +8,7 @@ import numpy as np
 from ..geometry import Domain
 from ..geometry.polytopes import Polytope
 from ..geometry.solids import Bounds, Slab, Sphere
-from .cutting import Boxes, Cutter, placed
+from .cutting import Boxes, Crossings, Cutter
 from .limits import MOST_LEAVES, Exhausted
 from .tree import Tree
 
@@ -138,8 +138,8 @@ def parted(tree: Tree, cutter: Cutter) -> Tree:
             tree.lower[nodes], tree.upper[nodes], np.full((len(nodes), dimension), 3), near
         )
         cuts, rooms = np.full((len(nodes), dimension), np.nan), np.zeros((len(nodes), dimension))
-        for axis in range(dimension):
-            own, places = _gaps(cutter, boxes, axis)
+        for axis, crossings in cutter.crossings(boxes):
+            own, places = _gaps(crossings, axis)
             for box in np.unique(own):
                 cuts[box, axis] = np.median(places[own == box])
                 rooms[box, axis] = (own == box).sum() * tree.sizes[nodes[box], axis]
@@ -149,18 +149,13 @@ def parted(tree: Tree, cutter: Cutter) -> Tree:
     return tree
 
 
-def _gaps(cutter: Cutter, boxes: Boxes, axis: int) -> tuple[np.ndarray, np.ndarray]:
+def _gaps(crossings: Crossings, axis: int) -> tuple[np.ndarray, np.ndarray]:
     """The boxes and the middles of the stretches between two facing walls of one material."""
-    chords = cutter.chords(boxes, [a for a in range(len(cutter.step)) if a != axis] + [axis])
-    labels = cutter.labels(chords.middles(axis))
-    turns = np.flatnonzero((np.diff(chords.rows) == 0) & (np.diff(labels) != 0))
-    points = placed(chords.lines.points[turns], axis, chords.ends[turns])
-    normals = cutter.normals(points, chords.surfaces[turns])
-    normals *= np.sign(normals[:, axis, None])
-    is_gap = (np.diff(chords.rows[turns]) == 0) & (labels[turns[:-1]] == labels[turns[1:] + 1])
-    is_gap &= (labels[turns[:-1]] >= 0) & (-(normals[:-1] * normals[1:]).sum(axis=1) < FACING)
+    lines, rows, points, normals, before, after = crossings
+    is_gap = (np.diff(rows) == 0) & (before[:-1] == after[1:]) & (before[:-1] >= 0)
+    is_gap &= -(normals[:-1] * normals[1:]).sum(axis=1) < FACING
     middles = (points[:-1, axis] + points[1:, axis]) / 2
-    return chords.lines.boxes[turns[:-1]][is_gap], middles[is_gap]
+    return lines.boxes[:-1][is_gap], middles[is_gap]
 
 
 def checked(tree: Tree) -> Tree:

@@ -8,10 +8,9 @@ import numpy as np
 
 from ..analysis.structure import Structure
 from ..core.errors import ProblemError
-from ..notation.expression import Expression
+from ..notation.expression import Expression, degree_of
 from ..problem.lowering import Layout
 from ..problem.problem import Problem
-from .basis import degree_of
 from .elimination import Elimination, eliminations
 from .fit import Fit
 from .fluxes import Fluxes

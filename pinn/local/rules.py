@@ -9,7 +9,7 @@ import numpy as np
 
 from ..geometry.trimming import OFF_CENTRE
 from ..spaces.local import nudges
-from .cutting import Boxes, Chords, nodes, placed
+from .cutting import Boxes, nodes, placed
 from .materials import Materials
 from .tree import Tree
 
@@ -50,7 +50,7 @@ class Cells:
         found = [(whole, cutter.labels(inner), tree.lower[whole], tree.upper[whole])]
         counts = np.full((len(cut), dimension), SURVEY)
         boxes = Boxes(tree.lower[cut], tree.upper[cut], counts, near[cut])
-        for axis, (lines, _, starts, ends, _), labels in _scans(materials, boxes):
+        for axis, (lines, _, starts, ends, _), labels in cutter.scans(boxes):
             first, last = placed(lines.points, axis, starts), placed(lines.points, axis, ends)
             found.append((cut[lines.boxes], labels, first, last))
         owners, labels, lower, upper = map(np.concatenate, zip(*found, strict=True))
@@ -126,14 +126,9 @@ class Cells:
         """Those that cut leaves."""
         cut = np.unique(self.leaves[self.is_cut])
         boxes = Boxes(self.tree.lower[cut], self.tree.upper[cut], counts[cut], self.near[cut])
-        for axis, chords, labels in _scans(self.materials, boxes):
-            turns = np.flatnonzero((np.diff(chords.rows) == 0) & (np.diff(labels) != 0))
-            points = placed(chords.lines.points[turns], axis, chords.ends[turns])
-            normals = self.materials.cutter.normals(points, chords.surfaces[turns])
-            normals = normals * np.sign(normals[:, axis, None]) + 0.0
-            leaves = cut[chords.lines.boxes[turns]]
-            cells = np.stack([self.find(leaves, labels[turns + k]) for k in (0, 1)], axis=1)
-            weights = chords.lines.weights[turns] * normals[:, axis]
+        for axis, (lines, _, points, normals, *sides) in self.materials.cutter.crossings(boxes):
+            cells = np.stack([self.find(cut[lines.boxes], labels) for labels in sides], axis=1)
+            weights = lines.weights * normals[:, axis]
             yield Sites(cells, points[:, None].repeat(2, axis=1), weights, normals)
 
     def _contacts(self, axis: int, counts: np.ndarray) -> Sites:
@@ -166,11 +161,3 @@ class Cells:
         points[:, :, axis] = places[rows]
         normals = np.tile(np.eye(self.dimension)[axis], (len(rows), 1))
         return Sites(cells[rows], points, weights, normals)
-
-
-def _scans(materials: Materials, boxes: Boxes) -> Iterator[tuple[int, Chords, np.ndarray]]:
-    """Along each axis in turn: the chords, and their labels."""
-    every = range(boxes.lower.shape[1])
-    for axis in every if len(boxes.lower) else ():
-        chords = materials.cutter.chords(boxes, [a for a in every if a != axis] + [axis])
-        yield axis, chords, materials.labels(chords.middles(axis))

@@ -8,9 +8,8 @@ from ..analysis.checks.coefficients import crossings
 from ..analysis.freedom import CONSTANT
 from ..analysis.structure import Structure
 from ..geometry.regions import low_discrepancy
-from ..notation.expression import Expression
+from ..notation.expression import Expression, degree_of
 from ..problem.terms import Dirichlet
-from .basis import degree_of
 from .beginning import first_tree
 from .forms import normal_parts
 from .limits import MOST_UNKNOWNS, Unsuited

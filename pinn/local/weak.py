@@ -19,8 +19,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..notation.expression import Order
-from .basis import degree_of, orders_up_to
+from ..notation.expression import Order, degree_of
+from .basis import orders_up_to
 from .fluxes import Fluxes, Traces
 from .forms import Form, Product, Rows, Side, applied, combined, normal_derivatives, normal_parts
 from .limits import Unsuited

@@ -20,6 +20,10 @@ LAPLACIAN: Order = (-1,)  # an entry of its own, which costs one derivative and 
 JOINS = {"stack", "concatenate", "broadcast_in_dim"}  # what `jnp.stack` is made of
 
 
+def degree_of(order: Order) -> int:
+    return 2 if order == LAPLACIAN else len(order)
+
+
 @dataclasses.dataclass(frozen=True)
 class Coordinate:
     axis: int

@@ -77,8 +77,7 @@ def require_fields(problem: Problem, model: Model) -> None:
     for name, units in pairs:
         if units.offset.size != problem.columns[name].size:
             _refuse(f"its {name} has another shape")
-    order = [c for b in model.branches for f in b.fields for c in problem.columns[f].flat]
-    if tuple(np.argsort(order).tolist()) != model.columns:
+    if _columns(problem, model.branches) != model.columns:
         _refuse("its fields are listed in another order")
 
 
@@ -106,7 +105,7 @@ def blueprints_of(problem: Problem, model: Model) -> list[Blueprint]:
     return plans
 
 
-def _columns(problem: Problem, plans: Sequence[Blueprint]) -> tuple[int, ...]:
+def _columns(problem: Problem, plans: Sequence[Blueprint | Branch]) -> tuple[int, ...]:
     order = [int(c) for plan in plans for f in plan.fields for c in problem.columns[f].flat]
     return tuple(np.argsort(order).tolist())
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...core.errors import ProblemError
-from ...notation.expression import LAPLACIAN
+from ...notation.expression import LAPLACIAN, degree_of
 from ..structure import Structure
 from .dependence import by_degree, matching, rank
 from .sides import Condition, conditions, opposite_points, rivals
@@ -108,7 +108,7 @@ def _check_walls(
         normals[:, list(o)].prod(axis=1) if o != LAPLACIAN else 1 + 0 * normals[:, 0]
         for o in orders
     ]
-    degrees = np.array([2 if o == LAPLACIAN else len(o) for o in orders])
+    degrees = np.array([degree_of(o) for o in orders])
     symbols = (slopes * np.transpose(across)[:, None]) @ (degrees[:, None] == np.unique(degrees))
     symbols *= np.abs(symbols) > 1e-6 * np.abs(slopes).max(axis=2, keepdims=True)
     count = rank(symbols)[on_wall := normals[:, list(domain.space)].any(axis=1)]

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..expression import LAPLACIAN, Order
+from ..expression import LAPLACIAN, Order, degree_of
 
 Function = Callable[[jax.Array], jax.Array]
 
@@ -18,7 +18,7 @@ def general_jet(
 ) -> list[jax.Array]:
     """One array per order. Derivatives of equal degree share a trace, under `vmap`."""
     found: dict[Order, jax.Array] = {(): function(point)} if () in orders else {}
-    for degree in sorted({2 if o == LAPLACIAN else len(o) for o in orders} - {0}):
+    for degree in sorted(set(map(degree_of, orders)) - {0}):
         plain = [order for order in orders if len(order) == degree and order != LAPLACIAN]
         diagonal = [(axis, axis) for axis in space] if degree == 2 and LAPLACIAN in orders else []
         batch = list(dict.fromkeys(diagonal + plain))

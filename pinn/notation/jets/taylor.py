@@ -19,7 +19,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..expression import LAPLACIAN, Order
+from ..expression import LAPLACIAN, Order, degree_of
 from .general import along, general_jet
 
 EACH = -2  # in an order, every axis of space in turn; the part then has a row for each
@@ -143,7 +143,7 @@ def elementwise(function: Callable[[Any], Any], x: Any) -> Any:
     """Apply a function that acts on each entry alone, by Faà di Bruno's formula."""
     if not isinstance(x, Taylor):
         return function(x)
-    degree = max(2 if order == LAPLACIAN else len(order) for order in x.orders)
+    degree = max(map(degree_of, x.orders))
     slopes = _derivatives(function, x.parts[()], degree)
 
     def chain(order: Order) -> Any:

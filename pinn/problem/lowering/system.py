@@ -44,7 +44,11 @@ class Group:
     differentiated: tuple[tuple[str, Expression, int], ...]  # term, operand of a `d`, axis
     graph: Graph  # that the expression was taken from
     outputs: tuple[int, ...]  # its nodes there
-    integrates: bool = False  # whether a quadrature rule enters
+
+    @property
+    def integrates(self) -> bool:
+        """Whether a quadrature rule enters."""
+        return self.graph.integrals > 0
 
     @property
     def rows(self) -> list[str]:
@@ -226,8 +230,7 @@ class _Builder:
         of = functools.cache(self.scope.expression)
         operands = tuple((name, of(node), axis) for (node, axis), name in self.operands.items())
         place = self.region, self.domain, self.selection
-        graph = self.scope.graph
-        traced = graph, tuple(self.outputs.values()), graph.integrals > 0
+        traced = self.scope.graph, tuple(self.outputs.values())
         return Group(self.kind, tuple(self.outputs), expression, *place, operands, *traced)
 
 
