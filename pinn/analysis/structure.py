@@ -1,7 +1,7 @@
 """The facts about a problem that a solve goes by. Each is found once, on first use."""
 
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,10 +10,11 @@ import numpy as np
 from ..core.precision import precision
 from ..notation.formula import Formula
 from ..problem.laws import turned
-from ..problem.lowering import System, lower
+from ..problem.lowering import Group, System, lower
 from ..problem.problem import Problem
-from . import evolution, freedom
+from . import evolution, freedom, narrows
 from .exact import exact_formulas
+from .features import Features
 from .probe import Probe, Response
 from .scales import Scales, find_scales
 
@@ -72,8 +73,10 @@ class Structure:
     def is_linear(self) -> bool:
         if self.problem.unknowns or self.problem.laws:
             return False
-        jets = self.probe.jets(self.scales.offset + self.scales.scale, 7 * self.scales.scale)
-        pairs = zip(self.responses, self.probe(jets, self.problem.values), strict=True)
+        # A small load may grow into a large solution, as in buckling.
+        offset, scale, values = self.scales.offset, self.scales.scale, self.problem.values
+        trials = (self.probe(self.probe.jets(offset + scale, k * scale), values) for k in (7, 1e12))
+        pairs = (pair for each in trials for pair in zip(self.responses, each, strict=True))
         return all(np.allclose(a.by_jet, b.by_jet, rtol=1e-9, atol=0) for a, b in pairs)
 
     @cached_property
@@ -90,6 +93,20 @@ class Structure:
     @property
     def has_reentrant_corners(self) -> bool:
         return not self.problem.domain.is_box and len(self.problem.domain.body.corners) > 0
+
+    @cached_property
+    def features(self) -> Features:
+        """The narrow ones, of every term."""
+        return narrows.features_of(self.problem, self._groups_in_float64)
+
+    @cached_property
+    def blind_spot(self) -> str | None:
+        """Why no estimate can be trusted, as a clause."""
+        return narrows.blind_spot(self.problem, self._groups_in_float64, self.features)
+
+    @property
+    def _groups_in_float64(self) -> Sequence[Group]:
+        return self.probe.groups[: len(self.system.groups)]
 
     @cached_property
     def free_parts(self) -> dict[int, str]:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .basis import jets_of, with_value
+from .evolving import Evolving
 from .forms import Form, Rows, Side
 from .limits import Unsuited
 from .materials import end_of
@@ -62,11 +63,15 @@ class Assembler:
             faces.points[own, 0], faces.normals[own], sides[own, 1] < 0
         )
         areas = np.bincount(faces.cells[:, 0], faces.weights)
-        for key, rows in _grouped(np.hstack([sides, held])):
-            both, conditions = tuple(each for each in key[:2] if each >= 0), np.array(key[2:])
+        in_time = np.arange(len(materials.step)) == materials.domain.time
+        headings = np.trunc(faces.normals @ in_time).astype(int)  # of a face at one time
+        for key, rows in _grouped(np.column_stack([sides, headings, held])):
+            both, conditions = tuple(each for each in key[:2] if each >= 0), np.array(key[3:])
             shares = np.bincount(faces.cells[rows, 0], faces.weights[rows], len(areas))
             is_bare = not conditions.any() and (len(both) == 1 or not materials.share_fields(*both))
-            if not is_bare or isinstance(self.plan.form, Weak) and (shares > STRAY * areas).any():
+            is_end = len(both) == 1 and key[2] > 0
+            is_needed = isinstance(self.plan.form, Weak) and (shares > STRAY * areas).any()
+            if not is_bare or is_needed and not is_end:
                 found.append(Batch(faces, rows, both, conditions))
         for group, is_held in zip(materials.system.groups, (held != 0).sum(axis=0), strict=True):
             if not is_held and (group.kind in ("boundary", "interface") or end_of(group)):
@@ -123,6 +128,20 @@ class Assembler:
         return Assembled(
             mesh.mixed(residual), matrix, {g: own / measures[g] for g, own in squares.items()}, loss
         )
+
+    @np.errstate(all="ignore")
+    def lost(self, weights: np.ndarray) -> np.ndarray:
+        """[cell, output]: the integral of the squared error that jumps in time stand for."""
+        form, found = self.plan.form, np.zeros(weights.shape[::2])
+        plain = self.mesh.plain(weights)
+        for batch in self.batches if isinstance(form, Evolving) else ():
+            if abs(batch.sites.normals[batch.rows[0], form.materials.domain.time]) == 1:
+                outputs = form.materials.outputs[batch.materials[-1]]
+                for tiles, _, rows in self._rows(form, batch, plain):
+                    each = np.reshape(rows.lost, (*tiles.weights.shape, -1))
+                    cells = tiles.cells[:, len(batch.materials) - 1, None]
+                    np.add.at(found, (cells, outputs), (tiles.weights[..., None] * each).sum(1))
+        return found
 
     def _rows(
         self, form: Form, batch: Batch, weights: np.ndarray

@@ -37,10 +37,12 @@ def first_tree(materials: Materials, start: Tree | None = None) -> Tree:
                 grading = outline.PATCH_GRADING
             parts.append(outline.Mark(points.min(axis=0), points.max(axis=0), grading=grading))
     tree = outline.following(start or Tree.root(*box, FIRST_DEGREE[len(sizes)]), planes, step)
-    if domain.time is None:
-        tree = outline.graded(tree, parts, 0 * sizes + sizes.max() / FIRST_BOXES[len(sizes)], step)
-    else:  # whose lengths do not compare with those of space
-        tree = outline.graded(tree, [], sizes / FIRST_BOXES[len(sizes)], step)
+    pairs = zip(materials.features.lower, materials.features.upper, strict=True)
+    parts += [outline.Mark(*each, grading=outline.PATCH_GRADING) for each in pairs]
+    # A length of time does not compare with those of space.
+    in_space = np.isin(np.arange(len(sizes)), domain.space)
+    widest = np.where(in_space, (sizes * in_space).max(), sizes) / FIRST_BOXES[len(sizes)]
+    tree = outline.graded(tree, parts, widest, in_space, step)
     return _filled(materials, outline.parted(_searched(materials, tree), materials.cutter))
 
 
@@ -53,7 +55,7 @@ def _edges(materials: Materials, group: Group, planes: list[outline.Mark]) -> li
         lines, normal = points[sides == side][:4], normals[sides == side][0]
         if abs(normal[axis]) < 0.9 and group.selection:
             level = functools.partial(_chosen, group.selection, normal)
-            found += planes_of(domain, level, lines, axis, min(2, len(lines)))
+            found += planes_of(domain, materials.features, level, lines, axis, min(2, len(lines)))
     # A slack such as that of z > 1e-9 is there to tell a face from its neighbour.
     known = [(plane.axis, plane.lower[plane.axis]) for plane in planes]
     known += [*enumerate(domain.lower), *enumerate(domain.upper)]

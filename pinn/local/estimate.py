@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from ..estimate.errors import CONSTANT_SPREAD, NEARLY_CONSTANT
-from .assembly import Assembled
+from .assembly import Assembled, Assembler
 from .basis import jets_of, with_value
 from .linearisation import Linearisation, State
 from .mesh import Mesh
@@ -65,19 +65,21 @@ def estimate(linear: Linearisation, state: State, at: Assembled, record: Record 
         residual *= math.sqrt(at.loss / removed) * (1 if found.is_smooth.all() else LEAK)
     true = state.moved(linear.step(state, residual))
     error = _completed(plan, mesh, true.weights) - whole
-    squares = shares[:, None] * error**2
+    squares, lost = shares[:, None] * error**2, np.zeros(shares.shape)
+    lost[:, solved] = _lost(linear.assemble, state, richer) / mesh.volumes[:, None] * mesh.shares
 
     loads = (shares[:, None] * error / units**2)[..., solved]
     signed = (residual * linear.jacobian.solve(loads, transposed=True)).sum(axis=2)
     # A cell is charged with its net part, and with a little of what cancels, which may be chance.
     parts = np.abs(signed)
     parts *= (CANCELLED + np.abs(signed.sum(axis=1)) / (parts.sum(axis=1) + 1e-300))[:, None]
-    # A field that was put in errs where the others' slopes do.
+    # A field that was put in errs where the others' slopes do, and a jump is made by them.
     finest = ((richer.weights / units[solved]) ** 2 * ~is_coarse).sum(axis=2)
-    derived = (squares / units**2)[..., ~solved].sum(axis=(1, 2))
+    derived = (squares / units**2)[..., ~solved].sum(axis=(1, 2)) + (lost / units**2).sum(axis=1)
     parts += (derived / (finest.sum(axis=1) + 1e-300))[:, None] * finest
 
     totals = (squares + shares[:, None] * (np.finfo(float).eps * whole) ** 2).sum(axis=(0, 1))
+    totals += lost.sum(axis=0)
     errors = {name: float(np.sqrt(totals[own].sum())) for name, own in columns.items()}
     values = plan.fit.values(state.positions)
     for name, value in plan.fit.values(true.positions).items():
@@ -89,6 +91,12 @@ def estimate(linear: Linearisation, state: State, at: Assembled, record: Record 
         errors[name] = float(np.max(np.abs(value - values[name]) / sizes)) * spreads[name]
     both = State(whole, state.positions), State(error, true.positions - state.positions)
     return Estimate(mesh, *both, richer, errors, spreads, units, np.nan_to_num(parts), found)
+
+
+def _lost(assemble: Assembler, coarse: State, richer: State) -> np.ndarray:
+    """Where the richer space loses far less than the coarse one, it shows that loss itself."""
+    before, after = assemble.lost(coarse.weights), assemble.lost(richer.weights)
+    return np.asarray(after * np.fmin(after / before, 1) ** 2)
 
 
 def _completed(plan: Plan, mesh: Mesh, weights: np.ndarray) -> np.ndarray:

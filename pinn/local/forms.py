@@ -45,6 +45,7 @@ class Rows(NamedTuple):
     shared: list[Product]
     terms: dict[int, np.ndarray]  # the residuals of the user's terms, by group
     loss: np.ndarray | float = 0.0  # by point, if the rows make a sum of squares least
+    lost: np.ndarray | float = 0.0  # [point, output]: at a face in time; see `Evolving`
 
 
 def applied(residuals: np.ndarray, tests: np.ndarray) -> np.ndarray:

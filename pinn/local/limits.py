@@ -12,3 +12,7 @@ class Unsuited(Exception):
 
 class Exhausted(Unsuited):
     """The boxes have reached a limit of number, size or memory."""
+
+
+class Unsettled(Unsuited):
+    """Newton's method has failed, which it may not on smaller boxes."""

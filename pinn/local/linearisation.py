@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core.banded import LineFactors
 from ..core.frontal import Factors, Front
 from .assembly import Assembler
 from .limits import Unsuited
 from .matrix import Matrix
+from .tau import Tau
 
 NUDGE = 1e-4  # of an unknown's scale, for the central differences by it
 DISTINCT = 1e-6  # the least share of an unknown's effect that no other has
@@ -21,12 +23,14 @@ class Jacobian:
     """Factorised, by the weights that cells have with some degrees more."""
 
     live: np.ndarray
-    factors: Factors
+    factors: Factors | LineFactors
 
     @classmethod
     def of(cls, assemble: Assembler, matrix: Matrix, fronts: list[Front], extra: int) -> "Jacobian":
         sizes = np.array(matrix.richer if extra else matrix.coarse)
         with np.errstate(all="ignore"):
+            if isinstance(assemble.plan.form, Tau):  # a cell's own block may be singular
+                return cls(assemble.mesh.live(extra), LineFactors.of(matrix.blocks, sizes))
             factors = Factors.of(matrix.blocks, fronts, sizes, assemble.watch)
         return cls(assemble.mesh.live(extra), factors)
 

@@ -1,7 +1,6 @@
 """An adaptive solve from start to end: solve, estimate, decide, refine."""
 
 import dataclasses
-import functools
 import math
 import time
 from collections.abc import Callable
@@ -15,14 +14,14 @@ from ..spaces.local import mosaics
 from ..spaces.model import Model
 from .beginning import first_tree
 from .estimate import UNRESOLVED
-from .limits import MOST_LEAVES, Exhausted, Unsuited
+from .limits import MOST_LEAVES, Exhausted, Unsettled, Unsuited
 from .network import tree_of
-from .passes import Carried, Pass, first_state, run_pass
+from .passes import Carried, Pass, run_pass
 from .plan import Plan
 from .refinement import refined
 from .smoothness import Record
+from .squares import Squares
 from .tree import Tree
-from .weak import Weak
 
 AIM, SECOND_AIM = 0.5, 0.75  # of tol: for the first estimate that meets it, and for later ones
 # Over so many passes, and so many times the weights, the estimate must fall so many times.
@@ -30,6 +29,7 @@ PATIENCE, GROWTH, GAIN = 4, 4, 1.5
 SMALL = 20_000  # weights
 NEAR_ROUNDING = 1e-9
 MOST_DOUBTS = 3
+MOST_TO_HALVE = {1: 512, 2: 256, 3: 16}  # boxes, by the dimension, when Newton's method fails
 STOPPED = "stopped", "a callback asked for it"
 ENDINGS: dict[type, tuple[str, str]] = {
     TimeoutError: ("max_time", "the time ran out"),
@@ -65,7 +65,7 @@ def begin(plan: Plan, earlier: Model | None) -> Progress:
         if np.array_equal(mosaic.bounds, [domain.lower, domain.upper]):
             tree = tree_of(mosaic)
     tree = first_tree(plan.form.materials, tree)
-    rows = "weak rows" if isinstance(plan.form, Weak) else "least squares"
+    rows = "least squares" if isinstance(plan.form, Squares) else "weak rows"
     origin = "an earlier solution" if earlier else f"{len(tree.leaves):,} boxes"
     return Progress(tree, (Row(0, "start", f"local networks with {rows}, from {origin}"),))
 
@@ -91,11 +91,16 @@ def adapt(
 
     try:
         while True:
-            start = progress.carried or functools.partial(first_state, plan, earlier)
+            start = progress.carried or earlier
             is_late = time.perf_counter() > budget[1]
             steps, before = 0 if is_late else budget[0] - progress.steps, progress
             enough = tol if steps <= 1 else _aim(progress.errors, tol)
-            last = run_pass(plan, progress.tree, start, progress.record, tol, enough, steps, watch)
+            try:
+                given = progress.tree, start, progress.record, tol, enough, steps
+                last = run_pass(plan, *given, watch)
+            except Unsettled as error:
+                progress = _started_again(progress, error, time.perf_counter() < budget[1])
+                continue
             progress = progress._replace(
                 steps=progress.steps + last.steps,
                 errors=(*progress.errors, last.estimate.worst),
@@ -136,6 +141,16 @@ def decide(progress: Progress, last: Pass, tol: float, most_steps: float) -> tup
 
 def _aim(earlier: tuple[float, ...], tol: float) -> float:
     return (SECOND_AIM if min(earlier, default=math.inf) <= tol else AIM) * tol
+
+
+def _started_again(progress: Progress, error: Unsettled, has_time: bool) -> Progress:
+    """Rows on boxes that are far too large for a nonlinear solution may have none."""
+    tree, leaves = progress.tree, progress.tree.leaves
+    if len(leaves) > MOST_TO_HALVE[tree.lower.shape[1]] or not has_time:
+        raise error
+    tree = tree.divided(leaves, (tree.lower + tree.upper)[leaves] / 2)
+    progress = progress._replace(tree=tree, carried=None, record=None)
+    return progress.decided("restart", f"{error}; all {len(leaves):,} boxes are split")
 
 
 def _refined(progress: Progress, last: Pass, tol: float) -> Progress:

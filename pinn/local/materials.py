@@ -6,6 +6,7 @@ import itertools
 
 import numpy as np
 
+from ..analysis.features import Features
 from ..geometry import Cloud, Domain
 from ..geometry.faces import step_of
 from ..geometry.polytopes import Polytope
@@ -29,10 +30,11 @@ class Materials:
     """
 
     system: System
+    features: Features
 
     @functools.cached_property
     def switches(self) -> Switches:
-        return Switches.of(self.system.problem, self.system.groups)
+        return Switches.of(self.system.problem, self.system.groups, self.features)
 
     @property
     def domain(self) -> Domain:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core.frontal import Front, dissection, entries
 from .assembly import Assembled, Assembler
-from .limits import MOST_ENTRIES, Exhausted, Unsuited
+from .limits import MOST_ENTRIES, Exhausted, Unsettled, Unsuited
 from .linearisation import Jacobian, Linearisation, State, slope
 from .matrix import Matrix
 from .mesh import RICHER, Mesh
@@ -33,13 +33,13 @@ def settle(assemble: Assembler, state: State, tol: float, most_steps: float) -> 
     for steps in range(1, MOST_STEPS):
         at, start = assemble(*state, with_slopes=True), state
         first = first or at.squares
-        matrix, fronts = at.matrix, _fronts(mesh, at.matrix)
+        matrix, fronts = at.matrix, fronts_of(mesh, at.matrix)
         changes = (State(0 * state.weights, unit) for unit in np.eye(len(state.positions)))
         by_unknown = [slope(lambda own: assemble(*own).residual, state, own) for own in changes]
         jacobian = Jacobian.of(assemble, matrix, fronts, 0)
         coarse = Linearisation.of(assemble, jacobian, start, by_unknown)
         step = coarse.step(state, at.residual)
-        measure = functools.partial(_size, assemble, state.moved(step))
+        measure = functools.partial(size_of, assemble, state.moved(step))
         if not np.isfinite(size := measure(step)):
             raise Unsuited("its terms are not finite at the start, or have no slope there")
         lengths = np.abs(step.positions) / (LONGEST * (1 + np.abs(state.positions)))
@@ -52,23 +52,23 @@ def settle(assemble: Assembler, state: State, tol: float, most_steps: float) -> 
                 is_done = is_exact or left < tol / 100 and size < 0.1
                 break
             if (share := share / 2) < SHORTEST:
-                raise Unsuited("Newton's method found no solution near the start")
+                raise Unsettled("Newton's method found no solution near the start")
         if is_done or steps >= most_steps:
             jacobian = Jacobian.of(assemble, matrix, fronts, RICHER)
             richer = Linearisation.of(assemble, jacobian, start, by_unknown)
             return Settled(state, at, first, coarse, richer, int(min(steps, most_steps)))
-    raise Unsuited(f"Newton's method did not settle in {MOST_STEPS} steps")
+    raise Unsettled(f"Newton's method did not settle in {MOST_STEPS} steps")
 
 
 @np.errstate(all="ignore")
-def _size(assemble: Assembler, state: State, step: State) -> float:
+def size_of(assemble: Assembler, state: State, step: State) -> float:
     """Over the spread of the fields, or a little of their scale if they have none."""
     mesh, scales = assemble.mesh, assemble.plan.structure.scales.scale
     sizes = np.maximum(mesh.deviations(state.weights), 1e-3 * scales)
     return float(np.linalg.norm([*mesh.norms(step.weights) / sizes, *step.positions]))
 
 
-def _fronts(mesh: Mesh, matrix: Matrix) -> list[Front]:
+def fronts_of(mesh: Mesh, matrix: Matrix) -> list[Front]:
     """Refuses a mesh whose factors would pass the limit, before any are made."""
     sizes, pairs = np.array(matrix.richer), np.array(matrix.pairs, int).reshape(-1, 2)
     fronts = dissection(pairs, mesh.cells.frames.mean(axis=1), sizes)

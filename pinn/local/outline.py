@@ -107,13 +107,17 @@ def following(tree: Tree, planes: Sequence[Mark], step: np.ndarray) -> Tree:
         nodes, marks = np.r_[below, below + 1], np.tile(marks[order], 2)
 
 
-def graded(tree: Tree, marks: Sequence[Mark], widest: np.ndarray, step: np.ndarray) -> Tree:
+def graded(
+    tree: Tree, marks: Sequence[Mark], widest: np.ndarray, in_space: np.ndarray, step: np.ndarray
+) -> Tree:
     """Halved until no leaf is wider than `widest`, or far wider than a part that it touches."""
     limits = []
     for lower, upper, _, grading in marks:
         extents = upper - lower
-        if len(solid := extents[extents > 2 * step]):
-            limits.append((lower, upper, grading * np.maximum(extents, solid.min())))
+        is_solid = extents > 2 * step
+        # Across a flat part in space, boxes are as wide as along it.
+        least = np.where(in_space, extents[is_solid & in_space].min(initial=np.inf), np.inf)
+        limits.append((lower, upper, grading * np.where(is_solid, extents, least)))
     nodes = tree.leaves
     while len(nodes):
         allowed = np.tile(widest, (len(nodes), 1))

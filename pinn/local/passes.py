@@ -17,6 +17,7 @@ from .newton import settle
 from .plan import Plan
 from .rules import Cells
 from .smoothness import Record
+from .stability import is_unstable, relaxed
 from .tree import Tree
 
 DISAGREEMENT = 5.0  # the ratio within which the two spaces respond alike to a load
@@ -32,6 +33,7 @@ class Pass(NamedTuple):
     points: int
     is_confirmed: bool
     is_doubtful: bool  # it may have no solution, or many
+    is_stable: bool  # as far as is known
     misfits: np.ndarray
     responses: list[State]  # to each unknown
     slopes: np.ndarray  # of the misfits, along those
@@ -43,7 +45,7 @@ class Pass(NamedTuple):
 def run_pass(
     plan: Plan,
     tree: Tree,
-    start: Callable[[Mesh], State],
+    start: "Carried | Model | None",
     record: Record | None,
     tol: float,
     enough: float,
@@ -52,16 +54,22 @@ def run_pass(
 ) -> Pass:
     """An estimate that is small `enough` is taken again, by the fine rule."""
     mesh = Mesh(Cells.of(plan.form.materials, tree))
-    assemble, (weights, positions) = Assembler(plan, mesh, mesh.rule, watch), start(mesh)
-    state, at, first, coarse, richer, steps = settle(
-        assemble, State(weights * mesh.live(0), positions), tol, most_steps
-    )
+    assemble = Assembler(plan, mesh, mesh.rule, watch)
+    state = start(mesh) if isinstance(start, Carried) else _first_state(plan, start, mesh)
+    state = state._replace(weights=state.weights * mesh.live(0))
+    if plan.has_branches and start is None and most_steps and not plan.whole.system.guesses:
+        state = relaxed(assemble, state)
+    state, at, first, coarse, richer, steps = settle(assemble, state, tol, most_steps)
     found, misfits = estimate(richer, state, at, record), misfits_at(assemble, state)
-    is_doubtful = found.worst > tol and _drifts(plan, found)
+    is_doubtful, is_stable = found.worst > tol and _drifts(plan, found), True
     if is_confirmed := found.worst <= enough:
         at = Assembler(plan, mesh, mesh.fine_rule(), watch)(*state)
         found = estimate(richer, state, at, record)
-        is_doubtful = _is_resonant(mesh, coarse.jacobian, richer.jacobian)
+        is_steady = plan.problem.domain.time is None
+        is_doubtful = is_steady and _is_resonant(mesh, coarse.jacobian, richer.jacobian)
+        is_stable = (
+            not plan.has_branches or is_doubtful or not is_unstable(plan, mesh, coarse.jacobian)
+        )
     points = sum(len(sites.weights) for sites in mesh.rule)
     return Pass(
         found,
@@ -71,13 +79,14 @@ def run_pass(
         points,
         is_confirmed,
         is_doubtful,
+        is_stable,
         misfits,
         coarse.responses,
         coarse.slopes,
     )
 
 
-def first_state(plan: Plan, earlier: Model | None, mesh: Mesh) -> State:
+def _first_state(plan: Plan, earlier: Model | None, mesh: Mesh) -> State:
     """An earlier solution, or else the fields' guesses and their usual levels."""
     structure, pointwise = plan.structure, plan.form.pointwise
 

@@ -12,20 +12,25 @@ from ..notation.expression import Expression, degree_of
 from ..problem.lowering import Layout
 from ..problem.problem import Problem
 from .elimination import Elimination, eliminations
+from .evolving import Evolving
 from .fit import Fit
 from .fluxes import Fluxes
 from .forms import Form
 from .limits import Unsuited
-from .materials import end_of
+from .materials import Materials, end_of
 from .pointwise import Pointwise
 from .squares import Squares
 from .suitability import (
     elliptic_order,
     is_plain_solid,
     materials_of,
+    principal_part,
     require_followed,
+    require_forward,
     require_plain,
+    time_orders,
 )
+from .tau import Tau
 from .weak import Weak
 
 
@@ -58,6 +63,24 @@ class Plan:
         assert self.elimination
         return self.elimination.definitions(self.structure.problem)
 
+    @property
+    def has_branches(self) -> bool:
+        """Whether it may have several solutions, of which stability tells the physical ones."""
+        is_plain = type(self.form) is Weak and not any(f.complex for f in self.problem.fields)
+        return is_plain and not (self.structure.is_linear or self.fit.size)
+
+    @functools.cached_property
+    def capacities(self) -> np.ndarray:
+        """[material, row, output]: slopes by a rate of change that would make fields diffuse."""
+        outputs = self.form.materials.outputs
+        found = np.zeros((len(outputs), *[len(self.structure.problem.outputs)] * 2))
+        for g, own in enumerate(outputs):
+            top, symbols = principal_part(self.structure, g, own)
+            found[g][np.ix_(own, own)] = (-1) ** (top // 2) * np.median(
+                symbols.mean(axis=1), axis=0
+            )
+        return found
+
     def form_at(self, positions: np.ndarray) -> Form:
         """With these values of the unknowns."""
         if not len(positions):
@@ -76,7 +99,7 @@ def plans(structure: Structure, is_forced: bool) -> Iterator[Plan]:
     is_listed = [g.kind in ("data", "section") and end_of(g) is None for g in groups]
     listed = tuple(np.flatnonzero(is_listed).tolist())
     try:
-        plan = _weak_plan(structure, Fit(structure, listed))
+        plan = _square_plan(structure, Fit(structure, listed))
         if not is_forced and is_plain_solid(plan.structure, plan.form.materials):
             raise Unsuited("a deep network is faster in a stout, curved solid with one field")
         yield plan
@@ -89,9 +112,29 @@ def plans(structure: Structure, is_forced: bool) -> Iterator[Plan]:
         yield Plan(structure, structure, _squares(structure), fit, points)
 
 
+def _square_plan(structure: Structure, fit: Fit) -> Plan:
+    """With as many rows as weights."""
+    problem = structure.problem
+    try:
+        return _weak_plan(structure, fit)
+    except Unsuited:
+        is_shooting = problem.domain.time is not None and (fit.numbers or fit.size)
+        if (
+            len(problem.inputs) > 1
+            or structure.system.is_divided
+            or structure.free_parts
+            or is_shooting
+        ):
+            raise
+    require_followed(structure, materials := materials_of(structure), [])
+    pointwise = Pointwise(Layout.of(problem), problem.values)
+    return Plan(structure, structure, Tau.of(structure, materials, pointwise), fit)
+
+
 def _weak_plan(structure: Structure, fit: Fit) -> Plan:
     if structure.problem.domain.time is not None:
-        raise Unsuited("it has a Time")
+        require_forward(structure)
+        return Plan(structure, structure, _weak(structure), fit)
     try:
         return Plan(structure, structure, _weak(structure), fit)
     except Unsuited:
@@ -106,20 +149,28 @@ def _weak_plan(structure: Structure, fit: Fit) -> Plan:
 
 
 def _weak(structure: Structure) -> Weak:
-    system, materials = structure.system, materials_of(structure)
+    problem, materials = structure.problem, materials_of(structure)
+    fluxes = _fluxes(structure, materials) if problem.domain.space else []
+    require_followed(structure, materials, [operand for own in fluxes for operand in own.operands])
+    given = materials, Pointwise(Layout.of(problem), problem.values), structure.is_linear, fluxes
+    if problem.domain.time is None:
+        return Weak(*given)
+    return Evolving(*given, time_orders(structure, materials))
+
+
+def _fluxes(structure: Structure, materials: Materials) -> list[Fluxes]:
+    system, time = structure.system, structure.problem.domain.time
     orders = {elliptic_order(structure, g, own) for g, own in enumerate(materials.outputs)}
     if len(orders) > 1 or (order := orders.pop()) not in (2, 4):
         raise Unsuited("its equations are not elliptic and all of order two, or all of order four")
     on_faces = [g for g in system.groups if g.kind in ("boundary", "interface") or end_of(g)]
-    if any(degree_of(o) >= order for group in on_faces for o in group.expression.orders):
+    read = (o for g in on_faces if time not in g.region.fixed for o in g.expression.orders)
+    if any(degree_of(o) >= order for o in read):
         raise Unsuited("a condition has derivatives as high as the equations have")
     try:
-        fluxes = [Fluxes.of(group, order // 2) for group in system.equations]
+        return [Fluxes.of(group, order // 2) for group in system.equations]
     except ProblemError as error:
         raise Unsuited(str(error)) from None
-    require_followed(structure, materials, [operand for own in fluxes for operand in own.operands])
-    pointwise = Pointwise(Layout.of(structure.problem), structure.problem.values)
-    return Weak(materials, pointwise, structure.is_linear, fluxes)
 
 
 def _squares(structure: Structure) -> Squares:

@@ -46,6 +46,30 @@ def require_plain(structure: Structure) -> None:
         raise Unsuited("its terms do not single out one solution")
 
 
+def require_forward(structure: Structure) -> None:
+    """Of a problem in time."""
+    problem, groups = structure.problem, structure.system.groups
+    time = problem.domain.time
+    if structure.initial_time != problem.domain.lower[time] or problem.unknowns:
+        raise Unsuited("it is not a plain initial-value problem")
+    if any(time in o and set(o) != {time} for group in groups for o in group.expression.orders):
+        raise Unsuited("a derivative mixes space and time")
+
+
+def time_orders(structure: Structure, materials: Materials) -> np.ndarray:
+    """By output, the highest derivative in time that the equations depend on."""
+    problem, found = structure.problem, np.zeros(len(structure.problem.outputs), int)
+    for group, response in zip(structure.system.equations, structure.responses, strict=False):
+        counts = [[order.count(problem.domain.time or 0)] for order in group.expression.orders]
+        found = np.maximum(found, ((response.by_jet != 0).any(axis=(0, 1, 2)) * counts).max(axis=0))
+    rows = (len(group.rows) for group in structure.system.equations)
+    if any(len(own) != next(rows) or not found[own].any() for own in materials.outputs):
+        raise Unsuited("a subdomain has no derivative in time, or not an equation for each field")
+    if found.max() > 1 and materials.switches.curved:
+        raise Unsuited("its waves meet a curved jump")
+    return found
+
+
 def is_plain_solid(structure: Structure, materials: Materials) -> bool:
     """Whether boxes would be cut, which costs most in three dimensions, around nothing local."""
     domain, outputs = structure.problem.domain, structure.problem.outputs
@@ -63,7 +87,7 @@ def is_plain_solid(structure: Structure, materials: Materials) -> bool:
 
 
 def materials_of(structure: Structure) -> Materials:
-    materials = Materials(structure.system)
+    materials = Materials(structure.system, structure.features)
     for a, b in itertools.combinations(materials.outputs, 2):
         if np.intersect1d(a, b).size and not np.array_equal(a, b):
             raise Unsuited("two subdomains share some of their fields, but not all")
@@ -75,25 +99,33 @@ def materials_of(structure: Structure) -> Materials:
 @np.errstate(all="ignore")
 def require_followed(structure: Structure, materials: Materials, fluxes: list[Expression]) -> None:
     """Whatever jumps under a derivative must be a flux, and do so between cells."""
-    for term, operand, _, point in crossings(structure):
-        if operand not in fluxes or not materials.follows(point):
+    for term, operand, axis, point in crossings(structure):
+        is_flux = operand in fluxes and axis != structure.problem.domain.time
+        if not (is_flux and materials.follows(point)):
             place = structure.problem.domain.describe(point)
             raise Unsuited(f"{term} differentiates a jump at {place}, which no weak row can hold")
 
 
-def elliptic_order(structure: Structure, g: int, outputs: np.ndarray) -> int:
-    """Zero unless the slopes by the highest derivatives along any direction have an inverse."""
+def principal_part(structure: Structure, g: int, outputs: np.ndarray) -> tuple[int, np.ndarray]:
+    """The highest order in space, and the slopes by it [point, direction, row, output]."""
     orders, domain = structure.system.groups[g].expression.orders, structure.problem.domain
     slopes = structure.responses[g].by_jet[::8, :, 0][..., outputs]  # [point, row, order, output]
-    if slopes.shape[1] != len(outputs) or not np.isfinite(slopes).all():
-        return 0
-    top = max((degree_of(o) for k, o in enumerate(orders) if slopes[:, :, k].any()), default=0)
-    dimension = len(domain.axes)
+    used = (o for k, o in enumerate(orders) if slopes[:, :, k].any() and domain.time not in o)
+    top, dimension = max(map(degree_of, used), default=0), len(domain.space)
     directions = np.vstack([np.eye(dimension), 2 * low_discrepancy(DIRECTIONS, dimension) - 1])
+    directions = directions @ np.eye(len(domain.axes))[list(domain.space)]
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    symbols = np.einsum("proj,no->pnrj", slopes, normal_parts(orders, directions, top + 1)[:, top])
-    with np.errstate(all="ignore"):
-        symbols /= np.abs(symbols).max(axis=3, keepdims=True)
-        symbols /= np.abs(symbols).max(axis=2, keepdims=True)
-        sizes = np.linalg.det(symbols)
+    along = normal_parts(orders, directions, top + 1)[:, top]
+    return top, np.einsum("proj,no->pnrj", slopes, along)
+
+
+@np.errstate(all="ignore")
+def elliptic_order(structure: Structure, g: int, outputs: np.ndarray) -> int:
+    """Zero unless the principal part has an inverse along every direction."""
+    top, symbols = principal_part(structure, g, outputs)
+    if symbols.shape[2] != len(outputs) or not np.isfinite(symbols).all():
+        return 0
+    symbols /= np.abs(symbols).max(axis=3, keepdims=True)
+    symbols /= np.abs(symbols).max(axis=2, keepdims=True)
+    sizes = np.linalg.det(symbols)
     return top * bool((sizes > 1e-12).all() or (sizes < -1e-12).all())

@@ -16,6 +16,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..analysis.features import LOOKUPS, Features
 from ..core.chunks import in_chunks
 from ..core.errors import ProblemError
 from ..core.quick_compile import quick_jit
@@ -27,6 +28,7 @@ from ..problem.lowering import Group, Scope
 from ..problem.lowering.rows import rows_of
 from ..problem.lowering.scope import flat_residual
 from ..problem.problem import Problem
+from .cutting import placed
 from .surfaces import LevelSet, roots
 
 Level = Callable[[np.ndarray], np.ndarray]
@@ -42,6 +44,10 @@ KINKS: dict[str, Callable[..., jax.Array]] = {
     "min": jnp.subtract,
     "abs": jnp.positive,
 }
+KNOTS: dict[str, Callable[..., jax.Array]] = dict.fromkeys(
+    LOOKUPS, lambda _, *indices: jnp.cos(np.pi * jnp.hstack(indices))
+)
+MOST_KNOTS = 256  # boxes between those of all tables, past which refinement is left to find them
 SAMPLES, LINES = 2**14, 12  # along a line; and lines, where a switch depends on several axes
 MOST_SWITCHES, MOST_CURVED = 512, 56
 
@@ -53,23 +59,31 @@ class Switches:
     surfaces: list[LevelSet]
 
     @classmethod
-    def of(cls, problem: Problem, groups: Sequence[Group]) -> "Switches":
-        planes, curved, domain = [], [], problem.domain
+    def of(cls, problem: Problem, groups: Sequence[Group], features: Features) -> "Switches":
+        planes, knots = list[tuple[int, float]](), list[tuple[int, float]]()
+        curved, domain = list[str](), problem.domain
         trials = domain.box().spread(256, len(problem.inputs))[0]
-        for group, kinds in itertools.product(groups, (JUMPS, KINKS)):
+        for group, kinds in itertools.product(groups, (JUMPS, KINKS, KNOTS)):
             if not (nodes := _switches(group.graph, group.outputs, kinds, problem.unknowns)):
                 continue
             level, slope = _compiled(Expression.of(group.graph.nodes, nodes), problem.values)
-            moves = np.nan_to_num(slope(trials)).any(axis=0)  # [switch, axis]
+            moves = np.array(np.nan_to_num(slope(trials)).any(axis=0))  # [switch, axis]
+            for axis in range(trials.shape[1]) if kinds is KNOTS else ():  # an index has no slope
+                moved = placed(trials, axis, trials[::-1, axis])
+                moves[:, axis] = (level(moved) != level(trials)).any(axis=0)
             is_oblique = moves.sum(axis=1) > 1
             for k, axis in np.argwhere(moves).tolist():
                 lines, agreeing = (trials[:LINES], 2) if is_oblique[k] else (trials[:1], 1)
-                planes += planes_of(domain, _entry(level, k), lines, axis, agreeing)
+                found = planes_of(domain, features, _entry(level, k), lines, axis, agreeing)
+                (knots if kinds is KNOTS else planes).extend(found)
                 if is_oblique[k] and kinds is JUMPS:  # through the middle of a disc, so it is found
-                    planes += planes_of(domain, _entry(slope, k, axis), lines, axis, agreeing)
+                    slopes = _entry(slope, k, axis)
+                    planes += planes_of(domain, features, slopes, lines, axis, agreeing)
             curved += group.names * (
                 kinds is JUMPS and group.kind == "interior" and bool(is_oblique.any())
             )
+        if math.prod(np.bincount([axis for axis, _ in set(knots)]) + 1) <= MOST_KNOTS:
+            planes += knots
         if (formula := _formula(problem, curved)) is None:
             return cls(planes, None, [])
         level, slope = _compiled(formula, {})
@@ -86,11 +100,13 @@ class Switches:
 
 
 def planes_of(
-    domain: Domain, level: Level, lines: np.ndarray, axis: int, agreeing: int
+    domain: Domain, features: Features, level: Level, lines: np.ndarray, axis: int, agreeing: int
 ) -> list[tuple[int, float]]:
     """The places along an axis at which a function changes sign on so many of the lines."""
     ends = domain.lower[axis], domain.upper[axis]
     places = np.linspace(*ends, SAMPLES // max(len(lines) // 4, 1))
+    inner = np.linspace(features.lower[:, axis], features.upper[:, axis], 3).ravel()
+    places = np.union1d(places, inner)
     found = np.sort(roots(level, lines, axis, np.tile(places, (len(lines), 1)))[1])
     later = found[agreeing - 1 :]
     found = later[later - found[: len(later)] < 1e-13 * (ends[1] - ends[0])]
@@ -116,7 +132,7 @@ def _switches(
         elif isinstance(source, Coordinate) or moving.intersection(inputs):
             moving.add(i)
             name = getattr(source, "name", "")
-            is_real = all(graph.nodes[j].dtype.kind == "f" for j in inputs)
+            is_real = all(graph.nodes[j].dtype.kind == "f" for j in inputs) or kinds is KNOTS
             if name in kinds and is_real and (name != "convert_element_type" or dtype.kind == "i"):
                 found += graph.apply(kinds[name], *inputs)
     found = list(dict.fromkeys(found))

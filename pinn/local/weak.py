@@ -67,7 +67,7 @@ class Weak(Form):
             place = self.materials.domain.describe(sides[0].points[0])
             raise Unsuited(f"it has {rows.shape[1]} condition(s) at {place}, and needs {size}")
         by_defect = [own.reshape(len(rows), size, -1) for own in map(_times, slopes, lifts)]
-        inverse = -_inverse(np.concatenate(by_defect, axis=2))
+        inverse = -inverse_of(np.concatenate(by_defect, axis=2))
         forces = list(
             map(applied, np.split((inverse @ rows[..., None])[..., 0], [first], 1), tests)
         )
@@ -143,7 +143,7 @@ class Weak(Form):
         return lift, tests.reshape(len(tests), -1, *tests.shape[3:])
 
 
-def _inverse(matrices: np.ndarray) -> np.ndarray:
+def inverse_of(matrices: np.ndarray) -> np.ndarray:
     scales = 1 / np.abs(matrices).max(axis=2)  # since the rows are in any units
     try:
         return np.linalg.inv(matrices * scales[:, :, None]) * scales[:, None]

@@ -1,0 +1,105 @@
+"""Rows for any system of ordinary equations with conditions at its two ends: the tau method.
+
+In each cell the residual of an equation of order m is orthogonal to the m-th derivatives of the
+features (Lanczos, 1938). That leaves m rows free, which join the fields' lower derivatives to the
+neighbours' or hold the conditions. It is as accurate and as stable as Gauss collocation.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..analysis.structure import Structure
+from ..notation.expression import Order, degree_of
+from .forms import Form, Product, Rows, Side, applied
+from .limits import Unsuited
+from .materials import Materials
+from .pointwise import Pointwise
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Tau(Form):
+    rates: np.ndarray  # by output: the highest derivative
+    pairing: np.ndarray  # [row, output]: one over the row's slope by that, for one output each
+    scales: np.ndarray  # by output
+    first: int  # the conditions at the lower end, and so the rows that a cell has for its own
+
+    @classmethod
+    def of(cls, structure: Structure, materials: Materials, pointwise: Pointwise) -> "Tau":
+        from scipy.optimize import linear_sum_assignment  # slow to import
+
+        degrees = np.array(list(map(degree_of, structure.system.groups[0].expression.orders)))
+        slopes = np.nan_to_num(np.abs(structure.responses[0].by_jet[:, :, 0])).mean(axis=0)
+        rates = (slopes.any(axis=0) * degrees[:, None]).max(axis=0)
+        leading = (slopes * (degrees[:, None] == rates)).sum(axis=1)
+        rows, outputs = linear_sum_assignment(np.log(leading + 1e-300), maximize=True)
+        if len(leading) != len(rates) or not leading[rows, outputs].all() or not rates.any():
+            raise Unsuited("its equations cannot be solved for the fields' highest derivatives")
+        pairing, domain = np.zeros(leading.shape), structure.problem.domain
+        pairing[rows, outputs] = 1 / leading[rows, outputs]
+        ends = np.array([domain.lower, domain.upper]), np.array([[-1.0], [1.0]]), np.ones(2, bool)
+        widths = [len(group.rows) for group in structure.system.groups]
+        counts = materials.conditions(*ends).astype(int) @ widths
+        if counts.sum() != (0 if materials.periodic else rates.sum()):
+            raise Unsuited(
+                f"it has {counts.sum()} condition(s) at its ends, and needs {rates.sum()}"
+            )
+        given = materials, pointwise, structure.is_linear
+        return cls(*given, rates, pairing, structure.scales.scale, int(counts[0]))
+
+    @property
+    def half_order(self) -> int:
+        return max(1, int(self.rates.max()) // 2)
+
+    @functools.cached_property
+    def face_orders(self) -> tuple[Order, ...]:
+        read = (o for group in self.materials.system.groups[1:] for o in group.expression.orders)
+        return tuple(dict.fromkeys([*((0,) * k for k in range(self.rates.max())), *read]))
+
+    def inside(self, side: Side, g: int, orders: tuple[Order, ...]) -> Rows:
+        rows, slopes = self.term(g, orders, side)
+        degrees = list(map(degree_of, orders))
+        highest = np.eye(len(orders))[[degrees.index(rate) for rate in self.rates]]
+        tests = (
+            self.pairing[..., None]
+            * highest
+            * side.sizes[..., None, None] ** (2 * self.rates[:, None] - 1)
+        )
+        return Rows([applied(rows, tests)], [Product(tests, slopes)], [], {g: rows})
+
+    def on_face(self, sides: Sequence[Side], held: np.ndarray) -> Rows:
+        tests = list(map(self._tests, sides))
+        if len(sides) == 1:
+            rows, (slopes,), terms = self.conditions(sides, held)
+            own = tests[0][:, self._hosts(sides[0])] / self._sizes(sides[0], slopes)
+            return Rows([applied(rows, own)], [Product(own, slopes)], [], terms)
+        state = np.broadcast_to(self._state, (len(tests[0]), *self._state.shape))
+        jumps = np.einsum("prio,poi->pr", state, sides[0].jets - sides[1].jets)
+        tests = [own / self._sizes(side, state) for own, side in zip(tests, sides, strict=True)]
+        shared = [Product(tests[0], state), Product(tests[1], -state)]
+        none = [Product(0 * state[:, :1], 0 * state[:, :1])] * 2
+        return Rows([applied(jumps, own) for own in tests], none, shared, {})
+
+    @functools.cached_property
+    def _state(self) -> np.ndarray:
+        """[entry, output, order]: what takes a jet to the derivatives below the highest."""
+        is_entry = np.arange(len(self.face_orders)) < self.rates[:, None]
+        return np.eye(is_entry.size)[is_entry.ravel()].reshape(-1, *is_entry.shape)
+
+    def _hosts(self, side: Side) -> np.ndarray:
+        """Which entries' rows belong to this end of the cell."""
+        return np.asarray((np.arange(len(self._state)) < self.first) == (side.normals[0, 0] < 0))
+
+    def _units(self, side: Side) -> np.ndarray:
+        """[point, 1, output, order]: of the jet, in this cell."""
+        lengths = side.sizes ** np.array(list(map(degree_of, self.face_orders)))
+        return np.asarray(self.scales[:, None] / lengths[:, None, None])
+
+    def _sizes(self, side: Side, slopes: np.ndarray) -> np.ndarray:
+        return np.asarray(np.abs(slopes * self._units(side)).sum(axis=(2, 3), keepdims=True))
+
+    def _tests(self, side: Side) -> np.ndarray:
+        hosted = self._state * self._hosts(side)[:, None, None]
+        return np.asarray(hosted * self.scales[:, None] ** 2 / self._units(side))
