@@ -1,8 +1,9 @@
-"""Running a script's jobs in fresh processes, each alone on one core."""
+"""Running a script's jobs in other processes, each alone on one core."""
 
 import concurrent.futures
 import functools
 import json
+import multiprocessing
 import os
 import pathlib
 import platform
@@ -12,6 +13,7 @@ import subprocess
 import sys
 
 os.environ["PINN_CACHE"] = "0"  # timings include compilation
+JOBS_PER_WORKER = 25  # JAX keeps what it compiles, so a worker's memory only grows
 
 
 def run_all(script, jobs):
@@ -31,6 +33,41 @@ def run_all(script, jobs):
 
     with concurrent.futures.ThreadPoolExecutor(cores.qsize()) as pool:
         yield from pool.map(run, jobs)
+
+
+def as_finished(function, jobs, count):
+    """Yields each job with `function(job)`, or None if its long-lived worker died."""
+    os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
+    cores, idle = sorted(os.sched_getaffinity(0)), queue.Queue()
+
+    def start(core):
+        context, pinned = multiprocessing.get_context("spawn"), (0, {core})
+        return concurrent.futures.ProcessPoolExecutor(1, context, os.sched_setaffinity, pinned)
+
+    def run(job):
+        core, worker, done = idle.get()
+        try:
+            return job, worker.submit(function, job).result()
+        except concurrent.futures.BrokenExecutor:
+            done = JOBS_PER_WORKER
+            return job, None
+        finally:
+            if done + 1 >= JOBS_PER_WORKER:
+                worker.shutdown()
+                idle.put((core, start(core), 0))
+            else:
+                idle.put((core, worker, done + 1))
+
+    for core in (cores * count)[:count]:
+        idle.put((core, start(core), 0))
+    threads = concurrent.futures.ThreadPoolExecutor(count)
+    try:
+        for future in concurrent.futures.as_completed([threads.submit(run, job) for job in jobs]):
+            yield future.result()
+    finally:
+        threads.shutdown(cancel_futures=True)
+        while not idle.empty():
+            idle.get()[1].shutdown()
 
 
 @functools.cache
