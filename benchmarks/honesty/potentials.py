@@ -96,7 +96,7 @@ def spot(random):
         return ((x - x0) ** 2 + (y - y0) ** 2) / width**2
 
     def with_slope(shape):
-        return lambda x, y: at.scale(shape(distance(x, y)) + at.back(x, y).imag / 10)
+        return lambda x, y: at.scale(shape(distance(x, y)) + (at.back(x, y) * (1 + 1j)).real / 10)
 
     def conduction(u, x, y):
         return k * laplacian(u) + k * at.scale.height / width**2 * source(distance(x, y))
@@ -130,10 +130,10 @@ def quadrants(random):
 
     def shape(z):
         sign = jnp.where(z.real < 0, -1, 1)
-        is_good, z = z.real * z.imag > 0, z * sign
+        z = z * sign
         good = (z * np.exp(-0.25j * np.pi)) ** power
         poor = (z * np.exp(0.25j * np.pi)) ** power
-        return sign * jnp.where(is_good, good.real, poor.imag / np.tan(power * np.pi / 4))
+        return sign * jnp.where(z.imag > 0, good.real, poor.imag / np.tan(power * np.pi / 4))
 
     def conduction(u, x, y):
         return div(jnp.where((x - x0) * (y - y0) > 0, ratio, 1.0) * grad(u))

@@ -33,7 +33,7 @@ def rod(random):
         depth = 2 * jnp.sqrt(fourier * jnp.maximum(elapsed / time.size, 1e-40))
         z = jnp.stack([2 * images + span.back(x), 2 * images + 2 - span.back(x)]) / depth
         direct, mirrored = jnp.exp(-(z**2)) / np.sqrt(np.pi) - z * erfc(z)
-        return depth * (direct - mirrored) @ (-1.0) ** images
+        return jnp.where(elapsed > 0, depth * (direct - mirrored) @ (-1.0) ** images, 0.0)
 
     def exact(x, t):
         return scale(response(x, t - on) - response(x, t - off))
