@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .analysis.optimality import optimality_system, with_exact_penalties
 from .core.cache import cached_compilation
 from .core.devices import Devices, memory_advice
 from .core.errors import ConvergenceWarning, ProblemError, require_count, require_positive, warn
@@ -21,6 +22,7 @@ from .solution import Solution
 from .spaces.assembly import require_fields
 from .spaces.local import Local, mosaics
 from .spaces.model import Model
+from .spaces.space import Space
 from .spaces.windows import Windows
 from .system.checks import check_problem
 from .system.sampling import Sampler
@@ -111,7 +113,7 @@ def solve(
         Log() as log,
         contextlib.closing(bar) if bar else contextlib.nullcontext(),
     ):
-        setup, model = checked_setup(problem, network, start, dtype)
+        setup, model = checked_setup(_restated(problem, network, start), network, start, dtype)
         earlier, budget = None if start is None else start.network, (steps, log.started + seconds)
         watchers, result, origin = Watchers(log, bar, file, stops), None, ""
         if is_forced or network is None and model is None and not any(trained.values()):
@@ -135,6 +137,15 @@ def solve(
     if team.speaks and not result.converged and (tol is not None or result.status == "diverged"):
         warn(result.message, ConvergenceWarning)
     return Solution(**vars(result))
+
+
+def _restated(problem: Problem, network: Any, start: Any) -> Problem:
+    """Penalties stay terms of the loss if the user's network or start has no room for adjoints."""
+    if isinstance(network, Space | None):
+        exact = with_exact_penalties(problem := optimality_system(problem))
+        if not isinstance(start, Solution) or start.problem.outputs == exact.outputs:
+            return exact
+    return optimality_system(problem)
 
 
 def checked_setup(

@@ -12,7 +12,7 @@ from ..geometry import Domain
 from ..problem.data import Data
 from ..problem.lowering import blame
 from ..problem.problem import Problem
-from ..problem.terms import Penalty
+from ..problem.terms import Minimize, Penalty
 from ..results.result import Result
 from .evolution import Evolution
 from .refinement import refine
@@ -39,6 +39,11 @@ def reference(
     """
     if not isinstance(problem, Problem):
         raise ProblemError(f"The first argument must be a pinn.Problem, not {problem!r}.")
+    if any(isinstance(term, Minimize) for term in problem.conditions):
+        raise ProblemError(
+            "reference: it steps forward in time, and cannot find the control that Minimize asks "
+            "for. Use pinn.solve, or state the problem with a given control."
+        )
     if not problem.domain.is_box:
         raise ProblemError(
             f"reference: it solves on a Time, or on a Box of one interval times a Time, and not on "

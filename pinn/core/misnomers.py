@@ -17,6 +17,7 @@ INSTEAD = {
     "parameters={'k': 1.0} in the Problem, or {'k': Unknown(1.0)} to infer it": (
         "Parameter Variable"
     ),
+    "Minimize(lambda u: u**2), among the conditions": "Minimise Maximize Cost Objective minimize",
     "d(u, x)": "diff derivative",
 }
 

@@ -1,7 +1,8 @@
 """A system of the first order as one of the second, by putting in the fields that it defines.
 
-Stresses and fluxes are often fields of their own, given by rows such as q + k∇u = 0. Weak rows are
-taken of what is left when they are put in, and they are computed from its solution.
+Stresses and fluxes are often fields of their own, given by rows such as q + k∇u = 0, and so is an
+optimal control. Weak rows are taken of what is left when they are put in, and they are computed
+from its solution.
 """
 
 import dataclasses
@@ -14,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..analysis.structure import Structure
-from ..notation.expression import Expression
+from ..notation.expression import Expression, degree_of
 from ..problem import terms
 from ..problem.lowering import Scope
 from ..problem.lowering.rows import rows_of
@@ -28,6 +29,7 @@ MOST_FIELDS = 12
 class Elimination:
     whole: Problem
     fields: tuple[str, ...]  # that are put in
+    owners: np.ndarray  # the term of each row of the equations
     rows: np.ndarray  # of the equations: those that define them
     inverse: np.ndarray  # takes these rows, where the fields are zero, to the fields' outputs
 
@@ -41,8 +43,8 @@ class Elimination:
         whole = self.whole
 
         def rest(**names: Any) -> jax.Array:
-            rows = self._equations(self._completed(names))
-            return rows[np.setdiff1d(np.arange(len(rows)), self.rows)]
+            others = np.setdiff1d(np.arange(len(self.owners)), self.rows)
+            return self._equations(self._completed(names), others)
 
         def restated(name: str, term: terms.Term) -> terms.Term:
             if isinstance(term, terms.Periodic):
@@ -69,14 +71,15 @@ class Elimination:
         scope = Scope(reduced)
         return scope.expression(scope.add(self._values))
 
-    def _equations(self, names: Names) -> jax.Array:
-        return jnp.concatenate(
-            [flat_residual(rows_of(self.whole, t)(names)) for t in self.whole.equations]
-        )
+    def _equations(self, names: Names, rows: np.ndarray) -> jax.Array:
+        """The other terms are left out, or these rows would seem to read their derivatives."""
+        needed = dict.fromkeys(self.owners[rows])
+        parts = [flat_residual(rows_of(self.whole, self.whole.terms[n])(names)) for n in needed]
+        return jnp.concatenate(parts)[np.isin(self.owners, list(needed)).cumsum()[rows] - 1]
 
     def _values(self, names: Names) -> jax.Array:
         zeros = np.zeros(len(self.inverse))
-        return self.inverse @ self._equations(self._with(names, zeros))[self.rows]
+        return self.inverse @ self._equations(self._with(names, zeros), self.rows)
 
     def _completed(self, names: Names) -> Names:
         return self._with(names, self._values(names))
@@ -89,7 +92,10 @@ class Elimination:
 
 
 def eliminations(structure: Structure) -> Iterator[Elimination]:
-    """Those that leave as many rows as outputs, with the most outputs put in first."""
+    """Those that leave as many rows as outputs, with the most outputs put in first.
+
+    Definitions by second derivatives come last, since they raise the order of what is left.
+    """
     problem, system = structure.problem, structure.system
     if system.is_divided or len(problem.fields) > MOST_FIELDS:
         return
@@ -97,20 +103,20 @@ def eliminations(structure: Structure) -> Iterator[Elimination]:
     if () not in orders:
         return
     by_value = response.by_jet[:, :, 0, orders.index(())]
-    differentiates = (np.delete(response.by_jet[:, :, 0], orders.index(()), 2) != 0).max(
-        axis=(0, 2)
-    )
-    names = list(problem.columns)
-    subsets = (own for k in range(1, len(names)) for own in itertools.combinations(names, k))
-    columns = {own: np.concatenate([problem.columns[f].ravel() for f in own]) for own in subsets}
-    for fields in sorted(columns, key=lambda own: len(columns[own]))[::-1]:
-        own = columns[fields]
-        rows = np.flatnonzero(by_value[:, :, own].any(axis=(0, 2)) & ~differentiates[:, own].any(1))
+    enters = (response.by_jet[:, :, 0] != 0).any(axis=0)  # [row, order, output]
+    differentiates = np.delete(enters, orders.index(()), 1).any(axis=1)
+    degrees = (enters.any(axis=2) * list(map(degree_of, orders))).max(axis=1)
+    names, found = list(problem.columns), []
+    for fields in (own for k in range(1, len(names)) for own in itertools.combinations(names, k)):
+        own = np.concatenate([problem.columns[field].ravel() for field in fields])
+        holds = by_value[:, :, own].any(axis=(0, 2)) & ~differentiates[:, own].any(axis=1)
+        # A field may also be a source in rows of a higher order than those that define it.
+        for degree in np.unique(degrees[holds]):
+            rows = np.flatnonzero(holds & (degrees <= degree))
+            if len(degrees) - len(rows) == len(problem.outputs) - len(own) and len(rows) >= len(own):
+                found.append((degree < 2, len(own), fields, own, rows))
+    for *_, fields, own, rows in sorted(found, key=lambda each: each[:2])[::-1]:
         slopes = by_value[:, rows][:, :, own] * structure.scales.scale[own]
-        if len(differentiates) - len(rows) != len(problem.outputs) - len(own) or len(rows) < len(
-            own
-        ):
-            continue
         if not np.allclose(slopes, slopes[0], rtol=1e-12, atol=0):
             continue
         sizes = np.abs(slopes[0]).max(axis=1)
@@ -122,4 +128,5 @@ def eliminations(structure: Structure) -> Iterator[Elimination]:
             and np.abs(left).max() <= 1e-12 * np.abs(residuals).max()
         ):
             inverse = np.where(np.abs(inverse) > 1e-14, inverse, 0) / sizes
-            yield Elimination(problem, fields, rows, -structure.scales.scale[own, None] * inverse)
+            inverse *= -structure.scales.scale[own, None]
+            yield Elimination(problem, fields, np.array(system.equations[0].rows), rows, inverse)

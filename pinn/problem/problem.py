@@ -15,7 +15,7 @@ from ..geometry.regions import SLACK
 from .data import Data
 from .fields import Field, Subdomain, Unknown, numbers
 from .laws import arrays_of
-from .terms import Equation, Periodic, Term
+from .terms import Equation, Minimize, Periodic, Term
 
 HISTORY_COLUMNS = ("step", "time", "loss", "error_estimate")  # so no term may take these names
 
@@ -26,7 +26,7 @@ class Problem:
     domain: a shape, a `Time`, or their product.
     fields: names, or `Field`s.
     equations: functions of one point, or `Equation`s, whose results should vanish inside.
-    conditions: `Dirichlet`, `Neumann`, `Boundary`, `Interface`, `Initial`, `Data` and so on.
+    conditions: `Dirichlet`, `Neumann`, `Boundary`, `Interface`, `Initial`, `Data`, `Minimize`, ...
     parameters: numbers, arrays, functions, `Unknown`s or `Range`s by name, for functions to take.
         Each `Range` becomes an axis of `problem.domain`, after the coordinates.
     """
@@ -35,7 +35,7 @@ class Problem:
         self,
         domain: Domain,
         fields: Sequence[str | Field] | str | Field,
-        equations: Sequence[Callable[..., Any] | Equation] | Callable[..., Any] | Equation,
+        equations: Sequence[Callable[..., Any] | Equation | Minimize] | Callable[..., Any] | Equation,
         conditions: Sequence[Term] | Term = (),
         parameters: Mapping[str, Any] | None = None,
     ) -> None:
@@ -45,8 +45,11 @@ class Problem:
             raise ProblemError(f"parameters must be a dict, as {{'k': 1.0}}, not {parameters!r}.")
         self.domain = domain.swept({})
         self.fields = tuple(f if isinstance(f, Field) else Field(f) for f in _listed(fields))
-        self.equations = tuple(map(_equation, _listed(equations)))
-        self.conditions = tuple(map(_condition, _listed(conditions)))
+        costs = [item for item in _listed(equations) if isinstance(item, Minimize)]
+        self.equations = tuple(
+            _equation(item) for item in _listed(equations) if not isinstance(item, Minimize)
+        )
+        self.conditions = tuple(map(_condition, _listed(conditions) + costs))
         self.parameters = {name: _parameter(name, v) for name, v in (parameters or {}).items()}
         if not self.fields or not self.equations:
             raise ProblemError("A problem needs at least one field and one equation.")

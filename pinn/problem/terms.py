@@ -54,10 +54,41 @@ class Equation(Term):
         return "equation" if name == "<lambda>" else name
 
 
+class Optimality(Equation):
+    """An equation that was derived from a cost."""
+
+
+class Minimize(Term):
+    """A cost. The sum of the integrals of the costs is least, subject to the other terms.
+
+    where: boundary parts or a predicate for them, or a `Box` inside. Left out, the whole domain.
+    at: an end of time, as in `Minimize(fn, t=1.0)`. Left out, the integral is over all time.
+    weight: multiplies `fn`.
+    """
+
+    def __init__(
+        self,
+        /,
+        fn: Residual,
+        where: Where | Subdomain = None,
+        *,
+        name: str | None = None,
+        weight: float = 1.0,
+        **at: float,
+    ) -> None:
+        super().__init__(name, weight)
+        self.fn, self.where, self.at = require_function("The cost of Minimize(fn)", fn), where, at
+
+    def describe(self) -> str:
+        times = "".join(f" at {name}={value}" for name, value in self.at.items())
+        return "Minimize" + _on(self.where) + times
+
+
 class Penalty(Term):
     """A regulariser: the mean square of `fn` over the domain is kept small, but need not vanish.
 
-    Its `weight` sets it against the data. The equations still hold tightly.
+    Its `weight` sets it against the data. The equations still hold tightly. With no data,
+    the sum of weight · ∫ |fn|² over the penalties is least, in the problem's own units.
     """
 
     def __init__(self, fn: Residual, *, name: str | None = None, weight: float = 1.0) -> None:
@@ -247,7 +278,7 @@ def require_function(label: str, fn: Any) -> Residual:
     return fn
 
 
-def _on(where: Where) -> str:
+def _on(where: Where | Subdomain) -> str:
     if where is None:
         return ""
     if callable(where):

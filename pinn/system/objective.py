@@ -53,16 +53,25 @@ class Objective:
         steady = [np.broadcast_to(jet.mean(axis=0) / 2 + jet[0] / 2, jet.shape) for jet in jets]
         typical, local = probe(jets, scales.parameters), probe(steady, scales.parameters)
         weights, profiles = [], []
+        # With no data to be set against, penalties keep their ratio: one scale serves them all.
+        kinds = [group.kind for group in groups]
+        are_alone, penalties = "data" not in kinds, list[tuple[float, float]]()
         for g, group in enumerate(groups, first):
             units = probe.reach(group, scales.scale)
             terms = probe.problem.terms
             chosen = np.sqrt([terms[name].weight if name in terms else 1 for name in group.rows])
             weights.append(chosen / _usual(_sizes(typical[g], units, scales)))
+            if is_cost := are_alone and group.kind == "penalty":
+                penalties += zip(chosen**2 / weights[-1], chosen / weights[-1], strict=True)
+                weights[-1] = chosen
             sizes = _sizes(local[g], units, scales)
-            varies = group.kind != "data" and (sizes > 3 * sizes.min(axis=0)).any()
+            varies = group.kind != "data" and not is_cost and (sizes > 3 * sizes.min(axis=0)).any()
             per_row = units / _usual(sizes)[:, None, None, None]
             least = WEAKEST * _weakest_end(sizes, probe.samples[g][0], probe.problem.domain.ranges)
             profiles.append(Profile(steady[g][0], per_row, least) if varies else None)
+        if penalties:
+            pairs, common = zip(weights, kinds, strict=True), max(penalties)[1]
+            weights = [own / common if kind == "penalty" else own for own, kind in pairs]
         expressions = tuple(_first_of_its_kind(group.expression) for group in groups)
         layout = Layout.of(probe.problem)
         return cast(cls(layout, expressions, scales.parameters, (*weights,), (*profiles,)), dtype)

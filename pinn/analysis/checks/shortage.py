@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...problem.lowering.orders import ABSENT
+from ...problem.terms import Optimality
 from ..probe import POINTS
 from ..structure import Structure
 from .dependence import (
@@ -29,6 +30,8 @@ class _Row(NamedTuple):
 def shortage(structure: Structure) -> str | None:
     """What says that the problem has too few conditions, if it does."""
     system = structure.system
+    if any(isinstance(term, Optimality) for term in structure.problem.equations):
+        return None  # each condition that the fields lack has become one on the adjoints
     # Data stand in for conditions, and so may an equation that has them built in.
     if structure.has_fitted_terms or not all(
         g.expression.orders and g.expression.is_local for g in system.equations

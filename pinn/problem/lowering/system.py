@@ -100,6 +100,11 @@ def lower(problem: Problem, built_in: Collection[str] = ()) -> System:
             groups.add_periodic(name, [p for p in problem.repeats(name) if p[0] not in built_in])
             continue
         with blame(name):
+            if isinstance(term, terms.Minimize):
+                raise ProblemError(
+                    "a cost is no residual. Pass solution.problem, which has the optimality "
+                    "conditions in its place."
+                )
             if isinstance(term, terms.History):
                 if (start := implied_start(problem, term, groups.equations())) is None:
                     continue

@@ -1,0 +1,159 @@
+"""The optimality system: the state equations, the adjoint equations, and the controls' own."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ...core.errors import ProblemError
+from ...core.precision import precision
+from ...notation.elsewhere import integral
+from ...notation.operators import moved
+from ...problem import terms
+from ...problem.lowering.scope import Names
+from ...problem.problem import Problem
+from .convexity import POINTS, check_convexity
+from .lagrangian import Lagrangian
+from .transversality import Transversality, transversality
+from .variation import sum_of
+from .walls import walls
+
+
+def optimality_system(problem: Problem) -> Problem:
+    """What is solved for a problem with a `Minimize`. Any other is returned as it is."""
+    if not isinstance(problem, Problem) or not _has(problem, terms.Minimize):
+        return problem
+    try:
+        with precision("float64"):
+            return _derived(Lagrangian(problem))
+    except ProblemError as error:
+        raise ProblemError(f"Cannot minimise: {error}") from error.__cause__
+
+
+def with_exact_penalties(problem: Problem) -> Problem:
+    """The optimality system, if penalties alone choose a control and it can be derived."""
+    if not isinstance(problem, Problem) or not _has(problem, terms.Penalty):
+        return problem
+    try:
+        with precision("float64"):
+            lagrangian = Lagrangian(problem)
+            return _derived(lagrangian) if len(lagrangian.controls) or problem.unknowns else problem
+    except ProblemError:  # they stay terms of the loss, where any mistake in them is reported
+        return problem
+
+
+def _has(problem: Problem, kind: Any) -> bool:
+    return any(isinstance(term, kind) for term in problem.conditions)
+
+
+def _derived(lagrangian: Lagrangian) -> Problem:
+    problem, domain = lagrangian.problem, lagrangian.problem.domain
+    _require_summable(lagrangian)
+    fields, equations = [*problem.fields, *lagrangian.adjoints], list(problem.equations)
+    dropped = terms.Minimize | terms.Penalty | terms.Periodic
+    conditions = [term for term in problem.conditions if not isinstance(term, dropped)]
+    periodic = {t.coordinate: t for t in problem.conditions if isinstance(t, terms.Periodic)}
+    conditions += [terms.Periodic(c, name=t.name, weight=t.weight) for c, t in periodic.items()]
+    augmented = Problem(domain, fields, equations, conditions, problem.parameters)
+    sides = [transversality(lagrangian, wall, augmented) for wall in walls(lagrangian)]
+    conditions += [_condition(side) for side in sides if side.chosen]
+
+    def slope(name: str) -> Callable[..., jax.Array]:
+        return lambda **names: lagrangian.varied(names)[0][name, ()]
+
+    for name in [*problem.axes, *problem.unknowns]:
+        label = f"optimality in {name}"
+        if lacked := lagrangian.lacking.get(name):
+            rows = _summed(lagrangian, name, sides)
+            conditions.append(terms.Point(_at(problem, lacked, domain.middle), rows, name=label))
+        else:
+            equations.append(terms.Optimality(slope(name), name=label))
+
+    if _has(problem, terms.Minimize):
+        inside = domain.interior().spread(POINTS, len(domain.axes))[0]
+        check_convexity(lagrangian, lagrangian.costs, inside, inside)
+        for wall in (side.wall for side in sides):
+            check_convexity(lagrangian, wall.costs, wall.points, wall.normals)
+    return Problem(domain, fields, equations, conditions, problem.parameters)
+
+
+def _condition(side: Transversality) -> terms.Term:
+    problem, wall = side.lagrangian.problem, side.wall
+    domain = problem.domain
+    if wall.end:
+        at = _at(problem, [domain.time or 0], domain.upper if wall.end > 0 else domain.lower)
+        name = f"optimality at the {'end' if wall.end > 0 else 'start'}"
+        return terms.Point(at, lambda **names: side.rows(names, _normal(wall.normals[0])), name=name)
+
+    def rows(**names: Any) -> jax.Array:
+        spread = np.eye(len(domain.axes))[:, list(domain.space)]
+        return side.rows(names, spread @ names["normal"])
+
+    where = repr(terms.Boundary(wall.where, rows)).removeprefix("Boundary")
+    return terms.Boundary(wall.where, rows, name="optimality" + (where or " on the boundary"))
+
+
+def _summed(
+    lagrangian: Lagrangian, name: str, sides: Sequence[Transversality]
+) -> Callable[..., jax.Array]:
+    """The slope by what lacks some axes, integrated along them, with the walls' at their ends."""
+    domain, lacked = lagrangian.problem.domain, lagrangian.lacking[name]
+    ends: dict[tuple[int, int], Transversality] = {}
+    for side in sides:
+        for axis in lacked:
+            for sign in set(side.wall.normals[:, axis].astype(int).tolist()) - {0}:
+                if ends.setdefault((axis, sign), side) is not side:
+                    raise ProblemError(
+                        f"{name} lacks {domain.labels[axis]}, so each side across it must have "
+                        "the same conditions all over. Name whole sides."
+                    )
+
+    def along(value: jax.Array, axis: int) -> jax.Array:
+        return integral(lambda s: moved(value, {axis: s}), (domain.lower[axis], domain.upper[axis]))
+
+    def rows(**names: Names) -> jax.Array:
+        parts = [functools.reduce(along, lacked, jnp.ravel(lagrangian.varied(names)[0][name, ()]))]
+        for (axis, sign), side in ends.items():
+            value = side.slope(name, names, _normal(sign * np.eye(len(domain.axes))[axis]))
+            value = moved(value, {axis: (domain.upper if sign > 0 else domain.lower)[axis]})
+            parts.append(functools.reduce(along, [a for a in lacked if a != axis], value))
+        return sum_of(parts)
+
+    return rows
+
+
+def _normal(normal: np.ndarray) -> jax.Array:
+    return jnp.asarray(normal, float)
+
+
+def _at(problem: Problem, axes: Sequence[int], point: np.ndarray) -> dict[str, Any]:
+    coordinates = problem.domain.coordinates.items()
+    return {name: point[index].tolist() for name, index in coordinates if index.flat[0] in axes}
+
+
+def _require_summable(lagrangian: Lagrangian) -> None:
+    problem, domain = lagrangian.problem, lagrangian.problem.domain
+    integrands = [*lagrangian.equations, *lagrangian.costs, *lagrangian.on_walls]
+    derived = {name for each in integrands for name, order in each.reads([each.root]) if order}
+    for name, lacked in lagrangian.lacking.items():
+        if set(lacked) & set(domain.ranges):
+            raise ProblemError(f"{name} must depend on each Range. Make it a field that does.")
+        if not domain.is_box or len(lacked) > 2:
+            raise ProblemError(
+                f"{name} lacks a coordinate, which is allowed only on a Box or a Time, and for at "
+                "most two. Make it a field of all the coordinates."
+            )
+        if name in derived:
+            raise ProblemError(
+                f"{name} lacks a coordinate, so it can only be a control that no term "
+                "differentiates. Make it a field of all the coordinates."
+            )
+    for each in lagrangian.equations:
+        if all(name in lagrangian.lacking for name, _ in each.reads([each.root])):
+            raise ProblemError(
+                f"{each.name} has no field of all the coordinates, so its adjoint is not fixed. "
+                f"Put it into the other terms, or use a field in it ({', '.join(problem.axes)})."
+            )
