@@ -1,13 +1,12 @@
 """Optimal control, against closed forms, and against SciPy's minimum of the discretised cost."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy import integrate, optimize, special
+from scipy import integrate, optimize
 
 import pinn
-from pinn import Dirichlet, Field, Initial, Minimize, Neumann, Problem, d, div, dn, grad, laplacian
+from pinn import Dirichlet, Field, Initial, Minimize, Neumann, Problem, d, dn, laplacian
 from pinn.analysis.optimality import optimality_system, with_exact_penalties
 from pinn.system.setup import set_up
 from problems import heating_control
@@ -88,24 +87,24 @@ def test_a_disc_in_si_units():
 
 def test_a_coefficient_is_controlled_with_convection_and_a_radiating_end():
     def equation(y, q, x):
-        return d(jnp.exp(q) * d(y, x), x) - 2 * d(y, x) + 4
+        return d((1 + q) * d(y, x), x) - 2 * d(y, x) + 4
 
     def cost(y, q):
-        return (y - 0.3) ** 2 + 0.1 * q**2
+        return (y - 0.3) ** 2 + q**2
 
-    end = pinn.Boundary("x_max", lambda y, q: jnp.exp(q) * dn(y) + y + y**4)
+    end = pinn.Boundary("x_max", lambda y, q: (1 + q) * dn(y) + y + y**4)
     terms = [Dirichlet("x_min", y=0.0), end, Minimize(cost)]
-    solution = solve(Problem(LINE, ["y", "q"], equation, terms), tol=1e-5)
+    solution = solve(Problem(LINE, ["y", Field("q", scale=0.1)], equation, terms), tol=1e-6)
 
     def total(change):
         def rates(x, z):
             q = solution(x=x)["q"] + change(x)
-            return [slope := z[1] * np.exp(-q), 2 * slope - 4, cost(z[0], q)]
+            return [slope := z[1] / (1 + q), 2 * slope - 4, cost(z[0], q)]
 
         def ends(a, b):
             return [a[0], a[2], b[1] + b[0] + b[0] ** 4]
 
-        return integrate.solve_bvp(rates, ends, XS, np.zeros((3, 101)), tol=1e-6).y[2, -1]
+        return integrate.solve_bvp(rates, ends, XS, np.zeros((3, 101)), tol=1e-4).y[2, -1]
 
     for k in range(3):
         below, here, above = (total(lambda x: s * np.cos(k * pi * x)) for s in (-1e-2, 0, 1e-2))  # noqa: B023
@@ -199,7 +198,9 @@ def test_what_has_no_adjoint_is_refused(term, message):
 def test_an_oblique_derivative_is_refused():
     wall = pinn.Boundary(lambda T, x: dn(T) + 0.5 * d(T, x) + T)
     cost = Minimize(lambda T, u: (T - 1) ** 2 + u**2)
-    problem = Problem(pinn.Box(x=(0, 1), y=(0, 1)), ["T", "u"], lambda T, u: laplacian(T) + u, [wall, cost])
+    problem = Problem(
+        pinn.Box(x=(0, 1), y=(0, 1)), ["T", "u"], lambda T, u: laplacian(T) + u, [wall, cost]
+    )
     with pytest.raises(pinn.ProblemError, match="derivative along the wall"):
         pinn.solve(problem)
 

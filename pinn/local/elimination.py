@@ -113,7 +113,9 @@ def eliminations(structure: Structure) -> Iterator[Elimination]:
         # A field may also be a source in rows of a higher order than those that define it.
         for degree in np.unique(degrees[holds]):
             rows = np.flatnonzero(holds & (degrees <= degree))
-            if len(degrees) - len(rows) == len(problem.outputs) - len(own) and len(rows) >= len(own):
+            if len(degrees) - len(rows) == len(problem.outputs) - len(own) and len(rows) >= len(
+                own
+            ):
                 found.append((degree < 2, len(own), fields, own, rows))
     for *_, fields, own, rows in sorted(found, key=lambda each: each[:2])[::-1]:
         slopes = by_value[:, rows][:, :, own] * structure.scales.scale[own]

@@ -35,7 +35,9 @@ class Problem:
         self,
         domain: Domain,
         fields: Sequence[str | Field] | str | Field,
-        equations: Sequence[Callable[..., Any] | Equation | Minimize] | Callable[..., Any] | Equation,
+        equations: Sequence[Callable[..., Any] | Equation | Minimize]
+        | Callable[..., Any]
+        | Equation,
         conditions: Sequence[Term] | Term = (),
         parameters: Mapping[str, Any] | None = None,
     ) -> None:

@@ -189,7 +189,11 @@ def _require_differentiable(integrand: Integrand) -> None:
         if nodes[i].dtype.kind in "fc" and getattr(nodes[i].source, "name", "") not in FLAT:
             continue
         for source in (nodes[j].source for j in ancestors(nodes, nodes[i].inputs)):
-            if isinstance(source, Read) or isinstance(source, Parameter) and source.name in unknowns:
+            if (
+                isinstance(source, Read)
+                or isinstance(source, Parameter)
+                and source.name in unknowns
+            ):
                 raise ProblemError(
                     f"{integrand.name} compares or rounds what is solved for, so it may jump, and "
                     "a jump has no slope. Use jnp.maximum, jnp.minimum or a smooth step."

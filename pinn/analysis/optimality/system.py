@@ -86,7 +86,9 @@ def _condition(side: Transversality) -> terms.Term:
     if wall.end:
         at = _at(problem, [domain.time or 0], domain.upper if wall.end > 0 else domain.lower)
         name = f"optimality at the {'end' if wall.end > 0 else 'start'}"
-        return terms.Point(at, lambda **names: side.rows(names, _normal(wall.normals[0])), name=name)
+        return terms.Point(
+            at, lambda **names: side.rows(names, _normal(wall.normals[0])), name=name
+        )
 
     def rows(**names: Any) -> jax.Array:
         spread = np.eye(len(domain.axes))[:, list(domain.space)]

@@ -32,7 +32,7 @@ ROUNDING = 1e-10
 
 @dataclasses.dataclass(eq=False)
 class Transversality:
-    """Columns are the outputs' normal derivatives, the highest first, and then the jet's entries."""
+    """Columns are the outputs' normal derivatives, highest first, and then the jet's entries."""
 
     lagrangian: Lagrangian
     wall: Wall
@@ -90,7 +90,9 @@ def transversality(lagrangian: Lagrangian, wall: Wall, augmented: Problem) -> Tr
     problem, columns = lagrangian.problem, found.columns
     place = problem.domain.describe(trial.points[0])
     across = [k for k, (_, order) in enumerate(columns) if isinstance(order, int)]
-    outputs = {k: problem.columns[columns[k][0]].flat[k - columns.index(columns[k])] for k in across}
+    outputs = {
+        k: problem.columns[columns[k][0]].flat[k - columns.index(columns[k])] for k in across
+    }
     across.sort(key=lambda k: outputs[k] in lagrangian.controls)
 
     matrix = trial.respond()[1][0]
@@ -172,9 +174,10 @@ class _Trial:
         """B and the matrix, each with its slopes by relative changes of the jet and the normal."""
         found = jax.tree.map(np.asarray, self._program(self.points, self.normals, self.jets))
         if not all(np.isfinite(each).all() for each in found[0]):
+            place = self.found.lagrangian.problem.domain.describe(self.points[0])
             raise ProblemError(
-                f"its terms are not finite near {self.found.lagrangian.problem.domain.describe(self.points[0])} "
-                "for trial values of the fields. Keep logarithms and roots defined, as with jnp.maximum."
+                f"its terms are not finite near {place} for trial values of the fields. Keep "
+                "logarithms and roots defined, as with jnp.maximum."
             )
         return list(zip(*found, strict=True))
 
@@ -191,7 +194,9 @@ class _Trial:
             slopes = np.nan_to_num(slopes[..., : self.jets.shape[1]]) * self._ease
             norms = np.linalg.norm(slopes, axis=2, keepdims=True)
             norms[norms == 0] = np.inf
-            steps = (np.linalg.pinv(slopes / norms) @ (rows[..., None] / norms))[..., 0] * self._ease
+            steps = (np.linalg.pinv(slopes / norms) @ (rows[..., None] / norms))[
+                ..., 0
+            ] * self._ease
             if np.abs(steps).max(initial=0) < 1e-13:
                 break
             self.jets = self.jets * np.where(np.abs(1 - steps) < 1e-12, 0, 1 - steps)

@@ -109,20 +109,15 @@ class Integrand:
     def varied(self, names: Names, multiplier: jax.Array) -> tuple[Jet, list[Flux]]:
         """Of ∫ multiplier · rows: the factor of each field's variation inside, and the fluxes."""
         graph, values = self.graph, values_of(self.problem, names)
-
-        @functools.cache
-        def derivative(i: int) -> jax.Array:
-            parts = graph.operands[i]
-            return sum_of([partial(rebuilt([own])(values)[0], (axis,)) for own, axis in parts])
-
-        def rebuilt(roots: list[int]) -> Callable[..., list[jax.Array]]:
-            given = {i: derivative(i) for i in graph.outermost(roots)}
-            return lambda jet, known=given: self.at(roots, names, jet, None, known)
-
         inside, fluxes, factors = [], [], {self.root: multiplier}
         while roots := list(factors):
-            known = {i: derivative(i) for i in graph.outermost(roots)}
-            direct, slopes = jax.vjp(rebuilt(roots), values, known)[1](list(factors.values()))
+            outermost = list(graph.outermost(roots))
+            jet = {(f, o): partial(values[f, ()], o) for f, o in sorted(self.reads(outermost))}
+            known = dict(zip(outermost, self.at(outermost, names, values | jet), strict=True))
+            pull = jax.vjp(
+                lambda own, known: self.at(roots, names, own, None, known), values, known
+            )
+            direct, slopes = pull[1](list(factors.values()))
             inside.append(direct)
             found = [Flux(*part, slopes[i]) for i in known for part in graph.operands[i]]
             fluxes, factors = fluxes + found, {}
