@@ -6,7 +6,7 @@ import pytest
 from scipy import integrate, optimize
 
 import pinn
-from pinn import Dirichlet, Field, Initial, Minimize, Neumann, Problem, d, dn, laplacian
+from pinn import Dirichlet, Field, Initial, Minimize, Problem, d, dn, laplacian
 from pinn.analysis.optimality import optimality_system, with_exact_penalties
 from pinn.system.setup import set_up
 from problems import heating_control
@@ -139,6 +139,23 @@ def test_a_regulator_follows_the_riccati_equation():
     found = solve(problem)(t=2 * XS)
     feedback = -np.einsum("i,ijt,tj->t", B, P(2 * XS).reshape(2, 2, -1), found["z"]) / 0.2
     assert error(found["u"], feedback) < 3e-4
+
+
+def test_a_rod_is_cooled_as_its_one_mode_would_be():
+    problem = Problem(
+        LINE * pinn.Time(t=(0, 1)),
+        ["T", "u"],
+        lambda T, u, x, t: d(T, t) - d(T, x, x) / pi**2 - u,
+        [
+            Dirichlet(T=0.0),
+            Initial(T=lambda x: jnp.sin(pi * x)),
+            Minimize(lambda T, u: 3 * T**2 + u**2),
+            Minimize(lambda T: T**2, t=1),
+        ],
+    )
+    # The Riccati equation −P′ = 3 − 2P − P² rests at P = 1, so u = −T.
+    found = solve(problem, tol=1e-2)(x=XS[:, None], t=XS)
+    assert error(found["u"], -np.sin(pi * XS[:, None]) * np.exp(-2 * XS)) < 2e-2
 
 
 def test_an_unknown_number_is_a_design_variable():

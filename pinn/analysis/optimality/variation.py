@@ -109,7 +109,7 @@ class Integrand:
     def varied(self, names: Names, multiplier: jax.Array) -> tuple[Jet, list[Flux]]:
         """Of ∫ multiplier · rows: the factor of each field's variation inside, and the fluxes."""
         graph, values = self.graph, values_of(self.problem, names)
-        inside, fluxes, factors = [], [], {self.root: multiplier}
+        inside, fluxes, factors = [], list[Flux](), {self.root: multiplier}
         while roots := list(factors):
             outermost = list(graph.outermost(roots))
             jet = {(f, o): partial(values[f, ()], o) for f, o in sorted(self.reads(outermost))}
