@@ -1,6 +1,6 @@
 """Error bars against repeats, noisy Burgers, a forecast, a sweep, and 100,000 observations.
 
-`python benchmarks/inference.py [coverage | burgers | forecast | sweep | large ...]`
+`python benchmarks/inference.py [coverage | widened | burgers | forecast | sweep | large ...]`
 """
 
 import resource
@@ -11,6 +11,8 @@ import truth
 
 import pinn
 from pinn import d
+from pinn.estimate.correlation import span
+from pinn.estimate.widening import Series, widening
 
 TRUE = {"damping": 0.4, "stiffness": 4.04}
 
@@ -40,6 +42,92 @@ def coverage(repeats=50):
         print(
             f"{name}: {covered:.0%} covered, standard error {bars.mean():.4f}, "
             f"scatter {found.std(ddof=1):.4f}"
+        )
+
+
+def autoregressive(random, shape, likeness):
+    """AR(1) noise along the last axis, of unit variance."""
+    noise = random.normal(size=shape)
+    for i in range(1, shape[-1]):
+        noise[..., i] = likeness * noise[..., i - 1] + np.sqrt(1 - likeness**2) * noise[..., i]
+    return noise
+
+
+def linear_cases():
+    """By name: the domain, the points, the slopes by the unknowns and by a condition, the error."""
+    time, line = pinn.Time(t=(0, 4)), pinn.Box(x=(0, 1))
+
+    def cooling(count, likeness, off=0.0):
+        t = np.linspace(0, 4, count)
+        slopes, start = np.stack([-t * np.exp(-t), 1 - np.exp(-t)], 1), 30 * np.exp(-t)
+        shift = off * np.exp(-t)
+        return (
+            time,
+            t[:, None],
+            slopes,
+            start,
+            lambda r: autoregressive(r, (count,), likeness) + shift,
+        )
+
+    def rod(draw):
+        x, t = (
+            a.ravel()
+            for a in np.meshgrid(np.linspace(0.1, 0.9, 5), np.linspace(0, 4, 80), indexing="ij")
+        )
+        mode = np.sin(np.pi * x) * np.exp(-t / 2)
+        slopes = np.stack([-t * mode, x * (1 - np.exp(-t))], 1)
+        return line * time, np.stack([x, t], 1), slopes, 30 * mode, lambda r: draw(r).ravel()
+
+    def plate(length, power):
+        points = np.random.default_rng(0).random((300, 2))
+        apart = np.linalg.norm(points[:, None] - points, axis=2) / length
+        root = np.linalg.cholesky(0.8 * np.exp(-(apart**power)) + 0.2 * np.eye(300))
+        slopes = np.stack([np.sin(np.pi * points).prod(axis=1), points[:, 0]], 1)
+        square = pinn.Box(x=(0, 1), y=(0, 1))
+        return square, points, slopes, 30 * points[:, 1], lambda r: root @ r.normal(size=300)
+
+    return {
+        "white, 40 values": cooling(40, 0),
+        "white, 1,000 values": cooling(1000, 0),
+        "white, 5 sensors": rod(lambda r: r.normal(size=(5, 80))),
+        "AR(1) 0.5, 40 values": cooling(40, 0.5),
+        "AR(1) 0.8, 40 values": cooling(40, 0.8),
+        "AR(1) 0.8, 200 values": cooling(200, 0.8),
+        "AR(1) 0.95, 200 values": cooling(200, 0.95),
+        "AR(1) 0.9, 5,000 values": cooling(5000, 0.9),
+        "AR(1) 0.8, 5 sensors": rod(lambda r: autoregressive(r, (5, 80), 0.8)),
+        "5 sensors with common noise": rod(lambda r: r.normal(size=(5, 80)) + r.normal(size=80)),
+        "5 sensors with offsets": rod(lambda r: r.normal(size=(5, 80)) + r.normal(size=(5, 1))),
+        "rough noise in a plane": plate(0.15, 1),
+        "smooth noise in a plane": plate(0.15, 2),
+        "a start off by 1 sigma, 200 values": cooling(200, 0, 1.0),
+        "a start off by 4 sigma, 200 values": cooling(200, 0, 4.0),
+        "a start off by 8 sigma, AR(1) 0.8": cooling(200, 0.8, 8.0),
+    }
+
+
+def widened(repeats=200):
+    """Linear fits, so that the statistics are tried on many draws with no solve."""
+    for name, (domain, points, slopes, effect, draw) in linear_cases().items():
+        inverse, rows, found = np.linalg.pinv(slopes), np.arange(len(points)), []
+        for seed in range(repeats if points.shape[1] == 1 else repeats // 2):
+            error = inverse @ (noise := draw(np.random.default_rng(seed)))
+            misfit = slopes @ error - noise
+            size = np.linalg.norm(misfit) / np.sqrt(len(rows) - len(error))
+            series, effects = [Series("data", rows, points)], effect[:, None] / size
+            more = widening(domain, series, misfit / size, span(slopes), effects, ["start"])
+            errors = [*more.data * size, *(effect * own for own in more.offsets.values())]
+            white = size**2 * (inverse**2).sum(axis=1)
+            wide = white + sum((inverse @ own) ** 2 for own in errors)
+            covered = [np.mean(error**2 < 1.96**2 * own) for own in (white, wide)]
+            named = ["correlated" in " ".join(more.causes), bool(more.offsets)]
+            found.append([*covered, *named, np.sqrt(wide[0]), error[0]])
+        before, after, noise, start, _, _ = np.mean(found, axis=0)
+        bars, errors = np.transpose(found)[-2:]
+        print(
+            f"{name}: {before:.0%} covered, widened {after:.0%}; the noise is named in {noise:.0%} "
+            f"and the condition in {start:.0%}; the median bar is "
+            f"{np.median(bars) / np.sqrt(np.mean(errors**2)):.2f} of the RMS error"
         )
 
 
@@ -83,6 +171,6 @@ def large():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (coverage, burgers, forecast, sweep, large)}
+    parts = {part.__name__: part for part in (coverage, widened, burgers, forecast, sweep, large)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .noise_floor import BELOW, is_below, is_noise
 from .uncertainty import Uncertainty
 
 TRUSTED_SHARE = 0.25  # of the residual, that the step must remove to be taken at its word
@@ -84,10 +85,21 @@ class Estimate:
         return self.bias > 0.7 * self.worst
 
     @property
-    def is_below_noise(self) -> bool:
-        """Whether noise in the data, and not numerical error, limits every answer."""
-        found = self.uncertainty
-        return found is not None and all(e < found.sizes[n] / 2 for n, e in self.errors.items())
+    def has_noise(self) -> bool:
+        """Whether there are data whose misfit is more than the numerical error would make it."""
+        error = max(self.relative[name] for name in self.outputs)
+        return self.uncertainty is not None and is_noise(self.uncertainty.share, error)
+
+    def is_below_noise(self, tol: float, share: float = BELOW) -> bool:
+        """Whether each error that misses `tol` is under this share of its standard error."""
+        if self.uncertainty is None or self.undetermined or not self.has_noise:
+            return False
+        errors = {name: error / self._margin for name, error in self.errors.items()}
+        allowed = {name: share * size for name, size in self.uncertainty.sizes.items()}
+        return is_below(errors, self.spreads, allowed, tol)
+
+    def meets(self, tol: float) -> bool:
+        return self.bound <= tol or self.is_below_noise(tol)
 
     @property
     def is_undetermined(self) -> bool:
@@ -96,6 +108,10 @@ class Estimate:
 
     @property
     def bound(self) -> float:
-        """The least tolerance that it meets. A step that explains little must pass by a margin."""
-        margin = min(1.0, max(0.1, self.explained / TRUSTED_SHARE))
-        return math.inf if self.undetermined else self.worst / margin
+        """The least tolerance that it meets."""
+        return math.inf if self.undetermined else self.worst / self._margin
+
+    @property
+    def _margin(self) -> float:
+        """A step that explains little must pass by one."""
+        return min(1.0, max(0.1, self.explained / TRUSTED_SHARE))

@@ -93,16 +93,17 @@ class Fit:
         chosen = [self.structure.problem.terms[name].weight for g in self.groups for name in g.rows]
         return (np.sqrt(chosen) / np.fmax(self.noise(misfits)[1], least))[columns]
 
-    def covariance(
+    def influence(
         self, slopes: np.ndarray, misfits: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """A root of that of the positions, from the misfits' slopes by them; and the `noise`."""
+        """[position, row]: of a misfit, from the misfits' slopes by them; and the `noise`."""
         weights = self.weights(misfits)
         inverse = np.linalg.pinv(slopes * weights[:, None]) * weights
-        found, taken = self.noise(misfits, (slopes * inverse.T).sum(axis=1))
-        effects = inverse * taken[self._rows[0]]
-        root = np.asarray(np.linalg.qr(effects.T, "r")) if effects.size else effects[:, :0]
-        return root, found, taken
+        return inverse, *self.noise(misfits, (slopes * inverse.T).sum(axis=1))
+
+    def by_row(self, columns: np.ndarray) -> np.ndarray:
+        """Zero where a value is missing."""
+        return np.where(self._rows[1], columns[self._rows[0]], 0)
 
     def columns(self, misfits: np.ndarray, found: np.ndarray) -> Iterator[Column]:
         """Those of noisy data."""

@@ -1,5 +1,7 @@
 """A pass as a `Result`."""
 
+import math
+
 import numpy as np
 
 from ..core.trainable import pack
@@ -10,13 +12,15 @@ from ..results.decisions import Decisions
 from ..results.inference import error_bars, misfit_verdict, warn_of_bounds
 from ..results.log import Log
 from ..results.result import Result
-from ..results.verdict import REASONS, figure_of, warn_of_collapse
+from ..results.verdict import REASONS, figure_of, met, warn_of_collapse
 from .estimate import ROUNDING
+from .limits import Unsuited
 from .linearisation import State
 from .loop import NEAR_ROUNDING, Ending, Progress
 from .network import model_of
-from .passes import Pass
+from .passes import Pass, run_pass
 from .plan import Plan
+from .uncertainty import has_reached_noise, independent, widened
 
 
 def losses(plan: Plan, by_group: dict[int, np.ndarray], misfits: np.ndarray) -> dict[str, float]:
@@ -39,17 +43,14 @@ def result(
         directions = np.stack([pack(model_of(plan, mesh, each))[0] for each in changes])
         return ErrorMap(problem.domain, free, model, directions)
 
-    root, _, noise = fit.covariance(last.slopes, last.misfits)
+    changes, noise, *_ = (independent if status == "running" else widened)(plan, last)
     positions, band = found.state.positions, None
     rates = (fit.entries(positions + 1e-6) - fit.entries(positions - 1e-6)) / 2e-6
-    if np.nan_to_num(root).any():
+    root = np.reshape([own.positions for own in changes], (len(changes), len(positions)))
+    if any(np.nan_to_num(own.weights).any() for own in changes):
         # A map is the root mean square over whole batches of directions.
-        shares = np.pad(root, ((0, -len(root) % DIRECTIONS), (0, 0)))
-        columns = (
-            np.tensordot(shares * len(shares) ** 0.5, own, 1)
-            for own in zip(*last.responses, strict=True)
-        )
-        band = map_of(list(map(State, *columns)))
+        changes = changes + [State(*(0 * own for own in changes[0]))] * (-len(changes) % DIRECTIONS)
+        band = map_of([State(*(len(changes) ** 0.5 * own for own in each)) for each in changes])
     live, groups = mesh.live(0), plan.structure.system.groups
     stats = {
         "steps": progress.steps,
@@ -87,25 +88,42 @@ def verdict(plan: Plan, ending: Ending, tol: float) -> tuple[str, str]:
     """The status and the message."""
     (last, progress, status), found, fit = ending, ending.last.estimate, plan.fit
     figure = figure_of(found.relative, tol)
-    columns = fit.columns(last.misfits, fit.covariance(last.slopes, last.misfits)[1])
-    misfit = misfit_verdict(plan.problem, columns, found.worst, tol)
+    *_, columns, causes = widened(plan, last)
+    misfit = misfit_verdict(plan.problem, columns, found.worst, tol, causes)
     warn_of_bounds(plan.problem, fit.values(found.state.positions), found.spreads)
     warn_of_collapse(
         plan.whole, found.mesh.norms(found.richer.weights) < ROUNDING * plan.structure.scales.scale
     )
-    if last.meets(tol):
-        return ("misfit", misfit) if misfit else ("converged", figure)
+    if last.meets(tol) or _is_at_noise(plan, ending, tol):
+        return met(figure, last.meets(tol), misfit, causes)
     frame = found.mesh.cells.frames[found.parts.sum(axis=1).argmax()]
     place = f"Most of it arises near {plan.problem.domain.describe(frame.mean(axis=0))}."
     if found.worst <= tol:
         place = "But that has not been confirmed on other points."
     if status != "stalled":
-        parts = [REASONS[status], figure, place, BY_ENDING.get(status)]
+        parts = [REASONS[status], figure, place, BY_ENDING.get(status), *causes]
         return status, " ".join(filter(None, parts))
     advice = "Raise tol, or round off a corner there, or solve a symmetric part of the shape."
     if found.worst < NEAR_ROUNDING:
         place, advice = "That is near rounding error.", "Raise tol."
-    return (
-        status,
-        f"Refining stopped, since {progress.decisions[-1].reason}. {figure} {place} {advice}",
-    )
+    reason = f"Refining stopped, since {progress.decisions[-1].reason}."
+    return status, " ".join(filter(None, [reason, figure, place, advice, *causes]))
+
+
+def _is_at_noise(plan: Plan, ending: Ending, tol: float) -> bool:
+    """As for `tol`, the estimate counts only once it is confirmed on other points."""
+    last, found = ending.last, ending.last.estimate
+    # The least tol stands for none.
+    if (
+        ending.status == "interrupted"
+        or tol <= math.ulp(0)
+        or not has_reached_noise(plan, last, tol)
+    ):
+        return False
+    tree, record = found.mesh.cells.tree, found.smoothness.record
+    try:
+        last = run_pass(plan, tree, lambda _: found.state, record, tol, math.inf, 0, lambda: None)
+        plan.fit.check(last.misfits, max(tol, last.estimate.worst))
+    except Unsuited:
+        return False
+    return last.meets(last.estimate.worst) and has_reached_noise(plan, last, tol)

@@ -2,15 +2,18 @@
 
 import numpy as np
 
+from ..analysis.structure import Structure
 from ..estimate import Estimate
+from ..estimate.noise_floor import SETTLED
 from ..system.state import State
 
 FLOAT32_REACH = 1e-5
-UNSETTLED = 0.03  # an error at which the linearised error bars mean little
-BELOW_NOISE = (
-    "This error is already well below the standard errors from noise, so the fit is as good as "
-    "the data allow. With a larger tol it would be called converged."
+UNIFORM = 0.8  # a residual's mean over its root mean square, from which it counts as even
+AT_NOISE = (
+    "That is well below the standard errors, so the fit has reached the noise in the data, and a "
+    "smaller error would not improve it."
 )
+LEVEL = "The residual has long been level, so a larger budget would not help."
 BY_ENDING = {
     "max_time": "Raise max_time, or go on with solve(problem, start=solution).",
     "max_steps": "Allow more steps, or go on with solve(problem, start=solution).",
@@ -19,13 +22,40 @@ BY_ENDING = {
 }
 
 
-def on_ending(state: State, estimate: Estimate, tol: float, ending: str) -> str:
-    if ending in BY_ENDING:
-        return BY_ENDING[ending]
+def on_ending(state: State, tol: float, ending: str, is_level: bool) -> str:
+    if is_level and ending in ("max_time", "max_steps"):
+        return f"{LEVEL} {_on_stall(state, tol)}"
+    return BY_ENDING.get(ending) or _on_stall(state, tol)
+
+
+def on_imbalance(state: State, estimate: Estimate) -> str:
+    """Empty unless a problem with a free level seems to have no solution.
+
+    Its terms then obey a balance, and least squares spreads what that lacks evenly over them, where
+    no step can remove it. A residual that comes from a lack of weights changes sign.
+    """
+    structure, even = state.setup.structure, dict[str, float]()
+    if not structure.free_parts or structure.has_fitted_terms or estimate.explained > 0.5:
+        return ""
+    for group, (_, weights, rows) in zip(structure.system.equations, state.residuals, strict=False):
+        squares, means = (rows**2).sum(axis=0), weights @ rows / np.linalg.norm(weights)
+        for name, square, mean in zip(group.rows, squares, means, strict=True):
+            if mean**2 > UNIFORM**2 * square and square > 0.1 * state.residual**2:
+                even[name] = square
+    if not even:
+        return ""
+    return (
+        f"The fluxes and sources do not add up: no condition fixes the level of "
+        f"{', '.join(structure.free_fields)}, so what crosses the boundary must balance the "
+        f"sources, and {max(even, key=even.__getitem__)} is left with a residual of one sign "
+        "everywhere. Such a problem has no solution. Balance them, or let the excess leave through "
+        "a part of the boundary."
+    )
+
+
+def _on_stall(state: State, tol: float) -> str:
     if state.setup.dtype == "float32" and tol < 100 * FLOAT32_REACH:
         return "Use dtype='float64'."
-    if estimate.is_below_noise:
-        return BELOW_NOISE
     if state.residual < 1e5 * np.finfo(state.vector.dtype).eps:
         return "The residual is near rounding error. Raise tol."
     check = "Check that the terms agree with each other there, and that the solution is smooth."
@@ -36,7 +66,7 @@ def on_ending(state: State, estimate: Estimate, tol: float, ending: str) -> str:
 
 def on_unknowns(state: State, estimate: Estimate) -> str:
     """Empty unless the fit is far from settled."""
-    if not (unknowns := state.setup.problem.unknowns) or estimate.worst < UNSETTLED:
+    if not (unknowns := state.setup.problem.unknowns) or estimate.worst < SETTLED:
         return ""
     return (
         f"Do not rely yet on {', '.join(unknowns)} or on their standard errors. Check that each "
@@ -52,15 +82,31 @@ def on_freedom(state: State, estimate: Estimate) -> str:
             "they can change together without any residual changing. Fix one as a plain "
             "parameter, infer only their combination, or add data that depend on them separately."
         )
-    parts = [
-        f"The problem does not fix {', '.join(free)}: some change of it alters no residual "
-        "measurably, so its error has no bound."
-    ]
-    if bare := state.setup.structure.bare_parts:
+    structure, names = state.setup.structure, ", ".join(free)
+    unbounded = "some change of it alters no residual measurably, so its error has no bound."
+    shorten = "as in growth or chaos, shorten the interval."
+    if _is_complete(structure):
+        start = f"No condition seems to be missing, but {names} is very sensitive: {unbounded}"
+        if problem.domain.time is not None:
+            return f"{start} If that comes with time, {shorten}"
+        return (
+            f"{start} A deep network cannot resolve a slender body or a large contrast. Local "
+            "networks can: leave out network=, optimizer= and sampler=, and see the first of "
+            "solution.decisions if they are passed over. Or the problem is at a resonance."
+        )
+    parts = [f"The problem does not fix {names}: {unbounded}"]
+    if bare := structure.bare_parts:
         parts.append(f"No condition holds on {', '.join(bare[:8])}.")
     parts.append("Add a condition, data or a Penalty.")
     if problem.domain.time is not None:
-        parts.append("If it is only very sensitive, as in growth or chaos, shorten the interval.")
-    elif not bare:
-        parts.append("If it is only very sensitive, as a slender beam is, it may yet be right.")
+        parts.append(f"If it is only very sensitive, {shorten}")
     return " ".join(parts)
+
+
+def _is_complete(structure: Structure) -> bool:
+    """Whether each field has an equation, each wall a condition, and a time its start."""
+    problem, rows = structure.problem, sum(len(group.rows) for group in structure.system.equations)
+    is_loose = structure.bare_order or structure.free_slopes or structure.has_free_corner
+    has_start = problem.domain.time is None or structure.initial_time is not None
+    is_inverse = problem.unknowns or problem.laws or rows < len(problem.outputs)
+    return has_start and not (is_loose or is_inverse)

@@ -7,6 +7,9 @@ import numpy as np
 
 from ..core.errors import warn
 from ..estimate import Estimate
+from ..estimate.correlation import is_smooth
+from ..estimate.noise_floor import spread_of
+from ..estimate.widening import Causes
 from ..geometry import Domain
 from ..problem.problem import Problem
 from ..problem.terms import Penalty
@@ -14,6 +17,10 @@ from ..system.state import State
 
 GROSS_MISFIT = 0.1  # of the data's spread
 NEIGHBOURS = 2000
+WRONG_MODEL = (
+    "Either the equations do not describe the data, or the fit is in a local minimum, so the "
+    "standard errors may be too small: check the model, or try other guesses."
+)
 
 
 class Column(NamedTuple):
@@ -77,12 +84,14 @@ def observed_columns(state: State, estimate: Estimate) -> Iterator[Column]:
 
 
 def misfit_verdict(
-    problem: Problem, columns: Iterable[Column], error: float, tol: float
+    problem: Problem, columns: Iterable[Column], error: float, tol: float, causes: Causes
 ) -> str | None:
     """Warns of a misfit that is not noise. If it is also gross, returns the message instead."""
     is_regularised = any(isinstance(term, Penalty) for term in problem.conditions)
+    condition, correlation = causes
+    advice = condition if condition and not correlation else f"{WRONG_MODEL} {condition}".strip()
     for term, points, values, residuals, misfit, stated in columns:
-        share, count = misfit / (values.std() or np.abs(values).max() or np.inf), len(values)
+        share, count = misfit / spread_of(values), len(values)
         if share < 10 * max(tol, min(error, 0.03)) or error > 1:
             continue
         # A penalty smooths on purpose, so with one only a gross misfit counts.
@@ -90,8 +99,8 @@ def misfit_verdict(
             continue
         if misfit > stated * (1.2 + 4 / np.sqrt(2 * count)):
             cause = f"is {misfit / stated:.1f} times the stated noise"
-        elif _likeness(problem.domain, points, residuals) > max(0.5, np.tanh(4 / np.sqrt(count))):
-            cause = "is alike at neighbouring points, which independent noise is not"
+        elif _is_systematic(problem.domain, points, residuals, share):
+            cause = "is alike at neighbouring points, and too smooth or too large for noise"
         elif share > 0.8 and np.isnan(stated) and values.std():
             warn(
                 f"{term}: the fit explains almost none of the data's variation. "
@@ -100,11 +109,8 @@ def misfit_verdict(
             continue
         else:
             continue
-        message = (
-            f"{term}: the misfit ({misfit:.2g}, {share:.1%} of the data's spread) "
-            f"{cause}, so the standard errors are too small. Either the equations do not describe "
-            "the data, or the fit is in a local minimum: check the model, or try other guesses."
-        )
+        size = f"{misfit:.2g}, {share:.1%} of the data's spread"
+        message = f"{term}: the misfit ({size}) {cause}. {advice}"
         if share > GROSS_MISFIT and not misfit < 2 * stated:
             return message
         warn(message)
@@ -123,6 +129,13 @@ def warn_of_bounds(
                     f"{name} has ended on its bound, {bound:g}, so its standard error means "
                     "little and the best fit may lie beyond. Widen the bounds, or check the model."
                 )
+
+
+def _is_systematic(domain: Domain, points: np.ndarray, residuals: np.ndarray, share: float) -> bool:
+    """Correlated noise is alike at neighbouring points too, but rough."""
+    if _likeness(domain, points, residuals) <= max(0.5, np.tanh(4 / np.sqrt(len(points)))):
+        return False
+    return share > 3 * GROSS_MISFIT or is_smooth(domain, points, residuals)
 
 
 def _likeness(domain: Domain, points: np.ndarray, residuals: np.ndarray) -> float:

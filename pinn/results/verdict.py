@@ -7,11 +7,12 @@ import numpy as np
 from ..analysis.structure import Structure
 from ..core.errors import ProblemError, warn
 from ..estimate import TRUSTED_SHARE, ErrorMap, Estimate, WindowedMap
+from ..estimate.widening import NO_CAUSES, Causes
 from ..spaces.deep import Deep
 from ..spaces.windows import Windows
 from ..system.checks import check_smoothness, nonlocal_error
 from ..system.state import State
-from .advice import BELOW_NOISE, on_ending, on_freedom, on_unknowns
+from .advice import AT_NOISE, on_ending, on_freedom, on_imbalance, on_unknowns
 from .inference import error_bars, misfit_verdict, noise_by_term, observed_columns, warn_of_bounds
 from .log import Log
 
@@ -73,8 +74,13 @@ def _sizes(state: State, estimate: Estimate | None) -> dict[str, Any]:
     }
 
 
-def judge(answer: Answer, tol: float | None, ending: str, detail: str = "") -> tuple[str, str]:
-    """The status and the message, for a solve that ended for the given reason."""
+def judge(
+    answer: Answer, tol: float | None, ending: str, detail: str = "", is_level: bool = False
+) -> tuple[str, str]:
+    """The status and the message, for a solve that ended for the given reason.
+
+    `is_level` says that its residual had long stopped falling.
+    """
     state, estimate, _ = answer
     if estimate is None or tol is None:
         return ending, f"{REASONS[ending]} {detail}".strip()
@@ -86,15 +92,16 @@ def judge(answer: Answer, tol: float | None, ending: str, detail: str = "") -> t
     if estimate.is_undetermined:
         return "undetermined", on_freedom(state, estimate)
     problem, fault = state.setup.problem, None
-    misfit = misfit_verdict(problem, observed_columns(state, estimate), estimate.worst, tol)
+    causes = (
+        estimate.uncertainty.causes if estimate.uncertainty and estimate.has_noise else NO_CAUSES
+    )
+    misfit = misfit_verdict(problem, observed_columns(state, estimate), estimate.worst, tol, causes)
     warn_of_bounds(problem, state.model.parameters, estimate.spreads)
-    if estimate.bound <= tol and not (fault := _hidden_fault(state, tol)):
-        return ("misfit", misfit) if misfit else ("converged", figure)
+    if estimate.meets(tol) and not (fault := _hidden_fault(state, tol)):
+        return met(figure, estimate.bound <= tol, misfit, causes)
     ending = "unconverged" if ending == "converged" else ending  # the estimate alone says that
     if misfit and ending == "stalled":
         return "misfit", misfit
-    if ending == "stalled" and estimate.is_below_noise and not fault:
-        return ending, f"{figure} {BELOW_NOISE}"
     parts = [REASONS.get(ending, ""), detail, figure, misfit or ""]
     if fault:
         parts.append(f"But the estimate cannot see this: {fault.rstrip('.')}.")
@@ -105,9 +112,17 @@ def judge(answer: Answer, tol: float | None, ending: str, detail: str = "") -> t
     where = problem.domain.describe(point)
     parts.append(f"The worst term is {term}, with {share:.0%} of the loss, most of all at {where}.")
     if ending not in ("interrupted", "stopped"):
-        parts.append(on_ending(state, estimate, tol, ending))
-    parts.append(on_unknowns(state, estimate))
+        parts.append(on_imbalance(state, estimate) or on_ending(state, tol, ending, is_level))
+    parts.append(unsettled := on_unknowns(state, estimate))
+    parts += [] if unsettled or misfit else causes
     return ending, " ".join(filter(None, parts))
+
+
+def met(figure: str, meets_tol: bool, misfit: str | None, causes: Causes) -> tuple[str, str]:
+    """The status and the message once the error meets `tol`, or else is below the noise."""
+    if misfit:
+        return "misfit", misfit
+    return "converged", " ".join(filter(None, [figure, AT_NOISE * (not meets_tol), *causes]))
 
 
 def figure_of(errors: dict[str, float], tol: float) -> str:

@@ -9,11 +9,12 @@ import math
 from collections.abc import Callable
 
 from .history import NEW_PROBLEM, Action, Decision, History
-from .stalls import has_levelled, has_stalled, is_lost, remedy, solved
+from .stalls import BELOW_NOISE, EARLY_STALL, has_levelled, has_stalled, is_lost, remedy, solved
 
 RETREATS = 5  # within twenty rounds
 AIM = 0.5  # of tol, since an estimate has its own error
 OVERFIT = 3.0  # the residual on fresh points, over that on the trained ones
+NOISE_ROUNDS = 4
 MISMATCH, RESCALINGS = 8.0, 4
 DOMINANT, MOST_CONDITION_WEIGHT = 0.6, 16.0
 
@@ -32,7 +33,7 @@ def is_estimate_due(history: History) -> bool:
     expected = last.error * now.residual / (last.residual or 1.0)
     if not now.is_newton:
         return expected < tol or now.step >= 2 * last.step
-    is_awaited = last.determined_error < math.inf or last.is_biased
+    is_awaited = last.determined_error < math.inf or last.is_biased or last.is_below_noise
     is_awaited |= is_lost(history) and (now.window > 0 or history.brief.marching == "split")
     return is_awaited or expected < 4 * tol or now.step >= last.step + 20
 
@@ -52,6 +53,8 @@ def finish(history: History) -> Decision | None:
         return None
     if now.bound <= AIM * tol:
         return solved(history, f"the estimated error, {now.error:.1e}, meets {tol:.2g}")
+    if now.is_below_noise and now.is_negligible and now.bound > tol:
+        return solved(history, "the error is negligible beside that from the noise")
     rest = history.since(*NEW_PROBLEM).series("determined_error")[-3:]
     if len(rest) == 3 and max(rest) < math.inf and rest[-1] <= tol:
         reason = "three estimates in a row find a change that no term notices"
@@ -98,8 +101,15 @@ def lighten_data(history: History) -> Decision | None:
     # Too light, data would let the fields drift to whatever the network represents best.
     if now.can_lighten and (before is None or 1.5 * now.error < before.now.error):
         return Decision(Action.LIGHTEN_DATA, "the fit gives up the equations to follow them")
-    if now.is_below_noise:
-        return remedy(history, "the error is below that from the noise", "stalled")
+    return None
+
+
+def reach_noise(history: History) -> Decision | None:
+    """Below the noise in the data, `tol` is followed only for as long as the error falls fast."""
+    recent = history.since(*NEW_PROBLEM).observations[-NOISE_ROUNDS:]
+    errors = [each.error for each in recent if each.is_below_noise]
+    if has_levelled(errors, EARLY_STALL, NOISE_ROUNDS):
+        return solved(history, BELOW_NOISE)
     return None
 
 
@@ -134,6 +144,7 @@ RULES: list[Callable[[History], Decision | None]] = [
     add_points,
     tighten_conditions,
     lighten_data,
+    reach_noise,
     refine,
     rescale,
     weigh_conditions,

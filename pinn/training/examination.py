@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..estimate import ErrorEquation, estimate_error
+from ..estimate.noise_floor import NEGLIGIBLE
 from ..system.setup import CONDITIONS
 from ..system.state import State
 from . import marching
@@ -29,7 +30,7 @@ def examine(task: Task, progress: Progress, step: int, trained: float) -> Progre
         pass
     elif (tol := (present := history.observed(seen)).tol) and is_estimate_due(present):
         progress = estimated(task, progress, state, tol)
-        seen = _of_estimate(seen, progress)
+        seen = _of_estimate(seen, progress, tol)
     elif progress.lowest is None or state.loss <= progress.lowest.loss:
         progress = progress._replace(lowest=state)
     if best := progress.best:
@@ -72,8 +73,9 @@ def better(
         again = judged(old.state.with_plan(plan).moved(old.state.vector, random))
         old = again if _error(again, new) > 2 * _error(old, new) else old
 
-    def rank(each: Candidate) -> tuple[bool, bool, float]:
-        return each.estimate.bound > tol, not each.estimate.worst < UNRESOLVED, _error(each, new)
+    def rank(each: Candidate) -> tuple[bool, bool, bool, float]:
+        own = each.estimate
+        return own.bound > tol, not own.meets(tol), not own.worst < UNRESOLVED, _error(each, new)
 
     return min(new, old, key=rank)
 
@@ -123,7 +125,7 @@ def _of_training(task: Task, progress: Progress, step: int, trained: float) -> O
     return marching.observed(seen, march, task.setup, tol) if march else seen
 
 
-def _of_estimate(seen: Observation, progress: Progress) -> Observation:
+def _of_estimate(seen: Observation, progress: Progress, tol: float) -> Observation:
     state, estimate = progress.state, progress.estimate
     assert estimate is not None
     rest = [e for name, e in estimate.relative.items() if name not in estimate.undetermined]
@@ -132,7 +134,8 @@ def _of_estimate(seen: Observation, progress: Progress) -> Observation:
         bound=estimate.bound,
         determined_error=max(rest, default=0.0) if estimate.is_undetermined else math.inf,
         is_biased=estimate.is_biased,
-        is_below_noise=estimate.is_below_noise,
+        is_below_noise=estimate.is_below_noise(tol),
+        is_negligible=estimate.is_below_noise(tol, NEGLIGIBLE),
         scale_mismatch=measured_scales(state, estimate)[1],
         value_misfit=value_misfit(state),
     )

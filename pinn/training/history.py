@@ -68,7 +68,8 @@ class Observation(NamedTuple):
     bound: float = math.inf  # the least tolerance that the estimate meets
     determined_error: float = math.inf  # of the other fields, if some are undetermined
     is_biased: bool = False
-    is_below_noise: bool = False
+    is_below_noise: bool = False  # each error that misses tol is well under its standard error
+    is_negligible: bool = False  # or far under it
     scale_mismatch: float = 1.0  # the largest factor between a scale and its measured size
     value_misfit: float = 0.0  # of the given values, over the fields' scale
     # While marching, the errors above are the window's own.

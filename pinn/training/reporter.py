@@ -12,6 +12,7 @@ from . import marching
 from .bars import ProgressBar
 from .history import Action, Decision, History
 from .progress import Progress, Task
+from .stalls import has_long_been_level
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +61,8 @@ class Reporter:
                 self.bar.show(self.log.elapsed, step, self.log.rows[-1]["loss"], error)
         ending = "finished" if tol is None and ending in ("max_steps", "max_time") else ending
         fault = f"A step was undone because of a NaN or an infinity: {progress.fault}."
-        status, message = judge(answer, tol, ending, fault * bool(progress.fault))
+        detail = fault * bool(progress.fault)
+        status, message = judge(answer, tol, ending, detail, has_long_been_level(history))
         decisions = _rows(history if history.last(Action.STOP) else history.decided(stop))
         return Result(
             **describe(answer, self.log, step), status=status, message=message, decisions=decisions

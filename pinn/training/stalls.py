@@ -13,6 +13,7 @@ HALVING_GAIN = 3.0  # for a window to be halved again rather than enriched
 SHORTEST = 2.0**-10  # of the time
 EASY_STEPS = 40  # a window that took no more is followed by a longer one
 PASSES = 3
+BELOW_NOISE = "the error is well below that from the noise, and falls slowly"
 
 REFINEMENTS = (Action.ENRICH, Action.SHORTEN)
 NEW_WINDOW = (Action.MARCH, Action.NEXT_WINDOW)
@@ -22,6 +23,14 @@ def has_levelled(values: Sequence[float], gain: float, least: int) -> bool:
     """Whether the later half of a falling series gained less than a factor on the earlier half."""
     half = len(values) // 2
     return len(values) >= least and not min(values[half:]) * gain < min(values[:half])
+
+
+def has_long_been_level(history: History) -> bool:
+    """Whether the later half of the training, remedies and all, has gained next to nothing."""
+    rounds = history.since(*NEW_PROBLEM)
+    is_level = (has_levelled(rounds.series(name), 1.1, 8) for name in ("residual", "loss"))
+    # A schedule may gain late, and a stage that follows is another method.
+    return history.now.is_newton and history.now.is_last_stage and all(is_level)
 
 
 def is_lost(history: History) -> bool:
@@ -40,8 +49,7 @@ def has_stalled(history: History) -> str | None:
         has_waited = can_cut and len(losses) >= LOST_ROUNDS
         is_level = has_levelled(losses, 1.05, 3) or has_levelled(losses, STALL, 6)
         return "the fields have found no shape" if has_waited or is_level else None
-    is_below_noise = (last := history.estimated) and last.is_below_noise
-    gain = EARLY_STALL if now.can_enrich or is_below_noise else STALL
+    gain = EARLY_STALL if now.can_enrich else STALL
     if has_levelled(residuals, gain, 6) and has_levelled(errors, gain, 6):
         return f"the residual and the error fell less than {gain:.2g} times in half the rounds"
     return None
@@ -57,6 +65,8 @@ def remedy(history: History, reason: str, status: str) -> Decision | None:
     # A richer space is not worth its cost for the sake of the aim alone.
     if tol and sum(bound <= tol for bound in history.since(*NEW_PROBLEM).series("bound")) >= 2:
         return solved(history, f"the estimate meets {tol:.2g}, and {reason}")
+    if status == "stalled" and (last := history.estimated) and last.is_below_noise:
+        return solved(history, BELOW_NOISE)
     lost, splits = is_lost(history), brief.marching == "split"
     if status == "stalled" and now.is_newton:
         restarts = history.made(Action.RESTART) + (not brief.relaxes)
@@ -69,7 +79,7 @@ def remedy(history: History, reason: str, status: str) -> Decision | None:
         ):
             return Decision(Action.RESTART, reason, restarts)
         is_better_split = splits and (lost or now.weights > MOST_WEIGHTS_UNSPLIT)
-        if _may_enrich(history) and not is_better_split and _has_helped(history):
+        if now.can_enrich and not (now.is_at_rounding or is_better_split) and _has_helped(history):
             return Decision(Action.ENRICH, reason)
     if splits and status != "undetermined" and not now.is_at_rounding:
         return Decision(Action.MARCH, reason, 1 / 2 if now.best_error < UNRESOLVED else 1 / 4)
@@ -116,11 +126,6 @@ def _remedy_in_a_window(history: History, reason: str, status: str) -> Decision:
         return solved(history, f"nothing more helps, and {reason}")
     action = Action.END_MARCH if history.brief.marching == "grow" else Action.STOP
     return Decision(action, reason, status="stalled")
-
-
-def _may_enrich(history: History) -> bool:
-    now, last = history.now, history.estimated
-    return now.can_enrich and not (now.is_at_rounding or (last and last.is_below_noise))
 
 
 def _has_helped(history: History) -> bool:
