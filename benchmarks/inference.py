@@ -1,10 +1,11 @@
 """Error bars against repeats, noisy Burgers, a forecast, a sweep, and 100,000 observations.
 
-`python benchmarks/inference.py [coverage | widened | burgers | forecast | sweep | large ...]`
+`python benchmarks/inference.py [coverage | widened | fin | burgers | forecast | sweep | large ...]`
 """
 
 import resource
 import sys
+import warnings
 
 import numpy as np
 import truth
@@ -131,6 +132,44 @@ def widened(repeats=200):
         )
 
 
+def fin(repeats=100):
+    """Whole solves by local networks: u″ = k u with k = 4, from 200 values."""
+    x = np.linspace(0.01, 0.99, 200)
+    clean = np.cosh(2 * x - 1) / np.cosh(1)
+
+    def solved(likeness, end, seed):
+        noise = 0.01 * autoregressive(np.random.default_rng(seed), x.shape, likeness)
+        problem = pinn.Problem(
+            pinn.Box(x=(0, 1)),
+            fields=["u"],
+            equations=lambda u, x, k: d(u, x, x) - k * u,
+            conditions=[
+                pinn.Dirichlet(u=lambda x, end: 1 + (end - 1) * x),
+                pinn.Data(x=x, u=clean + noise),
+            ],
+            parameters={"k": pinn.Unknown(2.0), "end": end},
+        )
+        with warnings.catch_warnings(action="ignore"):
+            own = pinn.solve(problem, progress=False)
+        band = own._band_map(np.array([[0.5]]))[0, 0]
+        return (
+            abs(own.parameters["k"] - 4) < 1.96 * own.standard_errors["k"],
+            abs(own(x=0.5)["u"] - 1 / np.cosh(1)) < 1.96 * band,
+            "correlated" in own.message,
+            "disagree" in own.message,
+            own.converged,
+        )
+
+    for likeness, end in (0, 1.0), (0.8, 1.0), (0, 1.02), (0.8, 1.05):
+        shares = np.mean([solved(likeness, end, seed) for seed in range(repeats)], axis=0)
+        print(
+            "AR(1) {}, an end at {}: k is covered in {:.0%} and u(0.5) in {:.0%}; the noise is "
+            "named in {:.0%} and the condition in {:.0%}; {:.0%} converged".format(
+                likeness, end, *shares
+            )
+        )
+
+
 def burgers():
     case = truth.load("burgers_inverse")
     for seed in range(3):
@@ -171,6 +210,8 @@ def large():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (coverage, widened, burgers, forecast, sweep, large)}
+    parts = {
+        part.__name__: part for part in (coverage, widened, fin, burgers, forecast, sweep, large)
+    }
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -85,11 +85,24 @@ def test_overfitting_adds_points():
     assert actions(PLAIN, rounds) == ["add points"]
 
 
+def test_below_the_noise_it_goes_on_only_while_the_error_falls_fast():
+    def below(errors, **more):
+        return play(PLAIN, [{"error": e, "is_below_noise": True} | more for e in errors])
+
+    assert [(each.status, each.step) for each in below([1e-3] * 9)] == [("converged", 40)]
+    assert "meets" in below(1e-2 * 0.3 ** np.arange(9))[0].reason
+    assert below(1e-2 * 0.3 ** np.arange(9), is_negligible=True)[0].step == 10
+
+
+def test_fluxes_that_do_not_add_up_get_one_more_try():
+    assert actions(PLAIN, [{"error": 0.9, "is_unbalanced": True}] * 99) == ["restart", "stalled"]
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_it_never_calls_converged_what_no_estimate_has_met(seed):
     random = np.random.default_rng(seed)
     errors = 1.01e-4 + np.exp(np.cumsum(random.normal(-0.2, 1, 200)))
-    flags = ["can_enrich", "can_add_points", "can_lighten", "is_biased", "is_below_noise"]
+    flags = ["can_enrich", "can_add_points", "can_lighten", "is_biased", "is_unbalanced"]
     rounds = [{"error": e} | dict(zip(flags, random.random(5) < 0.5, strict=True)) for e in errors]
     brief = PLAIN._replace(marching=random.choice([None, "split", "grow"]))
     assert "converged" not in actions(brief, rounds)

@@ -125,7 +125,9 @@ class _Contrasts(NamedTuple):
             fit = self.freedom * np.log(left / self.total)
             likelihoods[i] = -(np.log1p(gains).sum(axis=1) + fit) / 2
             variances[i] = left / (self.freedom - 2)
-        odds = np.exp(likelihoods - likelihoods.max())
+        # The fit hides noise of a long range, which would set the bars if it were as likely.
+        prior = np.array([[kernel.sum() ** -0.5] for kernel in kernels])
+        odds = np.exp(likelihoods - likelihoods.max()) * prior / prior.mean()
         return float(likelihoods.max() + np.log(odds.mean())), variances * odds / odds.sum()
 
 

@@ -15,6 +15,7 @@ from .matrix import Matrix
 from .tau import Tau
 
 NUDGE = 1e-4  # of an unknown's scale, for the central differences by it
+FLAT = 1e-6  # of a field's scale
 DISTINCT = 1e-6  # the least share of an unknown's effect that no other has
 
 
@@ -62,6 +63,7 @@ class Linearisation:
     responses: list[State]  # to a change of each unknown
     slopes: np.ndarray  # of the misfits, along those
     weights: np.ndarray  # of the misfits
+    is_flat: bool  # the fields, where it was taken
 
     @classmethod
     def of(
@@ -71,11 +73,17 @@ class Linearisation:
         responses = list(map(State, (-jacobian.solve(own) for own in by_unknown), units))
         here, each = misfits(state), [slope(misfits, state, own) for own in responses]
         slopes = np.reshape(each, (len(units), len(here)))
-        return cls(assemble, jacobian, responses, slopes.T, assemble.plan.fit.weights(here))
+        weights, is_flat = (
+            assemble.plan.fit.weights(here),
+            bool(responses) and _is_flat(assemble, state),
+        )
+        return cls(assemble, jacobian, responses, slopes.T, weights, is_flat)
 
     def step(self, state: State, residual: np.ndarray) -> State:
         step = State(-self.jacobian.solve(residual), 0 * state.positions)
-        if self.responses:
+        # Flat fields do not feel a diffusivity, so the unknowns wait until they have a shape.
+        waits = self.is_flat and not _is_flat(self.assemble, state.moved(step))
+        if self.responses and not waits:
             misfits = misfits_at(self.assemble, state.moved(step)) * self.weights
             for response, share in zip(self.responses, -self._inverse @ misfits, strict=True):
                 step = step.moved(response, share)
@@ -89,6 +97,11 @@ class Linearisation:
         if np.linalg.matrix_rank(even, rtol=DISTINCT) < len(self.responses):
             raise Unsuited("its data do not tell its unknowns apart")
         return np.linalg.pinv(slopes, rtol=0)
+
+
+def _is_flat(assemble: Assembler, state: State) -> bool:
+    scales = assemble.plan.structure.scales.scale
+    return bool((assemble.mesh.deviations(state.weights) < FLAT * scales).all())
 
 
 def misfits_at(assemble: Assembler, state: State) -> np.ndarray:

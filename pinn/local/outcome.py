@@ -113,12 +113,8 @@ def verdict(plan: Plan, ending: Ending, tol: float) -> tuple[str, str]:
 def _is_at_noise(plan: Plan, ending: Ending, tol: float) -> bool:
     """As for `tol`, the estimate counts only once it is confirmed on other points."""
     last, found = ending.last, ending.last.estimate
-    # The least tol stands for none.
-    if (
-        ending.status == "interrupted"
-        or tol <= math.ulp(0)
-        or not has_reached_noise(plan, last, tol)
-    ):
+    is_wanted = ending.status != "interrupted" and tol > math.ulp(0)  # the least stands for none
+    if not is_wanted or not has_reached_noise(plan, last, tol):
         return False
     tree, record = found.mesh.cells.tree, found.smoothness.record
     try:

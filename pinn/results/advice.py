@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..analysis.structure import Structure
-from ..estimate import Estimate
+from ..estimate import TRUSTED_SHARE, Estimate
 from ..estimate.noise_floor import SETTLED
 from ..system.state import State
 
@@ -13,7 +13,7 @@ AT_NOISE = (
     "That is well below the standard errors, so the fit has reached the noise in the data, and a "
     "smaller error would not improve it."
 )
-LEVEL = "The residual has long been level, so a larger budget would not help."
+LEVEL = "The residual has long been level, so a larger budget is unlikely to help."
 BY_ENDING = {
     "max_time": "Raise max_time, or go on with solve(problem, start=solution).",
     "max_steps": "Allow more steps, or go on with solve(problem, start=solution).",
@@ -22,34 +22,39 @@ BY_ENDING = {
 }
 
 
-def on_ending(state: State, tol: float, ending: str, is_level: bool) -> str:
+def on_ending(state: State, estimate: Estimate, tol: float, ending: str, is_level: bool) -> str:
+    is_least = is_level or ending == "stalled" or estimate.explained < TRUSTED_SHARE
+    if is_least and (term := unbalanced_term(state)):
+        return _on_imbalance(state, term)
     if is_level and ending in ("max_time", "max_steps"):
         return f"{LEVEL} {_on_stall(state, tol)}"
     return BY_ENDING.get(ending) or _on_stall(state, tol)
 
 
-def on_imbalance(state: State, estimate: Estimate) -> str:
-    """Empty unless a problem with a free level seems to have no solution.
+def unbalanced_term(state: State) -> str | None:
+    """In a problem with a free level, an equation whose residual is large and of one sign.
 
-    Its terms then obey a balance, and least squares spreads what that lacks evenly over them, where
-    no step can remove it. A residual that comes from a lack of weights changes sign.
+    The terms of such a problem obey a balance, and least squares spreads what that lacks evenly
+    over them. A residual that comes from a lack of weights changes sign. This means something only
+    once training can lower the residual no further.
     """
-    structure, even = state.setup.structure, dict[str, float]()
-    if not structure.free_parts or structure.has_fitted_terms or estimate.explained > 0.5:
-        return ""
+    structure = state.setup.structure
+    if not structure.free_parts or structure.has_fitted_terms:
+        return None
     for group, (_, weights, rows) in zip(structure.system.equations, state.residuals, strict=False):
         squares, means = (rows**2).sum(axis=0), weights @ rows / np.linalg.norm(weights)
         for name, square, mean in zip(group.rows, squares, means, strict=True):
             if mean**2 > UNIFORM**2 * square and square > 0.1 * state.residual**2:
-                even[name] = square
-    if not even:
-        return ""
+                return name
+    return None
+
+
+def _on_imbalance(state: State, term: str) -> str:
     return (
-        f"The fluxes and sources do not add up: no condition fixes the level of "
-        f"{', '.join(structure.free_fields)}, so what crosses the boundary must balance the "
-        f"sources, and {max(even, key=even.__getitem__)} is left with a residual of one sign "
-        "everywhere. Such a problem has no solution. Balance them, or let the excess leave through "
-        "a part of the boundary."
+        "The fluxes and sources do not add up: no condition fixes the level of "
+        f"{', '.join(state.setup.structure.free_fields)}, so what crosses the boundary must "
+        f"balance the sources, but the residual of {term} keeps one sign everywhere. Such a "
+        "problem has no solution. Balance them, or let the excess leave through some part."
     )
 
 

@@ -12,7 +12,7 @@ from ..spaces.deep import Deep
 from ..spaces.windows import Windows
 from ..system.checks import check_smoothness, nonlocal_error
 from ..system.state import State
-from .advice import AT_NOISE, on_ending, on_freedom, on_imbalance, on_unknowns
+from .advice import AT_NOISE, on_ending, on_freedom, on_unknowns
 from .inference import error_bars, misfit_verdict, noise_by_term, observed_columns, warn_of_bounds
 from .log import Log
 
@@ -92,9 +92,8 @@ def judge(
     if estimate.is_undetermined:
         return "undetermined", on_freedom(state, estimate)
     problem, fault = state.setup.problem, None
-    causes = (
-        estimate.uncertainty.causes if estimate.uncertainty and estimate.has_noise else NO_CAUSES
-    )
+    noise = estimate.uncertainty
+    causes = noise.causes if noise and estimate.has_noise else NO_CAUSES
     misfit = misfit_verdict(problem, observed_columns(state, estimate), estimate.worst, tol, causes)
     warn_of_bounds(problem, state.model.parameters, estimate.spreads)
     if estimate.meets(tol) and not (fault := _hidden_fault(state, tol)):
@@ -112,7 +111,7 @@ def judge(
     where = problem.domain.describe(point)
     parts.append(f"The worst term is {term}, with {share:.0%} of the loss, most of all at {where}.")
     if ending not in ("interrupted", "stopped"):
-        parts.append(on_imbalance(state, estimate) or on_ending(state, tol, ending, is_level))
+        parts.append(on_ending(state, estimate, tol, ending, is_level))
     parts.append(unsettled := on_unknowns(state, estimate))
     parts += [] if unsettled or misfit else causes
     return ending, " ".join(filter(None, parts))

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..estimate import ErrorEquation, estimate_error
 from ..estimate.noise_floor import NEGLIGIBLE
+from ..results.advice import unbalanced_term
 from ..system.setup import CONDITIONS
 from ..system.state import State
 from . import marching
@@ -112,6 +113,7 @@ def _of_training(task: Task, progress: Progress, step: int, trained: float) -> O
         residual=state.residual,
         trained=math.sqrt(max(trained - state.loss + state.residual**2, 0)),
         is_at_rounding=bool(state.residual < 1e3 * np.finfo(state.vector.dtype).eps),
+        is_unbalanced=unbalanced_term(state) is not None,
         weights=state.vector.size,
         can_enrich=can_enrich(state),
         can_add_points=with_more_rows(state).plan.blocks > state.plan.blocks,

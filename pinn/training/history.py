@@ -54,6 +54,7 @@ class Observation(NamedTuple):
     residual: float  # of the rows that should vanish
     trained: float = math.inf  # the same on the training points
     is_at_rounding: bool = False
+    is_unbalanced: bool = False  # its residual is like that of fluxes that do not add up
     weights: int = 0
     can_enrich: bool = False
     can_add_points: bool = False

@@ -16,6 +16,7 @@ PASSES = 3
 BELOW_NOISE = "the error is well below that from the noise, and falls slowly"
 
 REFINEMENTS = (Action.ENRICH, Action.SHORTEN)
+SECOND_TRIES = (Action.RESTART, Action.ENRICH)
 NEW_WINDOW = (Action.MARCH, Action.NEXT_WINDOW)
 
 
@@ -67,6 +68,8 @@ def remedy(history: History, reason: str, status: str) -> Decision | None:
         return solved(history, f"the estimate meets {tol:.2g}, and {reason}")
     if status == "stalled" and (last := history.estimated) and last.is_below_noise:
         return solved(history, BELOW_NOISE)
+    if tol and status == "stalled" and now.is_unbalanced and history.made(*SECOND_TRIES):
+        return Decision(Action.STOP, "the fluxes and sources do not add up", status=status)
     lost, splits = is_lost(history), brief.marching == "split"
     if status == "stalled" and now.is_newton:
         restarts = history.made(Action.RESTART) + (not brief.relaxes)
