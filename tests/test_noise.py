@@ -16,7 +16,7 @@ from pinn import d
 from pinn.core.precision import precision
 from pinn.core.trainable import pack
 from pinn.estimate import Estimate
-from pinn.estimate.correlation import fit_noise, is_smooth, span
+from pinn.estimate.correlation import fit_noise, smoothness, span
 from pinn.estimate.widening import Series, widening
 from pinn.results.advice import on_ending, on_freedom
 from pinn.system.sampling import Adaptive
@@ -99,8 +99,8 @@ def test_many_values_from_several_sensors_give_the_sandwich_covariance():
 
 
 def test_a_wrong_model_is_told_from_correlated_noise():
-    assert is_smooth(LINE, XS[:, None], 0.05 * np.sin(12 * XS) + WHITE)
-    assert not is_smooth(LINE, XS[:, None], drawn(autoregressive(100, 0.9), 0))
+    assert smoothness(LINE, XS[:, None], 0.05 * np.sin(12 * XS) + WHITE) > np.log(10)
+    assert smoothness(LINE, XS[:, None], drawn(autoregressive(100, 0.9), 0)) < 0
 
 
 def test_correlated_noise_widens_the_bars_and_the_bands():

@@ -22,7 +22,6 @@ BINS, SHARES = 200, 24
 LEAST_FREEDOM = 8  # degrees of it, for a misfit to show anything
 SUSPECT = 2.0  # a score, in standard deviations, below which no model is fitted
 CORRELATED = 5.0  # the Bayes factor against white noise, which that reaches in under 1% of fits
-SMOOTH = 3.0  # the same for a smooth curve, against rough noise
 
 
 class Noise(NamedTuple):
@@ -61,17 +60,17 @@ def fit_noise(domain: Domain, points: np.ndarray, misfit: np.ndarray, basis: np.
     return Noise(float(variances.sum()), seen.bins, between)
 
 
-def is_smooth(domain: Domain, points: np.ndarray, misfit: np.ndarray) -> bool:
-    """Whether a misfit is a smooth curve and white noise, as from a wrong model, and not rough."""
+def smoothness(domain: Domain, points: np.ndarray, misfit: np.ndarray) -> float:
+    """The log of the Bayes factor for a smooth curve and white noise, against rough noise."""
     if len(misfit) < LEAST_FREEDOM:
-        return True
+        return np.inf
     # Means over bins would be smoother than the values are.
     some = np.random.default_rng(0).permutation(len(misfit))[:BINS]
     seen = _Contrasts.of(domain, points[some], misfit[some], np.zeros((len(some), 0)))
     if not seen.distances:
-        return False
+        return -np.inf
     rough, smooth = (seen.posterior(seen.kernels(power))[0] for power in (1, 2))
-    return bool(smooth > rough + np.log(SMOOTH))
+    return smooth - rough
 
 
 class _Contrasts(NamedTuple):

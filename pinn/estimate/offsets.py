@@ -33,7 +33,9 @@ def offsets_of(structure: Structure) -> list[Offset]:
             continue
         points, sizes = probe.samples[g][0], structure.usual_sizes(g)
         nearest, parts = _nearest(group.domain, points), list(_parts(group, points))
-        for row, name in enumerate(group.rows):
+        for row, term in enumerate(group.rows):
+            number = f" (its row {row - group.rows.index(term) + 1})"
+            name = term + number * (group.rows.count(term) > 1)
             shapes, given = [(name, np.ones(len(points)))], at_zero[g].residual[:, row]
             if np.isfinite(given).all() and np.ptp(given) > 1e-6 * np.abs(given).max():
                 shapes.append((name, given / np.abs(given).max()))

@@ -63,11 +63,11 @@ def widening(
         pairs = zip(found, series, strict=True)
         return np.sum([noise.covariance(vectors[own.rows]) for noise, own in pairs], axis=0)
 
-    freed = _rejected(misfit, effects, freedom, None)[0]
+    freed = _rejected(misfit, effects, names, freedom, None)[0]
     found = noises(freed)
     is_correlated = any(noise.bins is not None for noise in found)
     under = (lambda vectors: covariance(found, vectors)) if is_correlated else None
-    kept, offsets = _rejected(misfit, effects, freedom, under)
+    kept, offsets = _rejected(misfit, effects, names, freedom, under)
     if freed and not kept:
         found = noises([])
 
@@ -88,6 +88,7 @@ def widening(
 def _rejected(
     misfit: np.ndarray,
     effects: np.ndarray,
+    names: Sequence[str],
     freedom: int,
     covariance: Callable[[np.ndarray], np.ndarray] | None,
 ) -> tuple[list[int], dict[int, float]]:
@@ -116,7 +117,9 @@ def _rejected(
             break
         best = gains.argmax() if not covariance else scores.argmax()
         rivals = (gains[best] - gains) * scores[best] <= RIVAL * gains[best]
-        for i in sorted(np.flatnonzero(rivals), key=lambda i: i != best):
+        # Each condition counts once, with the best of its offsets.
+        ranked = sorted(np.flatnonzero(rivals), key=lambda i: (i == best, gains[i]))
+        for i in {names[felt[i]]: i for i in ranked}.values():
             sizes.setdefault(int(felt[i]), float(np.sqrt(offsets[i] ** 2 + variances[i])))
         freed.append(int(felt[best]))
         unit = span(effects[:, freed[-1:]])

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core.errors import warn
 from ..estimate import Estimate
-from ..estimate.correlation import is_smooth
+from ..estimate.correlation import smoothness
 from ..estimate.noise_floor import spread_of
 from ..estimate.widening import Causes
 from ..geometry import Domain
@@ -135,7 +135,8 @@ def _is_systematic(domain: Domain, points: np.ndarray, residuals: np.ndarray, sh
     """Correlated noise is alike at neighbouring points too, but rough."""
     if _likeness(domain, points, residuals) <= max(0.5, np.tanh(4 / np.sqrt(len(points)))):
         return False
-    return share > 3 * GROSS_MISFIT or is_smooth(domain, points, residuals)
+    odds = 3 if share > GROSS_MISFIT else 10  # a wrong model that passes costs more when gross
+    return share > 3 * GROSS_MISFIT or smoothness(domain, points, residuals) > float(np.log(odds))
 
 
 def _likeness(domain: Domain, points: np.ndarray, residuals: np.ndarray) -> float:
