@@ -126,8 +126,8 @@ def _rejected(
         misfit, effects = (each - unit @ (unit.T @ each) for each in (misfit, effects))
     if len(freed) > 1:  # offsets that partly cancel are larger together than one by one
         readings = np.linalg.pinv(whole[:, freed])
-        for i, offset in zip(freed, readings @ first, strict=True):
-            sizes[i] = max(sizes[i], abs(float(offset)))
+        for k, offset in zip(freed, readings @ first, strict=True):
+            sizes[k] = max(sizes[k], abs(float(offset)))
     return freed, sizes
 
 

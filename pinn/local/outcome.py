@@ -117,8 +117,9 @@ def _is_at_noise(plan: Plan, ending: Ending, tol: float) -> bool:
     if not is_wanted or not has_reached_noise(plan, last, tol):
         return False
     tree, record = found.mesh.cells.tree, found.smoothness.record
+    model = model_of(plan, found.mesh, found.state)
     try:
-        last = run_pass(plan, tree, lambda _: found.state, record, tol, math.inf, 0, lambda: None)
+        last = run_pass(plan, tree, model, record, tol, math.inf, 0, lambda: None)
         plan.fit.check(last.misfits, max(tol, last.estimate.worst))
     except Unsuited:
         return False
