@@ -2,20 +2,21 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import jax
 import numpy as np
 
 from ..analysis.freedom import FOR_EACH, free_axes
 from ..core.arrays import Array
-from ..core.precision import Tree, precision
+from ..core.precision import Tree, cast, precision
 from ..core.quick_compile import quickly_compiled
 from ..core.trainable import Skeleton, pack
 from ..geometry import Domain
 from ..geometry.regions import low_discrepancy, stratified
 from ..spaces.model import Model
 from ..system.setup import Setup
+from .variants import Change, Level, Variant, WindowedChange
 
 POINTS, CHUNK, LEVELS = 8192, 2048, 64
 DIRECTIONS = 4  # that one compiled program takes
@@ -66,6 +67,30 @@ class ErrorMap:
     def of(cls, setup: Setup, model: Model, directions: np.ndarray) -> "ErrorMap":
         return cls(setup.problem.domain, setup.structure.free_parts, model, directions)
 
+    def variants(self, network: Model) -> Iterator[Variant]:
+        """What the solution might be instead. A quantity's error is the RMS of its changes to them.
+
+        Another kind of map needs only this method, and may give plain models.
+        """
+        return (Variant(network, change) for change in self.changes())
+
+    def changes(self) -> Iterator[Change]:
+        dtype = self.model.branches[0].inputs.offset.dtype.name
+        for direction in self.directions:
+            levels = tuple(self._levels(direction)) if self.free else ()
+            yield Change(self.model, *cast((direction, levels), dtype))
+
+    def _levels(self, direction: np.ndarray) -> Iterator[Level]:
+        (vector, skeleton), (points, levels) = pack(self.model), sample(self.domain, self.free)
+        with precision(vector.dtype.name):
+            change = field_changes(skeleton, vector, direction[None], points)[1][0]
+        for output, part in self.free.items():
+            axes, own = sorted(free_axes(self.domain, part)), levels[output]
+            grid = tuple(np.unique(points[:, axis]) for axis in axes)
+            means = np.bincount(own, change[:, output]) / np.bincount(own)
+            table = means.reshape(*map(len, grid), 1) * (np.arange(change.shape[1]) == output)
+            yield Level(grid, table, tuple(axes))  # type: ignore[arg-type]
+
     def __call__(self, points: np.ndarray) -> np.ndarray:
         domain, directions = self.domain, self.directions
         vector, skeleton = pack(self.model)
@@ -97,6 +122,14 @@ class WindowedMap:
     """The same, with each point taken by the time window that holds it."""
 
     parts: tuple[ErrorMap, ...]  # in the order of time
+
+    def variants(self, network: Model) -> Iterator[Variant]:
+        axis, dtype = self.parts[0].domain.time or 0, network.branches[0].inputs.offset.dtype
+        edges = np.array([part.domain.lower[axis] for part in self.parts[1:]], dtype)
+        for changes in zip(*(part.changes() for part in self.parts), strict=True):
+            with precision(dtype.name):
+                change = WindowedChange.joining(changes, edges, axis)
+            yield Variant(network, change)
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         axis = self.parts[0].domain.time

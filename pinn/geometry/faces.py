@@ -138,18 +138,28 @@ class Face(Sheet):
             weights = weights * stretch
         return points[weights > 0], normals[weights > 0], weights[weights > 0]
 
+    @functools.cached_property
+    def is_plain(self) -> np.ndarray:
+        """By cell: whether it needs no trimming. Only among very many is that judged by trial."""
+        count = len(self.cells[0])
+        is_tried = self.is_uncut or count > MOST_CAST_CELLS and not self.along
+        return self._seem_whole(np.arange(count)) if is_tried else np.zeros(count, bool)
+
+    def _seem_whole(self, rows: np.ndarray) -> np.ndarray:
+        """Whether all or nothing survives of these cells, at a few points."""
+        if self.is_uncut or not len(rows):
+            return np.ones(len(rows), bool)
+        trial = _product(rows, np.linspace(1e-6, 1 - 1e-6, 4), self.dimension)
+        kept = self.at(self.cells[0][trial[:, 0].astype(int)], trial[:, 1:])[2] > 0
+        return np.ptp(1 * kept.reshape(len(rows), -1), axis=1) == 0
+
     def _rules(self, fineness: Fineness | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Nodes as a cell's row and its parameters. Small, whole cells take a product rule."""
         (cells, measures), size = self.cells, self.dimension
         fineness = fineness or (FINE[1] if size == 1 else Fineness(8, 16, 256, 60, 1e-8))
         panels = (measures / measures.sum()) ** (1 / size) * fineness.panels
         plain = panels <= 1
-        if plain.any() and not self.is_uncut:
-            trial = _product(np.flatnonzero(plain), np.linspace(1e-6, 1 - 1e-6, 4), size)
-            kept = (self.at(cells[trial[:, 0].astype(int)], trial[:, 1:])[2] > 0).reshape(
-                -1, 4**size
-            )
-            plain[plain] = kept.all(axis=1) | ~kept.any(axis=1)
+        plain[plain] = self._seem_whole(np.flatnonzero(plain))
         order = int(np.clip((MOST_NODES / len(cells)) ** (1 / size), 2, fineness.order))
         nodes, weights = gauss(order)
         rows = np.flatnonzero(plain)

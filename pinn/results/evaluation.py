@@ -1,7 +1,9 @@
 """A model's fields, and expressions of them, at users' points."""
 
+import contextlib
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,7 +16,9 @@ from ..core.chunks import in_chunks
 from ..core.errors import ProblemError
 from ..core.precision import cast, precision
 from ..core.trainable import Skeleton
+from ..estimate.variants import Variant
 from ..notation.expression import Coordinate, Expression, Read, Tag
+from ..notation.switches import switches
 from ..problem.lowering import Layout, Scope, blame
 from ..problem.lowering.scope import Names, call
 from ..problem.lowering.sites import require_inside
@@ -24,15 +28,21 @@ from .points import axes_of, gather_points, normals_at, require_coordinates
 
 CHUNK = 1024  # every batch is cut and padded to this many points, so one program serves them all
 SITES = 2**15  # the most points at which the network is evaluated at once
+MOST_SWITCHES = 48  # that quadrature follows; it finds the edges of the others by halving
+
+
+def fields_of(problem: Problem, given: Mapping[str, Any]) -> list[str]:
+    """Those that depend on the given coordinates alone."""
+    known = axes_of(problem.domain, given)
+    fields = [field for field, axes in problem.axes.items() if set(axes) <= known]
+    if not fields:
+        require_coordinates(problem.domain, given, min(problem.axes.values(), key=len))
+    return fields
 
 
 def fields_at(problem: Problem, model: Model, given: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    """The fields that depend on the given coordinates alone."""
     with blame("solution"):
-        known = axes_of(problem.domain, given)
-        fields = [field for field, axes in problem.axes.items() if set(axes) <= known]
-        if not fields:
-            require_coordinates(problem.domain, given, min(problem.axes.values(), key=len))
+        fields = fields_of(problem, given)
         points, shape = gather_points(problem, given, fields)
     values = np.where(problem.absent(points), np.nan, outputs_at(model, points))
     values, columns = values.reshape(*shape, values.shape[1]), problem.columns
@@ -48,9 +58,7 @@ def outputs_at(model: Model, points: np.ndarray) -> np.ndarray:
 def evaluate(problem: Problem, model: Model, fn: Any, given: Mapping[str, Any]) -> Any:
     with blame("evaluate"):
         quantity = Quantity.of(problem, model, fn)
-        require_coordinates(problem.domain, given, quantity.axes)
-        points, shape = gather_points(problem, given, quantity.fields)
-        normals = normals_at(problem.domain, points) if quantity.needs_normal else points
+        points, normals, shape = quantity.located(given)
     return quantity.arrange(quantity(points, normals), shape)
 
 
@@ -62,9 +70,13 @@ class Quantity:
     model: Model
     expression: Expression
     keys: tuple[Any, ...] | None  # one per output, if the function returns a dict
+    # If they were asked for, the outputs, and then the switches of these and of a predicate.
+    with_switches: Expression | None = None
 
     @classmethod
-    def of(cls, problem: Problem, model: Model, fn: Any) -> "Quantity":
+    def of(
+        cls, problem: Problem, model: Model, fn: Any, edges: bool = False, where: Any = None
+    ) -> "Quantity":
         if not callable(fn):
             raise ProblemError(f"{fn!r} is not a function. Pass one, as in lambda u: u**2.")
         keys = None
@@ -82,7 +94,18 @@ class Quantity:
             scope = Scope(problem, on_boundary=bool(problem.domain.space))
             outputs = [scope.add(functools.partial(entry, 0))]
             outputs += [scope.add(functools.partial(entry, i)) for i in range(1, len(keys or ()))]
-        return cls(problem, model, scope.expression(*outputs), keys)
+            both = scope.expression(*outputs, *_edges(scope, outputs, where)) if edges else None
+        return cls(problem, model, scope.expression(*outputs), keys, both)
+
+    def of_model(self, model: Any) -> "Quantity":
+        return dataclasses.replace(self, model=model)
+
+    def located(self, given: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:
+        """Points, their normals if those are needed, and their shape."""
+        domain = self.problem.domain
+        require_coordinates(domain, given, self.axes)
+        points, shape = gather_points(self.problem, given, self.fields)
+        return points, normals_at(domain, points) if self.needs_normal else points, shape
 
     @property
     def fields(self) -> set[str]:
@@ -105,10 +128,11 @@ class Quantity:
 
     def __call__(self, points: np.ndarray, normals: np.ndarray) -> list[np.ndarray]:
         parameters = cast(self.problem.values, dtype_of(self.model))
+        expression = self.with_switches or self.expression
         with blame("evaluate"):
             found = parameters | self.model.parameters
-            require_inside(self.problem, self.expression, points, normals, found)
-        program = functools.partial(_values, Layout.of(self.problem), self.expression, parameters)
+            require_inside(self.problem, expression, points, normals, found)
+        program = functools.partial(_values, Layout.of(self.problem), expression, parameters)
         blanks = np.where(self.problem.absent(points), np.nan, 0)
         return _in_chunks(program, self.model, points, normals, blanks)
 
@@ -116,6 +140,17 @@ class Quantity:
         """In the points' shape, and in a dict if the function gave one."""
         arrays = [value.reshape(shape + value.shape[1:]) for value in values]
         return arrays[0] if self.keys is None else dict(zip(self.keys, arrays, strict=True))
+
+
+def _edges(scope: Scope, outputs: list[int], where: Any) -> list[int]:
+    """The nodes of the switches, and that of the predicate for the search for narrow features."""
+    chosen = []
+    if callable(where):
+        with contextlib.suppress(Exception):  # plain Python is allowed there, and hides its edges
+            chosen = [scope.add(lambda names: jnp.asarray(call(where, names)))]
+    found = list(dict.fromkeys(switches(scope.graph, chosen + outputs)))
+    sizes = np.cumsum([math.prod(scope.graph.nodes[i].shape) for i in found])
+    return found[: np.searchsorted(sizes, MOST_SWITCHES, "right")] + chosen
 
 
 def dtype_of(model: Model) -> str:
@@ -154,7 +189,11 @@ def _values(
         jet = expression.jet(model.jet, point, normal, parameters)
         if expression.is_local:  # a field is NaN outside its subdomain
             jet = jax.tree.map(lambda part: part + blank, jet)
-        return layout.apply(expression, point, normal, parameters, jet)
+
+        def apply(found: dict[str, Any]) -> list[jax.Array]:
+            return layout.apply(expression, point, normal, known | found, jet)
+
+        return model.with_parameters(apply) if isinstance(model, Variant) else apply(parameters)
 
     if expression.count * CHUNK <= SITES:
         return jax.vmap(at)(points, normals, blanks)

@@ -1,21 +1,31 @@
 """An expression of a model, integrated over the domain or a part of it."""
 
-from collections.abc import Mapping
+import functools
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
-from ..core.errors import ProblemError
-from ..geometry import Domain
-from ..problem.lowering import Selection, blame
-from ..problem.lowering.placement import common_domain, touched
+from ..core.chunks import in_chunks
+from ..core.errors import warn
+from ..core.precision import precision
+from ..core.quick_compile import quick_jit
+from ..geometry import Region
+from ..geometry.charts import Chart, Inside, charts_of
+from ..geometry.cubature import FINE, Cubature, Sums
+from ..problem.lowering import blame
 from ..problem.problem import Problem
 from ..problem.terms import Where
+from ..spaces.local import mosaics
 from ..spaces.model import Model
-from .evaluation import Quantity, dtype_of
-from .points import axes_of, gather_points, periodic_axes, require_coordinates
+from .evaluation import dtype_of
+from .extents import Extent
 
-NODES = 2**18  # about how many quadrature nodes are held at once
+PLACES = 16  # that are integrated at once, and share what refining may take
+UNSETTLED = 1e-3  # the estimated error over the integral of the absolute value
+SHARES = 7  # of scattered nodes, whose sums differ by about their error
 
 
 def integrate(
@@ -23,56 +33,98 @@ def integrate(
 ) -> Any:
     """Over every coordinate that is not given, once for each value of those that are."""
     with blame("integrate"):
-        quantity = Quantity.of(problem, model, fn)
-        domain, where = _extent(problem, quantity, where)
-        if where is None and quantity.needs_normal:
-            raise ProblemError(
-                "only a boundary has a normal. Name the part, as in integrate(fn, 'x_min')."
+        integrand = Integrand(Extent.of(problem, model, fn, where, given))
+    return integrand.arranged(integrand.integrals().values[:, 0])
+
+
+class Integrand:
+    """A quantity of the solution, and of any other models, as real columns with their levels."""
+
+    def __init__(self, extent: Extent, others: Sequence[Any] = ()) -> None:
+        self.extent, quantity = extent, extent.quantity
+        self._quantities = [quantity, *map(quantity.of_model, others)]
+        self._outputs = [quantity.expression.nodes[i] for i in quantity.expression.outputs]
+        self._sizes = [math.prod(n.shape) * (1 + (n.dtype.kind == "c")) for n in self._outputs]
+        self._dtype = dtype_of(quantity.model)
+        self._jumps = [own.switches for own in mosaics(quantity.model)[:1] if quantity.fields]
+        self.is_empty = True  # so far, no point has been selected
+
+    def __call__(self, points: np.ndarray, normals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The last column is one where the point is selected, and all are zero elsewhere."""
+        chosen, count = self.extent.chooses(points, normals), len(self._outputs)
+        self.is_empty &= not chosen.any()
+        values, levels = [], [np.zeros((len(points), 0))]
+        for quantity in self._quantities:
+            found = [own.reshape(len(own), -1) for own in quantity(points, normals)]
+            for own in found[:count]:
+                values += [own.real, own.imag] if np.iscomplexobj(own) else [own]
+            levels += [own for own in found[count:] if own.dtype.kind == "f"]
+        for formula in filter(None, self._jumps):
+            with precision(self._dtype):
+                given = points.astype(self._dtype)
+                levels.append(in_chunks(functools.partial(_sides(), formula), given))
+        columns = np.hstack([*values, np.ones((len(points), 1))])
+        return np.where(chosen[:, None], columns, 0), np.hstack(levels)
+
+    def integrals(self) -> Sums:
+        """Each is [place, model, column]."""
+        models, width = len(self._quantities), sum(self._sizes)
+        found = [self.over(*each) for each in self.extent.regions(PLACES)]
+        sums = np.concatenate([np.zeros((3, 0, models * width + 1)), *found], axis=1)
+        if self.is_empty and self.extent.selection:
+            with blame("integrate"):
+                self.extent.selection.region()  # refuses a predicate that selects nothing
+        return Sums(*sums[..., :-1].reshape(3, -1, models, width))
+
+    def over(self, region: Region, places: np.ndarray) -> np.ndarray:
+        """[3, place, column], as in `Sums`."""
+        charts = list(charts_of(region))
+        if any(len(chart.axes) >= len(FINE) for chart in charts):
+            return np.stack([self._scattered(region.quadrature(), own) for own in places], axis=1)
+        columns = len(self._quantities) * sum(self._sizes) + 1
+        rounding = float(np.finfo(self._dtype).eps)
+        cubature = Cubature(self, len(places), columns, rounding)
+        total = np.zeros((3, len(places), columns))
+        for chart in charts:
+            sums = np.array(cubature.over(chart, self.extent.tiles(chart, places)))
+            total += sums * _correction(chart, sums[0, :, -1:])
+        _, sizes, errors = total
+        shares = errors / (sizes + rounding**0.5 * sizes[:, :-1].max() + 1e-300)
+        if shares.max() > UNSETTLED:
+            warn(
+                f"integrate: the rule has not settled, and may be off by {shares.max():.1g} of "
+                "the integral of the absolute value. The expression may have a pole, or very many "
+                "waves or edges, or be rounding error alone. Integrate over smaller parts."
             )
-        view = problem.confined(domain)
-        selection = None if where is None else Selection(view, where, periodic_axes(problem))
-        require_coordinates(domain, given, quantity.axes & set(domain.ranges))
-        places, shape = gather_points(problem, given, quantity.fields)
-        fixed = sorted(axes_of(domain, given) | set(domain.ranges))
-        whole = selection.faces if selection else domain.interior()
-        region = whole.section({axis: domain.lower[axis] for axis in fixed})
-        if not region.pieces:
-            raise ProblemError(
-                "the part already fixes a coordinate that is given. Leave that coordinate out."
-            )
-        if selection:
-            selection.region()  # refuses a predicate that selects nothing
+        return total
 
-    def totals(batch: np.ndarray, nodes: Any, normals: Any, weights: Any) -> list[np.ndarray]:
-        points, tags = np.tile(nodes, (len(batch), 1)), np.tile(normals, (len(batch), 1))
-        points[:, fixed] = np.repeat(batch[:, fixed], len(nodes), axis=0)
-        chosen = np.flatnonzero(selection.chooses(points, tags)) if selection else np.s_[:]
-        sums = []
-        for values in quantity(points[chosen], tags[chosen]):
-            integrand = np.zeros((len(points), *values.shape[1:]), values.dtype)
-            integrand[chosen] = values
-            integrand = integrand.reshape(len(batch), len(nodes), *values.shape[1:])
-            total = np.tensordot(weights, integrand, (0, 1))
-            sums.append(
-                total.astype(values.dtype if values.dtype.kind in "fc" else dtype_of(model))
-            )
-        return sums
+    def _scattered(self, rule: tuple[np.ndarray, ...], place: np.ndarray) -> np.ndarray:
+        points, normals, weights = rule
+        points[:, self.extent.fixed] = place[self.extent.fixed]
+        terms = self(points, normals)[0] * weights[:, None]
+        shares = [SHARES * terms[k::SHARES].sum(axis=0) for k in range(SHARES)]
+        error = np.std(shares, axis=0) / math.sqrt(SHARES - 1)
+        return np.stack([terms.sum(axis=0), np.abs(terms).sum(axis=0), error])
 
-    if domain.is_box or not set(fixed) & set(domain.space) or not len(places):
-        rule = region.quadrature()
-        step = max(1, NODES // max(len(rule[0]), 1))
-        pieces = [totals(places[i : i + step], *rule) for i in range(0, len(places) or 1, step)]
-    else:  # each cut through a shape has an outline of its own
-        cuts = (whole.section({axis: place[axis] for axis in fixed}) for place in places)
-        pieces = [totals(p[None], *cut.quadrature()) for p, cut in zip(places, cuts, strict=True)]
-    return quantity.arrange([np.concatenate(each) for each in zip(*pieces, strict=True)], shape)
+    def arranged(self, columns: np.ndarray, is_size: bool = False) -> Any:
+        """From [place, column] to the shapes and types of the quantity."""
+        found = []
+        parts = np.split(columns, np.cumsum(self._sizes)[:-1], axis=1)
+        for own, node in zip(parts, self._outputs, strict=True):
+            dtype = np.dtype(self._dtype)
+            if node.dtype.kind == "c":
+                real, imaginary = np.split(own, 2, axis=1)
+                own = np.hypot(real, imaginary) if is_size else real + 1j * imaginary
+                dtype = dtype if is_size else node.dtype
+            found.append(own.astype(dtype).reshape(len(own), *node.shape))
+        return self.extent.quantity.arrange(found, self.extent.shape)
 
 
-def _extent(problem: Problem, quantity: Quantity, where: Any) -> tuple[Domain, Where]:
-    """The subdomain that `where` names, or else that of the fields, and the parts of its walls."""
-    whole = problem.domain
-    is_named = isinstance(where, str) and where not in whole.parts and where in whole.subdomains
-    if isinstance(where, Domain) or is_named:
-        return problem.piece(where), None
-    domain = common_domain(problem, quantity.fields)
-    return domain, touched(problem, where, domain)
+def _correction(chart: Chart, measures: np.ndarray) -> np.ndarray | float:
+    """The factor with which a mesh gets its exact volume."""
+    return chart.volume / measures if isinstance(chart, Inside) and chart.volume else 1.0
+
+
+@functools.cache
+def _sides() -> Any:
+    return quick_jit(jax.vmap(lambda formula, point: formula(point)[0], (None, 0)))

@@ -13,6 +13,7 @@ from ..problem.problem import Problem
 from ..problem.terms import Where
 from ..spaces.model import Model
 from . import evaluation, integration
+from .bars import Errors
 from .decisions import Decisions
 
 
@@ -43,6 +44,11 @@ class Result:
     def error_estimate(self) -> float:
         """The worst of `error_estimates`; NaN if there are none, as after `tol=None`."""
         return float(np.max([*self.error_estimates.values()] or np.nan))
+
+    @property
+    def error(self) -> Errors:
+        """The estimated absolute errors of `solution(...)`, `evaluate` and `integrate`."""
+        return Errors(self.problem, self.network, self._error_map, self._band_map)
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -91,8 +97,8 @@ class Result:
         coordinates: values to hold fixed. They broadcast, and give one integral each. A `Range`
             is never integrated over, so it needs a value.
 
-        The rule is composite Gauss–Legendre in up to three dimensions, and quasi-random in more.
-        A jump, such as the edge of a predicate, is located only to the spacing of the nodes.
+        In up to three dimensions the rule is adaptive, follows the edges of comparisons, and warns
+        if it does not settle. In more it is quasi-random.
         """
         return integration.integrate(self.problem, self.network, fn, where, coordinates)
 

@@ -1,0 +1,87 @@
+"""The estimated error of whatever a solution is asked for."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import ProblemError, by_name
+from ..problem.lowering import blame
+from ..problem.problem import Problem
+from ..problem.terms import Where
+from ..spaces.model import Model
+from .evaluation import Quantity, fields_of
+from .extents import Extent
+from .integration import Integrand
+
+AT_ONCE = 4  # variants that share the nodes of an integral
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Errors:
+    """`solution.error`: the estimated absolute error of what the same call on the solution returns.
+
+    It has the same structure and units, and is real. It adds, in quadrature, the numerical error
+    and one standard error from the noise in any data. What the problem leaves free, such as the
+    level of a pressure, is no error.
+    """
+
+    problem: Problem
+    network: Model
+    error_map: Any
+    band_map: Any
+
+    @by_name("Give the coordinates by name, as in solution.error(x=...).")
+    def __call__(self, /, **coordinates: Any) -> dict[str, np.ndarray]:
+        """Of the fields by name, as in `solution.error(x=xs)["u"]`."""
+        with blame("error"):
+            fields = fields_of(self.problem, coordinates)
+        return self.evaluate(lambda **names: {name: names[name] for name in fields}, **coordinates)
+
+    @by_name("error.evaluate takes points by name, as in solution.error.evaluate(fn, x=...).")
+    def evaluate(self, fn: Callable[..., Any], /, **coordinates: Any) -> Any:
+        """Of an expression at points. It may use unknowns and laws: `lambda k: k(300.0)`."""
+        with blame("error"):
+            self._require_estimate()
+            quantity = Quantity.of(self.problem, self.network, fn)
+            points, normals, shape = quantity.located(coordinates)
+        return quantity.arrange(self.at(quantity, points, normals), shape)
+
+    def integrate(self, fn: Callable[..., Any], /, where: Where = None, **coordinates: Any) -> Any:
+        """Of an integral, in which errors of opposite sign cancel, with that of the quadrature."""
+        with blame("error"):
+            self._require_estimate()
+            extent = Extent.of(self.problem, self.network, fn, where, coordinates)
+        pairs, total = iter(self.variants()), np.zeros(())
+        while batch := list(itertools.islice(pairs, AT_ONCE)):
+            models, shares = zip(*batch, strict=True)
+            integrand = Integrand(extent, models)
+            values, _, errors = integrand.integrals()
+            total = total + np.array(shares) @ (values[:, 1:] - values[:, :1]) ** 2
+        return integrand.arranged(np.sqrt(total + errors[:, 0] ** 2), is_size=True)
+
+    def variants(self) -> list[tuple[Any, float]]:
+        """Models that the solution might be instead, and the share of each in a squared error."""
+        found = [list(own.variants(self.network)) for own in (self.error_map, self.band_map) if own]
+        return [(model, 1 / len(models)) for models in found for model in models]
+
+    def at(self, quantity: Quantity, points: np.ndarray, normals: np.ndarray) -> list[np.ndarray]:
+        values = [1.0 * own for own in quantity(points, normals)]
+        squares = [np.abs(np.finfo(own.dtype).eps * own.astype(complex)) ** 2 for own in values]
+        for model, share in self.variants():
+            changed = quantity.of_model(model)(points, normals)
+            for total, before, after in zip(squares, values, changed, strict=True):
+                total += share * np.abs(after - before).astype(float) ** 2
+        return [np.sqrt(own).astype(v.real.dtype) for own, v in zip(squares, values, strict=True)]
+
+    def _require_estimate(self) -> None:
+        if self.error_map is None:
+            raise ProblemError(
+                "this solution has no estimate of its error, as after tol=None. Solve with a tol, "
+                "or judge it with Solution.from_model(solution.problem, solution.network)."
+            )
+
+    def __repr__(self) -> str:
+        return "<the errors of a solution: call it with coordinates, or use evaluate or integrate>"
