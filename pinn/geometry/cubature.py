@@ -18,7 +18,8 @@ from .charts import Chart, whole
 from .panels import Lobatto, Panels
 from .tiles import Tiles
 
-# From points and normals to values [point, column] and levels [point, level].
+# From points and normals to values [point, column] and levels [point, level]. The last column is
+# one where the point counts, so that it gives the measure.
 Integrand = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
@@ -66,6 +67,7 @@ class Cubature:
     columns: int
     rounding: float  # of the integrand's numbers
     budget: float = EXTRA_NODES
+    watch: Callable[[Tiles, np.ndarray], None] | None = None  # is shown nodes and their values
 
     def __post_init__(self) -> None:
         self._sizes = np.zeros((self.count, self.columns))  # as far as they are known
@@ -89,6 +91,8 @@ class Cubature:
             points, normals, stretch = self._chart.place(lines.lower)
             values, levels = self.integrand(points, normals)
             values = np.where(stretch[:, None] > 0, values * stretch[:, None], 0)
+            if self.watch:
+                self.watch(Tiles(*lines[:3]), values)
             self.budget -= is_extra * len(points)
             return Sums(values, np.abs(values), np.zeros_like(values)), levels
         panels = np.ceil((lines.upper - lines.lower)[:, inner] / self._widest[inner])
@@ -121,7 +125,8 @@ class Cubature:
             sums, errors = rule.weights @ found, rule.errors(found[0])
             sizes = rule.weights[1:-1] @ found[1, :, 1:-1] * own.weights[:, None]
             self._sizes = np.fmax(self._sizes, _summed(own.groups, sizes, self.count))
-            allowed = tolerance * self._sizes[own.groups] + 8 * self.rounding * self._sizes.max()
+            noise = 8 * self.rounding * self._sizes[:, :-1].max()
+            allowed = tolerance * self._sizes[own.groups] + noise
             excess = np.fmax.reduce((errors - sums[2]) * own.across[:, None] / allowed, axis=1)
 
             which, unit, outline = rule.scan(levels.reshape(*places.shape, levels.shape[1]))

@@ -15,6 +15,7 @@ from ..core.arrays import Array
 from ..core.chunks import in_chunks
 from ..core.errors import ProblemError
 from ..core.precision import cast, precision
+from ..core.quick_compile import quick_jit
 from ..core.trainable import Skeleton
 from ..estimate.variants import Variant
 from ..notation.expression import Coordinate, Expression, Read, Tag
@@ -28,6 +29,7 @@ from .points import axes_of, gather_points, normals_at, require_coordinates
 
 CHUNK = 1024  # every batch is cut and padded to this many points, so one program serves them all
 SITES = 2**15  # the most points at which the network is evaluated at once
+FEW = 2**15  # points, for which the long program of a variant is not worth optimising
 MOST_SWITCHES = 48  # that quadrature follows; it finds the edges of the others by halving
 
 
@@ -132,7 +134,10 @@ class Quantity:
         with blame("evaluate"):
             found = parameters | self.model.parameters
             require_inside(self.problem, expression, points, normals, found)
-        program = functools.partial(_values, Layout.of(self.problem), expression, parameters)
+        is_quick = isinstance(self.model, Variant) and len(points) <= FEW
+        program = functools.partial(
+            _program(Layout.of(self.problem), expression, is_quick), parameters
+        )
         blanks = np.where(self.problem.absent(points), np.nan, 0)
         return _in_chunks(program, self.model, points, normals, blanks)
 
@@ -171,7 +176,11 @@ def _outputs(skeleton: Skeleton, arrays: list[Array], points: Array) -> list[jax
     return [jax.vmap(lambda point: model(point))(points)]
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@functools.lru_cache(256)
+def _program(layout: Layout, expression: Expression, is_quick: bool) -> Callable[..., Any]:
+    return (quick_jit if is_quick else jax.jit)(functools.partial(_values, layout, expression))
+
+
 def _values(
     layout: Layout,
     expression: Expression,

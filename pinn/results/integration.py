@@ -76,20 +76,22 @@ class Integrand:
                 self.extent.selection.region()  # refuses a predicate that selects nothing
         return Sums(*sums[..., :-1].reshape(3, -1, models, width))
 
+    def cubature(self, count: int) -> Cubature:
+        columns = len(self._quantities) * sum(self._sizes) + 1
+        return Cubature(self, count, columns, float(np.finfo(self._dtype).eps))
+
     def over(self, region: Region, places: np.ndarray) -> np.ndarray:
         """[3, place, column], as in `Sums`."""
         charts = list(charts_of(region))
         if any(len(chart.axes) >= len(FINE) for chart in charts):
             return np.stack([self._scattered(region.quadrature(), own) for own in places], axis=1)
-        columns = len(self._quantities) * sum(self._sizes) + 1
-        rounding = float(np.finfo(self._dtype).eps)
-        cubature = Cubature(self, len(places), columns, rounding)
-        total = np.zeros((3, len(places), columns))
+        cubature = self.cubature(len(places))
+        total = np.zeros((3, len(places), cubature.columns))
         for chart in charts:
             sums = np.array(cubature.over(chart, self.extent.tiles(chart, places)))
             total += sums * _correction(chart, sums[0, :, -1:])
         _, sizes, errors = total
-        shares = errors / (sizes + rounding**0.5 * sizes[:, :-1].max() + 1e-300)
+        shares = errors / (sizes + cubature.rounding**0.5 * sizes[:, :-1].max() + 1e-300)
         if shares.max() > UNSETTLED:
             warn(
                 f"integrate: the rule has not settled, and may be off by {shares.max():.1g} of "

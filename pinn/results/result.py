@@ -15,6 +15,7 @@ from ..spaces.model import Model
 from . import evaluation, integration
 from .bars import Errors
 from .decisions import Decisions
+from .peaks import Peak, peak
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -101,6 +102,18 @@ class Result:
         if it does not settle. In more it is quasi-random.
         """
         return integration.integrate(self.problem, self.network, fn, where, coordinates)
+
+    def maximum(self, fn: Callable[..., Any], /, where: Where = None, **coordinates: Any) -> Peak:
+        """The greatest value of a real expression, with its `error` and its place `at`.
+
+        `where` and the coordinates are as for `integrate`, and the inside includes its boundary.
+        A peak at a singular point, as of the stress at a crack's tip, is `unbounded`.
+        """
+        return peak(self.error, fn, where, coordinates, 1)
+
+    def minimum(self, fn: Callable[..., Any], /, where: Where = None, **coordinates: Any) -> Peak:
+        """The least value of a real expression; see `maximum`."""
+        return peak(self.error, fn, where, coordinates, -1)
 
     def __repr__(self) -> str:
         lines = [f"Solution: {self.status}"]
