@@ -1,18 +1,21 @@
 """The estimated error of whatever a solution is asked for."""
 
 import dataclasses
+import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
+from ..analysis.freedom import CONSTANT, FUNCTION_OF_TIME
 from ..core.errors import ProblemError, by_name
+from ..notation.expression import Parameter, Read, ancestors
 from ..problem.lowering import blame
 from ..problem.problem import Problem
 from ..problem.terms import Where
 from ..spaces.model import Model
-from .evaluation import Quantity, fields_of
+from .evaluation import Quantity, dtype_of, fields_of
 from .extents import Extent
 from .integration import Integrand
 
@@ -32,6 +35,7 @@ class Errors:
     network: Model
     error_map: Any
     band_map: Any
+    undetermined: Mapping[str, str]
 
     @by_name("Give the coordinates by name, as in solution.error(x=...).")
     def __call__(self, /, **coordinates: Any) -> dict[str, np.ndarray]:
@@ -47,34 +51,55 @@ class Errors:
             self._require_estimate()
             quantity = Quantity.of(self.problem, self.network, fn)
             points, normals, shape = quantity.located(coordinates)
-        return quantity.arrange(self.at(quantity, points, normals), shape)
+        return quantity.arrange(self._at(quantity, points, normals), shape)
 
     def integrate(self, fn: Callable[..., Any], /, where: Where = None, **coordinates: Any) -> Any:
         """Of an integral, in which errors of opposite sign cancel, with that of the quadrature."""
         with blame("error"):
             self._require_estimate()
             extent = Extent.of(self.problem, self.network, fn, where, coordinates)
-        pairs, total = iter(self.variants()), np.zeros(())
+        pairs, total = iter(self.variants), np.zeros(())
         while batch := list(itertools.islice(pairs, AT_ONCE)):
             models, shares = zip(*batch, strict=True)
             integrand = Integrand(extent, models)
             values, _, errors = integrand.integrals()
             total = total + np.array(shares) @ (values[:, 1:] - values[:, :1]) ** 2
+        total = total + np.repeat(self.floors(extent.quantity), integrand.sizes)
         return integrand.arranged(np.sqrt(total + errors[:, 0] ** 2), is_size=True)
 
-    def variants(self) -> list[tuple[Any, float]]:
-        """Models that the solution might be instead, and the share of each in a squared error."""
-        found = [list(own.variants(self.network)) for own in (self.error_map, self.band_map) if own]
-        return [(model, 1 / len(models)) for models in found for model in models]
+    @functools.cached_property
+    def numerical(self) -> list[Any]:
+        """Models that the solution might be instead, but for its numerical error."""
+        return list(self.error_map.variants(self.network)) if self.error_map else []
 
-    def at(self, quantity: Quantity, points: np.ndarray, normals: np.ndarray) -> list[np.ndarray]:
-        values = [1.0 * own for own in quantity(points, normals)]
-        squares = [np.abs(np.finfo(own.dtype).eps * own.astype(complex)) ** 2 for own in values]
-        for model, share in self.variants():
+    @functools.cached_property
+    def variants(self) -> list[tuple[Any, float]]:
+        """With those for other noise in the data, and the share of each in a squared error."""
+        noisy = list(self.band_map.variants(self.network)) if self.band_map else []
+        return [(model, 1 / len(own)) for own in (self.numerical, noisy) for model in own]
+
+    def floors(self, quantity: Quantity) -> list[float]:
+        """By output: infinite if it uses what is undetermined by more than its level, or zero."""
+        levels, nodes = (CONSTANT, FUNCTION_OF_TIME), quantity.expression.nodes
+        free = {name for name, what in self.undetermined.items() if not what.startswith(levels)}
+
+        def is_free(i: int) -> bool:
+            source = nodes[i].source
+            is_parameter = isinstance(source, Parameter) and source.name in free
+            return is_parameter or isinstance(source, Read) and source.field in free
+
+        used = (ancestors(nodes, [output]) for output in quantity.expression.outputs)
+        return [np.inf if any(map(is_free, own)) else 0.0 for own in used]
+
+    def _at(self, quantity: Quantity, points: np.ndarray, normals: np.ndarray) -> list[np.ndarray]:
+        dtype, values = dtype_of(self.network), [1.0 * own for own in quantity(points, normals)]
+        squares = [(np.finfo(dtype).eps * np.abs(own).astype(float)) ** 2 for own in values]
+        for model, share in self.variants:
             changed = quantity.of_model(model)(points, normals)
             for total, before, after in zip(squares, values, changed, strict=True):
                 total += share * np.abs(after - before).astype(float) ** 2
-        return [np.sqrt(own).astype(v.real.dtype) for own, v in zip(squares, values, strict=True)]
+        pairs = zip(squares, self.floors(quantity), strict=True)
+        return [np.sqrt(own + floor).astype(dtype) for own, floor in pairs]
 
     def _require_estimate(self) -> None:
         if self.error_map is None:

@@ -44,7 +44,7 @@ class Integrand:
         self.extent, quantity = extent, extent.quantity
         self._quantities = [quantity, *map(quantity.of_model, others)]
         self._outputs = [quantity.expression.nodes[i] for i in quantity.expression.outputs]
-        self._sizes = [math.prod(n.shape) * (1 + (n.dtype.kind == "c")) for n in self._outputs]
+        self.sizes = [math.prod(n.shape) * (1 + (n.dtype.kind == "c")) for n in self._outputs]
         self._dtype = dtype_of(quantity.model)
         self._jumps = [own.switches for own in mosaics(quantity.model)[:1] if quantity.fields]
         self.is_empty = True  # so far, no point has been selected
@@ -68,7 +68,7 @@ class Integrand:
 
     def integrals(self) -> Sums:
         """Each is [place, model, column]."""
-        models, width = len(self._quantities), sum(self._sizes)
+        models, width = len(self._quantities), sum(self.sizes)
         found = [self.over(*each) for each in self.extent.regions(PLACES)]
         sums = np.concatenate([np.zeros((3, 0, models * width + 1)), *found], axis=1)
         if self.is_empty and self.extent.selection:
@@ -77,7 +77,7 @@ class Integrand:
         return Sums(*sums[..., :-1].reshape(3, -1, models, width))
 
     def cubature(self, count: int) -> Cubature:
-        columns = len(self._quantities) * sum(self._sizes) + 1
+        columns = len(self._quantities) * sum(self.sizes) + 1
         return Cubature(self, count, columns, float(np.finfo(self._dtype).eps))
 
     def over(self, region: Region, places: np.ndarray) -> np.ndarray:
@@ -111,7 +111,7 @@ class Integrand:
     def arranged(self, columns: np.ndarray, is_size: bool = False) -> Any:
         """From [place, column] to the shapes and types of the quantity."""
         found = []
-        parts = np.split(columns, np.cumsum(self._sizes)[:-1], axis=1)
+        parts = np.split(columns, np.cumsum(self.sizes)[:-1], axis=1)
         for own, node in zip(parts, self._outputs, strict=True):
             dtype = np.dtype(self._dtype)
             if node.dtype.kind == "c":

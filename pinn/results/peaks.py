@@ -16,7 +16,7 @@ from .evaluation import dtype_of
 from .extents import Extent
 from .integration import PLACES
 from .search import Search, Summits
-from .singularities import is_unbounded
+from .singularities import is_unbounded, smoothed_corners
 
 SUSPECTS, MOST_CORNERS = 8, 16  # points of one place at which a singularity is sought
 
@@ -43,7 +43,7 @@ class Peak:
         return float(self.value)
 
     def __repr__(self) -> str:
-        place = ", ".join(f"{name} = {_brief(own, 6)}" for name, own in self.at.items())
+        place = ", ".join(f"{name} = {figures(own)}" for name, own in self.at.items())
         if np.size(self.value) and np.all(self.unbounded):
             return (
                 f"Peak: unbounded at {place}, a singular point. Round off a corner there, or ask "
@@ -52,8 +52,8 @@ class Peak:
         with np.errstate(all="ignore"):
             digits = np.log10(np.abs(self.value)) // 1 - np.log10(self.error) // 1 + 2
         digits = np.max(np.nan_to_num(digits, nan=6).clip(2, 12), initial=2)
-        error = "" if np.isnan(self.error).all() else f" ± {_brief(self.error, 2)}"
-        return f"Peak: {_brief(self.value, int(digits))}{error} at {place}"
+        error = "" if np.isnan(self.error).all() else f" ± {figures(self.error, 2)}"
+        return f"Peak: {figures(self.value, int(digits))}{error} at {place}"
 
 
 def peak(errors: Errors, fn: Any, where: Where, given: Mapping[str, Any], sign: int) -> Peak:
@@ -66,25 +66,26 @@ def peak(errors: Errors, fn: Any, where: Where, given: Mapping[str, Any], sign: 
                 "the function must return one real number. Take a component, abs() or "
                 "jnp.linalg.norm() of it."
             )
-        search, variants, domain = Search(extent, sign), errors.variants(), extent.domain
-        found = [_highest(search, *each, variants) for each in extent.regions(PLACES)]
+        search, domain = Search(extent, sign), extent.domain
+        found = [_highest(search, *each, errors) for each in extent.regions(PLACES)]
     table = np.vstack([np.zeros((0, 2 + len(domain.axes))), *found])
-    table[:, 1] += np.nan if errors.error_map is None else 0
+    if errors.error_map is None:
+        table[np.isfinite(table[:, 0]), 1] = np.nan
     table = table.reshape(*extent.shape, table.shape[1])
     value, error = (table[..., k].astype(dtype_of(errors.network))[()] for k in (0, 1))
+    # The search ends within rounding of a corner, and 0 reads better than 1e-13.
+    table[..., 2:][np.abs(table[..., 2:]) < 1e-11 * (domain.upper - domain.lower)] = 0
     at = {name: table[..., 2 + index][()] for name, index in domain.coordinates.items()}
     return Peak(sign * value, error, at)
 
 
-def _highest(
-    search: Search, region: Region, places: np.ndarray, variants: list[tuple[Any, float]]
-) -> np.ndarray:
+def _highest(search: Search, region: Region, places: np.ndarray, errors: Errors) -> np.ndarray:
     """For each place: the height, its error, and the point."""
     if not (found := search.summits(region, places)):
         if search.extent.selection:
             search.extent.selection.region()  # refuses a predicate that selects nothing
         raise ProblemError("the function has no value there. Check where, and the coordinates.")
-    models, shares = [None, *(model for model, _ in variants)], [share for _, share in variants]
+    models, shares = zip((None, 0.0), *errors.variants, strict=True)
     groups = np.concatenate([own.groups for _, own in found])
     points = np.concatenate([chart.place(own.rows)[0] for chart, own in found])
     heights = np.hstack([[search.heights(c, own.rows, m) for m in models] for c, own in found])
@@ -95,15 +96,18 @@ def _highest(
         # With the error, another summit may be the highest.
         with np.errstate(invalid="ignore"):
             changes = np.abs([own[1:, best], own[1:].max(axis=1)] - own[0, best]).max(axis=0)
-        error = np.sqrt(changes**2 @ shares) + np.finfo(float).eps * abs(own[0, best])
+        error = np.sqrt(changes**2 @ shares[1:]) + np.finfo(float).eps * abs(own[0, best])
         table[group] = own[0, best], error, *points[groups == group][best]
     for chart, suspects in _suspects(search, region, places, found):
         # Noise in the data changes the strength of a singularity, and blurs nothing.
-        others = [model for model, share in variants if share == shares[0]][:4]
-        singular = suspects.at(is_unbounded(search, chart, suspects.rows, others))
+        singular = suspects.at(is_unbounded(search, chart, suspects.rows, errors.numerical))
         for row, group in zip(singular.rows, singular.groups, strict=True):
             if np.isfinite(table[group, 0]):
                 table[group] = np.inf, np.inf, *chart.place(row[None])[0][0]
+    corners = smoothed_corners(search.extent, table[:, 2:])
+    table[is_near := ~np.isnan(corners[:, 0]), 0] = np.inf
+    table[is_near, 2:] = corners[is_near]
+    table[:, 1] += errors.floors(search.extent.quantity)[0]
     table[np.isinf(table[:, 0]), 1] = np.inf
     return table
 
@@ -135,7 +139,7 @@ def _suspects(
         yield inside, own
 
 
-def _brief(value: Any, digits: int) -> str:
+def figures(value: Any, digits: int = 6) -> str:
     return np.array2string(
         np.asarray(value), formatter={"all": f"{{:.{digits}g}}".format}, threshold=8
     )

@@ -15,7 +15,7 @@ from ..spaces.model import Model
 from . import evaluation, integration
 from .bars import Errors
 from .decisions import Decisions
-from .peaks import Peak, peak
+from .peaks import Peak, figures, peak
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -49,7 +49,8 @@ class Result:
     @property
     def error(self) -> Errors:
         """The estimated absolute errors of `solution(...)`, `evaluate` and `integrate`."""
-        return Errors(self.problem, self.network, self._error_map, self._band_map)
+        maps = self._error_map, self._band_map
+        return Errors(self.problem, self.network, *maps, self.undetermined)
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -152,24 +153,18 @@ def _keywords(solution: Result) -> str:
 def _measured(value: Any, error: Any) -> str:
     """With its standard error, if it has one, and as many digits as that makes good."""
     if not np.any(error):
-        return _brief(value)
+        return figures(value)
     with np.errstate(all="ignore"):
         digits = np.floor(np.log10(np.abs(value))) - np.floor(np.log10(np.abs(error))) + 2
     known = np.asarray(digits)[np.isfinite(digits)]
     most = int(np.clip(known.max(), 2, 15)) if known.size else 6
-    return f"{_brief(value, most)} ± {_brief(error, 2)}"
+    return f"{figures(value, most)} ± {figures(error, 2)}"
 
 
 def _wrap(start: str, text: str) -> str:
     indent = " " * len(start)
     return textwrap.fill(
         text, 100, initial_indent=start, subsequent_indent=indent, break_on_hyphens=False
-    )
-
-
-def _brief(value: Any, digits: int = 6) -> str:
-    return np.array2string(
-        np.asarray(value), formatter={"all": f"{{:.{digits}g}}".format}, threshold=8
     )
 
 

@@ -10,6 +10,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..geometry.charts import Chart, Surface
+from ..notation.expression import LAPLACIAN
+from ..spaces.local import mosaics
+from .evaluation import dtype_of
+from .extents import Extent
 from .search import Search
 
 RADII = 0.25 * 0.5 ** np.arange(28)  # over the size of the chart
@@ -17,6 +21,7 @@ DIRECTIONS = 32
 TRUSTED = 0.5  # the error of a ring's height, over its rise
 SHRINKING = 0.95  # a rise over that before it
 LAST = 3  # such ratios, whose mean decides
+BLUR = 0.05  # of the shape's width: over this a deep network rounds off a singularity
 
 
 def is_unbounded(
@@ -30,9 +35,27 @@ def is_unbounded(
     )
     with np.errstate(all="ignore"):
         squares = sum((other - heights) ** 2 for other in others) / max(len(others), 1)
-        rounding = 1e3 * np.finfo(search.extent.quantity.expression.nodes[0].dtype).eps
+        rounding = 1e3 * np.finfo(dtype_of(search.extent.quantity.model)).eps
         errors = np.sqrt(squares) + rounding * np.abs(heights)
         return np.array(list(map(_keeps_rising, np.diff(heights), errors[:, 1:])), bool)
+
+
+def smoothed_corners(extent: Extent, peaks: np.ndarray) -> np.ndarray:
+    """For a deep network, the re-entrant corner beside each peak of a slope, or else NaN.
+
+    Such a network shows too little of the growth there for rings to measure.
+    """
+    quantity, found = extent.quantity, np.full_like(peaks, np.nan)
+    domain, space = quantity.problem.domain, list(extent.domain.space)
+    has_slope = any({*LAPLACIAN, *space} & set(order) for order in quantity.expression.orders)
+    is_whole = not (extent.selection or domain.is_box or set(extent.fixed) & set(space))
+    if has_slope and is_whole and not mosaics(quantity.model):
+        corners, reach = domain.body.corners, BLUR * (domain.upper - domain.lower)[space].min()
+        for own, peak in zip(found, peaks, strict=True) if len(corners) else ():
+            gaps = np.linalg.norm((corners - peak)[:, space], axis=1)
+            if gaps.min() < reach:
+                own[:], own[space] = peak, corners[gaps.argmin(), space]
+    return found
 
 
 def _keeps_rising(rises: np.ndarray, errors: np.ndarray) -> bool:
