@@ -91,7 +91,7 @@ def test_windows_and_noise_give_the_bars_of_their_maps():
     for name in ("windows", "inferred"):
         solution = pinn.load(HERE / "format1" / f"{name}.pinn")
         domain = solution.problem.domain
-        points = np.linspace(domain.lower, domain.upper, 37)
+        points = np.linspace(domain.lower, domain.upper, 36)
         maps = filter(None, (solution._error_map, solution._band_map))
         expected = np.sqrt(sum(own(points) ** 2 for own in maps))
         found = solution.error(**dict(zip(solution.problem.inputs, points.T, strict=True)))

@@ -15,7 +15,7 @@ from .bodies import Body
 from .clouds import Cloud
 from .faces import Face, step_of
 from .panels import Panels
-from .polytopes import Polytope
+from .polytopes import FEW_EDGES, Polytope
 from .regions import Patches, Region
 from .solids import Slab
 
@@ -73,7 +73,9 @@ class Inside(Chart):
 
     @property
     def is_curved(self) -> bool:
-        return any(primitive.is_curved for primitive in self.body.primitives)
+        """Also with a mesh so fine that its outline alone gives breaks."""
+        fine = (len(getattr(own, "facets", ())) > FEW_EDGES / 1.5 for own in self.body.primitives)
+        return any(fine) and len(self.axes) == 3 or any(p.is_curved for p in self.body.primitives)
 
     @property
     def volume(self) -> float | None:

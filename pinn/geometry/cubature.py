@@ -7,7 +7,7 @@ of its own: they change sign where an edge leaves the line's box, or is tangent 
 """
 
 import dataclasses
-import math
+import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -31,7 +31,8 @@ class Fineness(NamedTuple):
 
 
 FINE = [Fineness(5, 1, 0, 0), Fineness(9, 226, 0, 1e-12), Fineness(9, 24, 4096, 1e-10)]
-FINE += [Fineness(7, 6, 48, 1e-7)]  # by the number of axes
+FINE += [Fineness(7, 6, 60, 1e-7)]  # by the number of axes
+CREASED = 1e-6  # the tolerance, where a mesh has more creases than are heeded
 ROUNDS, ROUNDS_OF_CUTS = 48, 10
 EXTRA_NODES = 2**21  # that refining may take
 AT_ONCE = 2**17  # nodes, about
@@ -86,8 +87,7 @@ class Cubature:
 
     def _within(self, lines: _Lines, depth: int, is_extra: bool) -> tuple[Sums, np.ndarray]:
         """The integral over the axes from this one inwards, and the levels for those outside."""
-        inner = list(self._chart.axes[depth:])
-        if not inner:
+        if depth == len(self._chart.axes):
             points, normals, stretch = self._chart.place(lines.lower)
             values, levels = self.integrand(points, normals)
             values = np.where(stretch[:, None] > 0, values * stretch[:, None], 0)
@@ -95,20 +95,28 @@ class Cubature:
                 self.watch(Tiles(*lines[:3]), values)
             self.budget -= is_extra * len(points)
             return Sums(values, np.abs(values), np.zeros_like(values)), levels
-        panels = np.ceil((lines.upper - lines.lower)[:, inner] / self._widest[inner])
-        nodes = np.cumsum((self._rule.count * panels).prod(axis=1))
+        nodes, parts = np.cumsum(self._nodes(lines, depth)), []
         ends = [0, *np.flatnonzero(np.diff(nodes // AT_ONCE)) + 1, len(nodes)]
-        parts = [self._along(lines.at(own), depth, is_extra) for own in map(slice, ends, ends[1:])]
+        for start, end in itertools.pairwise(ends):
+            for_later = max(self.budget, 0) * (len(nodes) - end) / (len(nodes) - start)
+            self.budget -= for_later
+            parts.append(self._along(lines.at(slice(start, end)), depth, is_extra))
+            self.budget += for_later
         sums, levels = zip(*parts, strict=True)
         width = max(each.shape[1] for each in levels)
         levels = [own if own.shape[1] else np.full((len(own), width), np.nan) for own in levels]
         return Sums(*map(np.concatenate, zip(*sums, strict=True))), np.concatenate(levels)
 
+    def _nodes(self, lines: _Lines, depth: int) -> np.ndarray:
+        """About how many each takes at first."""
+        inner = list(self._chart.axes[depth:])
+        panels = np.ceil((lines.upper - lines.lower)[:, inner] / self._widest[inner])
+        return (self._rule.count * panels).prod(axis=1)
+
     def _along(self, lines: _Lines, depth: int, is_extra: bool) -> tuple[Sums, np.ndarray]:
         axis, rule, count = self._chart.axes[depth], self._rule, len(lines.groups)
-        outer = len(self._chart.axes) - 1 - depth
-        tolerance = max(self._fine.tolerance / 4**depth, 8 * self.rounding)
         panels, total, outlines = self._first(lines, depth), np.zeros((3, count, self.columns)), []
+        tolerance = max(self._fine.tolerance / 4**depth, 8 * self.rounding)
         for turn in range(ROUNDS + 1):
             if not len(panels.rows):
                 break
@@ -131,18 +139,17 @@ class Cubature:
 
             which, unit, outline = rule.scan(levels.reshape(*places.shape, levels.shape[1]))
             roots = panels.at(which).placed(unit[:, None])[0][:, 0]
-            widths, grain = panels.ends - panels.starts, 32 * self.rounding * np.abs(panels.ends)
+            widths, grain = panels.ends - panels.starts, 4 * self.rounding * np.abs(panels.ends)
             room = np.minimum(roots - panels.starts[which], panels.ends[which] - roots)
             is_edge = room > (tolerance * widths + grain)[which]
             is_edge &= (excess[which] > 1) | (turn < ROUNDS_OF_CUTS)
             which, roots = which[is_edge], roots[is_edge]
             is_cut = np.isin(np.arange(len(widths)), which)
-            is_split = is_cut | (excess > 1) & (widths > 8 * grain)
-            # With little left, the worst panels alone are split.
-            most = max(self.budget, 0) / (4 * rule.count ** (outer + 1)) * (turn < ROUNDS)
-            if is_split.sum() > most:
-                order = np.argsort(-np.where(is_split, np.nan_to_num(excess) + is_cut, -1))
-                is_split[order[math.floor(most) :]] = False
+            is_split = is_cut | (excess > 1) & (widths > 16 * grain)
+            # With little left, the worst alone are split, so that they can be again and again.
+            order = np.argsort(-np.where(is_split, np.nan_to_num(excess) + is_cut, -1))
+            costs = np.cumsum(2 * rule.count * self._nodes(own, depth + 1)[order])
+            is_split[order] &= (costs < self.budget / 3) & (turn < ROUNDS)
 
             sums[2] += errors
             total += [_summed(panels.rows[~is_split], each[~is_split], count) for each in sums]
@@ -150,7 +157,7 @@ class Cubature:
             number, halved = np.cumsum(is_split) - 1, np.flatnonzero(is_split & ~is_cut)
             which, roots = which[is_split[which]], roots[is_split[which]]
             cuts = np.r_[roots, (panels.starts + widths / 2)[halved]]
-            crowded = (np.arange(len(cuts)) < len(roots)) & (outer > 0)
+            crowded = (np.arange(len(cuts)) < len(roots)) & (axis != self._chart.axes[-1])
             panels = panels.at(is_split).cut(number[np.r_[which, halved]], cuts, crowded)
         return Sums(*total), _handed_on(outlines if depth else [], count)
 
@@ -171,7 +178,10 @@ class Cubature:
         rows, places = rows[is_new], places[is_new]
         most = 4 + self._fine.breaks * (ends - starts) / (self._fine.panels * self._widest[axis])
         counts = np.bincount(rows, minlength=len(starts))
-        kept = ranges(counts)[1] % np.ceil(counts / most)[rows] == 0
+        steps = ranges(counts)[1]
+        kept = (steps % np.ceil(counts / most)[rows] == 0) | (steps == counts[rows] - 1)
+        if not kept.all():
+            self._fine = self._fine._replace(tolerance=CREASED)
         is_crowded = chart.is_curved & (counts <= most)[rows[kept]]
         panels = whole(starts, ends)._replace(crowded=crowded)
         return panels.cut(rows[kept], places[kept], is_crowded).divided(self._widest[axis])

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..analysis.features import survey
 from ..core.errors import ProblemError
+from ..core.precision import cast
 from ..geometry import Domain, Region
 from ..geometry.charts import Chart
 from ..geometry.solids import Bounds
@@ -20,13 +21,14 @@ from ..problem.terms import Where
 from ..spaces.local import Mosaic, mosaics
 from ..spaces.model import Model
 from ..spaces.windows import Windows
-from .evaluation import Quantity
+from .evaluation import Quantity, dtype_of
 from .points import axes_of, gather_points, periodic_axes, require_coordinates
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Extent:
     quantity: Quantity
+    precise: Quantity  # the same in float64, which the search for narrow features needs
     domain: Domain
     selection: Selection | None  # of the boundary; without one, the inside is meant
     fixed: list[int]  # the axes whose values are given
@@ -37,7 +39,9 @@ class Extent:
     def of(
         cls, problem: Problem, model: Model, fn: Any, where: Where, given: Mapping[str, Any]
     ) -> "Extent":
-        quantity = Quantity.of(problem, model, fn, edges=True, where=where)
+        precise = quantity = Quantity.of(problem, model, fn, edges=True, where=where)
+        if dtype_of(model) != "float64":
+            precise = Quantity.of(problem, cast(model, "float64"), fn, edges=True, where=where)
         domain, where = _meant(problem, quantity, where)
         if where is None and quantity.needs_normal:
             raise ProblemError("only a boundary has a normal. Name the part, as in where='x_min'.")
@@ -46,7 +50,7 @@ class Extent:
         require_coordinates(domain, given, quantity.axes & set(domain.ranges))
         places, shape = gather_points(problem, given, quantity.fields)
         fixed = sorted(axes_of(domain, given) | set(domain.ranges))
-        extent = cls(quantity, domain, selection, fixed, places, shape)
+        extent = cls(quantity, precise, domain, selection, fixed, places, shape)
         if not extent.cut(extent.whole, domain.lower).pieces:
             raise ProblemError(
                 "the part already fixes a coordinate that is given. Leave that coordinate out."
@@ -91,7 +95,7 @@ class Extent:
     @functools.cached_property
     def _features(self) -> Bounds:
         """Boxes around what is narrow in the quantity's own functions of the point."""
-        quantity, lower, upper = self.quantity, self.domain.lower.copy(), self.domain.upper.copy()
+        quantity, lower, upper = self.precise, self.domain.lower.copy(), self.domain.upper.copy()
         lower[self.fixed] = self.places[:, self.fixed].min(axis=0)
         upper[self.fixed] = self.places[:, self.fixed].max(axis=0)
         assert quantity.with_switches

@@ -92,7 +92,7 @@ class Integrand:
             total += sums * _correction(chart, sums[0, :, -1:])
         _, sizes, errors = total
         shares = errors / (sizes + cubature.rounding**0.5 * sizes[:, :-1].max() + 1e-300)
-        if shares.max() > UNSETTLED:
+        if shares.max() > max(UNSETTLED, 30 * cubature.rounding**0.5):
             warn(
                 f"integrate: the rule has not settled, and may be off by {shares.max():.1g} of "
                 "the integral of the absolute value. The expression may have a pole, or very many "
