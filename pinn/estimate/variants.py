@@ -1,5 +1,6 @@
 """A model as it would be after a small change of its weights, to first order in that change."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -61,10 +62,10 @@ class WindowedChange(eqx.Module):
     def joining(cls, changes: Sequence[Change], edges: np.ndarray, axis: int) -> "WindowedChange":
         kinds = [(jax.tree.structure(own), *map(np.shape, jax.tree.leaves(own))) for own in changes]
         members = np.array([[own == kind for own in kinds] for kind in dict.fromkeys(kinds)])
-        alike = ([changes[i] for i in np.flatnonzero(row)] for row in members)
+        alike = (list(itertools.compress(changes, row)) for row in members)
         stacks = tuple(jax.tree.map(lambda *leaves: np.stack(leaves), *own) for own in alike)
         places = (members * members.cumsum(axis=1) - 1).astype(np.int32)
-        return cls(*jax.device_put((edges, stacks, places)), axis)
+        return jax.device_put(cls(edges, stacks, places, axis))  # type: ignore[arg-type]
 
     def jet(self, point: jax.Array, orders: Sequence[Order]) -> list[jax.Array]:
         def jet(stack: Change, place: jax.Array) -> list[jax.Array]:

@@ -102,10 +102,10 @@ class Cubature:
             self.budget -= for_later
             parts.append(self._along(lines.at(slice(start, end)), depth, is_extra))
             self.budget += for_later
-        sums, levels = zip(*parts, strict=True)
-        width = max(each.shape[1] for each in levels)
-        levels = [own if own.shape[1] else np.full((len(own), width), np.nan) for own in levels]
-        return Sums(*map(np.concatenate, zip(*sums, strict=True))), np.concatenate(levels)
+        sums, found = zip(*parts, strict=True)
+        width = max(each.shape[1] for each in found)
+        padded = [own if own.shape[1] else np.full((len(own), width), np.nan) for own in found]
+        return Sums(*map(np.concatenate, zip(*sums, strict=True))), np.concatenate(padded)
 
     def _nodes(self, lines: _Lines, depth: int) -> np.ndarray:
         """About how many each takes at first."""

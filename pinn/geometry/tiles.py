@@ -61,7 +61,7 @@ def _pairs(first: Bounds, second: Bounds) -> tuple[np.ndarray, np.ndarray]:
 
 def _graded(chart: Chart, tiles: Tiles, features: Bounds) -> Tiles:
     """Halved until none is far wider than a feature that it touches."""
-    done, most, axes = [], len(tiles.groups) + MOST_TILES, np.array(chart.axes)
+    done, most, axes = list[Tiles](), len(tiles.groups) + MOST_TILES, np.array(chart.axes)
     widths = GRADING * (features[1] - features[0]).clip(1e-300)
     for _ in range(MOST_HALVINGS):
         if not len(tiles.groups) or sum(len(each.groups) for each in (*done, tiles)) > most:

@@ -86,8 +86,9 @@ class Extent:
         model, domain = self.quantity.model, self.quantity.problem.domain
         if self.quantity.fields and (found := mosaics(model)):
             return _leaves(found[0])
-        is_windowed = self.quantity.fields and isinstance(model, Windows)
-        edges = np.asarray(model.edges, float) if is_windowed else np.zeros(1)  # type: ignore[attr-defined]
+        edges = np.zeros(1)
+        if self.quantity.fields and isinstance(model, Windows):
+            edges = np.asarray(model.edges, float)
         is_time = np.arange(len(domain.axes)) == domain.time
         lower = np.where(is_time, edges[:-1, None], domain.lower)
         return lower, np.where(is_time, edges[1:, None], domain.upper)
