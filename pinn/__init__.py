@@ -33,6 +33,7 @@ from .problem.terms import (
     Periodic,
     Point,
 )
+from .results.goals import Goal
 from .solution import Solution, load
 from .solver import solve
 from .spaces.wrappers import freeze
@@ -61,6 +62,7 @@ __all__ = [
     "Field",
     "Final",
     "GaussNewton",
+    "Goal",
     "History",
     "Initial",
     "Integral",

@@ -6,7 +6,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from .analysis.optimality import optimality_system
 from .core.errors import ProblemError, require_count
 from .core.precision import dtype_name, precision
 from .problem.problem import Problem
@@ -39,7 +38,6 @@ def loss(
     require_count("seed", seed, least=0)
     random = np.random.default_rng(seed)
     with precision(dtype):
-        problem = optimality_system(problem)
         setup, model = first_model(*checked_setup(problem, network, None, dtype), random)
         plan = gradient_plan(setup, sampler or QuasiRandom(), model)
         state = State.of(setup, model, plan, random)

@@ -1,5 +1,6 @@
 """What `solve` returns, and `load` gives back."""
 
+import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from .core.errors import ProblemError
 from .local.assessment import assess as assess_locally
+from .local.confirmation import confirmed
 from .output import files
 from .output.export import Contents, export
 from .problem.problem import Problem
@@ -24,11 +26,15 @@ class Solution(Result):
 
     network: the trained Equinox module, from `problem.inputs` to `problem.outputs`.
     status, message: why the solve ended, in a word and in full.
-    error_estimates: for each field and unknown, its estimated RMS error over its spread.
+    error_estimates: for each field, its estimated RMS error over its spread; for each unknown
+        and goal, its relative error.
     undetermined: for each field that the problem does not fix, what is left free.
     history: columns `step`, `time`, `loss`, `error_estimate`, and each term's share of the loss.
     stats: steps, sizes, the jet engine, and compile and run time apart.
     decisions: what the solver did and why, as rows of `step`, `action` and `reason`.
+    goals: the value of each `Goal`, by name.
+    balances: for each equation in divergence form, what `enters`, `leaves`, is `made` and is
+        `stored`, and the `defect`.
     standard_errors: for each unknown, its standard deviation from the noise in the data.
     correlations: between unknowns, by pairs such as `("a", "b")` or `("k[0]", "k[1]")`.
     """
@@ -36,8 +42,9 @@ class Solution(Result):
     @classmethod
     def from_model(cls, problem: Problem, model: Any, *, tol: float | None = 1e-4) -> "Solution":
         """The solution that a model from `pinn.loss` stands for, judged against `tol`."""
-        is_local = isinstance(model, Model) and mosaics(model)
-        return cls(**vars((assess_locally if is_local else assess)(problem, model, tol)))
+        if isinstance(model, Model) and mosaics(model):
+            return cls(**vars(assess_locally(problem, model, tol)))
+        return cls(**vars(confirmed(*assess(problem, model, tol), {}, tol, math.inf).result))
 
     def save(self, path: str | os.PathLike[str], /) -> None:
         """Write one file, from which `pinn.load` gives this solution back."""

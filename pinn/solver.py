@@ -3,7 +3,7 @@
 import contextlib
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from .core.precision import dtype_name, precision
 from .core.quick_compile import quick_start
 from .local.limits import Unsuited
 from .problem.problem import Problem
+from .results.goals import Goal, targets_of
 from .results.log import Log
 from .results.result import Result
 from .solution import Solution
@@ -51,6 +52,7 @@ def solve(
     callbacks: Sequence[Callable[[Solution], Any]] = (),
     checkpoint: str | os.PathLike[str] | None = None,
     devices: Any = None,
+    goals: Mapping[str, Goal] | None = None,
 ) -> Solution:
     """Solve a problem until its estimated error meets `tol`, and return the best state.
 
@@ -68,6 +70,7 @@ def solve(
         by returning True.
     checkpoint: a file to save progress to. If it exists, the solve goes on from it.
     devices: a list such as `jax.devices()`, which share the points of each step.
+    goals: integrals or values at points, as `Goal`s by name. `tol` bounds their errors too.
     """
     dtype, stages = dtype_name(dtype), stages_of(optimizer, sampler)
     tol = None if tol is None else require_positive("tol", tol)
@@ -115,11 +118,15 @@ def solve(
     ):
         setup, model = checked_setup(_restated(problem, network, start), network, start, dtype)
         earlier, budget = None if start is None else start.network, (steps, log.started + seconds)
+        with precision("float64"):
+            targets = targets_of(setup.problem, {} if goals is None else goals)
         watchers, result, origin = Watchers(log, bar, file, stops), None, ""
         if is_forced or network is None and model is None and not any(trained.values()):
             assert tol is not None
             try:
-                result = solve_locally(setup, is_forced, earlier, tol, budget, watchers, seed)
+                result = solve_locally(
+                    setup, is_forced, earlier, tol, budget, watchers, seed, targets
+                )
             except Unsuited as error:
                 if is_forced:
                     raise ProblemError(
@@ -130,7 +137,7 @@ def solve(
             setup, model = first_model(setup, model or earlier, random)
             task = Task(setup, stages, random)
             result = solve_by_training(
-                task, model, earlier, tol, budget, watchers, team, seed, origin
+                task, model, earlier, tol, budget, watchers, team, seed, origin, targets
             )
         if file:
             file.write(result)

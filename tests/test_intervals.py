@@ -67,6 +67,8 @@ def features_of(fn):
         (lambda x, y: jnp.where(abs(x - 0.3712) < 1e-7, 0.01, 1), (0.3712, 0.2), 1e-7),
         (lambda x, y: 1.0 * (jnp.hypot(x - 0.37, y - 0.58) < 1e-6), (0.37, 0.58), 1e-6),
         (lambda x, y: 99 * x + jnp.exp(-((x - 0.5) ** 2 + y**2) / 1e-12), (0.5, 0), 1e-6),
+        (lambda x, y: jnp.where(abs(x - 0.5) < 1e-6, 0.01, 1), (0.5, 0.2), 1e-6),
+        (lambda x, y: 1.0 * (x**2 + y**2 < 1e-10), (0, 0), 1e-5),
         (lambda x, y: 1e-6 / ((x - 0.377) ** 2 + 1e-12), (0.377, 0), 1e-6),
         (lambda x, y: jnp.interp(x, KNOTS, SPIKED), (0.31235, 0), 1e-5),
     ],
@@ -82,7 +84,10 @@ def test_smooth_functions_poles_and_large_shapes_have_no_features():
     def plain(x, y):
         return jnp.stack([jnp.sin(20 * x) * jnp.exp(x * y), 1 / x, x**2 + y**2 < 0.3, x > 0.4])
 
-    assert not len(features_of(plain).lower)
+    def guarded(x, y):
+        return jnp.stack([jnp.where(abs(y - 0.3) < 1e-9, 1, jnp.sin(y - 0.3) / (y - 0.3)), x > 0])
+
+    assert not len(features_of(plain).lower) and not len(features_of(guarded).lower)
 
 
 def test_a_thin_ring_is_too_much_to_resolve():

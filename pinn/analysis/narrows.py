@@ -1,6 +1,8 @@
 """The narrow features of a whole problem, and what of them no solve can see."""
 
 import contextlib
+import copy
+import dataclasses
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
@@ -9,16 +11,33 @@ import numpy as np
 
 from ..core.errors import ProblemError
 from ..geometry import Patches
+from ..geometry.regions import low_discrepancy
 from ..notation.expression import Expression
 from ..problem.lowering import Group, Scope, blame
 from ..problem.lowering.scope import call
 from ..problem.problem import Problem
-from .features import Features, opaque_function, survey
+from .features import opaque_function, survey
+from .probe import POINTS, Probe
+from .scales import Scales, find_scales
+from .search import Features
 
 
 def features_of(problem: Problem, groups: Sequence[Group]) -> Features:
     found = [part for group in _spread(groups) for part in _of_group(problem, group)]
     return Features.joined(found, len(problem.inputs))
+
+
+def scales_of(probe: Probe, features: Features, offset: np.ndarray) -> Scales:
+    """For a problem that they alone drive, and in which the probe's points have missed them."""
+    (lower, upper, _), inside, domain = features, copy.copy(probe), probe.problem.domain
+    rows = np.arange(POINTS) % len(lower)
+    points = lower[rows] + low_discrepancy(POINTS, lower.shape[1]) * (upper - lower)[rows]
+    inside.samples = [(points, tags) for _, tags in probe.samples]
+    found, shares = find_scales(inside), (upper - lower) / (domain.upper - domain.lower)
+    share = min(np.prod(shares, axis=1, where=shares > 0).sum(), 1)
+    is_given = [field.scale is not None for field in probe.problem.fields for _ in field.labels]
+    scale = np.where(is_given, 1, share) * found.scale
+    return dataclasses.replace(found, offset=offset, scale=scale)
 
 
 def blind_spot(problem: Problem, groups: Sequence[Group], features: Features) -> str | None:
@@ -61,12 +80,20 @@ def _of_group(problem: Problem, group: Group) -> Iterator[Features]:
         boxes = [(domain.lower.copy(), domain.upper.copy())]
         for axis, place in region.fixed.items():
             boxes[0][0][axis] = boxes[0][1][axis] = place
-    inside = None if domain.is_box else domain.contains
+    inside, is_wall = (
+        None if domain.is_box else domain.contains,
+        group.selection is not None or group.kind == "interface",
+    )
     for expression, (lower, upper) in itertools.product(_expressions(problem, group), boxes):
-        found = survey(expression, problem.values, lower, upper, inside)
-        if inside and group.kind in ("boundary", "interface") and len(found.lower):
-            found = Features(*(own[_touch_a_wall(group, found)] for own in found))
-        yield found
+        found = survey(expression, problem.values, lower, upper, inside, is_wall)
+        # A predicate or a value may pick out a whole face as what is within rounding of it.
+        is_kept = found.is_resolved | ~np.asarray(is_wall and inside is not None)
+        if expression is not group.expression:
+            is_narrow = 2 * (found.upper - found.lower) <= upper - lower
+            is_kept = found.is_resolved & is_narrow[:, list(domain.space)].all(axis=1)
+        if inside and group.kind == "boundary" and is_kept.any():
+            is_kept &= _touch_a_wall(group, found)
+        yield Features(*(own[is_kept] for own in found))
 
 
 def _expressions(problem: Problem, group: Group) -> Iterator[Expression]:
@@ -86,4 +113,4 @@ def _touch_a_wall(group: Group, found: Features) -> np.ndarray:
     points = (found.lower + sizes / 2)[:, None] + grid * sizes[:, None]
     is_in = domain.contains(points.reshape(-1, sizes.shape[1])).reshape(len(sizes), -1)
     spans = (2 * sizes > domain.upper - domain.lower)[:, in_space].any(axis=1)
-    return np.asarray(spans | (group.kind == "interface") | is_in.any(1) & ~is_in.all(1))
+    return np.asarray(spans | is_in.any(1) & ~is_in.all(1))

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.precision import precision
-from ..notation.expression import LAPLACIAN, Expression
+from ..notation.expression import LAPLACIAN, Expression, Order
 from ..problem.lowering import Group, Layout
 from ..problem.problem import Problem
 
@@ -54,13 +54,16 @@ class Probe:
         return np.sqrt(group.expression.breadths)[:, None, None] * self.units(group, scale)
 
     def units(self, group: Group, scale: np.ndarray) -> np.ndarray:
+        return self.units_of(group.expression.orders, scale)
+
+    def units_of(self, orders: Sequence[Order], scale: np.ndarray) -> np.ndarray:
         """[order, output]: each derivative of fields that vary by `scale` over their domains."""
         space = list(self.problem.domain.space)
         sizes = [
             np.linalg.norm(self._rates[:, space] ** 2, axis=1)
             if order == LAPLACIAN
             else self._rates[:, list(order)].prod(axis=1)
-            for order in group.expression.orders
+            for order in orders
         ]
         return np.reshape(sizes, (-1, len(scale))) * scale
 

@@ -7,16 +7,17 @@ Across an interface, a field takes what it lacks of these from its neighbour.
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from ..notation.expression import LAPLACIAN
+from ..notation.expression import LAPLACIAN, degree_of
 from .levels import constant_roots, fitted_levels, inherited_levels
 from .probe import Probe
 
 NEGLIGIBLE = 1e-9  # given values this small beside the forcing are rounding, as sin(π) is
+SHORT = 30.0  # times: a scale that is too small for its own equation
 
 
 @dataclasses.dataclass(frozen=True)
@@ -128,6 +129,28 @@ class _Balance:
         ]
         return [answer for answer in found if np.isfinite(answer)]
 
+    def owners(self) -> Iterator[tuple[int, int, int]]:
+        """The rows of a system that have their highest derivative of one output alone, with it."""
+        for g, (group, enters) in enumerate(zip(self.probe.groups, self.enters, strict=True)):
+            degrees = np.array([[degree_of(order)] for order in group.expression.orders])
+            for row, used in enumerate(
+                enters if group.kind == "interior" and len(enters) > 1 else ()
+            ):
+                highest = (used * degrees).max(axis=0)
+                if highest.any() and (highest == highest.max()).sum() == 1:
+                    yield g, row, int(highest.argmax())
+
+    def needed(self, g: int, row: int, output: int, scale: np.ndarray) -> float:
+        """The variation that offsets the rest of one row; zero unless it is far above its scale."""
+        alone = np.arange(len(scale)) == output
+        rest = self.residuals(np.where(alone, 0, scale))[g][:, row]
+
+        def change(size: float) -> float:
+            return _rms(self.residuals(np.where(alone, size, scale))[g][:, row] - rest)
+
+        is_short = change(SHORT * scale[output]) < _rms(rest)
+        return float(np.nan_to_num(_solve_increasing(change, _rms(rest) * is_short), posinf=0))
+
     def driven(self, output: int, scale: np.ndarray, by_flux: bool) -> list[float]:
         """If a flux drives the problem, it must pass through every material, however poor."""
         own = self.answers(output, scale, ("interior",), scale)
@@ -186,6 +209,10 @@ def _balanced(
         else:
             scale[missing] = [min(found, default=0.0) for found in driven]
     scale[adopted] = [min(scale[output], balance.conducted(output, scale)) for output in adopted]
+    for g, row, output in 2 * [*balance.owners()]:
+        # Another row may be nearly at rest, and have passed off a far smaller variation.
+        if not fixed[output]:
+            scale[output] = balance.needed(g, row, output, scale) or scale[output]
     return probe.problem.shared(scale)
 
 

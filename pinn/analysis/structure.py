@@ -14,9 +14,9 @@ from ..problem.lowering import Group, System, lower
 from ..problem.problem import Problem
 from . import evolution, freedom, narrows
 from .exact import exact_formulas
-from .features import Features
 from .probe import Probe, Response
 from .scales import Scales, find_scales
+from .search import Features
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -42,7 +42,11 @@ class Structure:
         if dtype != "float64":
             with precision(dtype):
                 system = lower(problem, periodic_by_design)
-        return cls(problem, periodic_by_design, system, probe, find_scales(probe), formulas)
+        found = cls(problem, periodic_by_design, system, probe, find_scales(probe), formulas)
+        if found._rests_at(found.scales.offset) and len(found.features.lower):
+            scales = narrows.scales_of(probe, found.features, found.scales.offset)
+            return dataclasses.replace(found, scales=scales)
+        return found
 
     def varied_parameters(self, step: float) -> dict[str, Any]:
         """With the unknowns off their guesses, since a guess of zero can hide a whole term."""
@@ -82,8 +86,11 @@ class Structure:
     @cached_property
     def is_homogeneous(self) -> bool:
         """Whether fields that are zero satisfy every term."""
-        nothing = 0 * self.scales.scale
-        responses = self.probe(self.probe.jets(nothing, nothing), self.problem.values)
+        return self._rests_at(0 * self.scales.offset) and not len(self.features.lower)
+
+    def _rests_at(self, levels: np.ndarray) -> bool:
+        """Whether constant fields satisfy every term, at the probe's points."""
+        responses = self.probe(self.probe.jets(levels, 0 * levels), self.problem.values)
         return not any(each.residual.any() for each in responses[: len(self.system.groups)])
 
     @property

@@ -13,7 +13,7 @@ class LineFactors:
     """Used as `frontal.Factors` is."""
 
     lu: Any  # None if the matrix is singular
-    scales: np.ndarray  # of the rows
+    scales: np.ndarray  # of the rows, which are taken as they come
 
     @classmethod
     def of(cls, blocks: Blocks, sizes: np.ndarray) -> "LineFactors":
@@ -25,16 +25,15 @@ class LineFactors:
             rows, columns = np.nonzero(own := block[: sizes[i], : sizes[j]])
             parts.append((own[rows, columns], starts[i] + rows, starts[j] + columns))
         values, rows, columns = map(np.concatenate, zip(*parts, strict=True))
-        largest = np.zeros(sizes.sum())
-        np.maximum.at(largest, rows, np.abs(values))
-        matrix = sparse.csc_array((values / largest[rows], (rows, columns)), (len(largest),) * 2)
+        matrix = sparse.csc_array((values, (rows, columns)), (sizes.sum(),) * 2)
         try:
-            return cls(splu(matrix), 1 / largest)
+            lu = splu(matrix) if np.isfinite(values).all() else None
         except RuntimeError:
-            return cls(None, 1 / largest)
+            lu = None
+        return cls(lu, np.ones(sizes.sum()))
 
     def solve(self, b: np.ndarray) -> np.ndarray:
-        return self.lu.solve(b * self.scales) if self.lu else b * np.nan
+        return self.lu.solve(b) if self.lu else b * np.nan
 
     def solve_transposed(self, b: np.ndarray) -> np.ndarray:
-        return self.lu.solve(b, "T") * self.scales if self.lu else b * np.nan
+        return self.lu.solve(b, "T") if self.lu else b * np.nan

@@ -27,6 +27,6 @@ def is_below(
 ) -> bool:
     """Whether each error meets `tol`, or is small and under what the noise allows."""
     return all(
-        error <= tol * spreads[name] or error < min(allowed[name], SETTLED * spreads[name])
+        error <= tol * spreads[name] or error < min(allowed.get(name, 0), SETTLED * spreads[name])
         for name, error in errors.items()
     )

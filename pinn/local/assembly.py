@@ -39,6 +39,7 @@ class Batch(NamedTuple):
     rows: np.ndarray
     materials: tuple[int, ...]  # by side
     held: np.ndarray | int  # on a face, its conditions; inside, a group
+    has_rows: bool = True
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -60,7 +61,7 @@ class Assembler:
         held = np.zeros((len(sides), len(materials.system.groups)), np.int8)
         own = np.flatnonzero(sides[:, 0] != sides[:, 1])
         held[own] = materials.conditions(
-            faces.points[own, 0], faces.normals[own], sides[own, 1] < 0
+            faces.points[own, 0], faces.normals[own], sides[own, 1] < 0, materials.system.groups
         )
         areas = np.bincount(faces.cells[:, 0], faces.weights)
         in_time = np.arange(len(materials.step)) == materials.domain.time
@@ -69,10 +70,11 @@ class Assembler:
             both, conditions = tuple(each for each in key[:2] if each >= 0), np.array(key[3:])
             shares = np.bincount(faces.cells[rows, 0], faces.weights[rows], len(areas))
             is_bare = not conditions.any() and (len(both) == 1 or not materials.share_fields(*both))
-            is_end = len(both) == 1 and key[2] > 0
-            is_needed = isinstance(self.plan.form, Weak) and (shares > STRAY * areas).any()
-            if not is_bare or is_needed and not is_end:
-                found.append(Batch(faces, rows, both, conditions))
+            is_end = len(both) == 1 and key[2] > 0  # of time
+            is_needed = isinstance(self.plan.form, Weak) and any(shares > STRAY * areas)
+            found.append(
+                Batch(faces, rows, both, conditions, not is_bare or is_needed and not is_end)
+            )
         for group, is_held in zip(materials.system.groups, (held != 0).sum(axis=0), strict=True):
             if not is_held and (group.kind in ("boundary", "interface") or end_of(group)):
                 raise Unsuited(f"{group.names[0]} holds on no face of its boxes")
@@ -102,12 +104,14 @@ class Assembler:
 
         def pieces(batch: Batch) -> Iterator[Piece]:
             nonlocal loss
-            for tiles, tables, rows in self._rows(form, batch, plain):
+            for tiles, tables, rows in self.rows(form, batch, plain):
                 for k, (table, force) in enumerate(zip(tables, rows.forces, strict=True)):
                     features = np.arange(table.shape[3])[:, None]
                     outputs = form.materials.outputs[batch.materials[k]]
                     places = tiles.cells[:, k, None, None], features, outputs
-                    np.add.at(residual, places, _tested(force, table, tiles.weights))
+                    np.add.at(
+                        residual, places, _tested(force, rows.tested_by(table), tiles.weights)
+                    )
                 loss += (tiles.weights.ravel() * rows.loss).sum()
                 for g, own in rows.terms.items():
                     squares[g] = squares.get(g, 0) + tiles.weights.ravel() @ own**2
@@ -117,7 +121,7 @@ class Assembler:
                     yield from _slopes(matrix, tiles, tables, rows)
 
         with np.errstate(all="ignore"):
-            for batch in self.batches:
+            for batch in (batch for batch in self.batches if batch.has_rows):
                 for cells, group in itertools.groupby(pieces(batch), lambda piece: piece[0]):
                     parts = list(map(np.concatenate, zip(*(own for _, own in group), strict=True)))
                     matrix.join(cells, parts[:2], parts[2:])
@@ -135,15 +139,18 @@ class Assembler:
         form, found = self.plan.form, np.zeros(weights.shape[::2])
         plain = self.mesh.plain(weights)
         for batch in self.batches if isinstance(form, Evolving) else ():
-            if abs(batch.sites.normals[batch.rows[0], form.materials.domain.time]) == 1:
+            if (
+                batch.has_rows
+                and abs(batch.sites.normals[batch.rows[0], form.materials.domain.time]) == 1
+            ):
                 outputs = form.materials.outputs[batch.materials[-1]]
-                for tiles, _, rows in self._rows(form, batch, plain):
+                for tiles, _, rows in self.rows(form, batch, plain):
                     each = np.reshape(rows.lost, (*tiles.weights.shape, -1))
                     cells = tiles.cells[:, len(batch.materials) - 1, None]
                     np.add.at(found, (cells, outputs), (tiles.weights[..., None] * each).sum(1))
         return found
 
-    def _rows(
+    def rows(
         self, form: Form, batch: Batch, weights: np.ndarray
     ) -> Iterator[tuple[Tiles, list[np.ndarray], Rows]]:
         sides, held, orders = range(len(batch.materials)), batch.held, form.face_orders
@@ -184,19 +191,24 @@ def _slopes(matrix: Matrix, tiles: Tiles, tables: list[np.ndarray], rows: Rows) 
     """Adds each cell's own block, and yields what the two cells of each tile share."""
     weights, cells = tiles.weights.reshape(-1, 1, 1, 1), tiles.cells.tolist()
     for k, (table, (tests, slopes)) in enumerate(zip(tables, rows.own, strict=True)):
-        blocks = _by_weights(tests * weights, table).mT @ _by_weights(slopes, table)
+        blocks = _by_weights(tests * weights, rows.tested_by(table)).mT @ _by_weights(slopes, table)
         for pair, block in zip(cells, blocks, strict=True):
             size = matrix.richer[pair[k]]
             matrix.add(pair[k], pair[k], block[:size, :size])
     if not rows.shared:
         return
     roots = np.sqrt(weights)
-    both = [(own.tests * roots, table) for own, table in zip(rows.shared, tables, strict=True)]
-    both += [(own.slopes * roots, table) for own, table in zip(rows.shared, tables, strict=True)]
+    pairs = list(zip(rows.shared, tables, strict=True))
+    both = [(own.tests * roots, rows.tested_by(table)) for own, table in pairs]
+    both += [(own.slopes * roots, table) for own, table in pairs]
     parts = list(itertools.starmap(_by_weights, both))
     for tile, (a, b) in enumerate(cells):
         sizes = matrix.richer[a], matrix.richer[b]
-        yield (a, b), [part[tile, :, :size] for part, size in zip(parts, 2 * sizes, strict=True)]
+        own = [part[tile, :, :size] for part, size in zip(parts, 2 * sizes, strict=True)]
+        if rows.are_own_rows:
+            matrix.couple((a, b), own[:2], own[2:])
+        else:
+            yield (a, b), own
 
 
 def _by_weights(by_jet: np.ndarray, table: np.ndarray) -> np.ndarray:

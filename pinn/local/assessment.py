@@ -19,9 +19,9 @@ def assess(problem: Problem, model: Model, tol: float | None) -> Result:
     goal = math.ulp(0) if tol is None else require_positive("tol", tol)
     with precision("float64"), Log() as log:
         structure = set_up(problem, None, "float64").structure
-        require_fields(problem, model)
+        require_fields(structure.problem, model)
         try:
-            plan = next(plans(structure, is_forced=True))
+            plan = next(plans(structure, True, {}))
             ending = loop.adapt(plan, loop.begin(plan, model), model, goal, (0, math.inf))
         except Unsuited as error:
             raise ProblemError(

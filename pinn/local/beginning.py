@@ -29,7 +29,7 @@ def first_tree(materials: Materials, start: Tree | None = None) -> Tree:
     planes = [plane for own in domains for plane in outline.planes(own)]
     planes += [outline.plane(*box, *each) for each in materials.switches.planes]
     parts = [part for own in domains for part in outline.parts(own)]
-    for group in system.groups:
+    for group in materials.groups:
         if group.selection:
             points, grading = group.region.spread(512, len(sizes))[0], outline.FLAT_GRADING
             if group.selection.predicate:
@@ -37,8 +37,9 @@ def first_tree(materials: Materials, start: Tree | None = None) -> Tree:
                 grading = outline.PATCH_GRADING
             parts.append(outline.Mark(points.min(axis=0), points.max(axis=0), grading=grading))
     tree = outline.following(start or Tree.root(*box, FIRST_DEGREE[len(sizes)]), planes, step)
-    pairs = zip(materials.features.lower, materials.features.upper, strict=True)
-    parts += [outline.Mark(*each, grading=outline.PATCH_GRADING) for each in pairs]
+    lower, upper, is_resolved = materials.features
+    pairs = zip(lower[is_resolved], upper[is_resolved], strict=True)
+    parts += [outline.Mark(*each, grading=outline.PATCH_GRADING, has_tails=True) for each in pairs]
     # A length of time does not compare with those of space.
     in_space = np.isin(np.arange(len(sizes)), domain.space)
     widest = np.where(in_space, (sizes * in_space).max(), sizes) / FIRST_BOXES[len(sizes)]

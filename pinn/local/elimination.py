@@ -42,9 +42,13 @@ class Elimination:
     def reduced(self) -> Problem:
         whole = self.whole
 
-        def rest(**names: Any) -> jax.Array:
-            others = np.setdiff1d(np.arange(len(self.owners)), self.rows)
-            return self._equations(self._completed(names), others)
+        others = np.setdiff1d(np.arange(len(self.owners)), self.rows)
+
+        def rest(name: str) -> terms.Equation:
+            rows = others[self.owners[others] == name]
+            return terms.Equation(
+                lambda **names: self._equations(self.completed(names), rows), name=name
+            )
 
         def restated(name: str, term: terms.Term) -> terms.Term:
             if isinstance(term, terms.Periodic):
@@ -52,16 +56,16 @@ class Elimination:
             assert isinstance(term, terms.Boundary | terms.PrescribedOnBoundary)
             rows = rows_of(whole, term)
             return terms.Boundary(
-                term.where, lambda **names: rows(self._completed(names)), name=name
+                term.where, lambda **names: rows(self.completed(names)), name=name
             )
 
         named = [(name, term) for name, term in whole.terms.items() if term in whole.conditions]
         fields = [field for field in whole.fields if field.name not in self.fields]
-        equation = terms.Equation(rest, name=next(iter(whole.terms)))
+        equations = [rest(name) for name in dict.fromkeys(self.owners[others].tolist())]
         return Problem(
             whole.domain,
             fields,
-            equation,
+            equations,
             list(itertools.starmap(restated, named)),
             whole.parameters,
         )
@@ -81,7 +85,7 @@ class Elimination:
         zeros = np.zeros(len(self.inverse))
         return self.inverse @ self._equations(self._with(names, zeros), self.rows)
 
-    def _completed(self, names: Names) -> Names:
+    def completed(self, names: Names) -> Names:
         return self._with(names, self._values(names))
 
     def _with(self, names: Names, outputs: Any) -> Names:

@@ -14,6 +14,7 @@ import numpy as np
 from ..estimate.errors import CONSTANT_SPREAD, NEARLY_CONSTANT
 from .assembly import Assembled, Assembler
 from .basis import jets_of, with_value
+from .goals import Aim, aim
 from .linearisation import Linearisation, State
 from .mesh import Mesh
 from .plan import Plan
@@ -33,11 +34,12 @@ class Estimate:
     state: State
     error: State
     richer: State  # the solution in the richer space, of the outputs that are solved for
-    errors: dict[str, float]  # by field and unknown, the root mean square
+    errors: dict[str, float]  # by field, unknown and goal, the root mean square
     spreads: dict[str, float]
     units: np.ndarray  # by output, the spread of its field
     parts: np.ndarray  # [cell, feature]: of the squares of the relative errors
     smoothness: Smoothness
+    aims: dict[str, Aim]  # by goal
 
     @property
     def relative(self) -> dict[str, float]:
@@ -69,10 +71,9 @@ def estimate(linear: Linearisation, state: State, at: Assembled, record: Record 
     lost[:, solved] = _lost(linear.assemble, state, richer) / mesh.volumes[:, None] * mesh.shares
 
     loads = (shares[:, None] * error / units**2)[..., solved]
-    signed = (residual * linear.jacobian.solve(loads, transposed=True)).sum(axis=2)
-    # A cell is charged with its net part, and with a little of what cancels, which may be chance.
-    parts = np.abs(signed)
-    parts *= (CANCELLED + np.abs(signed.sum(axis=1)) / (parts.sum(axis=1) + 1e-300))[:, None]
+    parts = _charged((residual * linear.jacobian.solve(loads, transposed=True)).sum(axis=2))
+    aims = {name: aim(own, linear, state, true, residual) for name, own in plan.targets.items()}
+    parts = sum((_charged(own.parts) for own in aims.values()), parts)
     # A field that was put in errs where the others' slopes do, and a jump is made by them.
     finest = ((richer.weights / units[solved]) ** 2 * ~is_coarse).sum(axis=2)
     derived = (squares / units**2)[..., ~solved].sum(axis=(1, 2)) + (lost / units**2).sum(axis=1)
@@ -89,8 +90,16 @@ def estimate(linear: Linearisation, state: State, at: Assembled, record: Record 
         )
         spreads[name] = float(np.linalg.norm(np.ravel(sizes)))
         errors[name] = float(np.max(np.abs(value - values[name]) / sizes)) * spreads[name]
+    errors |= {name: own.error for name, own in aims.items()}
+    spreads |= {name: own.spread for name, own in aims.items()}
     both = State(whole, state.positions), State(error, true.positions - state.positions)
-    return Estimate(mesh, *both, richer, errors, spreads, units, np.nan_to_num(parts), found)
+    return Estimate(mesh, *both, richer, errors, spreads, units, np.nan_to_num(parts), found, aims)
+
+
+def _charged(signed: np.ndarray) -> np.ndarray:
+    """A cell's net part, and a little of what cancels, which may be chance."""
+    parts = np.abs(signed)
+    return parts * (CANCELLED + np.abs(signed.sum(axis=1)) / (parts.sum(axis=1) + 1e-300))[:, None]
 
 
 def _lost(assemble: Assembler, coarse: State, richer: State) -> np.ndarray:

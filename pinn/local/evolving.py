@@ -17,7 +17,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..notation.expression import Order
-from .forms import Product, Rows, Side, applied, combined, normal_parts
+from .forms import Defects, Product, Rows, Side, applied, combined, normal_parts
 from .limits import Unsuited
 from .weak import Weak, inverse_of
 
@@ -62,7 +62,8 @@ class Evolving(Weak):
         inverse = inverse_of(np.einsum("prio,psio->prs", slopes, state))
         force = applied(jumps := (inverse @ rows[..., None])[..., 0], tests)
         own = [Product(tests, combined(inverse, slopes))]
-        return Rows([force], own, [], terms, lost=self._lost(later, by_jet, jumps))
+        lost, defects = self._lost(later, by_jet, jumps), Defects(jumps, -state, own[0].slopes)
+        return Rows([force], own, [], terms, lost=lost, defects=[defects])
 
     @property
     def _time(self) -> int:

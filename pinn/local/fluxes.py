@@ -16,7 +16,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..notation.expression import LAPLACIAN, Expression, Order
+from ..core.errors import ProblemError
+from ..notation.expression import LAPLACIAN, Expression, Order, Read
 from ..problem.lowering import Group, Layout
 
 
@@ -38,6 +39,15 @@ class Traces(NamedTuple):
     duals: list[Any]  # [output, row, order]: the test that a jump of this normal derivative takes
 
 
+class Summands(NamedTuple):
+    """The rows are Σ slope × derivative, and what has no derivative."""
+
+    rows: Any
+    slopes: Any  # [row, summand]
+    operands: Any
+    derivatives: Any  # one that is a sum, as a divergence is, is shared out evenly
+
+
 @dataclasses.dataclass(frozen=True)
 class Fluxes:
     expression: Expression
@@ -54,6 +64,8 @@ class Fluxes:
         for _ in range(count):
             found = group.graph.outermost(roots)
             listed = [(node, *each) for node, own in found.items() for each in own]
+            if not listed:
+                raise ProblemError("an equation has no derivative as written")
             derivatives, operands, axes = zip(*listed, strict=True)
             levels.append(Level(places(roots), places(derivatives), places(operands), axes))
             roots = operands
@@ -64,6 +76,48 @@ class Fluxes:
         """Those whose continuity the weak rows ask for."""
         nodes, outputs = self.expression.nodes, self.expression.outputs
         return [Expression.of(nodes, [outputs[i]]) for level in self.levels for i in level.operands]
+
+    @property
+    def axes(self) -> np.ndarray:
+        """Of each summand."""
+        return np.repeat(self.levels[0].axes, self._sizes(self.levels[0]))
+
+    @property
+    def fields(self) -> np.ndarray:
+        """[summand, field]: whether it reads that one, among those that any does."""
+        level = self.levels[0]
+        reads = [
+            {node.source.field for node in operand.nodes if isinstance(node.source, Read)}
+            for operand in self.operands[: len(level.operands)]
+        ]
+        every = sorted(set().union(*reads))
+        return np.repeat([np.isin(every, list(own)) for own in reads], self._sizes(level), axis=0)
+
+    def summands(
+        self,
+        layout: Layout,
+        orders: tuple[Order, ...],
+        parameters: Mapping[str, Any],
+        point: jax.Array,
+        tag: jax.Array,
+        jet: jax.Array,
+    ) -> Summands:
+        level, own = self.levels[0], picked(jet, orders, self.expression)
+        values = functools.partial(layout.apply, self.expression, point, tag, parameters, own)
+        every, sizes = values(), self._sizes(level)
+        moved = functools.partial(self._roots, level, every, values)
+        shares = np.repeat(list(map(level.derivatives.count, level.derivatives)), sizes)
+        return Summands(
+            _flat(every, level.roots),
+            jax.jacfwd(moved)(jnp.zeros(sum(sizes))),
+            _flat(every, level.operands),
+            _flat(every, level.derivatives) / shares,
+        )
+
+    def _sizes(self, level: Level) -> list[int]:
+        """Of its operands, in real numbers."""
+        nodes = (self.expression.nodes[self.expression.outputs[i]] for i in level.operands)
+        return [math.prod(node.shape) * (1 + (node.dtype.kind == "c")) for node in nodes]
 
     def traces(
         self,
@@ -88,7 +142,7 @@ class Fluxes:
         every, slopes = values(jet), []
         carried = jnp.eye(len(outputs))
         for level in self.levels:
-            sizes = [every[i].size * (1 + jnp.iscomplexobj(every[i])) for i in level.operands]
+            sizes = self._sizes(level)
             along = np.eye(dimension)[:, np.repeat(level.axes, sizes)]
             moved = functools.partial(self._roots, level, every, functools.partial(values, jet))
             own = carried @ jax.jacfwd(moved)(jnp.zeros(sum(sizes)))

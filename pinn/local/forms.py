@@ -32,6 +32,14 @@ class Product(NamedTuple):
     slopes: np.ndarray
 
 
+class Defects(NamedTuple):
+    """By which the jet on one side of a wall or an interface is corrected."""
+
+    values: np.ndarray  # [point, entry]
+    lifts: np.ndarray  # [point, entry, the material's output, order]: how each moves the jet
+    slopes: np.ndarray | None = None  # of the values by the jet, in that shape, on a wall
+
+
 class Rows(NamedTuple):
     """By side. A cell's equation for the test function v is the integral of force · (jet of v).
 
@@ -46,6 +54,14 @@ class Rows(NamedTuple):
     terms: dict[int, np.ndarray]  # the residuals of the user's terms, by group
     loss: np.ndarray | float = 0.0  # by point, if the rows make a sum of squares least
     lost: np.ndarray | float = 0.0  # [point, output]: at a face in time; see `Evolving`
+    defects: Sequence[Defects] = ()
+    are_own_rows: bool = False  # the k-th order of a test then stands for the row of feature k
+
+    def tested_by(self, table: np.ndarray) -> np.ndarray:
+        """The jets of the test functions, given those of the features."""
+        return (
+            np.broadcast_to(np.eye(*table.shape[2:]), table.shape) if self.are_own_rows else table
+        )
 
 
 def applied(residuals: np.ndarray, tests: np.ndarray) -> np.ndarray:

@@ -27,7 +27,7 @@ AIM, SECOND_AIM = 0.5, 0.75  # of tol: for the first estimate that meets it, and
 # Over so many passes, and so many times the weights, the estimate must fall so many times.
 PATIENCE, GROWTH, GAIN = 4, 4, 1.5
 SMALL = 20_000  # weights
-NEAR_ROUNDING = 1e-9
+NEAR_ROUNDING, LOST = 1e-9, 10.0
 MOST_DOUBTS = 3
 MOST_TO_HALVE = {1: 512, 2: 256, 3: 16}  # boxes, by the dimension, when Newton's method fails
 STOPPED = "stopped", "a callback asked for it"
@@ -97,13 +97,16 @@ def adapt(
             enough = tol if steps <= 1 else _aim(progress.errors, tol)
             try:
                 given = progress.tree, start, progress.record, tol, enough, steps
-                last = run_pass(plan, *given, watch)
+                new = run_pass(plan, *given, watch)
             except Unsettled as error:
                 progress = _started_again(progress, error, time.perf_counter() < budget[1])
                 continue
+            if last and last.estimate.worst < UNRESOLVED and not new.estimate.worst < LOST:
+                raise Exhausted("rounding error swamps the rows of smaller boxes")
+            last = new
             progress = progress._replace(
                 steps=progress.steps + last.steps,
-                errors=(*progress.errors, last.estimate.worst),
+                errors=(*progress.errors, last.error),
                 sizes=(*progress.sizes, int(last.estimate.mesh.sizes.sum())),
                 doubts=progress.doubts + last.is_doubtful,
             )

@@ -3,10 +3,13 @@
 import dataclasses
 import functools
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 
-from ..analysis.features import Features
+from ..analysis.narrows import features_of
+from ..analysis.search import Features
+from ..analysis.structure import Structure
 from ..geometry import Cloud, Domain
 from ..geometry.faces import step_of
 from ..geometry.polytopes import Polytope
@@ -29,12 +32,25 @@ class Materials:
     number of materials.
     """
 
-    system: System
-    features: Features
+    structure: Structure
+    goals: Sequence[Group] = ()  # whose edges the boxes follow too
+
+    @property
+    def system(self) -> System:
+        return self.structure.system
+
+    @property
+    def groups(self) -> list[Group]:
+        return [*self.system.groups, *self.goals]
+
+    @functools.cached_property
+    def features(self) -> Features:
+        parts = [self.structure.features, features_of(self.system.problem, self.goals)]
+        return Features.joined(parts, len(self.step))
 
     @functools.cached_property
     def switches(self) -> Switches:
-        return Switches.of(self.system.problem, self.system.groups, self.features)
+        return Switches.of(self.system.problem, self.groups, self.features)
 
     @property
     def domain(self) -> Domain:
@@ -106,13 +122,13 @@ class Materials:
         return is_plane or np.ptp(self.switches.sides(around)) > 0
 
     def conditions(
-        self, points: np.ndarray, normals: np.ndarray, is_wall: np.ndarray
+        self, points: np.ndarray, normals: np.ndarray, is_wall: np.ndarray, groups: Sequence[Group]
     ) -> np.ndarray:
         """[point, group]: 1 where it holds, and −1 where it does with the opposite normal."""
         problem, step = self.system.problem, normals * (np.abs(normals) @ self.step)[:, None]
         behind, ahead = points - 2 * step, points + 2 * step
-        found, faces = np.zeros((len(points), len(self.system.groups)), np.int8), None
-        for g, group in enumerate(self.system.groups):
+        found, faces = np.zeros((len(points), len(groups)), np.int8), None
+        for g, group in enumerate(groups):
             if group.kind == "interface":
                 term = problem.terms[group.names[0]]
                 assert isinstance(term, Interface)

@@ -43,6 +43,14 @@ class Matrix:
         """
         self.blocks[cell, cell][output, output] *= 1 + PIN
 
+    def couple(
+        self, cells: tuple[int, int], tests: Sequence[np.ndarray], slopes: Sequence[np.ndarray]
+    ) -> None:
+        """As `join` does, but with no joint, whose unknowns would mix the rows."""
+        for i, test in zip(cells, tests, strict=True):
+            for j, slope in zip(cells, slopes, strict=True):
+                self.add(i, j, test.T @ slope)
+
     def join(
         self, cells: tuple[int, int], tests: Sequence[np.ndarray], slopes: Sequence[np.ndarray]
     ) -> None:

@@ -1,5 +1,6 @@
 """A pass as a `Result`."""
 
+import dataclasses
 import math
 
 import numpy as np
@@ -7,19 +8,23 @@ import numpy as np
 from ..core.trainable import pack
 from ..estimate import ErrorMap
 from ..estimate.maps import DIRECTIONS
-from ..results.advice import BY_ENDING
+from ..results.advice import BY_ENDING, UNSTABLE, on_leak
 from ..results.decisions import Decisions
 from ..results.inference import error_bars, misfit_verdict, warn_of_bounds
 from ..results.log import Log
 from ..results.result import Result
-from ..results.verdict import REASONS, figure_of, met, warn_of_collapse
+from ..results.verdict import REASONS, figure_of, met, unseen, warn_of_collapse
+from ..spaces.model import Model
+from .assembly import Assembler
 from .estimate import ROUNDING
 from .limits import Unsuited
 from .linearisation import State
 from .loop import NEAR_ROUNDING, Ending, Progress
+from .mesh import Mesh
 from .network import model_of
 from .passes import Pass, run_pass
 from .plan import Plan
+from .readings import accounts_of
 from .uncertainty import has_reached_noise, independent, widened
 
 
@@ -37,11 +42,7 @@ def result(
     plan: Plan, last: Pass, progress: Progress, log: Log, status: str, message: str
 ) -> Result:
     problem, found, mesh, fit = plan.problem, last.estimate, last.estimate.mesh, plan.fit
-    model, free = model_of(plan, mesh, found.state), plan.whole.free_parts
-
-    def map_of(changes: list[State]) -> ErrorMap:
-        directions = np.stack([pack(model_of(plan, mesh, each))[0] for each in changes])
-        return ErrorMap(problem.domain, free, model, directions)
+    model = model_of(plan, mesh, found.state)
 
     changes, noise, *_ = (independent if status == "running" else widened)(plan, last)
     positions, band = found.state.positions, None
@@ -50,7 +51,8 @@ def result(
     if any(np.nan_to_num(own.weights).any() for own in changes):
         # A map is the root mean square over whole batches of directions.
         changes = changes + [State(*(0 * own for own in changes[0]))] * (-len(changes) % DIRECTIONS)
-        band = map_of([State(*(len(changes) ** 0.5 * own for own in each)) for each in changes])
+        changes = [State(*(len(changes) ** 0.5 * own for own in each)) for each in changes]
+        band = map_of(plan, mesh, model, changes)
     live, groups = mesh.live(0), plan.structure.system.groups
     stats = {
         "steps": progress.steps,
@@ -68,7 +70,7 @@ def result(
             if groups[g].kind == "data"
         },
     }
-    return Result(
+    plain = Result(
         problem,
         model,
         status,
@@ -79,9 +81,23 @@ def result(
         stats=stats | log.times,
         decisions=Decisions(progress.decisions),
         **error_bars(problem, (root * rates).T @ (root * rates), ()),
-        _error_map=map_of([found.error]),
+        _error_map=map_of(plan, mesh, model, [found.error]),
         _band_map=band,
     )
+    if status == "running":
+        return plain
+    if (accounts := last.accounts) is None:
+        accounts = accounts_of(Assembler(plan, mesh, mesh.rule, lambda: None), found.state)
+    return dataclasses.replace(
+        plain,
+        goals={n: own.value(plain, found.aims[n].correction) for n, own in plan.targets.items()},
+        balances={name: own.balance for name, own in accounts.items()},
+    )
+
+
+def map_of(plan: Plan, mesh: Mesh, model: Model, changes: list[State]) -> ErrorMap:
+    directions = np.stack([pack(model_of(plan, mesh, each))[0] for each in changes])
+    return ErrorMap(plan.problem.domain, plan.whole.free_parts, model, directions)
 
 
 def verdict(plan: Plan, ending: Ending, tol: float) -> tuple[str, str]:
@@ -95,10 +111,15 @@ def verdict(plan: Plan, ending: Ending, tol: float) -> tuple[str, str]:
         plan.whole, found.mesh.norms(found.richer.weights) < ROUNDING * plan.structure.scales.scale
     )
     if last.meets(tol) or _is_at_noise(plan, ending, tol):
-        return met(figure, last.meets(tol), misfit, causes)
+        if fault := plan.whole.blind_spot:
+            return "unconverged", f"{figure} {unseen(fault)}"
+        status, message = met(figure, last.meets(tol), misfit, causes)
+        return status, message if last.is_stable else f"{message} {UNSTABLE}"
     frame = found.mesh.cells.frames[found.parts.sum(axis=1).argmax()]
     place = f"Most of it arises near {plan.problem.domain.describe(frame.mean(axis=0))}."
-    if found.worst <= tol:
+    if found.worst <= tol < last.error:
+        place = on_leak({name: own.leak for name, own in (last.accounts or {}).items()})
+    elif found.worst <= tol:
         place = "But that has not been confirmed on other points."
     if status != "stalled":
         parts = [REASONS[status], figure, place, BY_ENDING.get(status), *causes]
@@ -123,4 +144,4 @@ def _is_at_noise(plan: Plan, ending: Ending, tol: float) -> bool:
         plan.fit.check(last.misfits, max(tol, last.estimate.worst))
     except Unsuited:
         return False
-    return last.meets(last.estimate.worst) and has_reached_noise(plan, last, tol)
+    return last.meets(last.error) and has_reached_noise(plan, last, tol)

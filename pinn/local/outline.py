@@ -26,6 +26,7 @@ class Mark(NamedTuple):
     upper: np.ndarray
     axis: int = -1
     grading: float = GRADING
+    has_tails: bool = False  # so that boxes may only grow with their distance from it
 
 
 def planes(domain: Domain) -> Iterator[Mark]:
@@ -88,7 +89,7 @@ def following(tree: Tree, planes: Sequence[Mark], step: np.ndarray) -> Tree:
     """Split until no leaf has one of these inside it, each time at the most central."""
     if not planes:
         return tree
-    lower, upper, axes, _ = map(np.array, zip(*planes, strict=True))
+    lower, upper, axes, *_ = map(np.array, zip(*planes, strict=True))
     places = lower[np.arange(len(axes)), axes]
     nodes, marks = tree.leaves.repeat(len(axes)), np.tile(np.arange(len(axes)), len(tree.leaves))
     while True:
@@ -112,19 +113,21 @@ def graded(
 ) -> Tree:
     """Halved until no leaf is wider than `widest`, or far wider than a part that it touches."""
     limits = []
-    for lower, upper, _, grading in marks:
+    for lower, upper, _, grading, has_tails in marks:
         extents = upper - lower
         is_solid = extents > 2 * step
         # Across a flat part in space, boxes are as wide as along it.
         least = np.where(in_space, extents[is_solid & in_space].min(initial=np.inf), np.inf)
-        limits.append((lower, upper, grading * np.where(is_solid, extents, least)))
+        limits.append((lower, upper, np.where(is_solid, extents, least), grading, has_tails))
     nodes = tree.leaves
     while len(nodes):
         allowed = np.tile(widest, (len(nodes), 1))
         low, high = tree.lower[nodes], tree.upper[nodes]
-        for lower, upper, most in limits:
-            touches = ((low <= upper + step) & (high >= lower - step)).all(axis=1)
-            allowed[touches] = np.minimum(allowed[touches], most)
+        for lower, upper, extents, grading, has_tails in limits:
+            gaps = (np.maximum(lower - high, low - upper) - step).clip(0)
+            is_near = ((gaps == 0) | has_tails & (extents < np.inf)).all(axis=1)
+            most = extents * (grading + GRADING * (gaps[is_near] / extents).max(1, keepdims=True))
+            allowed[is_near] = np.minimum(allowed[is_near], most)
         count, is_wide = len(tree), high - low > 1.001 * np.maximum(allowed, 100 * step)
         tree = checked(tree.divided(nodes, np.where(is_wide, (low + high) / 2, np.nan)))
         nodes = tree.leaves[tree.leaves >= count]

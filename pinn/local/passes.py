@@ -10,11 +10,13 @@ from ..results.evaluation import outputs_at
 from ..spaces.model import Model
 from .assembly import Assembler
 from .basis import tabulate
+from .conservation import Account
 from .estimate import Estimate, estimate
 from .linearisation import Jacobian, State, misfits_at
 from .mesh import RICHER, Mesh
 from .newton import settle
 from .plan import Plan
+from .readings import accounts_of
 from .rules import Cells
 from .smoothness import Record
 from .stability import is_unstable, relaxed
@@ -37,9 +39,15 @@ class Pass(NamedTuple):
     misfits: np.ndarray
     responses: list[State]  # to each unknown
     slopes: np.ndarray  # of the misfits, along those
+    accounts: dict[str, Account] | None  # once it is confirmed
+
+    @property
+    def error(self) -> float:
+        """The estimate, or the defect of a balance if that is worse."""
+        return max([self.estimate.worst, *(own.leak for own in (self.accounts or {}).values())])
 
     def meets(self, tol: float) -> bool:
-        return self.is_confirmed and not self.is_doubtful and self.estimate.worst <= tol
+        return self.is_confirmed and not self.is_doubtful and self.error <= tol
 
 
 def run_pass(
@@ -62,9 +70,11 @@ def run_pass(
     state, at, first, coarse, richer, steps = settle(assemble, state, tol, most_steps)
     found, misfits = estimate(richer, state, at, record), misfits_at(assemble, state)
     is_doubtful, is_stable = found.worst > tol and _drifts(plan, found), True
+    accounts = None
     if is_confirmed := found.worst <= enough:
-        at = Assembler(plan, mesh, mesh.fine_rule(), watch)(*state)
-        found = estimate(richer, state, at, record)
+        at = (fine := Assembler(plan, mesh, mesh.fine_rule(), watch))(*state)
+        if (found := estimate(richer, state, at, record)).worst <= tol:
+            accounts = accounts_of(fine, state)
         is_steady = plan.problem.domain.time is None
         is_doubtful = is_steady and _is_resonant(mesh, coarse.jacobian, richer.jacobian)
         is_stable = (
@@ -83,6 +93,7 @@ def run_pass(
         misfits,
         coarse.responses,
         coarse.slopes,
+        accounts,
     )
 
 

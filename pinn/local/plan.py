@@ -1,8 +1,9 @@
 """The rows that local networks take of a problem."""
 
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from ..core.errors import ProblemError
 from ..notation.expression import Expression, degree_of
 from ..problem.lowering import Layout
 from ..problem.problem import Problem
+from ..results.goals import Target
 from .elimination import Elimination, eliminations
 from .evolving import Evolving
 from .fit import Fit
@@ -33,6 +35,8 @@ from .suitability import (
 from .tau import Tau
 from .weak import Weak
 
+Targets = Mapping[str, Target]
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Plan:
@@ -40,6 +44,7 @@ class Plan:
     structure: Structure  # of the problem that is solved
     form: Form
     fit: Fit
+    targets: Targets  # lowered for the problem that is solved
     points: tuple[int, ...] = ()  # the groups of `Point`s that are among the form's own rows
     elimination: Elimination | None = None
 
@@ -89,7 +94,7 @@ class Plan:
         return dataclasses.replace(self.form, pointwise=Pointwise(Layout.of(self.problem), values))
 
 
-def plans(structure: Structure, is_forced: bool) -> Iterator[Plan]:
+def plans(structure: Structure, is_forced: bool, targets: Targets) -> Iterator[Plan]:
     """To try in turn: weak rows, and then least squares if the user has asked for local networks.
 
     Raises `Unsuited` if there is none.
@@ -99,7 +104,7 @@ def plans(structure: Structure, is_forced: bool) -> Iterator[Plan]:
     is_listed = [g.kind in ("data", "section") and end_of(g) is None for g in groups]
     listed = tuple(np.flatnonzero(is_listed).tolist())
     try:
-        plan = _square_plan(structure, Fit(structure, listed))
+        plan = _square_plan(structure, Fit(structure, listed), targets)
         if not is_forced and is_plain_solid(plan.structure, plan.form.materials):
             raise Unsuited("a deep network is faster in a stout, curved solid with one field")
         yield plan
@@ -109,34 +114,43 @@ def plans(structure: Structure, is_forced: bool) -> Iterator[Plan]:
     if is_forced:
         points = tuple(g for g in listed if groups[g].kind == "section" and not problem.unknowns)
         fit = Fit(structure, tuple(g for g in listed if g not in points))
-        yield Plan(structure, structure, _squares(structure), fit, points)
+        yield Plan(structure, structure, _squares(structure, targets), fit, targets, points)
 
 
-def _square_plan(structure: Structure, fit: Fit) -> Plan:
+def _square_plan(structure: Structure, fit: Fit, targets: Targets) -> Plan:
     """With as many rows as weights."""
-    problem = structure.problem
     try:
-        return _weak_plan(structure, fit)
+        plan = _weak_plan(structure, fit, targets)
     except Unsuited:
-        is_shooting = problem.domain.time is not None and (fit.numbers or fit.size)
-        if (
-            len(problem.inputs) > 1
-            or structure.system.is_divided
-            or structure.free_parts
-            or is_shooting
-        ):
+        if not _is_ordinary(structure, fit):
             raise
-    require_followed(structure, materials := materials_of(structure), [])
-    pointwise = Pointwise(Layout.of(problem), problem.values)
-    return Plan(structure, structure, Tau.of(structure, materials, pointwise), fit)
+        return _tau_plan(structure, fit, targets)
+    # Penalties of the fourth order lose all digits beside a small box, and the tau method none.
+    if plan.form.half_order > 1 and _is_ordinary(structure, fit) and not plan.has_branches:
+        with contextlib.suppress(Unsuited):
+            return _tau_plan(structure, fit, targets)
+    return plan
 
 
-def _weak_plan(structure: Structure, fit: Fit) -> Plan:
+def _is_ordinary(structure: Structure, fit: Fit) -> bool:
+    problem = structure.problem
+    is_shooting = problem.domain.time is not None and (fit.numbers or fit.size)
+    is_awkward = structure.system.is_divided or structure.free_parts or is_shooting
+    return len(problem.inputs) == 1 and problem.domain.is_box and not is_awkward
+
+
+def _tau_plan(structure: Structure, fit: Fit, targets: Targets) -> Plan:
+    require_followed(structure, materials := materials_of(structure, targets), [])
+    pointwise = Pointwise(Layout.of(structure.problem), structure.problem.values)
+    return Plan(structure, structure, Tau.of(structure, materials, pointwise), fit, targets)
+
+
+def _weak_plan(structure: Structure, fit: Fit, targets: Targets) -> Plan:
     if structure.problem.domain.time is not None:
         require_forward(structure)
-        return Plan(structure, structure, _weak(structure), fit)
+        return Plan(structure, structure, _weak(structure, targets), fit, targets)
     try:
-        return Plan(structure, structure, _weak(structure), fit)
+        return Plan(structure, structure, _weak(structure, targets), fit, targets)
     except Unsuited:
         is_plain = all(group.kind != "section" for group in structure.system.groups)
         if fit.numbers or fit.size or structure.free_parts or not is_plain:
@@ -144,12 +158,17 @@ def _weak_plan(structure: Structure, fit: Fit) -> Plan:
         for elimination in eliminations(structure):
             problem = elimination.reduced()
             reduced = Structure.of(problem, list(problem.axes), "float64")
-            return Plan(structure, reduced, _weak(reduced), Fit(reduced, ()), (), elimination)
+            restated = {
+                name: Target.of(problem, name, own.goal, elimination.completed)
+                for name, own in targets.items()
+            }
+            form, fit = _weak(reduced, restated), Fit(reduced, ())
+            return Plan(structure, reduced, form, fit, restated, (), elimination)
         raise
 
 
-def _weak(structure: Structure) -> Weak:
-    problem, materials = structure.problem, materials_of(structure)
+def _weak(structure: Structure, targets: Targets) -> Weak:
+    problem, materials = structure.problem, materials_of(structure, targets)
     fluxes = _fluxes(structure, materials) if problem.domain.space else []
     require_followed(structure, materials, [operand for own in fluxes for operand in own.operands])
     given = materials, Pointwise(Layout.of(problem), problem.values), structure.is_linear, fluxes
@@ -173,10 +192,10 @@ def _fluxes(structure: Structure, materials: Materials) -> list[Fluxes]:
         raise Unsuited(str(error)) from None
 
 
-def _squares(structure: Structure) -> Squares:
+def _squares(structure: Structure, targets: Targets) -> Squares:
     if structure.has_reentrant_corners:
         raise Unsuited("weak rows do not suit it, and least squares leaks at a re-entrant corner")
-    materials, count = materials_of(structure), len(structure.system.equations)
+    materials, count = materials_of(structure, targets), len(structure.system.equations)
     require_followed(structure, materials, [])
     reach = np.max([own.max(axis=0) for own in structure.orders[:count]], axis=0).clip(0)
     pointwise = Pointwise(Layout.of(structure.problem), structure.problem.values)

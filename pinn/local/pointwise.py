@@ -12,7 +12,7 @@ from ..core.chunks import in_chunks
 from ..core.quick_compile import quick_jit
 from ..notation.expression import Expression, Order
 from ..problem.lowering import Layout
-from .fluxes import Fluxes, Traces, picked
+from .fluxes import Fluxes, Summands, Traces, picked
 
 CHUNK = {1: 256, 2: 1024, 3: 2048}  # by the dimension
 
@@ -47,6 +47,11 @@ class Pointwise:
         program = _traces(self.layout, fluxes, orders, tuple(outputs.tolist()))
         return self._run(program, points, normals, jets)
 
+    def summands(
+        self, fluxes: Fluxes, orders: tuple[Order, ...], points: np.ndarray, jets: np.ndarray
+    ) -> Summands:
+        return self._run(_summands(self.layout, fluxes, orders), points, points, jets)
+
     def _run(self, program: Callable[..., Any], *batches: np.ndarray) -> Any:
         size = CHUNK[batches[0].shape[1]]
         return in_chunks(functools.partial(program, self.parameters), *batches, size=size)
@@ -70,6 +75,11 @@ def _traces(
     layout: Layout, fluxes: Fluxes, orders: tuple[Order, ...], outputs: tuple[int, ...]
 ) -> Callable[..., Any]:
     return _compiled(functools.partial(fluxes.traces, layout, orders, outputs))
+
+
+@functools.lru_cache(256)
+def _summands(layout: Layout, fluxes: Fluxes, orders: tuple[Order, ...]) -> Callable[..., Any]:
+    return _compiled(functools.partial(fluxes.summands, layout, orders))
 
 
 def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:

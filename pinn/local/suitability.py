@@ -1,6 +1,7 @@
 """What a problem must be like for local networks, and for weak rows."""
 
 import itertools
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ..analysis.structure import Structure
 from ..geometry.regions import low_discrepancy
 from ..notation.expression import Expression, degree_of
 from ..problem.terms import Dirichlet
+from ..results.goals import Target
 from .beginning import first_tree
 from .forms import normal_parts
 from .limits import MOST_UNKNOWNS, Unsuited
@@ -86,8 +88,8 @@ def is_plain_solid(structure: Structure, materials: Materials) -> bool:
     return len(tree.leaves) <= FEW_BOXES and bool(materials.cutter.near(*leaves).any())
 
 
-def materials_of(structure: Structure) -> Materials:
-    materials = Materials(structure.system, structure.features)
+def materials_of(structure: Structure, targets: Mapping[str, Target]) -> Materials:
+    materials = Materials(structure, [own.group for own in targets.values() if not own.point])
     for a, b in itertools.combinations(materials.outputs, 2):
         if np.intersect1d(a, b).size and not np.array_equal(a, b):
             raise Unsuited("two subdomains share some of their fields, but not all")

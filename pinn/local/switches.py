@@ -16,7 +16,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..analysis.features import LOOKUPS, Features
+from ..analysis.features import LOOKUPS
+from ..analysis.search import Features
 from ..core.chunks import in_chunks
 from ..core.errors import ProblemError
 from ..core.quick_compile import quick_jit
@@ -24,6 +25,7 @@ from ..geometry import Domain
 from ..notation.expression import Coordinate, Expression, Parameter, Read, Tag, ancestors
 from ..notation.formula import Formula
 from ..notation.graph import Graph
+from ..notation.switches import JUMPS, KINKS
 from ..problem.lowering import Group, Scope
 from ..problem.lowering.rows import rows_of
 from ..problem.lowering.scope import flat_residual
@@ -32,18 +34,6 @@ from .cutting import placed
 from .surfaces import LevelSet, roots
 
 Level = Callable[[np.ndarray], np.ndarray]
-JUMPS: dict[str, Callable[..., jax.Array]] = {
-    **dict.fromkeys(("lt", "le", "gt", "ge"), lambda *pair: pair[0] - pair[1]),
-    **dict.fromkeys(("floor", "ceil", "convert_element_type"), lambda *x: jnp.sin(np.pi * x[0])),
-    "round": lambda x: jnp.cos(np.pi * x),
-    "rem": lambda x, period: jnp.sin(np.pi * x / period),
-    "sign": jnp.positive,
-}
-KINKS: dict[str, Callable[..., jax.Array]] = {
-    "max": jnp.subtract,
-    "min": jnp.subtract,
-    "abs": jnp.positive,
-}
 KNOTS: dict[str, Callable[..., jax.Array]] = dict.fromkeys(
     LOOKUPS, lambda _, *indices: jnp.cos(np.pi * jnp.hstack(indices))
 )

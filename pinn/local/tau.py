@@ -2,7 +2,10 @@
 
 In each cell the residual of an equation of order m is orthogonal to the m-th derivatives of the
 features (Lanczos, 1938). That leaves m rows free, which join the fields' lower derivatives to the
-neighbours' or hold the conditions. It is as accurate and as stable as Gauss collocation.
+neighbours' or hold the conditions. The method is as stable as Gauss collocation.
+
+In a small cell a higher derivative is far below the rounding of the value. So the rows are kept
+unmixed, and in the units of the whole domain, which gives each weight the right pivot.
 """
 
 import dataclasses
@@ -41,7 +44,7 @@ class Tau(Form):
         pairing[rows, outputs] = 1 / leading[rows, outputs]
         ends = np.array([domain.lower, domain.upper]), np.array([[-1.0], [1.0]]), np.ones(2, bool)
         widths = [len(group.rows) for group in structure.system.groups]
-        counts = materials.conditions(*ends).astype(int) @ widths
+        counts = materials.conditions(*ends, structure.system.groups).astype(int) @ widths
         if counts.sum() != (0 if materials.periodic else rates.sum()):
             raise Unsuited(
                 f"it has {counts.sum()} condition(s) at its ends, and needs {rates.sum()}"
@@ -62,25 +65,22 @@ class Tau(Form):
         rows, slopes = self.term(g, orders, side)
         degrees = list(map(degree_of, orders))
         highest = np.eye(len(orders))[[degrees.index(rate) for rate in self.rates]]
-        tests = (
-            self.pairing[..., None]
-            * highest
-            * side.sizes[..., None, None] ** (2 * self.rates[:, None] - 1)
-        )
+        sizes = (side.sizes * self._length) ** self.rates / (side.sizes * self.scales)
+        tests = self.pairing[..., None] * highest * sizes[:, None, :, None]
         return Rows([applied(rows, tests)], [Product(tests, slopes)], [], {g: rows})
 
     def on_face(self, sides: Sequence[Side], held: np.ndarray) -> Rows:
-        tests = list(map(self._tests, sides))
+        state = np.broadcast_to(self._state, (len(sides[0].points), *self._state.shape))
+        tests = [state * self._hosts(side)[..., None, None] for side in sides]
         if len(sides) == 1:
             rows, (slopes,), terms = self.conditions(sides, held)
-            own = tests[0][:, self._hosts(sides[0])] / self._sizes(sides[0], slopes)
-            return Rows([applied(rows, own)], [Product(own, slopes)], [], terms)
-        state = np.broadcast_to(self._state, (len(tests[0]), *self._state.shape))
+            own = tests[0][self._hosts(sides[0])].reshape(slopes.shape) / self._sizes(slopes)
+            return Rows([applied(rows, own)], [Product(own, slopes)], [], terms, are_own_rows=True)
+        state = state / self._sizes(state)
         jumps = np.einsum("prio,poi->pr", state, sides[0].jets - sides[1].jets)
-        tests = [own / self._sizes(side, state) for own, side in zip(tests, sides, strict=True)]
         shared = [Product(tests[0], state), Product(tests[1], -state)]
         none = [Product(0 * state[:, :1], 0 * state[:, :1])] * 2
-        return Rows([applied(jumps, own) for own in tests], none, shared, {})
+        return Rows([applied(jumps, own) for own in tests], none, shared, {}, are_own_rows=True)
 
     @functools.cached_property
     def _state(self) -> np.ndarray:
@@ -89,17 +89,14 @@ class Tau(Form):
         return np.eye(is_entry.size)[is_entry.ravel()].reshape(-1, *is_entry.shape)
 
     def _hosts(self, side: Side) -> np.ndarray:
-        """Which entries' rows belong to this end of the cell."""
-        return np.asarray((np.arange(len(self._state)) < self.first) == (side.normals[0, 0] < 0))
+        """[point, entry]: whether its row belongs to this end of the cell."""
+        return np.asarray((np.arange(len(self._state)) < self.first) == (side.normals < 0))
 
-    def _units(self, side: Side) -> np.ndarray:
-        """[point, 1, output, order]: of the jet, in this cell."""
-        lengths = side.sizes ** np.array(list(map(degree_of, self.face_orders)))
-        return np.asarray(self.scales[:, None] / lengths[:, None, None])
+    @property
+    def _length(self) -> float:
+        return float(self.materials.domain.upper[0] - self.materials.domain.lower[0])
 
-    def _sizes(self, side: Side, slopes: np.ndarray) -> np.ndarray:
-        return np.asarray(np.abs(slopes * self._units(side)).sum(axis=(2, 3), keepdims=True))
-
-    def _tests(self, side: Side) -> np.ndarray:
-        hosted = self._state * self._hosts(side)[:, None, None]
-        return np.asarray(hosted * self.scales[:, None] ** 2 / self._units(side))
+    def _sizes(self, slopes: np.ndarray) -> np.ndarray:
+        """Of rows, for fields that vary by their scales over the domain."""
+        units = self.scales[:, None] / self._length ** np.array([*map(degree_of, self.face_orders)])
+        return np.asarray(np.abs(slopes * units).sum(axis=(2, 3), keepdims=True))

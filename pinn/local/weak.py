@@ -22,7 +22,17 @@ import numpy as np
 from ..notation.expression import Order, degree_of
 from .basis import orders_up_to
 from .fluxes import Fluxes, Traces
-from .forms import Form, Product, Rows, Side, applied, combined, normal_derivatives, normal_parts
+from .forms import (
+    Defects,
+    Form,
+    Product,
+    Rows,
+    Side,
+    applied,
+    combined,
+    normal_derivatives,
+    normal_parts,
+)
 from .limits import Unsuited
 
 PENALTY = 2.0  # times the least that is stable
@@ -68,11 +78,12 @@ class Weak(Form):
             raise Unsuited(f"it has {rows.shape[1]} condition(s) at {place}, and needs {size}")
         by_defect = [own.reshape(len(rows), size, -1) for own in map(_times, slopes, lifts)]
         inverse = -inverse_of(np.concatenate(by_defect, axis=2))
-        forces = list(
-            map(applied, np.split((inverse @ rows[..., None])[..., 0], [first], 1), tests)
-        )
+        defects = np.split((inverse @ rows[..., None])[..., 0], [first], axis=1)
+        forces = list(map(applied, defects, tests))
         if len(sides) == 1:
-            return Rows(forces, [Product(tests[0], combined(inverse, slopes[0]))], [], terms)
+            by_jet = combined(inverse, slopes[0])
+            wall = Defects(defects[0], self._each(sides[0], lifts[0].mT), by_jet)
+            return Rows(forces, [Product(tests[0], by_jet)], [], terms, defects=[wall])
 
         # The sides share the corrected values, which are alike on both if the fields go on.
         values = [self._lower(side, self.half_order) for side in sides]
@@ -86,14 +97,21 @@ class Weak(Form):
             shared[1][:, first:] += values[1]
             units = np.split(np.eye(size), [first], axis=1)
             loads = [np.einsum("rs,psio->prio", *pair) for pair in zip(units, tests, strict=True)]
-        return Rows(forces, own, list(map(Product, loads, shared)), terms)
+        found = Rows(forces, own, list(map(Product, loads, shared)), terms)
+        if sides[0].material == sides[1].material:
+            return found
+        moves = (self._each(side, lift.mT) for side, lift in zip(sides, lifts, strict=True))
+        return found._replace(defects=list(map(Defects, defects, moves)))
 
     def _lower(self, side: Side, count: int) -> np.ndarray:
         """[point, output and k, output, order]: each output's k-th derivative along the normal."""
+        return self._each(side, normal_derivatives(self.face_orders, side.normals, count))
+
+    def _each(self, side: Side, alike: np.ndarray) -> np.ndarray:
+        """From [point, k, order] to [point, output and k, output, order]."""
         size = len(self.materials.outputs[side.material])
-        normal = normal_derivatives(self.face_orders, side.normals, count)
-        found = np.eye(size)[:, None, :, None] * normal[:, None, :, None]
-        return found.reshape(len(normal), -1, size, normal.shape[2])
+        found = np.eye(size)[:, None, :, None] * alike[:, None, :, None]
+        return np.asarray(found.reshape(len(alike), -1, size, alike.shape[2]))
 
     def _traces(self, side: Side, is_wall: bool) -> Traces:
         """A coefficient that may jump on the face, or be infinite there, is taken just inside."""

@@ -13,6 +13,11 @@ AT_NOISE = (
     "That is well below the standard errors, so the fit has reached the noise in the data, and a "
     "smaller error would not improve it."
 )
+UNSTABLE = (
+    "This steady state is unstable: a small disturbance of it would grow. For another, give "
+    "Field(guess=...), or a small load to one side."
+)
+TRY_LOCAL = "Local networks suit this problem: leave out network=, optimizer= and sampler=."
 LEVEL = "The residual has long been level, so a larger budget is unlikely to help."
 BY_ENDING = {
     "max_time": "Raise max_time, or go on with solve(problem, start=solution).",
@@ -29,6 +34,11 @@ def on_ending(state: State, estimate: Estimate, tol: float, ending: str, is_leve
     if is_level and ending in ("max_time", "max_steps"):
         return f"{LEVEL} {_on_stall(state, tol)}"
     return BY_ENDING.get(ending) or _on_stall(state, tol)
+
+
+def on_leak(leaks: dict[str, float]) -> str:
+    name = max(leaks, key=leaks.__getitem__)
+    return f"But the balance of {name} fails by {leaks[name]:.1e} of its flow."
 
 
 def unbalanced_term(state: State) -> str | None:

@@ -19,7 +19,7 @@ from .result import Result
 from .verdict import Answer, describe, judge
 
 
-def assess(problem: Problem, model: Any, tol: float | None) -> Result:
+def assess(problem: Problem, model: Any, tol: float | None) -> tuple[Result, State]:
     if isinstance(model, Windows):
         raise ProblemError(
             "This network is made of time windows. To judge it against a problem, use "
@@ -41,4 +41,4 @@ def assess(problem: Problem, model: Any, tol: float | None) -> Result:
         estimate = None if tol is None else estimate_error(ErrorEquation(state, random), random)
         log.note(0, state.losses, np.nan if estimate is None else estimate.worst)
         status, message = judge(answer := Answer(state, estimate), tol, "unconverged")
-        return Result(**describe(answer, log, 0), status=status, message=message)
+        return Result(**describe(answer, log, 0), status=status, message=message), state

@@ -42,7 +42,7 @@ class Extent:
         precise = quantity = Quantity.of(problem, model, fn, edges=True, where=where)
         if dtype_of(model) != "float64":
             precise = Quantity.of(problem, cast(model, "float64"), fn, edges=True, where=where)
-        domain, where = _meant(problem, quantity, where)
+        domain, where = meant(problem, quantity.fields, where)
         if where is None and quantity.needs_normal:
             raise ProblemError("only a boundary has a normal. Name the part, as in where='x_min'.")
         view = problem.confined(domain)
@@ -104,13 +104,13 @@ class Extent:
         return found.lower, found.upper
 
 
-def _meant(problem: Problem, quantity: Quantity, where: Any) -> tuple[Domain, Where]:
+def meant(problem: Problem, fields: set[str], where: Any) -> tuple[Domain, Where]:
     """The subdomain that `where` names, or else that of the fields, and the parts of its walls."""
     whole = problem.domain
     is_named = isinstance(where, str) and where not in whole.parts and where in whole.subdomains
     if isinstance(where, Domain) or is_named:
         return problem.piece(where), None
-    domain = common_domain(problem, quantity.fields)
+    domain = common_domain(problem, fields)
     return domain, touched(problem, where, domain)
 
 

@@ -13,6 +13,7 @@ from ..problem.problem import Problem
 from ..problem.terms import Where
 from ..spaces.model import Model
 from . import evaluation, integration
+from .balances import Balance
 from .bars import Errors
 from .decisions import Decisions
 from .peaks import Peak, figures, peak
@@ -33,6 +34,8 @@ class Result:
     standard_errors: dict[str, Any] = dataclasses.field(default_factory=dict)
     correlations: dict[tuple[str, str], float] = dataclasses.field(default_factory=dict)
     decisions: Decisions = Decisions()
+    goals: dict[str, Any] = dataclasses.field(default_factory=dict)
+    balances: dict[str, Balance] = dataclasses.field(default_factory=dict)
     # From points [n, input] to the estimated error [n, output], in the fields' own units.
     _error_map: Callable[[np.ndarray], np.ndarray] | None = None
     _band_map: Callable[[np.ndarray], np.ndarray] | None = None  # the same, for the standard error
@@ -141,6 +144,10 @@ class Result:
             "inferred": [
                 f"{n} = {_measured(values[n], self.standard_errors.get(n, 0.0))}"
                 for n in self.problem.unknowns
+            ],
+            "goals": [
+                f"{n} = {_measured(v, self.error_estimates.get(n, 0) * self.stats['spreads'][n])}"
+                for n, v in self.goals.items()
             ],
             "cost": [cost] if cost else [],
         }

@@ -103,7 +103,7 @@ def judge(
         return "misfit", misfit
     parts = [REASONS.get(ending, ""), detail, figure, misfit or ""]
     if fault:
-        parts.append(f"But the estimate cannot see this: {fault.rstrip('.')}.")
+        parts.append(unseen(fault))
         return "unconverged", " ".join(filter(None, parts))
     if estimate.explained < TRUSTED_SHARE:
         parts.append("It explains little of the residual, so it is only an order of magnitude.")
@@ -122,6 +122,10 @@ def met(figure: str, meets_tol: bool, misfit: str | None, causes: Causes) -> tup
     if misfit:
         return "misfit", misfit
     return "converged", " ".join(filter(None, [figure, AT_NOISE * (not meets_tol), *causes]))
+
+
+def unseen(fault: str) -> str:
+    return f"But the estimate cannot see this: {fault.rstrip('.')}."
 
 
 def figure_of(errors: dict[str, float], tol: float) -> str:

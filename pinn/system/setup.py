@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 
+from ..analysis.optimality import optimality_system
 from ..analysis.scales import Scales
 from ..analysis.structure import Structure
 from ..core.errors import ProblemError
@@ -85,12 +86,14 @@ class Setup:
 
 def set_up(problem: Problem, network: object, dtype: str) -> Setup:
     _require_problem(problem)
+    problem = optimality_system(problem)
     return Setup.of(problem, blueprints(problem, network), dtype)
 
 
 def set_up_for(problem: Problem, model: Model, dtype: str) -> Setup:
     """For a model that exists already."""
     _require_problem(problem)
+    problem = optimality_system(problem)
     return Setup.of(problem, blueprints_of(problem, model), dtype)
 
 

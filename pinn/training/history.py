@@ -23,13 +23,14 @@ class Action(enum.StrEnum):
     SHORTEN = "shorten window"
     NEXT_WINDOW = "next window"
     END_MARCH = "end march"
+    TIGHTEN = "tighten"
     STOP = "stop"
 
 
 class Decision(NamedTuple):
     action: Action
     reason: str = ""
-    amount: float = 0.0  # the number of a restart, or a window's share of the time
+    amount: float = 0.0  # the number of a restart, a window's share of the time, or an excess
     status: str = ""  # of a stop
     step: int = 0
 
@@ -138,6 +139,11 @@ class History(NamedTuple):
 
     def decided(self, decision: Decision) -> "History":
         return self._replace(decisions=(*self.decisions, decision._replace(step=self.now.step)))
+
+    def tightened(self, tol: float, decision: Decision) -> "History":
+        """In place of its stop, to go on to a smaller tolerance."""
+        going = self._replace(brief=self.brief._replace(tol=tol), decisions=self.decisions[:-1])
+        return going.decided(decision)
 
     def _cut(self, step: int) -> tuple["History", "History"]:
         i = bisect.bisect(self.observations, step, key=lambda each: each.step)

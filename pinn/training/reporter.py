@@ -46,13 +46,17 @@ class Reporter:
             fields |= {"problem": self.task.setup.problem, "network": network}
         return Result(**fields, status="running", message=RUNNING)
 
-    def result(self, progress: Progress, stop: Decision) -> Result:
+    def result(self, progress: Progress, stop: Decision, tol: float | None) -> tuple[Result, State]:
+        """With the state that it was judged in. Training may have gone below the user's `tol`."""
         history, best, march = progress.history, progress.best, progress.march
-        tol, step, ending = history.brief.tol, history.now.step, stop.status
+        step, ending = history.now.step, stop.status
         if best and march:
             answer = marching.answer(self.task, march, best)
         elif march:  # interrupted twice
-            return dataclasses.replace(self.draft(progress), status=ending, message=REASONS[ending])
+            draft = self.draft(progress)
+            return dataclasses.replace(
+                draft, status=ending, message=REASONS[ending]
+            ), progress.state
         else:
             answer = Answer(*best[:2]) if best else Answer(progress.lowest or progress.state)
         if march and answer.estimate:
@@ -64,9 +68,8 @@ class Reporter:
         detail = fault * bool(progress.fault)
         status, message = judge(answer, tol, ending, detail, has_long_been_level(history))
         decisions = _rows(history if history.last(Action.STOP) else history.decided(stop))
-        return Result(
-            **describe(answer, self.log, step), status=status, message=message, decisions=decisions
-        )
+        fields = describe(answer, self.log, step)
+        return Result(**fields, status=status, message=message, decisions=decisions), answer.state
 
     def _note(
         self, step: int, state: State, error: float = math.nan, solved: float | None = None

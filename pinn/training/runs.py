@@ -7,9 +7,10 @@ from collections.abc import Callable
 from ..core.devices import Devices
 from ..core.errors import warn
 from ..local import loop, outcome
+from ..local.confirmation import confirmed
 from ..local.limits import Unsuited
 from ..local.passes import Carried, Pass
-from ..local.plan import Plan, plans
+from ..local.plan import Plan, Targets, plans
 from ..local.smoothness import Record
 from ..local.tree import Tree
 from ..output.files.codec import Reader, Writer
@@ -25,11 +26,13 @@ from ..system.setup import Setup
 from .bars import ProgressBar
 from .checkpoints import Checkpoint
 from .fingerprints import LOCAL, fingerprint, local_fingerprint
+from .history import Action, Decision
 from .keeper import Keeper
 from .loop import Run, begin, settle, train
 from .progress import Progress, Task
 from .records import Encoded, forms_of
 from .reporter import Reporter
+from .stalls import LEAST_GAIN
 
 FORMS = forms_of([loop.Progress, Tree, Row, Carried, Record])
 
@@ -52,6 +55,7 @@ def solve_by_training(
     team: Devices,
     seed: int,
     origin: str,
+    targets: Targets,
 ) -> Result:
     """`budget` is the most steps and the deadline, and `origin` is added to the first decision."""
     setup, log = task.setup, watchers.log
@@ -72,10 +76,28 @@ def solve_by_training(
     keeper = Keeper(task, team, log, watchers.checkpoint, reporter.draft)
     digests = functools.partial(fingerprint, state, task.stages, earlier, tol=tol, seed=seed)
     first = keeper.resumed(begin(task, state, earlier, tol, budget[0], origin), digests)
-    last, stop = train(
-        task, keeper.keep(first, False), Run(*budget, team, log, report, keeper.keep)
+    last, run = keeper.keep(first, False), Run(*budget, team, log, report, keeper.keep)
+    while True:
+        last, stop = train(task, last, run)
+        last = keeper.shared(settle(task, last, stop.status))
+        result, excess = confirmed(*reporter.result(last, stop, tol), targets, tol, budget[1])
+        excess, before = team.agreed(excess), last.history.last(Action.TIGHTEN)
+        is_hopeless = before and LEAST_GAIN * excess > before.amount
+        if not excess or is_hopeless or not last.history.last(Action.STOP):
+            return dataclasses.replace(result, stats=result.stats | log.times)
+        last = _tightened(last, excess)
+
+
+def _tightened(progress: Progress, excess: float) -> Progress:
+    """To train until its own estimate has fallen by as much as the checks ask."""
+    history = progress.history
+    own = min(
+        history.brief.tol or 1,
+        2 * (history.now.total_bound if progress.march else history.now.best_error),
     )
-    return reporter.result(keeper.shared(settle(task, last, stop.status)), stop)
+    reason = f"a check of the answer finds {excess:.2g} times the error that is allowed"
+    decision = Decision(Action.TIGHTEN, reason, excess)
+    return progress._replace(history=history.tightened(own / (2 * excess), decision))
 
 
 def solve_locally(
@@ -86,13 +108,14 @@ def solve_locally(
     budget: tuple[float, float],
     watchers: Watchers,
     seed: int,
+    targets: Targets,
 ) -> Result:
     """Raises `Unsuited`, with the history and the checkpoint left as if it had not begun."""
     log, file = watchers.log, watchers.checkpoint
     if file and file.network not in (None, LOCAL) and not is_forced:
         raise Unsuited("the checkpoint is of another network")
     digests = functools.partial(local_fingerprint, setup, earlier, tol=tol, seed=seed)
-    for plan in plans(setup.structure, is_forced):
+    for plan in plans(setup.structure, is_forced, targets):
         try:
             return _adapted(plan, earlier, tol, budget, watchers, digests)
         except Unsuited as error:
@@ -146,6 +169,6 @@ def _adapted(
         return watchers.stops(draft)
 
     ending = loop.adapt(plan, progress, earlier, tol, budget, report)
-    return outcome.result(
-        plan, ending.last, ending.progress, log, *outcome.verdict(plan, ending, tol)
-    )
+    verdict = outcome.verdict(plan, ending, tol)
+    result = outcome.result(plan, ending.last, ending.progress, log, *verdict)
+    return dataclasses.replace(result, stats=result.stats | log.times)

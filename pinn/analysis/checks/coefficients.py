@@ -56,9 +56,21 @@ def crossings(structure: Structure) -> Iterator[Crossing]:
         written = dict.fromkeys(group.differentiated)
         suspects = [each for each in written if nodes_can_jump(each[1], STEPS)][:MOST_OPERANDS]
         for term, operand, axis in suspects:
-            for point in _jumps(structure, group, operand, axis, *reached()):
-                if not _is_joined(structure, operand, axis, point[axis]):
-                    yield Crossing(term, operand, axis, point)
+            for starts, ends in _lines(structure, group, axis):
+                for point in _jumps(structure, group, operand, axis, starts, ends, *reached()):
+                    if not _is_joined(structure, operand, axis, point[axis]):
+                        yield Crossing(term, operand, axis, point)
+
+
+def _lines(structure: Structure, group: Group, axis: int) -> Iterator[tuple[np.ndarray, ...]]:
+    """Their starts and ends: across the domain, and then across its narrow features."""
+    yield (ends := lines(group.domain, [axis] * LINES))
+    lower, upper, _ = structure.features
+    if len(rows := np.flatnonzero((upper - lower)[:, axis] < (ends[1] - ends[0])[0, axis] / 2)):
+        rows = rows[np.arange(LINES) * len(rows) // LINES]
+        shares = (np.array(ends) - group.domain.lower) / (group.domain.upper - group.domain.lower)
+        shares[..., axis] = 3 * shares[..., axis] - 1
+        yield tuple(lower[rows] + shares * (upper - lower)[rows])
 
 
 def _jumps(
@@ -66,12 +78,13 @@ def _jumps(
     group: Group,
     operand: Expression,
     axis: int,
+    starts: np.ndarray,
+    ends: np.ndarray,
     low: np.ndarray,
     high: np.ndarray,
 ) -> list[np.ndarray]:
     """Where an operand jumps, for made-up fields that rise from `low` to `high`."""
     problem, scales = structure.problem, structure.scales
-    starts, ends = lines(group.domain, [axis] * LINES)
     group = dataclasses.replace(group, expression=operand)
     # The same at every site, since two sites may be one place.
     pattern = np.random.default_rng(0).uniform(-1, 1, (LINES, 1, *structure.probe.shape(group)[1:]))

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...core.errors import ProblemError, warn
 from ...core.precision import cast, precision
+from ...results.balances import Balance
 from ...results.decisions import Decisions, Row
 from ...results.result import Result
 from . import container, domains, functions, maps, models, problems
@@ -68,6 +69,8 @@ def _written(solution: Result, writer: Writer) -> Any:
             **{name: getattr(solution, name) for name in RECORDS},
             "correlations": _stored_pairs(solution.correlations),
             "decisions": tuple(map(tuple, solution.decisions)),
+            "goals": {name: np.asarray(value) for name, value in solution.goals.items()},
+            "balances": {name: np.array(own) for name, own in solution.balances.items()},
             "error_map": maps.stored(solution._error_map, model),
             "band_map": maps.stored(solution._band_map, model),
         }
@@ -125,6 +128,11 @@ def _decision(step: int, action: str, reason: str) -> Row:
     return Row(require(step, int), require(action, str), require(reason, str))
 
 
+def _arrays(parts: Mapping[str, Any], key: str) -> list[tuple[str, np.ndarray]]:
+    named = require(parts.get(key, {}), dict).items()
+    return [(require(name, str), require(own, np.ndarray)) for name, own in named]
+
+
 def _solution(supplied: Mapping[str, Any], /, dtype: str, **parts: Any) -> Result:
     if dtype not in ("float32", "float64"):
         raise ValueError("its precision is neither float32 nor float64")
@@ -146,6 +154,8 @@ def _solution(supplied: Mapping[str, Any], /, dtype: str, **parts: Any) -> Resul
         message=require(parts["message"], str),
         **{name: parts[name] for name in RECORDS},
         decisions=Decisions(_decision(*row) for row in parts.get("decisions", ())),
+        goals={name: own if own.ndim else own.item() for name, own in _arrays(parts, "goals")},
+        balances={name: Balance(*own.tolist()) for name, own in _arrays(parts, "balances")},
         _error_map=maps.restored(parts["error_map"], problem.domain, model, dtype),
         _band_map=maps.restored(parts["band_map"], problem.domain, model, dtype),
     )

@@ -1,0 +1,139 @@
+"""The verdict on a trained network, once it has been through the checks of `audit`."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from ..analysis.narrows import described
+from ..analysis.structure import Structure
+from ..core.precision import precision
+from ..results.advice import TRY_LOCAL, UNSTABLE, on_leak
+from ..results.goals import Target
+from ..results.result import Result
+from ..results.verdict import figure_of, unseen
+from ..system.setup import set_up
+from ..system.state import State
+from . import audit
+from .estimate import UNRESOLVED
+
+SETTLED = ("converged", "stalled", "undetermined")  # endings with some of the budget left
+SLACK = 0.5  # of the local networks' error: how wrong their richer solution is taken to be
+LEAST_HITS = 4  # points in a narrow feature
+
+
+class Confirmed(NamedTuple):
+    result: Result
+    excess: float = 0.0  # how many times too large its error is, where training may yet lower it
+
+
+def confirmed(
+    result: Result, state: State, targets: Mapping[str, Target], tol: float | None, deadline: float
+) -> Confirmed:
+    """`state` has the points that the estimate was taken on."""
+    if tol is None or not math.isfinite(result.error_estimate):
+        return Confirmed(_with_goals(result, targets))
+    # A fit that has reached the noise need only be as good as it says.
+    allowed, was_converged = max(tol, result.error_estimate * result.converged), result.converged
+    with precision("float64"):
+        structure, opinion, accounts = _in_float64(state), None, {}
+        if result.status in SETTLED or math.isinf(deadline) and result.status == "unconverged":
+            aim = min(max(tol, result.error_estimate / 3), UNRESOLVED / 3)
+            if opinion := audit.second_opinion(structure, result.network, aim, deadline):
+                result = _corrected(result, opinion, structure, tol)
+        if result.error_estimate < UNRESOLVED and result.status != "interrupted":
+            accounts = audit.accounts(structure, result.network)
+    result = _with_goals(result, targets)
+    result = dataclasses.replace(result, balances={n: a.balance for n, a in accounts.items()})
+    if not result.converged and not was_converged:
+        return Confirmed(result)
+    figure, leaks = figure_of(result.error_estimates, tol), {n: a.leak for n, a in accounts.items()}
+    if fault := structure.blind_spot or (None if opinion else _missed_feature(structure, state)):
+        return Confirmed(_ended(result, "unconverged", figure, unseen(fault)))
+    if result.error_estimate > allowed:
+        cause = "Local networks find it" if not result.converged else "A goal's error is"
+        message = (
+            f"{cause} larger than the network's own estimate. {TRY_LOCAL * bool(opinion)}".strip()
+        )
+        return Confirmed(
+            _ended(result, "unconverged", figure, message), result.error_estimate / tol
+        )
+    if (leak := max(leaks.values(), default=0)) > allowed:
+        return Confirmed(_ended(result, "unconverged", figure, on_leak(leaks)), leak / tol)
+    if opinion and max(opinion.doubts.values()) > allowed and time.perf_counter() > deadline:
+        return Confirmed(
+            _ended(result, "max_time", figure, "The time ran out before it was checked.")
+        )
+    if opinion and not opinion.is_stable:
+        result = _ended(result, result.status, result.message, UNSTABLE)
+    return Confirmed(result)
+
+
+def _in_float64(state: State) -> Structure:
+    """As local networks take it, which repeat by construction."""
+    structure, problem = state.setup.structure, state.setup.problem
+    repeats = {name for name, axes in problem.periodic.items() if axes}
+    if state.setup.dtype == "float64" and repeats <= set(structure.periodic_by_design):
+        return structure
+    return set_up(problem, None, "float64").structure
+
+
+def _corrected(result: Result, opinion: audit.Opinion, structure: Structure, tol: float) -> Result:
+    """The network's own estimate stands only as far as local networks leave room for it."""
+    errors = {}
+    for name, distance in opinion.distances.items():
+        own = result.error_estimates[name] * result.stats["spreads"][name] / opinion.spreads[name]
+        room = SLACK * opinion.doubts[name]
+        errors[name] = float(np.clip(own, distance - room, distance + room))
+    old, new = figure_of(result.error_estimates, tol), figure_of(errors, tol)
+    worst, status = max(errors, key=errors.__getitem__), result.status
+    is_resolved = opinion.distances[worst] > opinion.doubts[worst]
+    message = result.message.replace(old, new)
+    if max(errors.values()) <= tol and max(opinion.doubts.values()) <= tol and status in SETTLED:
+        status, message = "converged", message if result.converged else new
+    elif status == "undetermined":
+        status, message = "stalled", f"{new} The problem is very sensitive. {TRY_LOCAL}"
+    elif result.converged and max(errors.values()) > max(tol, result.error_estimate):
+        status = "unconverged"
+    return dataclasses.replace(
+        _ended(result, status, message),
+        error_estimates=errors,
+        undetermined=structure.free_fields,
+        stats=result.stats | {"spreads": opinion.spreads},
+        _error_map=opinion.error_map if is_resolved else result._error_map,
+    )
+
+
+def _with_goals(result: Result, targets: Mapping[str, Target]) -> Result:
+    values = {name: own.value(result) for name, own in targets.items()}
+    spreads = {name: float(np.linalg.norm(value)) + 1e-300 for name, value in values.items()}
+    estimated = targets.items() if result._error_map else ()
+    errors = {name: own.error(result) / spreads[name] for name, own in estimated}
+    return dataclasses.replace(
+        result,
+        goals=values,
+        error_estimates=result.error_estimates | errors,
+        stats=result.stats | {"spreads": result.stats["spreads"] | spreads},
+    )
+
+
+def _missed_feature(structure: Structure, state: State) -> str | None:
+    lower, upper, _ = structure.features
+    domain = structure.problem.domain
+    slack = np.where(lower == upper, 1e-6 * (domain.upper - domain.lower), 0)  # for float32
+    points = np.vstack([group.points for group in state.residuals])
+    for i in range(len(lower)):
+        is_in = (points >= lower[i] - slack[i]) & (points <= upper[i] + slack[i])
+        if is_in.all(axis=1).sum() < LEAST_HITS:
+            return (
+                f"{described(structure.problem, structure.features, i)}, and hardly a point falls "
+                "in it. Widen it, or pass sampler=Adaptive(interior=...) with more points"
+            )
+    return None
+
+
+def _ended(result: Result, status: str, *sentences: str) -> Result:
+    return dataclasses.replace(result, status=status, message=" ".join(sentences))

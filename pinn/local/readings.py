@@ -1,0 +1,98 @@
+"""The fields of local networks at the nodes of their rule, with the defects on walls put in.
+
+Those are the values and fluxes that the rows are made of. They balance, and their integrals are far
+more accurate than those of the networks' own slopes.
+"""
+
+import functools
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..notation.expression import Order
+from .assembly import Assembler, Batch
+from .basis import jets_of
+from .conservation import Account, Reading, accounts
+from .forms import Defects, Rows
+from .linearisation import State
+from .mesh import Tiles
+
+
+class Nodes(NamedTuple):
+    """A reading, and what takes slopes by its jets to those by the plain weights."""
+
+    reading: Reading
+    tiles: Tiles
+    table: np.ndarray
+    plain: np.ndarray  # the jets without the defects
+    defects: Defects | None
+    outputs: np.ndarray
+
+    def pulled(self, slopes: np.ndarray) -> np.ndarray:
+        """From [point, row, output, order] to [tile, row, feature, output], integrated."""
+        if self.defects and (by_jet := self.defects.slopes) is not None:
+            slopes, count = slopes.copy(), by_jet.shape[3]
+            own = slopes[:, :, self.outputs, :count]
+            by_defect = np.einsum("prio,peio->pre", own, self.defects.lifts)
+            slopes[:, :, self.outputs, :count] += np.einsum("pre,peio->prio", by_defect, by_jet)
+        weighed = slopes * self.reading.weights[:, None, None, None]
+        weighed = weighed.reshape(*self.table.shape[:2], *slopes.shape[1:])
+        return np.asarray(np.einsum("tsrio,tsof->trfi", weighed, self.table, optimize=True))
+
+
+def nodes_of(
+    assemble: Assembler, state: State, batches: Iterable[Batch], orders: tuple[Order, ...]
+) -> Iterator[Nodes]:
+    """Jets have the given orders, and on a face those of the form's own before them."""
+    mesh, form = assemble.mesh, assemble.plan.form_at(state.positions)
+    plain = mesh.plain(state.weights)
+    for batch in batches:
+        is_inside = isinstance(batch.held, int)
+        own = orders if is_inside else on_faces(assemble, orders)
+        found: Iterator[tuple[Tiles, Rows | None]]
+        if is_inside or not batch.has_rows:
+            found = ((tiles, None) for tiles in mesh.tiles(batch.sites, batch.rows, len(own)))
+        else:
+            found = ((tiles, rows) for tiles, _, rows in assemble.rows(form, batch, plain))
+        for tiles, rows in found:
+            for k, material in enumerate(batch.materials):
+                table, at = mesh.table(batch.sites, tiles, k, own), tiles.rows.ravel()
+                jets, outputs = (
+                    jets_of(table, plain[tiles.cells[:, k]]),
+                    form.materials.outputs[material],
+                )
+                uncorrected = jets.copy()
+                if defects := rows.defects[k] if rows and rows.defects else None:
+                    change = np.einsum("pe,peio->poi", defects.values, defects.lifts)
+                    jets[:, : change.shape[1], outputs] += change
+                place = batch.sites.points[at, k], (1 - 2 * k) * batch.sites.normals[at]
+                reading = Reading(material, *place, tiles.weights.ravel(), jets)
+                yield Nodes(reading, tiles, table, uncorrected, defects, outputs)
+
+
+def on_faces(assemble: Assembler, orders: tuple[Order, ...]) -> tuple[Order, ...]:
+    return tuple(dict.fromkeys([*assemble.plan.form.face_orders, *orders]))
+
+
+def accounts_of(assemble: Assembler, state: State) -> dict[str, Account]:
+    plan = assemble.plan
+    pointwise = plan.form_at(state.positions).pointwise
+    return accounts(plan.structure, pointwise, functools.partial(_read, assemble, state))
+
+
+def _read(
+    assemble: Assembler, state: State, material: int, orders: tuple[Order, ...], on_walls: bool
+) -> Iterator[Reading]:
+    faces, step = assemble.rule.faces, assemble.plan.form.materials.step
+    batches = [
+        batch
+        for batch in assemble.batches
+        if batch.materials.count(material) == 1
+        and batch.sites is (faces if on_walls else assemble.rule.inside)
+    ]
+    places = list(map(on_faces(assemble, orders).index, orders)) if on_walls else slice(None)
+    for own, *_ in nodes_of(assemble, state, batches, orders):
+        if own.material == material:  # a coefficient may jump on the wall
+            inset = (np.abs(own.normals) @ step)[:, None] * own.normals
+            yield own._replace(points=own.points - inset, jets=own.jets[:, places])
