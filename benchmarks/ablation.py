@@ -19,7 +19,7 @@ from held_out import CASES
 from workers import run_all, serve
 
 import pinn
-from pinn.estimate import errors, findings
+from pinn.estimate import ErrorEquation, errors, findings
 from pinn.spaces import deep
 from pinn.system import setup
 from pinn.system.sampling import Plan
@@ -45,6 +45,10 @@ def unaware(**entries):
         return controller.decide(history._replace(brief=brief, observations=rounds))
 
     return patch.object(loop, "decide", decide)
+
+
+def without_waves(equation, left):
+    return np.zeros(equation.waves.phases.size), 0 * equation.state.vector, left
 
 
 DECIDING = {
@@ -73,9 +77,8 @@ DECIDING = {
 ESTIMATING = {
     "margin if little is explained": patch.object(findings, "TRUSTED_SHARE", 1 / NEVER),
     "spikes explain nothing": patch.object(errors, "without_spikes", lambda _, r: r @ r),
-    "count a smooth leftover": patch.object(errors, "smooth_leftover", lambda *_: 0.0),
+    "add waves": patch.object(ErrorEquation, "enriched", without_waves),
     "follow an initial defect": patch.object(errors, "initial_defect", lambda *_: 0.0),
-    "allow for sensitivity": patch.object(errors, "SENSITIVE", NEVER),
     "weigh a flat field again": patch.object(
         errors, "_scales_as_found", lambda setup, *_: setup.scales.scale
     ),

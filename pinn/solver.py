@@ -61,7 +61,7 @@ def solve(
     max_time, max_steps: the budget, in seconds (compilation included) and steps. None is no limit.
     network: one of `pinn.nn`, an Equinox module, a factory `(in_size, out_size, key)`, or a dict
         of these by field. Left out, it is local networks on an adaptive tree of boxes where
-        those suit, as for most steady problems, and otherwise a deep one that widens as needed.
+        those suit, as for most problems, and otherwise a deep one that widens as needed.
     optimizer: `GaussNewton()` (the default), `LBFGS()`, an Optax transformation, or `Stage`s.
         Giving it, a sampler, devices, float32 or tol=None asks for a deep network.
     sampler: `Adaptive()` (the default), `Uniform()` or `QuasiRandom()`.

@@ -122,3 +122,11 @@ def test_a_file_of_format_3_keeps_its_boxes_and_its_round_inclusion():
     values = solution(x=[0.3, 0.62, -1.0], y=[0.2, 0.0, 1.0])["u"]
     assert_allclose(values, [0.03609829654341628, 0.12502123246325347, -1.000295564212178], 1e-9)
     assert_allclose(solution._error_map(np.array([[0.3, 0.2]])), [[0.0005773229222410952]], 1e-6)
+
+
+def test_a_file_of_format_4_keeps_its_goals_and_balances():
+    """Solved by local networks: `rod` of test_goals.py."""
+    solution, decay = pinn.load(FOLDER.with_name("format4") / "rod.pinn"), np.exp(-0.1 * np.pi**2)
+    assert_allclose(solution.goals["left"], 0.5 + 2 / np.pi * decay, 1e-4)
+    assert_allclose(solution.balances["heat"].stored, -6 / np.pi * (1 - decay), 1e-4)
+    assert_allclose(solution(x=0.5, t=0.1)["T"], 0.5 + decay, 1e-3)

@@ -28,7 +28,6 @@ from problems import (
     kovasznay,
     l_plate,
     mixed_corner,
-    rod,
     wire,
 )
 
@@ -267,9 +266,8 @@ def test_a_curved_solid_when_asked_for():
         assert pinn.solve(ball, max_steps=0, progress=False).stats["space"] == "deep"
 
 
-@pytest.mark.parametrize("case", [rod, kovasznay])
-def test_least_squares_serves_time_and_flows(case):
-    solution = assert_honest(case.problem, case.reference, 1e-3, network=LOCAL)
+def test_least_squares_serves_flows():
+    solution = assert_honest(kovasznay.problem, kovasznay.reference, 1e-3, network=LOCAL)
     assert "least squares" in solution.decisions[0].reason
 
 
@@ -398,6 +396,6 @@ def test_holes_that_touch():
 def test_least_squares_is_refused_where_it_would_leak():
     domain = mixed_corner.problem.domain * pinn.Time(t=(0, 1))
     conditions = [pinn.Initial(u=0.0), Dirichlet(u=0.0)]
-    problem = Problem(domain, "u", lambda u, t: d(u, t) - laplacian(u) - 1, conditions)
+    problem = Problem(domain, "u", lambda u, t: d(u, t) - laplacian(d(u, t) + u) - 1, conditions)
     with pytest.raises(pinn.ProblemError, match="leaks at a re-entrant corner"):
         solve(problem, network=LOCAL)

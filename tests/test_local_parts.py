@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import pinn
 from pinn import Ball, Box, Polygon
+from pinn.analysis.structure import Structure
 from pinn.core.frontal import Factors, dissection
 from pinn.local.basis import orders_up_to, tabulate
 from pinn.local.beginning import first_tree
@@ -16,7 +17,6 @@ from pinn.local.rules import Cells
 from pinn.local.tree import Tree
 from pinn.notation.expression import LAPLACIAN
 from pinn.notation.jets import general_jet
-from pinn.problem.lowering import lower
 from pinn.spaces.local import features
 
 
@@ -81,10 +81,15 @@ SHAPES = {
 }
 
 
+def materials_of(shape):
+    problem = pinn.Problem(shape, "u", lambda u: pinn.laplacian(u))
+    return Materials(Structure.of(problem, (), "float64"))
+
+
 @pytest.mark.parametrize("name", SHAPES)
 def test_cut_cells_fill_the_shape_and_obey_the_divergence_theorem(name):
     shape, volume, accuracy = SHAPES[name]
-    materials = Materials(lower(pinn.Problem(shape, "u", lambda u: pinn.laplacian(u))))
+    materials = materials_of(shape)
     mesh = Mesh(Cells.of(materials, shuffled(first_tree(materials), np.random.default_rng(1), 2)))
     (inside, faces), count = mesh.rule, len(mesh.cells)
     assert mesh.volumes.sum() == pytest.approx(volume, rel=accuracy)
@@ -98,9 +103,7 @@ def test_cut_cells_fill_the_shape_and_obey_the_divergence_theorem(name):
 
 def test_no_box_holds_both_sides_of_a_slanted_slit():
     slit = Polygon([(-2, -1.01), (0.3, 0.14), (0.3, 0.16), (-2, -0.99)])
-    materials = Materials(
-        lower(pinn.Problem(Box(x=(-1, 1), y=(-1, 1)) - slit, "u", lambda u: pinn.laplacian(u)))
-    )
+    materials = materials_of(Box(x=(-1, 1), y=(-1, 1)) - slit)
     tree, x = first_tree(materials), np.linspace(-0.99, 0.29, 500)
     above, below = (tree.locate(np.column_stack([x, x / 2 + gap])) for gap in (0.011, -0.011))
     assert (above != below).mean() > 0.98

@@ -334,7 +334,7 @@ def test_no_class_has_a_field_that_its_form_forgets():
     kinds = {form.tag: form.kind for form in FORMS} | {"solution": pinn.Solution, "moves": ErrorMap}
     counts = {tag: len(dataclasses.fields(kind)) for tag, kind in kinds.items() if is_ours(kind)}
     assert counts == {
-        "solution": 13,
+        "solution": 15,
         "moves": 4,
         "formula": 3,
         "function": 3,

@@ -48,9 +48,8 @@ def test_decisions_say_what_was_done_and_why():
     first, *_, last = solution.decisions
     assert (first.step, first.action) == (0, "start")
     assert (last.step, last.action) == (solution.stats["steps"], "stop")
-    assert f"{solution.error_estimate:.1e}" in last.reason and last.reason in repr(
-        solution.decisions
-    )
+    own = solution.history["error_estimate"][-1]
+    assert f"{own:.1e}" in last.reason and last.reason in repr(solution.decisions)
     with pytest.warns(pinn.ConvergenceWarning):
         assert solve(sagging(), max_steps=0).decisions[-1] == (0, "stop", "the steps ran out")
 

@@ -51,7 +51,7 @@ def test_a_free_constant_is_reported_and_left_out_of_the_error():
 
 
 def test_contradictory_terms_never_converge():
-    with pytest.warns(pinn.ConvergenceWarning, match="agree with each other"):
+    with pytest.warns(pinn.ConvergenceWarning, match="fluxes and sources do not add up"):
         problem = pinn.Problem(LINE, "u", lambda u, x: d(u, x, x) + 1, pinn.Neumann(u=0.0))
         solution = solve(problem, network=small_mlp(), tol=1e-2)
     assert solution.status == "stalled"

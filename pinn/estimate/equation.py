@@ -10,6 +10,7 @@ from ..system.evaluator import Validation
 from ..system.linearisation import Selection
 from ..system.sampling import blocks_of
 from ..system.state import State, validation_columns
+from .waves import Waves
 
 DAMPING = {"float64": 1e-15, "float32": 1e-13}  # of the trace of JᵀJ
 
@@ -29,7 +30,9 @@ class ErrorEquation:
         self.rows = np.broadcast_to(rows, live.shape)[live]
         self.fitted = evaluator.fitted[self.rows]
         self.weights = (weights * np.concatenate(evaluator.objective.weights)[rows])[live]
-        pieces = evaluator.jacobians(state.vector, jax.device_put(blocks_of(batch)))
+        blocks, self.waves = jax.device_put(blocks_of(batch)), Waves.of(state.setup, random)
+        pieces = evaluator.jacobians(state.vector, blocks)
+        self._columns = self.waves.slopes(state, blocks)
         linear = Selection.of(pieces, _kept_columns(state, random))
         with precision("float64"):
             least = DAMPING[state.setup.dtype] * float(linear.matrix.trace())
@@ -51,6 +54,15 @@ class ErrorEquation:
         """The change of the weights that best cancels the residuals, and what it leaves of them."""
         change = np.asarray(self._linear.step(self._padded(residuals)))
         return self._checked(change), residuals + np.stack(self._linear.image(change))[self._live]
+
+    def enriched(self, left: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For what a step has left: the coefficients of the waves that best cancel it, the change
+        of the weights that goes with them, and what is left then.
+        """
+        if not self.damping > 0:
+            return np.zeros(self._columns.shape[2]), self._checked(0 * self.state.vector), left
+        coefficients, change, after = self._linear.extended(self._columns, self._padded(left))
+        return coefficients, self._checked(change), after[self._live]
 
     @precision("float64")
     def null_vector(self, random: np.random.Generator) -> np.ndarray:

@@ -1,18 +1,18 @@
 """The a posteriori estimate of a model's error, which needs no reference solution.
 
 An almost undamped Gauss–Newton step on fresh points solves the linearised equation for the error,
-in the space of the changes that the weights can make. How far it would move the fields is the
-estimate. This is the implicit residual method of finite elements (Ainsworth and Oden, 2000), with
-the network's tangent space as the space for the error. The same factors show whether some change
-of the fields costs no residual at all.
+among the changes that the weights can make and some hundreds of plane waves. How far it would move
+the fields is the estimate. This is the implicit residual method of finite elements (Ainsworth and
+Oden, 2000). The same factors show whether some change of the fields costs no residual at all.
 
-It is an estimate and no bound. It misses a feature that no point has hit, it is only an order of
-magnitude far from the solution of a nonlinear problem, and for errors outside the tangent space it
-has only the allowances of `leftovers`.
+It is an estimate and no bound. It misses a feature that no point has hit, and it is only an order
+of magnitude far from the solution of a nonlinear problem.
 """
 
 import dataclasses
+import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -24,12 +24,11 @@ from ..system.setup import Setup
 from ..system.state import State
 from .equation import ErrorEquation
 from .findings import Estimate
-from .leftovers import initial_defect, smooth_leftover, without_spikes
+from .leftovers import initial_defect, without_spikes
 from .maps import DIRECTIONS, field_changes, modulo, sample, unknown_changes
 from .uncertainty import from_noise
 
 ROUNDING = 1e-11  # of a scaled residual
-SENSITIVE = 300  # spreads moved per unit of residual
 NEARLY_CONSTANT, CONSTANT_SPREAD = 1e-4, 0.1  # of a field's scale
 
 
@@ -44,21 +43,22 @@ def estimate_error(
     # To first order in their weight, this is how far fitted rows draw the fields off the equations.
     bias, traded = equation.solve(left * fitted) if fitted.any() else (0 * step, 0 * left)
     # Data keep their noise, and a penalty its value; all else that is left is unexplained.
-    removed = without_spikes(equation, residuals - left) + _norm(traded[~fitted]) ** 2
-    unexplained = _norm((left - traded)[~fitted]) ** 2
+    coefficients, along, rest = equation.enriched(reducible := (left - traded) * ~fitted)
+    removed = without_spikes(equation, residuals - left + reducible - rest)
+    removed += _norm(traded[~fitted]) ** 2
+    unexplained = _norm(rest[~fitted]) ** 2
     explained = max(removed / (removed + unexplained), 1e-12) if unexplained else 1.0
     # What the step cannot remove is taken to cause error at the same rate as what it can.
-    step = step / math.sqrt(explained) + initial_defect(equation, left, random)
-    least_error = smooth_leftover(equation, left - traded)
+    step = step / math.sqrt(explained) + initial_defect(equation, rest, random)
     nulls = [equation.null_vector(random) for _ in range(DIRECTIONS - 2)]
-    directions = np.stack([step, bias, *nulls])
-    means, deviations, sizes = _statistics(state, directions)
-    gains = sizes[2:] / np.maximum(deviations, CONSTANT_SPREAD * setup.scales.scale)
-    if gains.max() > SENSITIVE / 3:
-        # Much rests on the null vectors now, and two are too few to tell their size.
-        more = np.stack([equation.null_vector(random) for _ in range(DIRECTIONS)])
-        directions = np.vstack([directions, more])
-        sizes = np.vstack([sizes, _statistics(state, more)[2]])
+    directions = np.stack([step + along / math.sqrt(explained), bias, *nulls])
+    added = functools.partial(equation.waves.fields, coefficients / math.sqrt(explained))
+    means, deviations, sizes = _statistics(state, directions, added)
+    # Maps and later windows take changes of the weights alone, so that one is brought to size.
+    more = np.stack([step, *(equation.null_vector(random) for _ in range(DIRECTIONS - 1))])
+    own, *others = _statistics(state, more)[2]
+    step = step * (_norm(sizes[0] / setup.scales.scale) / (_norm(own / setup.scales.scale) or 1))
+    directions, sizes = np.vstack([directions, more[1:]]), np.vstack([sizes, others])
 
     output_errors = np.hypot(sizes[0], sizes[1])
     scales = _scales_as_found(setup, means, deviations, output_errors)
@@ -75,12 +75,7 @@ def estimate_error(
         moves, spread, scale = np.linalg.norm(moves, axis=1), _norm(deviation), _norm(unit)
         gain = _norm(moves[2:]) / math.sqrt(len(moves) - 2)
         sensitivity = gain / max(spread, CONSTANT_SPREAD * scale)
-        # Where a problem is very sensitive, what the step leaves can drive changes that it misses.
-        missed = gain * math.sqrt(unexplained) if SENSITIVE < sensitivity < greatest_gain else 0.0
-        missed = max(missed, scale * least_error)
-        error = float(
-            np.nan_to_num(_norm([*moves[:2], missed, rounding * _norm(values)]), nan=np.inf)
-        )
+        error = float(np.nan_to_num(_norm([*moves[:2], rounding * _norm(values)]), nan=np.inf))
         unresolved = spread < min(3 * error, NEARLY_CONSTANT * scale)
         if is_flat := (unresolved and is_solved) or spread < 1e-12 * scale:
             spread = CONSTANT_SPREAD * scale
@@ -135,14 +130,20 @@ def _forcing(state: State) -> float:
     return size if ROUNDING < size < 1 else 1.0
 
 
-def _statistics(state: State, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Over each output's own subdomain: its mean, its deviation, and its move in each direction."""
+def _statistics(
+    state: State, directions: np.ndarray, added: Callable[[np.ndarray], np.ndarray] | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Over each output's own subdomain: its mean, its deviation, and its move in each direction.
+
+    `added` gives more of the first one's move, at points.
+    """
     setup, free = state.setup, state.setup.structure.free_parts
     found = np.zeros((2 + len(directions), len(setup.problem.outputs)))
     for domain, outputs in setup.problem.outputs_by_domain.items():
         points, levels = sample(domain, free)
         values, changes = field_changes(state.evaluator.skeleton, state.vector, directions, points)
         means = values.mean(axis=0)
+        changes[0] += added(points) if added else 0
         values, changes = modulo(values, free, levels), modulo(changes, free, levels)
         sizes = np.sqrt(np.mean(changes**2, axis=1))
         found[:, outputs] = np.vstack([means, values.std(axis=0), sizes])[:, outputs]

@@ -1,33 +1,8 @@
-"""Allowances for what the step misses, as it sees only the changes that the weights can make."""
+"""Two parts of a residual that say little of the error by their size alone."""
 
 import numpy as np
 
 from .equation import ErrorEquation
-
-SMOOTH_RATE = 1 / 3  # error per unit of a smooth scaled residual: 0.2 for Poisson, 0.6 for u′ = f
-
-
-def smooth_leftover(equation: ErrorEquation, left: np.ndarray) -> float:
-    """The least error, over the fields' scales, that goes with the residuals that the step left.
-
-    The step's own rate of error per residual is no guide if what it leaves is smooth. Then the
-    network cannot make the missing field: it is tiny, say, or the field is that of a thin wire.
-    """
-    count = len(equation.state.setup.system.equations)
-    parts = zip(equation.state.residuals[:count], equation.by_group(left), strict=False)
-    smooth = [_smooth_part(points, weights, rows) for (points, weights, _), rows in parts]
-    return SMOOTH_RATE * float(np.linalg.norm(smooth))
-
-
-def _smooth_part(points: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> float:
-    """The size of the part that is quadratic along the axes, times its share of the squares."""
-    points, rows = (array.reshape(weights.size, -1).astype(float) for array in (points, rows))
-    if not 0 < (total := np.sum(rows**2)) < np.inf:
-        return 0.0
-    x = (points - points.mean(axis=0)) / np.where(np.ptp(points, axis=0) > 0, points.std(axis=0), 1)
-    basis = np.hstack([np.ones((len(x), 1)), x, x**2]) * weights.reshape(-1, 1)
-    size = np.linalg.norm(basis @ np.linalg.lstsq(basis, rows)[0])
-    return float(size**3 / total)
 
 
 def without_spikes(equation: ErrorEquation, residuals: np.ndarray) -> float:

@@ -20,8 +20,9 @@ from ..system.state import State
 from . import audit
 from .estimate import UNRESOLVED
 
-SETTLED = ("converged", "stalled", "undetermined")  # endings with some of the budget left
+SETTLED = ("converged", "stalled", "undetermined", "max_steps")  # endings with time left
 SLACK = 0.5  # of the local networks' error: how wrong their richer solution is taken to be
+AGREEMENT = 2.0  # the factor within which two estimates agree
 LEAST_HITS = 4  # points in a narrow feature
 
 
@@ -36,14 +37,15 @@ def confirmed(
     """`state` has the points that the estimate was taken on."""
     if tol is None or not math.isfinite(result.error_estimate):
         return Confirmed(_with_goals(result, targets))
-    # A fit that has reached the noise need only be as good as it says.
-    allowed, was_converged = max(tol, result.error_estimate * result.converged), result.converged
+    # A fit that has reached the noise need only be about as good as it says.
+    is_at_noise = (was_converged := result.converged) and result.error_estimate > tol
+    allowed = AGREEMENT * result.error_estimate if is_at_noise else tol
     with precision("float64"):
         structure, opinion, accounts = _in_float64(state), None, {}
-        if result.status in SETTLED or math.isinf(deadline) and result.status == "unconverged":
+        if result.status in (*SETTLED, "unconverged") and result.error_estimate < 1:
             aim = min(max(tol, result.error_estimate / 3), UNRESOLVED / 3)
             if opinion := audit.second_opinion(structure, result.network, aim, deadline):
-                result = _corrected(result, opinion, structure, tol)
+                result = _corrected(result, opinion, structure, tol, allowed)
         if result.error_estimate < UNRESOLVED and result.status != "interrupted":
             accounts = audit.accounts(structure, result.network)
     result = _with_goals(result, targets)
@@ -81,7 +83,9 @@ def _in_float64(state: State) -> Structure:
     return set_up(problem, None, "float64").structure
 
 
-def _corrected(result: Result, opinion: audit.Opinion, structure: Structure, tol: float) -> Result:
+def _corrected(
+    result: Result, opinion: audit.Opinion, structure: Structure, tol: float, allowed: float
+) -> Result:
     """The network's own estimate stands only as far as local networks leave room for it."""
     errors = {}
     for name, distance in opinion.distances.items():
@@ -90,20 +94,21 @@ def _corrected(result: Result, opinion: audit.Opinion, structure: Structure, tol
         errors[name] = float(np.clip(own, distance - room, distance + room))
     old, new = figure_of(result.error_estimates, tol), figure_of(errors, tol)
     worst, status = max(errors, key=errors.__getitem__), result.status
-    is_resolved = opinion.distances[worst] > opinion.doubts[worst]
+    # The boxes hold only the coarser part of the difference, so the network's map may be better.
+    is_refuted = not 1 / AGREEMENT < errors[worst] / (result.error_estimate or 1e-300) < AGREEMENT
     message = result.message.replace(old, new)
-    if max(errors.values()) <= tol and max(opinion.doubts.values()) <= tol and status in SETTLED:
+    if errors[worst] <= tol and max(opinion.doubts.values()) <= tol and status in SETTLED:
         status, message = "converged", message if result.converged else new
     elif status == "undetermined":
         status, message = "stalled", f"{new} The problem is very sensitive. {TRY_LOCAL}"
-    elif result.converged and max(errors.values()) > max(tol, result.error_estimate):
+    elif result.converged and errors[worst] > allowed:
         status = "unconverged"
     return dataclasses.replace(
         _ended(result, status, message),
         error_estimates=errors,
         undetermined=structure.free_fields,
         stats=result.stats | {"spreads": opinion.spreads},
-        _error_map=opinion.error_map if is_resolved else result._error_map,
+        _error_map=opinion.error_map if is_refuted else result._error_map,
     )
 
 

@@ -27,7 +27,7 @@ AIM, SECOND_AIM = 0.5, 0.75  # of tol: for the first estimate that meets it, and
 # Over so many passes, and so many times the weights, the estimate must fall so many times.
 PATIENCE, GROWTH, GAIN = 4, 4, 1.5
 SMALL = 20_000  # weights
-NEAR_ROUNDING, LOST = 1e-9, 10.0
+NEAR_ROUNDING = 1e-9
 MOST_DOUBTS = 3
 MOST_TO_HALVE = {1: 512, 2: 256, 3: 16}  # boxes, by the dimension, when Newton's method fails
 STOPPED = "stopped", "a callback asked for it"
@@ -101,7 +101,7 @@ def adapt(
             except Unsettled as error:
                 progress = _started_again(progress, error, time.perf_counter() < budget[1])
                 continue
-            if last and last.estimate.worst < UNRESOLVED and not new.estimate.worst < LOST:
+            if last and _is_swamped(new, last):
                 raise Exhausted("rounding error swamps the rows of smaller boxes")
             last = new
             progress = progress._replace(
@@ -144,6 +144,12 @@ def decide(progress: Progress, last: Pass, tol: float, most_steps: float) -> tup
 
 def _aim(earlier: tuple[float, ...], tol: float) -> float:
     return (SECOND_AIM if min(earlier, default=math.inf) <= tol else AIM) * tol
+
+
+def _is_swamped(new: Pass, last: Pass) -> bool:
+    """Whether very small boxes have made nonsense of fields that had their shape."""
+    sizes, is_lost = new.estimate.mesh.cells.tree.sizes, not new.estimate.worst < 1 / UNRESOLVED
+    return is_lost and last.estimate.worst < UNRESOLVED and bool((sizes < 1e-3 * sizes[0]).any())
 
 
 def _started_again(progress: Progress, error: Unsettled, has_time: bool) -> Progress:

@@ -19,6 +19,7 @@ from typing import NamedTuple, Self
 
 import equinox as eqx
 import numpy as np
+import scipy.linalg
 
 from ..core import least_squares
 from ..core.arrays import Array
@@ -169,6 +170,22 @@ class Selection(Linearisation):
     def adjoint(self, gradient: np.ndarray) -> list[Array]:
         """How much a quantity, with this gradient by the weights, loses in a step per residual."""
         return super().image(self._solve(gradient[self.is_kept]))
+
+    def extended(self, columns: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, ...]:
+        """With further columns [piece, row, column], for the residuals that a step has left: their
+        coefficients, the change of the weights that goes with those, and what is left then.
+        """
+        matrix, factor = np.vstack(self.pieces), np.asarray(self._factor)
+        sizes = np.linalg.norm(columns := columns.reshape(len(matrix), -1), axis=0)
+        units = np.linalg.norm(matrix) / math.sqrt(len(factor)) / np.where(sizes > 0, sizes, np.inf)
+        columns = columns * units
+        taken = scipy.linalg.cho_solve((factor, True), matrix.T @ columns, check_finite=False)
+        rest, root = columns - matrix @ taken, math.sqrt(self.damping)
+        damped = np.nan_to_num(np.vstack([rest, root * taken, root * np.eye(len(units))]))
+        side = np.nan_to_num(np.pad(-rows.ravel(), (0, len(damped) - rows.size)))
+        upper = scipy.linalg.qr(np.column_stack([damped, side]), mode="r")[0][: len(units)]
+        found = scipy.linalg.solve_triangular(upper[:, :-1], upper[:, -1])
+        return found * units, self.expand(-taken @ found), rows + (rest @ found).reshape(rows.shape)
 
     def null_vector(self, random: np.random.Generator) -> np.ndarray:
         """A random change of the kind that only damping holds back, worth a unit of residual."""

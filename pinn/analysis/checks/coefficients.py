@@ -43,7 +43,7 @@ def check_coefficients(structure: Structure) -> None:
         raise ProblemError(
             f"{term}: it takes a derivative along {label} of an expression that jumps at "
             f"{domain.describe(point)}. The derivative misses the jump, so a wrong answer "
-            "would have no residual. Only a flux may jump, in a steady problem that local networks "
+            "would have no residual. Only a flux may jump, in a problem that local networks "
             "solve. Otherwise give each material a Field(name, where=...), and join them with "
             "Interface. Or use the flux form: add a field q for what is differentiated, as in "
             f"q - k * d(u, {label}) and d(q, {label})."
