@@ -44,7 +44,7 @@ class Solution(Result):
         """The solution that a model from `pinn.loss` stands for, judged against `tol`."""
         if isinstance(model, Model) and mosaics(model):
             return cls(**vars(assess_locally(problem, model, tol)))
-        return cls(**vars(confirmed(*assess(problem, model, tol), {}, tol, math.inf).result))
+        return cls(**vars(confirmed(*assess(problem, model, tol), {}, tol, math.inf, False).result))
 
     def save(self, path: str | os.PathLike[str], /) -> None:
         """Write one file, from which `pinn.load` gives this solution back."""

@@ -73,6 +73,18 @@ def test_the_heat_of_a_small_source_leaves(source):
     assert out == pytest.approx(1, abs=5e-3)
 
 
+def test_a_thin_round_coating_has_its_resistance():
+    def conduction(u, x, y):
+        return pinn.div(jnp.where(abs(jnp.hypot(x, y) - 0.6) < 5e-5, 1e-4, 1.0) * pinn.grad(u))
+
+    pipe = pinn.Ball(x=0, y=0, radius=1, name="skin") - pinn.Ball(x=0, y=0, radius=0.3, name="bore")
+    ends = [pinn.Dirichlet("skin", u=0.0), pinn.Dirichlet("bore", u=1.0)]
+    solution = solve(pinn.Problem(pipe, "u", conduction, ends), 1e-2)
+    resistance = np.log(1 / 0.3) + (1e4 - 1) * np.log(0.60005 / 0.59995)
+    assert solution.converged
+    assert solution.balances["conduction"].leaves == pytest.approx(2 * np.pi / resistance, 1e-2)
+
+
 def test_a_feature_that_cannot_be_resolved_is_named():
     def ring(u, x, y):
         return laplacian(u) + 1e6 * jnp.exp(-(((jnp.hypot(x - 0.5, y - 0.5) - 0.3) / 1e-7) ** 2))
@@ -133,6 +145,11 @@ def test_an_unstable_state_is_called_so():
     )
     solution = solve(guessed)
     assert "unstable" in solution.message and solution(x=0.5)["u"] < 0
+
+
+def test_a_deep_network_on_the_unstable_branch_has_not_converged():
+    with pytest.warns(pinn.ConvergenceWarning, match="another is reached from rest"):
+        assert solve(column(15, 0.01), 1e-3, **DEEP).error_estimate > 1
 
 
 @pytest.mark.parametrize("length", [4, 15])

@@ -14,6 +14,7 @@ from ..core.quick_compile import quick_jit
 from ..notation.expression import Coordinate, Expression, Read, Tag, ancestors
 from ..notation.graph import LINEAR
 from ..notation.intervals import OPAQUE, enclose
+from ..notation.store import SIDES
 from .search import SHARE, Features, Inside, Search
 
 MOST_ENTRIES = 512  # of an array, each of which is watched
@@ -29,12 +30,14 @@ def survey(
     upper: np.ndarray,
     inside: Inside | None = None,
     has_slack: bool = False,
+    by_edge: bool = False,
 ) -> Features:
     """Within a box, which may be flat along some axes. `inside` tells the points that matter.
 
     With `has_slack`, a jump next to a side is taken to mean the side, as in y > 1 - 1e-9.
+    `by_edge` takes each comparison alone, so a thin layer between two plain surfaces is none.
     """
-    watched, found = _watched(expression), []
+    watched, found = _watched(expression, LOOKUPS.union(SIDES) if by_edge else LOOKUPS), []
     if watched:
         bounds = functools.partial(_program(Expression.of(expression.nodes, [*watched])), values)
     sizes = [math.prod(_real_shape(expression, node)) for node in watched]
@@ -70,18 +73,18 @@ def _axes(expression: Expression) -> dict[int, frozenset[int]]:
     return found
 
 
-def _watched(expression: Expression) -> dict[int, frozenset[int]]:
+def _watched(expression: Expression, last: set[str]) -> dict[int, frozenset[int]]:
     """The functions that meet the fields, and their summands and factors.
 
-    A bump is lost in the range of a sum, and a pulse made of two steps shows in neither. Of a table
-    the entries are watched, since bounds of an interpolation between them are too wide.
+    A bump is lost in the range of a sum, and a pulse made of two steps shows in neither. Nothing
+    after the `last` operations is watched: bounds of a table's interpolation are too wide.
     """
     nodes, every = expression.nodes, _axes(expression)
     names = {i: getattr(nodes[i].source, "name", "") for i in every}
     axes = {
         i: own
         for i, own in every.items()
-        if not any(names.get(j) in LOOKUPS for j in ancestors(nodes, nodes[i].inputs))
+        if not any(names.get(j) in last for j in ancestors(nodes, nodes[i].inputs))
     }
 
     def is_polynomial(i: int) -> bool:

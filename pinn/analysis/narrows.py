@@ -27,6 +27,18 @@ def features_of(problem: Problem, groups: Sequence[Group]) -> Features:
     return Features.joined(found, len(problem.inputs))
 
 
+def between_edges(problem: Problem, groups: Sequence[Group], features: Features) -> Features:
+    """Those that remain when boxes are cut along each curved edge in the equations."""
+    cut = [group for group in groups if group.kind == "interior"]
+    parts = [part for group in cut for part in _of_group(problem, group, by_edge=True)]
+    own = Features.joined(parts, len(problem.inputs))
+    # A comparison may only guard a formula, and then the whole shows no feature.
+    overlaps = (own.lower[:, None] <= features.upper) & (features.lower <= own.upper[:, None])
+    own = Features(*(each[np.any(overlaps.all(axis=2), axis=1)] for each in own))
+    rest = features_of(problem, [group for group in groups if group not in cut])
+    return Features.joined([own, rest], len(problem.inputs))
+
+
 def scales_of(probe: Probe, features: Features, offset: np.ndarray) -> Scales:
     """For a problem that they alone drive, and in which the probe's points have missed them."""
     (lower, upper, _), inside, domain = features, copy.copy(probe), probe.problem.domain
@@ -72,7 +84,7 @@ def _spread(groups: Sequence[Group]) -> Iterator[Group]:
     return (group for group in groups if not group.region.count)
 
 
-def _of_group(problem: Problem, group: Group) -> Iterator[Features]:
+def _of_group(problem: Problem, group: Group, by_edge: bool = False) -> Iterator[Features]:
     domain, region = group.domain, group.selection.faces if group.selection else group.region
     if isinstance(region, Patches):
         boxes = list(zip(region.lower, region.upper, strict=True))
@@ -85,7 +97,7 @@ def _of_group(problem: Problem, group: Group) -> Iterator[Features]:
         group.selection is not None or group.kind == "interface",
     )
     for expression, (lower, upper) in itertools.product(_expressions(problem, group), boxes):
-        found = survey(expression, problem.values, lower, upper, inside, is_wall)
+        found = survey(expression, problem.values, lower, upper, inside, is_wall, by_edge)
         # A predicate or a value may pick out a whole face as what is within rounding of it.
         is_kept = found.is_resolved | ~np.asarray(is_wall and inside is not None)
         if expression is not group.expression:

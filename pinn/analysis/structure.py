@@ -1,7 +1,7 @@
 """The facts about a problem that a solve goes by. Each is found once, on first use."""
 
 import dataclasses
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from ..core.precision import precision
 from ..notation.formula import Formula
 from ..problem.laws import turned
-from ..problem.lowering import Group, System, lower
+from ..problem.lowering import System, lower
 from ..problem.problem import Problem
 from . import evolution, freedom, narrows
 from .exact import exact_formulas
@@ -104,16 +104,7 @@ class Structure:
     @cached_property
     def features(self) -> Features:
         """The narrow ones, of every term."""
-        return narrows.features_of(self.problem, self._groups_in_float64)
-
-    @cached_property
-    def blind_spot(self) -> str | None:
-        """Why no estimate can be trusted, as a clause."""
-        return narrows.blind_spot(self.problem, self._groups_in_float64, self.features)
-
-    @property
-    def _groups_in_float64(self) -> Sequence[Group]:
-        return self.probe.groups[: len(self.system.groups)]
+        return narrows.features_of(self.problem, self.probe.groups[: len(self.system.groups)])
 
     @cached_property
     def free_parts(self) -> dict[int, str]:

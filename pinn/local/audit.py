@@ -47,16 +47,22 @@ class Opinion(NamedTuple):
     doubts: dict[str, float]  # the local networks' own errors
     spreads: dict[str, float]
     error_map: ErrorMap
+    blind_spot: str | None
     is_stable: bool
+    is_astray: bool  # the network is on an unstable branch, and this is the state from rest
 
 
 def second_opinion(
-    structure: Structure, model: Model, tol: float, deadline: float
+    structure: Structure, model: Model, tol: float, deadline: float, is_from_rest: bool
 ) -> Opinion | None:
     """None if weak rows do not suit the problem."""
     try:
         plan = next(plans(structure, False, {}))
-        last = loop.adapt(plan, loop.begin(plan, model), model, tol, (math.inf, deadline)).last
+        solve = functools.partial(loop.adapt, plan, loop.begin(plan, model))
+        last, is_astray = solve(model, tol, (math.inf, deadline)).last, False
+        if is_from_rest and not last.is_stable and not structure.system.guesses:
+            last = solve(None, tol, (math.inf, deadline)).last
+            is_astray = last.is_stable
     except Unsuited:
         return None
     found, mesh, columns = last.estimate, last.estimate.mesh, plan.problem.columns
@@ -79,7 +85,15 @@ def second_opinion(
         distances[name] = np.linalg.norm(value - model.parameters[name]) / found.spreads[name]
     change = State(gap, true.positions - plan.fit.positions(model.values if plan.fit.size else {}))
     error_map = map_of(plan, mesh, model_of(plan, mesh, true), [change])
-    return Opinion(distances, found.relative, found.spreads, error_map, last.is_stable)
+    return Opinion(
+        distances,
+        found.relative,
+        found.spreads,
+        error_map,
+        plan.form.materials.blind_spot,
+        last.is_stable,
+        is_astray,
+    )
 
 
 def accounts(structure: Structure, model: Model) -> dict[str, Account]:

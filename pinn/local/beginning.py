@@ -5,7 +5,7 @@ import itertools
 
 import numpy as np
 
-from ..geometry.regions import SLACK
+from ..geometry.regions import SLACK, low_discrepancy
 from ..problem.lowering import Group, Selection
 from . import outline
 from .materials import Materials
@@ -15,7 +15,8 @@ from .tree import Tree
 
 FIRST_DEGREE = {1: 6, 2: 4, 3: 3}  # by the dimension
 FIRST_BOXES = {1: 4, 2: 2, 3: 1}  # along the longest side
-SEARCH, MOST_SEARCHES = 2**18, 10  # points, and halvings
+SEARCH, MOST_SEARCHES = 2**18, 30  # points, and halvings
+IN_FEATURE = 64  # points
 LEAST_FILL, LONG = (
     0.1,
     1e-3,
@@ -37,7 +38,7 @@ def first_tree(materials: Materials, start: Tree | None = None) -> Tree:
                 grading = outline.PATCH_GRADING
             parts.append(outline.Mark(points.min(axis=0), points.max(axis=0), grading=grading))
     tree = outline.following(start or Tree.root(*box, FIRST_DEGREE[len(sizes)]), planes, step)
-    lower, upper, is_resolved = materials.features
+    lower, upper, is_resolved = materials.uncut
     pairs = zip(lower[is_resolved], upper[is_resolved], strict=True)
     parts += [outline.Mark(*each, grading=outline.PATCH_GRADING, has_tails=True) for each in pairs]
     # A length of time does not compare with those of space.
@@ -77,6 +78,9 @@ def _searched(materials: Materials, tree: Tree) -> Tree:
     if materials.switches.curved is None:
         return tree
     points = materials.domain.box().spread(SEARCH, len(materials.step))[0]
+    lower, upper, _ = materials.features
+    shares = low_discrepancy(IN_FEATURE, len(materials.step))[:, None]
+    points = np.vstack([points, *(lower + shares * (upper - lower))])
     labels = materials.labels(points)
     points, labels = points[labels >= 0], labels[labels >= 0]
     for _ in range(MOST_SEARCHES):
@@ -95,7 +99,10 @@ def _filled(materials: Materials, tree: Tree) -> Tree:
             cells.inside(np.full(tree.lower.shape, 2)),
             np.diff(cells.frames, axis=1)[:, 0],
         )
-        fills = np.bincount(sites.cells[:, 0], sites.weights, len(cells)) / sizes.prod(axis=1)
+        # A layer between two jumps is no wall: its neighbours in the material hold it.
+        pieces = np.unique(np.c_[cells.leaves, cells.kinds], axis=0, return_inverse=True)[1]
+        volumes = np.bincount(pieces[sites.cells[:, 0]], sites.weights, len(cells))
+        fills = volumes[pieces] / sizes.prod(axis=1)
         is_thin = (fills < LEAST_FILL) & (sizes > LONG * tree.sizes[0]).any(axis=1)
         nodes, first = np.unique(cells.leaves[is_thin], return_index=True)
         if not len(nodes):

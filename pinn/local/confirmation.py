@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..analysis.narrows import described
+from ..analysis.narrows import blind_spot, described
 from ..analysis.structure import Structure
 from ..core.precision import precision
-from ..results.advice import TRY_LOCAL, UNSTABLE, on_leak
+from ..results.advice import ASTRAY, TRY_LOCAL, UNSTABLE, on_leak
 from ..results.goals import Target
 from ..results.result import Result
 from ..results.verdict import figure_of, unseen
@@ -32,7 +32,12 @@ class Confirmed(NamedTuple):
 
 
 def confirmed(
-    result: Result, state: State, targets: Mapping[str, Target], tol: float | None, deadline: float
+    result: Result,
+    state: State,
+    targets: Mapping[str, Target],
+    tol: float | None,
+    deadline: float,
+    is_from_rest: bool,
 ) -> Confirmed:
     """`state` has the points that the estimate was taken on."""
     if tol is None or not math.isfinite(result.error_estimate):
@@ -44,7 +49,9 @@ def confirmed(
         structure, opinion, accounts = _in_float64(state), None, {}
         if result.status in (*SETTLED, "unconverged") and result.error_estimate < 1:
             aim = min(max(tol, result.error_estimate / 3), UNRESOLVED / 3)
-            if opinion := audit.second_opinion(structure, result.network, aim, deadline):
+            if opinion := audit.second_opinion(
+                structure, result.network, aim, deadline, is_from_rest
+            ):
                 result = _corrected(result, opinion, structure, tol, allowed)
         if result.error_estimate < UNRESOLVED and result.status != "interrupted":
             accounts = audit.accounts(structure, result.network)
@@ -53,8 +60,10 @@ def confirmed(
     if not result.converged and not was_converged:
         return Confirmed(result)
     figure, leaks = figure_of(result.error_estimates, tol), {n: a.leak for n, a in accounts.items()}
-    if fault := structure.blind_spot or (None if opinion else _missed_feature(structure, state)):
+    if fault := opinion.blind_spot if opinion else _missed_feature(structure, state):
         return Confirmed(_ended(result, "unconverged", figure, unseen(fault)))
+    if opinion and opinion.is_astray:
+        return Confirmed(_ended(result, "unconverged", figure, ASTRAY, TRY_LOCAL))
     if result.error_estimate > allowed:
         cause = "Local networks find it" if not result.converged else "A goal's error is"
         message = (
@@ -126,6 +135,8 @@ def _with_goals(result: Result, targets: Mapping[str, Target]) -> Result:
 
 
 def _missed_feature(structure: Structure, state: State) -> str | None:
+    if fault := blind_spot(structure.problem, structure.system.groups, structure.features):
+        return fault
     lower, upper, _ = structure.features
     domain = structure.problem.domain
     slack = np.where(lower == upper, 1e-6 * (domain.upper - domain.lower), 0)  # for float32

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..analysis.narrows import features_of
+from ..analysis.narrows import between_edges, blind_spot, features_of
 from ..analysis.search import Features
 from ..analysis.structure import Structure
 from ..geometry import Cloud, Domain
@@ -47,6 +47,17 @@ class Materials:
     def features(self) -> Features:
         parts = [self.structure.features, features_of(self.system.problem, self.goals)]
         return Features.joined(parts, len(self.step))
+
+    @functools.cached_property
+    def uncut(self) -> Features:
+        """The features that cutting does not resolve, so that boxes must be as small."""
+        if self.switches.curved is None or not len(self.features.lower):
+            return self.features
+        return between_edges(self.system.problem, self.groups, self.features)
+
+    @property
+    def blind_spot(self) -> str | None:
+        return blind_spot(self.system.problem, self.groups, self.uncut)
 
     @functools.cached_property
     def switches(self) -> Switches:

@@ -111,7 +111,7 @@ def verdict(plan: Plan, ending: Ending, tol: float) -> tuple[str, str]:
         plan.whole, found.mesh.norms(found.richer.weights) < ROUNDING * plan.structure.scales.scale
     )
     if last.meets(tol) or _is_at_noise(plan, ending, tol):
-        if fault := plan.whole.blind_spot:
+        if fault := plan.form.materials.blind_spot:
             return "unconverged", f"{figure} {unseen(fault)}"
         status, message = met(figure, last.meets(tol), misfit, causes)
         return status, message if last.is_stable else f"{message} {UNSTABLE}"

@@ -64,7 +64,9 @@ def smoothness(
         ~is_smooth & (contrasts > ALIKE) & (exponents < 1),
     )
     slow = ((degrees + 1) / (degrees + 1 + RICHER)) ** (4 * exponents)
-    hidden = np.where(is_smooth, 0, np.minimum(slow, MOST_HIDDEN))
+    # Only corners in space are likely enough for a singularity to be assumed before it shows.
+    may_hide = ~is_smooth if len(cells.materials.domain.space) > 1 else is_singular
+    hidden = np.where(may_hide, np.minimum(slow, MOST_HIDDEN), 0)
     kinds = is_smooth, is_unresolved, is_wavy, is_singular
     return Smoothness(tails, decays, exponents, *kinds, hidden, record)
 

@@ -4,6 +4,7 @@ import abc
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +17,7 @@ from .expression import Constant, Coordinate, Node, Read, Source, ancestors
 from .jaxprs import Operation, Program, trace
 
 CALLS = {"jit", "pjit", "closed_call", "core_call", "remat2", "checkpoint"}
+SIDES = {"lt": 0, "le": 0, "gt": 1, "ge": 1}  # of a comparison: which is the lesser
 SEALED = {"sinc"}  # their derivatives rely on stop_gradient, which `d` would pass through
 
 
@@ -61,6 +63,8 @@ class Store(abc.ABC):
                 results = self.insert(plain, arguments)
             elif operation.name in CALLS and not sealed:
                 results = self.insert(operation.bodies[0], arguments)
+            elif operation.name in SIDES and (both := self._two_sided(operation, arguments)):
+                results = both
             elif operation.uses_notation:
                 results = self._resolve(operation, arguments)
             else:
@@ -70,6 +74,21 @@ class Store(abc.ABC):
                 ]
             known.update(zip(outputs, results, strict=True))
         return [known[variable] for variable in program.outputs]
+
+    def _two_sided(self, comparison: Operation, pair: tuple[int, ...]) -> list[int]:
+        """|a| < b as a < b and −a < b, so that each side of a thin layer is a plain surface."""
+        for k, node in enumerate(self.nodes[i] for i in pair):
+            if (
+                getattr(node.source, "name", "") == "abs"
+                and self.nodes[node.inputs[0]].dtype.kind == "f"
+            ):
+                join = jnp.logical_and if k == SIDES[comparison.name] else jnp.logical_or
+
+                def both(a: jax.Array, b: jax.Array, k: int = k, join: Any = join) -> jax.Array:
+                    return join(*(comparison(*[own, b][:: 1 - 2 * k])[0] for own in (a, -a)))
+
+                return self.apply(both, node.inputs[0], pair[1 - k])
+        return []
 
     def apply(self, function: Callable[..., object], *inputs: int) -> list[int]:
         return self.insert(trace(function, *self._types(inputs)), inputs)

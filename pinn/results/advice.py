@@ -17,6 +17,9 @@ UNSTABLE = (
     "This steady state is unstable: a small disturbance of it would grow. For another, give "
     "Field(guess=...), or a small load to one side."
 )
+ASTRAY = (
+    "This state is unstable, and another is reached from rest. Give Field(guess=...) for either."
+)
 TRY_LOCAL = "Local networks suit this problem: leave out network=, optimizer= and sampler=."
 LEVEL = "The residual has long been level, so a larger budget is unlikely to help."
 BY_ENDING = {

@@ -80,7 +80,9 @@ def solve_by_training(
     while True:
         last, stop = train(task, last, run)
         last = keeper.shared(settle(task, last, stop.status))
-        result, excess = confirmed(*reporter.result(last, stop, tol), targets, tol, budget[1])
+        result, excess = confirmed(
+            *reporter.result(last, stop, tol), targets, tol, budget[1], earlier is None
+        )
         excess, before = team.agreed(excess), last.history.last(Action.TIGHTEN)
         is_hopeless = before and LEAST_GAIN * excess > before.amount
         if not excess or is_hopeless or not last.history.last(Action.STOP):
