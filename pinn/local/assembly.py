@@ -17,10 +17,8 @@ from .materials import end_of
 from .matrix import Matrix
 from .mesh import RICHER, Mesh, Rule, Tiles, widths
 from .plan import Plan
-from .rules import Sites
+from .rules import STRAY, Sites
 from .weak import Weak
-
-STRAY = 1e-6  # of a cell's faces: a share with no condition that is only rounding
 
 Piece = tuple[tuple[int, int], list[np.ndarray]]  # two cells; the tests of each, and the slopes
 

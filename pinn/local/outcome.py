@@ -17,6 +17,7 @@ from ..results.verdict import REASONS, figure_of, met, unseen, warn_of_collapse
 from ..spaces.model import Model
 from .assembly import Assembler
 from .estimate import ROUNDING
+from .goals import DOUBT
 from .limits import Unsuited
 from .linearisation import State
 from .loop import NEAR_ROUNDING, Ending, Progress
@@ -81,7 +82,7 @@ def result(
         stats=stats | log.times,
         decisions=Decisions(progress.decisions),
         **error_bars(problem, (root * rates).T @ (root * rates), ()),
-        _error_map=map_of(plan, mesh, model, [found.error]),
+        _error_map=map_of(plan, mesh, model, _directions(found.error)),
         _band_map=band,
     )
     if status == "running":
@@ -93,6 +94,15 @@ def result(
         goals={n: own.value(plain, found.aims[n].correction) for n, own in plan.targets.items()},
         balances={name: own.balance for name, own in accounts.items()},
     )
+
+
+def _directions(error: State) -> list[State]:
+    """The error, and its weights with other signs: it passes through zero where the true one need
+    not. A map is the root mean square of its directions.
+    """
+    signs = np.random.default_rng(0).choice([-DOUBT, DOUBT], error.weights.shape)
+    both = error, State(signs * error.weights, 0 * error.positions)
+    return [State(*(math.sqrt(2) * own for own in each)) for each in both]
 
 
 def map_of(plan: Plan, mesh: Mesh, model: Model, changes: list[State]) -> ErrorMap:

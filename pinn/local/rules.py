@@ -14,6 +14,7 @@ from .materials import Materials
 from .tree import Tree
 
 SURVEY = 5  # lines along each side of a cut leaf, from which its cells' frames are found
+STRAY = 1e-6  # of a cell's faces: a share that is only rounding
 MARGIN = 0.15  # of a frame, by which it may fall short
 
 
@@ -160,4 +161,12 @@ class Cells:
         points = points[:, None].repeat(2, axis=1)
         points[:, :, axis] = places[rows]
         normals = np.tile(np.eye(self.dimension)[axis], (len(rows), 1))
-        return Sites(cells[rows], points, weights, normals)
+        return self._without_strays(Sites(cells[rows], points, weights, normals), others)
+
+    def _without_strays(self, sites: Sites, across: list[int]) -> Sites:
+        """A vertex on a leaf's side seems a wall there, on which the normal would be wrong."""
+        cells, is_wall = sites.cells.max(axis=1), sites.cells.min(axis=1) < 0
+        keys = (2 * cells + (sites.cells[:, 0] < 0)).clip(0)
+        areas = np.bincount(keys, sites.weights * is_wall * (cells >= 0))[keys]
+        sides = np.diff(self.frames[cells], axis=1)[:, 0, across].prod(axis=1)
+        return sites.at(~(is_wall & self.is_cut[cells] & (areas < STRAY * sides)))
