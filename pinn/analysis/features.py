@@ -18,8 +18,9 @@ from ..notation.store import SIDES
 from .search import SHARE, Features, Inside, Search
 
 MOST_ENTRIES = 512  # of an array, each of which is watched
+FEW_ENTRIES = 9  # the same beside an integral, whose nodes are checked by a finer rule
 LOOKUPS = {"gather", "dynamic_slice"}
-POLYNOMIAL = LINEAR - LOOKUPS | {"mul"}
+POLYNOMIAL = LINEAR - LOOKUPS | {"mul", "square"}
 
 
 @precision("float64")
@@ -89,7 +90,8 @@ def _watched(expression: Expression, last: set[str]) -> dict[int, frozenset[int]
 
     def is_polynomial(i: int) -> bool:
         is_scaled = names[i] == "div" and nodes[i].inputs[1] not in axes
-        return names[i] in POLYNOMIAL or is_scaled or not names[i]
+        is_low = names[i] == "integer_pow" and 0 <= nodes[i].source.params["y"] <= 4  # type: ignore[union-attr]
+        return names[i] in POLYNOMIAL or is_scaled or is_low or not names[i]
 
     users = (n for i, n in enumerate(nodes) if i not in axes and not isinstance(n.source, Read))
     tops = {j for node in users for j in node.inputs}.union(expression.outputs) & axes.keys()
@@ -97,7 +99,8 @@ def _watched(expression: Expression, last: set[str]) -> dict[int, frozenset[int]
     above = ancestors(nodes, [*tops, *sums], stop=lambda i: not (i in axes and is_polynomial(i)))
     parts = {j for i in above for j in nodes[i].inputs if j in axes and not is_polynomial(j)}
     tops = {i for i in tops if not all(map(is_polynomial, axes.keys() & ancestors(nodes, [i])))}
-    chosen = (i for i in sorted(tops | parts) if math.prod(nodes[i].shape) <= MOST_ENTRIES)
+    most = MOST_ENTRIES if expression.is_local else FEW_ENTRIES
+    chosen = (i for i in sorted(tops | parts) if math.prod(nodes[i].shape) <= most)
     return {i: axes[i] for i in chosen}
 
 

@@ -13,6 +13,7 @@ from ..system.state import State, validation_columns
 from .waves import Waves
 
 DAMPING = {"float64": 1e-15, "float32": 1e-13}  # of the trace of JᵀJ
+SMOOTH = 0.1  # the share of a residual in long waves, from which waves are added
 
 
 class ErrorEquation:
@@ -30,9 +31,8 @@ class ErrorEquation:
         self.rows = np.broadcast_to(rows, live.shape)[live]
         self.fitted = evaluator.fitted[self.rows]
         self.weights = (weights * np.concatenate(evaluator.objective.weights)[rows])[live]
-        blocks, self.waves = jax.device_put(blocks_of(batch)), Waves.of(state.setup, random)
-        pieces = evaluator.jacobians(state.vector, blocks)
-        self._columns = self.waves.slopes(state, blocks)
+        self._blocks, self.waves = jax.device_put(blocks_of(batch)), Waves.of(state.setup, random)
+        pieces = evaluator.jacobians(state.vector, self._blocks)
         linear = Selection.of(pieces, _kept_columns(state, random))
         with precision("float64"):
             least = DAMPING[state.setup.dtype] * float(linear.matrix.trace())
@@ -58,10 +58,16 @@ class ErrorEquation:
     def enriched(self, left: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For what a step has left: the coefficients of the waves that best cancel it, the change
         of the weights that goes with them, and what is left then.
+
+        Their slopes are costly, and useless against a residual that is finer than they are.
         """
-        if not self.damping > 0:
-            return np.zeros(self._columns.shape[2]), self._checked(0 * self.state.vector), left
-        coefficients, change, after = self._linear.extended(self._columns, self._padded(left))
+        state, count = self.state, len(self.state.setup.system.equations)
+        pairs = zip(state.residuals[:count], self.by_group(left), strict=False)
+        parts = (own._replace(rows=rows.reshape(own.rows.shape)) for own, rows in pairs)
+        if not (self.damping > 0 and max(map(self.waves.share_of, parts)) > SMOOTH):
+            return np.zeros(self.waves.phases.size), self._checked(0 * state.vector), left
+        columns = self.waves.slopes(state, self._blocks)
+        coefficients, change, after = self._linear.extended(columns, self._padded(left))
         return coefficients, self._checked(change), after[self._live]
 
     @precision("float64")

@@ -99,6 +99,8 @@ def estimate_error(
         entry_errors[name] = np.reshape([entry.error for entry in entries], value.shape)
     is_plain = all(space.holds_conditions == "no" for space in setup.spaces)
     rigid, free = setup.structure.free_slopes * is_plain, setup.structure.free_parts
+    has_data = setup.data_fit.observed.any()
+    worst = max(measures[name].error / measures[name].spread for name in setup.problem.columns)
     return Estimate(
         errors={name: each.error for name, each in measures.items()},
         spreads={name: each.spread for name, each in measures.items()},
@@ -117,7 +119,7 @@ def estimate_error(
         entry_errors=entry_errors,
         step=step,
         bias=max(each.bias for each in measures.values()),
-        uncertainty=from_noise(equation, left, random) if setup.data_fit.observed.any() else None,
+        uncertainty=from_noise(equation, left, worst, random) if has_data else None,
     )
 
 
@@ -131,7 +133,7 @@ def _forcing(state: State) -> float:
 
 
 def _statistics(
-    state: State, directions: np.ndarray, added: Callable[[np.ndarray], np.ndarray] | None = None
+    state: State, directions: np.ndarray, added: Callable[[np.ndarray], ArrayLike] | None = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Over each output's own subdomain: its mean, its deviation, and its move in each direction.
 

@@ -14,7 +14,7 @@ from ..system.state import State
 from .correlation import span
 from .equation import ErrorEquation
 from .maps import CHUNK, DIRECTIONS, ErrorMap, unknown_changes
-from .noise_floor import spread_of
+from .noise_floor import is_noise, spread_of
 from .offsets import offsets_of
 from .widening import NO_CAUSES, Causes, Series, widening
 
@@ -34,9 +34,9 @@ class Uncertainty:
 
 
 def from_noise(
-    equation: ErrorEquation, left: np.ndarray, random: np.random.Generator
+    equation: ErrorEquation, left: np.ndarray, error: float, random: np.random.Generator
 ) -> Uncertainty:
-    """`left` is what the step leaves of the residuals."""
+    """`left` is what the step leaves of the residuals, and `error` that of the fields."""
     state, fit = equation.state, equation.state.setup.data_fit
     is_observed = fit.observed[equation.rows] > 0
 
@@ -76,7 +76,9 @@ def from_noise(
 
     # A penalty leaves a smooth misfit on purpose.
     is_penalised = any(group.kind == "penalty" for group in state.setup.system.groups)
-    if is_penalised or not (np.isfinite(changes).all() and (size[is_observed] > 0).all()):
+    if is_penalised or not is_noise(share, error):
+        return found
+    if not (np.isfinite(changes).all() and (size[is_observed] > 0).all()):
         return found
     # There may be more to follow than there are replicas, and the unknowns must not be left out.
     norms = np.linalg.norm(effects, axis=1, keepdims=True) + 1e-300

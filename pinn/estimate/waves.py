@@ -19,12 +19,14 @@ from ..core.precision import cast
 from ..core.quick_compile import quickly_compiled
 from ..core.trainable import Skeleton
 from ..notation.expression import LAPLACIAN, Order
+from ..spaces.space import Residuals
 from ..system.objective import Objective
 from ..system.sampling import Block
 from ..system.setup import Setup
 from ..system.state import State
 
 COLUMNS, FEWEST = 256, 32  # for all the outputs together, and for each
+TRIED = 64  # of which the longer half are held against a residual
 
 
 class Waves(eqx.Module):
@@ -69,14 +71,24 @@ class Waves(eqx.Module):
         factor = math.prod(self.vectors[..., axis] for axis in order) * (-1) ** (len(order) // 2)
         return self.amplitudes * factor * (jnp.cos if len(order) % 2 else jnp.sin)(angles)
 
-    def fields(self, coefficients: np.ndarray, points: np.ndarray) -> np.ndarray:
+    def fields(self, coefficients: np.ndarray, points: np.ndarray) -> np.ndarray | float:
         """[point, output]"""
-        vectors, middle, phases, amplitudes = (
-            np.asarray(own, float) for own in jax.tree.leaves(self)
-        )
-        angles = np.tensordot(points - middle, vectors, (1, 2)) + phases
-        return np.einsum(
-            "pwo,wo->po", np.sin(angles), amplitudes * coefficients.reshape(phases.shape)
+        if not coefficients.any():
+            return 0.0
+        sizes = np.asarray(self.amplitudes) * coefficients.reshape(self.phases.shape)
+        return np.asarray(np.einsum("pwo,wo->po", self._sines(points), sizes))
+
+    def share_of(self, residuals: Residuals) -> float:
+        """Of their squares, that the longer waves can follow."""
+        (points, weights, rows), step = residuals, max(self.phases.size // TRIED, 1)
+        table = self._sines(points, np.s_[: len(self.phases) // 2 : step]).reshape(len(points), -1)
+        basis = np.linalg.qr(table * weights[:, None])[0]
+        return float(np.sum((basis.T @ rows) ** 2) / (np.sum(rows**2) or 1))
+
+    def _sines(self, points: np.ndarray, chosen: slice = np.s_[:]) -> np.ndarray:
+        vectors, phases = (np.asarray(own, float)[chosen] for own in (self.vectors, self.phases))
+        return np.asarray(
+            np.sin(np.tensordot(points - np.asarray(self.middle), vectors, (1, 2)) + phases)
         )
 
     def slopes(self, state: State, blocks: Sequence[Block]) -> np.ndarray:
