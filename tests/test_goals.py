@@ -122,6 +122,11 @@ def test_a_row_that_is_not_in_divergence_form_has_no_balance():
     assert solve(problem, 1e-2).balances == {}
 
 
+def test_a_goal_that_is_not_finite_does_not_converge():
+    with pytest.warns(pinn.ConvergenceWarning, match="goal root is not finite"):
+        solve(sagging(), goals={"root": Goal(lambda u: jnp.sqrt(-u), x=0.5)})
+
+
 def test_a_goal_that_symmetry_makes_zero_converges():
     problem = pinn.Problem(SQUARE, "u", lambda u: laplacian(u) + 1, pinn.Dirichlet(u=0.0))
     solution = solve(problem, 1e-2, goals={"moment": Goal(lambda u, x: (x - 0.5) * u)})

@@ -4,9 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.scipy.special import exp1, gammainc
 
 import pinn
-from pinn.analysis.features import opaque_function, survey
+from pinn.analysis.features import is_opaque, survey
 from pinn.notation.intervals import enclose
 from pinn.problem.lowering import Scope
 
@@ -101,5 +102,17 @@ def test_a_callback_cannot_be_bounded():
     def outside(x, y):
         return jax.pure_callback(np.sin, x, x, vmap_method="expand_dims")
 
-    assert opaque_function(expression_of(outside)) == "pure_callback"
-    assert opaque_function(expression_of(many)) is None
+    wrapped = jax.custom_jvp(outside)
+    wrapped.defjvp(lambda given, changes: (outside(*given), changes[0]))
+    assert is_opaque(expression_of(outside)) and is_opaque(expression_of(wrapped))
+    assert not is_opaque(expression_of(many))
+    assert not is_opaque(expression_of(lambda x, y: exp1(x + 1) + gammainc(2.0, y)))
+
+
+def test_a_spot_on_a_tabulated_path_is_found():
+    def spot(x, y):
+        return jnp.exp(
+            -(((x - jnp.interp(y, np.arange(3) / 2, np.array([0.2, 0.7, 0.4]))) / 1e-5) ** 2)
+        )
+
+    assert len(features_of(spot).lower) > 100

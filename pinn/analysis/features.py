@@ -13,13 +13,15 @@ from ..core.precision import precision
 from ..core.quick_compile import quick_jit
 from ..notation.expression import Coordinate, Expression, Read, Tag, ancestors
 from ..notation.graph import LINEAR
-from ..notation.intervals import OPAQUE, enclose
+from ..notation.intervals import enclose
+from ..notation.jaxprs import Operation
 from ..notation.store import SIDES
 from .search import SHARE, Features, Inside, Search
 
 MOST_ENTRIES = 512  # of an array, each of which is watched
 FEW_ENTRIES = 9  # the same beside an integral, whose nodes are checked by a finer rule
 LOOKUPS = {"gather", "dynamic_slice"}
+BUMPS = {"exp", "tanh", "logistic", "erf", "erfc", "and", *SIDES}
 POLYNOMIAL = LINEAR - LOOKUPS | {"mul", "square"}
 
 
@@ -38,7 +40,8 @@ def survey(
     With `has_slack`, a jump next to a side is taken to mean the side, as in y > 1 - 1e-9.
     `by_edge` takes each comparison alone, so a thin layer between two plain surfaces is none.
     """
-    watched, found = _watched(expression, LOOKUPS.union(SIDES) if by_edge else LOOKUPS), []
+    last, found = LOOKUPS.union(SIDES) if by_edge else LOOKUPS, []
+    watched = {} if is_opaque(expression) else _watched(expression, last)
     if watched:
         bounds = functools.partial(_program(Expression.of(expression.nodes, [*watched])), values)
     sizes = [math.prod(_real_shape(expression, node)) for node in watched]
@@ -54,11 +57,10 @@ def survey(
     return Features.joined(found, len(lower))
 
 
-def opaque_function(expression: Expression) -> str | None:
-    """The name of an operation on the point that cannot be bounded, if there is one."""
-    axes = _axes(expression)
-    sources = (expression.nodes[i].source for i in axes)
-    return next((name for s in sources if (name := getattr(s, "name", "")) in OPAQUE), None)
+def is_opaque(expression: Expression) -> bool:
+    """Whether it has an operation on the point that cannot be bounded."""
+    sources = (expression.nodes[i].source for i in _axes(expression))
+    return any(isinstance(own, Operation) and own.is_opaque for own in sources)
 
 
 def _axes(expression: Expression) -> dict[int, frozenset[int]]:
@@ -99,9 +101,15 @@ def _watched(expression: Expression, last: set[str]) -> dict[int, frozenset[int]
     above = ancestors(nodes, [*tops, *sums], stop=lambda i: not (i in axes and is_polynomial(i)))
     parts = {j for i in above for j in nodes[i].inputs if j in axes and not is_polynomial(j)}
     tops = {i for i in tops if not all(map(is_polynomial, axes.keys() & ancestors(nodes, [i])))}
+    # A bump or an edge may follow a table along other axes, as a spot does a tabulated path.
+    lookups = [i for i in every if names[i] in LOOKUPS]
+    for i in every.keys() - axes.keys():
+        below = set(ancestors(nodes, [i])).intersection(lookups)
+        if names[i] in BUMPS and below and all(every[j] < every[i] for j in below):
+            parts.add(i)
     most = MOST_ENTRIES if expression.is_local else FEW_ENTRIES
     chosen = (i for i in sorted(tops | parts) if math.prod(nodes[i].shape) <= most)
-    return {i: axes[i] for i in chosen}
+    return {i: every[i] for i in chosen}
 
 
 def _real_shape(expression: Expression, i: int) -> tuple[int, ...]:

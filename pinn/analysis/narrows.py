@@ -16,7 +16,7 @@ from ..notation.expression import Expression
 from ..problem.lowering import Group, Scope, blame
 from ..problem.lowering.scope import call
 from ..problem.problem import Problem
-from .features import opaque_function, survey
+from .features import is_opaque, survey
 from .probe import POINTS, Probe
 from .scales import Scales, find_scales
 from .search import Features
@@ -56,11 +56,11 @@ def blind_spot(problem: Problem, groups: Sequence[Group], features: Features) ->
     """Why no estimate can be trusted, as a clause."""
     for group in _spread(groups):
         for name, expression in group.terms.items():
-            if operation := opaque_function(expression):
+            if is_opaque(expression):
                 return (
-                    f"{name} passes the coordinates through JAX's {operation}, which cannot be "
-                    "bounded, so a narrow feature could hide anywhere. Write it with jax.numpy, "
-                    "or tabulate it with pinn.Table"
+                    f"{name} passes the coordinates through a callback or a while_loop, which "
+                    "cannot be bounded, so a narrow feature could hide anywhere. Write it with "
+                    "jax.numpy, or tabulate it with pinn.Table"
                 )
     for i in np.flatnonzero(~features.is_resolved)[:1]:
         return (

@@ -33,7 +33,8 @@ from .linearisation import State
 from .materials import Materials
 from .network import model_of
 from .outcome import map_of
-from .plan import plans
+from .passes import Pass
+from .plan import Plan, plans
 from .pointwise import Pointwise
 from .rules import Cells, Sites
 
@@ -58,10 +59,9 @@ def second_opinion(
     """None if weak rows do not suit the problem."""
     try:
         plan = next(plans(structure, False, {}))
-        solve = functools.partial(loop.adapt, plan, loop.begin(plan, model))
-        last, is_astray = solve(model, tol, (math.inf, deadline)).last, False
+        last, is_astray = _solved(plan, model, tol, deadline), False
         if is_from_rest and not last.is_stable and not structure.system.guesses:
-            last = solve(None, tol, (math.inf, deadline)).last
+            last = _solved(plan, None, tol, deadline)
             is_astray = last.is_stable
     except Unsuited:
         return None
@@ -94,6 +94,13 @@ def second_opinion(
         last.is_stable,
         is_astray,
     )
+
+
+def _solved(plan: Plan, start: Model | None, tol: float, deadline: float) -> Pass:
+    ending = loop.adapt(plan, loop.begin(plan, None), start, tol, (math.inf, deadline))
+    if ending.status == "interrupted":
+        raise KeyboardInterrupt
+    return ending.last
 
 
 def accounts(structure: Structure, model: Model) -> dict[str, Account]:

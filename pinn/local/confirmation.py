@@ -40,6 +40,22 @@ def confirmed(
     is_from_rest: bool,
 ) -> Confirmed:
     """`state` has the points that the estimate was taken on."""
+    try:
+        return _confirmed(result, state, targets, tol, deadline, is_from_rest)
+    except KeyboardInterrupt:
+        return Confirmed(
+            _ended(result, "interrupted", "Interrupted before the answer was checked.")
+        )
+
+
+def _confirmed(
+    result: Result,
+    state: State,
+    targets: Mapping[str, Target],
+    tol: float | None,
+    deadline: float,
+    is_from_rest: bool,
+) -> Confirmed:
     if tol is None or not math.isfinite(result.error_estimate):
         return Confirmed(_with_goals(result, targets))
     # A fit that has reached the noise need only be about as good as it says.
@@ -64,6 +80,8 @@ def confirmed(
         return Confirmed(_ended(result, "unconverged", figure, unseen(fault)))
     if opinion and opinion.is_astray:
         return Confirmed(_ended(result, "unconverged", figure, ASTRAY, TRY_LOCAL))
+    for name in (name for name in targets if not math.isfinite(result.error_estimates[name])):
+        return Confirmed(_ended(result, "unconverged", f"The goal {name} is not finite."))
     if result.error_estimate > allowed:
         cause = "Local networks find it" if not result.converged else "A goal's error is"
         message = (
@@ -106,7 +124,9 @@ def _corrected(
     # The boxes hold only the coarser part of the difference, so the network's map may be better.
     is_refuted = not 1 / AGREEMENT < errors[worst] / (result.error_estimate or 1e-300) < AGREEMENT
     message = result.message.replace(old, new)
-    if errors[worst] <= tol and max(opinion.doubts.values()) <= tol and status in SETTLED:
+    # Whether data are fitted well is not known from the distance.
+    is_open = result.converged or status in SETTLED and not structure.has_fitted_terms
+    if errors[worst] <= tol and max(opinion.doubts.values()) <= tol and is_open:
         status, message = "converged", message if result.converged else new
     elif status == "undetermined":
         status, message = "stalled", f"{new} The problem is very sensitive. {TRY_LOCAL}"

@@ -9,6 +9,7 @@ from ..estimate.errors import NEARLY_CONSTANT
 from ..results.goals import Target
 from .assembly import Assembler, Batch
 from .basis import with_value
+from .limits import Unsuited
 from .linearisation import Linearisation, State
 from .readings import nodes_of, on_faces
 from .rules import Sites
@@ -35,7 +36,8 @@ def aim(
 ) -> Aim:
     """`true` is the state that the step for this residual leads to."""
     assemble = linear.assemble
-    batches = list(_batches(target, assemble))
+    if not (batches := list(_batches(target, assemble))):
+        raise Unsuited(f"the goal {target.group.names[0]} lies on no part of its boxes")
     now, better = (_total(target, assemble, batches, each) for each in (state, true))
     adjoints = np.stack([linear.jacobian.solve(load, transposed=True) for load in now.loads])
     shares, change = -(residual * adjoints).sum(axis=3), better.value - now.value
@@ -49,10 +51,8 @@ def aim(
 
 def _total(target: Target, assemble: Assembler, batches: list[Batch], state: State) -> _Total:
     group, mesh, structure = target.group, assemble.mesh, assemble.plan.structure
-    pointwise, inner = (
-        assemble.plan.form_at(state.positions).pointwise,
-        with_value(group.expression),
-    )
+    pointwise = assemble.plan.form_at(state.positions).pointwise
+    inner = with_value(group.expression)
     orders = on_faces(assemble, inner) if group.selection else inner
     units = structure.probe.units_of(orders, mesh.deviations(state.weights))
     values, scale = np.zeros((2, len(group.rows))), 0.0

@@ -76,11 +76,11 @@ class Mesh:
         )
         return Rule(self.cells.inside(counts), self.cells.faces(counts))
 
-    def fine_rule(self) -> Rule:
+    def fine_rule(self, least: int = FINE_POINTS) -> Rule:
         """Other and more points, which show what those of `rule` miss."""
         tree, dimension = self.cells.tree, self.cells.dimension
         share = max(self.volumes.sum() / tree.sizes[0].prod(), 0.1)
-        spacing = (share / FINE_POINTS) ** (1 / dimension)
+        spacing = (share / least) ** (1 / dimension)
         counts = np.ceil(tree.sizes / tree.sizes[0] / spacing).astype(int)
         counts = np.maximum(counts, tree.degrees[:, None] + RICHER + 2)
         return Rule(self.cells.inside(counts), self.cells.faces(counts))

@@ -72,9 +72,9 @@ def run_pass(
     is_doubtful, is_stable = found.worst > tol and _drifts(plan, found), True
     accounts = None
     if is_confirmed := found.worst <= enough:
-        at = (fine := Assembler(plan, mesh, mesh.fine_rule(), watch))(*state)
+        at = Assembler(plan, mesh, mesh.fine_rule(), watch)(*state)
         if (found := estimate(richer, state, at, record)).worst <= tol:
-            accounts = accounts_of(fine, state)
+            accounts = accounts_of(Assembler(plan, mesh, mesh.fine_rule(1), watch), state)
         is_steady = plan.problem.domain.time is None
         is_doubtful = is_steady and _is_resonant(mesh, coarse.jacobian, richer.jacobian)
         is_stable = (

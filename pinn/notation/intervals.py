@@ -3,7 +3,7 @@
 They are wider than the true range where a coordinate enters twice, by an amount that shrinks with
 the box. Rounding is not directed. A library function with no rule here, such as a Bessel function,
 has no narrow feature of its own, and is sampled between its arguments' bounds. A callback or a
-`while_loop` may compute anything, so its result is unbounded.
+user's `while_loop` may compute anything, so its result is unbounded.
 """
 
 import functools
@@ -20,7 +20,6 @@ from .expression import Constant, Coordinate, Expression, Parameter, array_leave
 from .graph import MOVES
 from .jaxprs import Operation, Program, trace
 
-OPAQUE = {"pure_callback", "io_callback", "ffi_call", "while"}
 # These are monotone in all their arguments at once, so their ends give their bounds.
 MONOTONE = {
     *MOVES,
@@ -81,7 +80,7 @@ def _apply(operation: Operation, inputs: Sequence[Any]) -> list[Any]:
         return [_select(*ends)]
     if name in ("gather", "dynamic_slice") and not isinstance(inputs[0], Interval):
         return [_lookup(operation, inputs[0], inputs[1:])]
-    if name in ("jit", "custom_jvp_call", "custom_vjp_call") and operation.name_in_jax != "sinc":
+    if name in ("jit", "custom_jvp_call", "custom_vjp_call") and not _is_sampled(operation):
         return _run(operation.bodies[0], inputs)
     if name == "cond":
         cases = zip(*(_run(body, inputs[1:]) for body in operation.bodies), strict=True)
@@ -92,11 +91,18 @@ def _apply(operation: Operation, inputs: Sequence[Any]) -> list[Any]:
     if name in DOMAINS and not jnp.iscomplexobj(ends[0].low):
         ends = [Interval(*(jnp.clip(end, *DOMAINS[name]) for end in ends[0]))]
     trials = [operation(*own) for own in zip(*ends, strict=True)]
-    if name in OPAQUE:
+    if operation.is_opaque:
         return [_everything(each) for each in trials[0]]
     if name not in MONOTONE and name not in DOMAINS and name != "scan":
         trials += [operation(*(_between(own, share) for own in ends)) for share in (0.3, 0.6)]
     return [_hull(*each) for each in zip(*trials, strict=True)]
+
+
+def _is_sampled(call: Operation) -> bool:
+    """For JAX's own functions, whose guards and loops would spoil the bounds."""
+    inner = (step.operation for body in call.bodies for step in body.steps)
+    loops = (each.name == "while" or _is_sampled(each) for each in inner)
+    return call.name_in_jax == "sinc" or any(loops)
 
 
 def _run(program: Program, inputs: Sequence[Any]) -> list[Any]:

@@ -21,6 +21,7 @@ from ..core.errors import ProblemError
 frame: Any = jax.make_user_context(None)
 refinement: Any = jax.make_user_context(1)  # multiplies the points of every quadrature rule
 
+CALLBACKS = {"pure_callback", "io_callback", "ffi_call"}
 RULE_DEPTH = 3  # custom rules are compared to this order; training takes at most the second
 # How a rule declines to run. JAX's errors for NumPy or `if` on a traced value are `TypeError`s.
 REFUSALS = (RuntimeError, TypeError, ValueError, AssertionError)
@@ -151,10 +152,17 @@ class Operation:
         """For a call of one of JAX's own functions, the function's name; else the primitive's."""
         if self.name in ("jit", "custom_jvp_call"):
             body = self.params["jaxpr" if self.name == "jit" else "call_jaxpr"]
-            source = getattr(body, "jaxpr", body).debug_info
-            if (source.func_filename or "").startswith(os.path.dirname(jax.__file__) + os.sep):
-                return source.func_name
+            return _name_in_jax(body) or self.name
         return self.name
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether it runs code that JAX does not see, or a user's loop of unknown length."""
+        if self.name == "while":
+            return not _name_in_jax(self.params["body_jaxpr"])
+        inner = (step.operation for body in self.bodies for step in body.steps)
+        is_users = self.name_in_jax == self.name
+        return self.name in CALLBACKS or is_users and any(each.is_opaque for each in inner)
 
     @property
     def uses_notation(self) -> bool:
@@ -165,6 +173,13 @@ class Operation:
     def structure(self) -> Hashable:
         """Equal for the same operation traced again."""
         return _structure(self, RULE_DEPTH)
+
+
+def _name_in_jax(body: Any) -> str | None:
+    """If the body is one of JAX's own functions."""
+    source = getattr(body, "jaxpr", body).debug_info
+    is_own = (source.func_filename or "").startswith(os.path.dirname(jax.__file__) + os.sep)
+    return source.func_name if is_own else None
 
 
 class Variable(NamedTuple):

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
+from typing import Any
 
 from ..core.devices import Devices
 from ..core.errors import warn
@@ -74,7 +75,9 @@ def solve_by_training(
 
     reporter.note_start(state)
     keeper = Keeper(task, team, log, watchers.checkpoint, reporter.draft)
-    digests = functools.partial(fingerprint, state, task.stages, earlier, tol=tol, seed=seed)
+    digests = functools.partial(
+        fingerprint, state, task.stages, earlier, **_settings(tol, seed, targets)
+    )
     first = keeper.resumed(begin(task, state, earlier, tol, budget[0], origin), digests)
     last, run = keeper.keep(first, False), Run(*budget, team, log, report, keeper.keep)
     while True:
@@ -88,6 +91,12 @@ def solve_by_training(
         if not excess or is_hopeless or not last.history.last(Action.STOP):
             return dataclasses.replace(result, stats=result.stats | log.times)
         last = _tightened(last, excess)
+
+
+def _settings(tol: float | None, seed: int, targets: Targets) -> dict[str, Any]:
+    """Those that a checkpoint must have been made with."""
+    goals = [(name, own.group.expression.nodes, own.fixed) for name, own in targets.items()]
+    return {"tol": tol, "seed": seed, "goals": goals}
 
 
 def _tightened(progress: Progress, excess: float) -> Progress:
@@ -116,7 +125,7 @@ def solve_locally(
     log, file = watchers.log, watchers.checkpoint
     if file and file.network not in (None, LOCAL) and not is_forced:
         raise Unsuited("the checkpoint is of another network")
-    digests = functools.partial(local_fingerprint, setup, earlier, tol=tol, seed=seed)
+    digests = functools.partial(local_fingerprint, setup, earlier, **_settings(tol, seed, targets))
     for plan in plans(setup.structure, is_forced, targets):
         try:
             return _adapted(plan, earlier, tol, budget, watchers, digests)
