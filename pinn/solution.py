@@ -1,6 +1,5 @@
 """What `solve` returns, and `load` gives back."""
 
-import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from .core.errors import ProblemError
 from .local.assessment import assess as assess_locally
-from .local.confirmation import confirmed
+from .local.confirmation import Confirmation
 from .output import files
 from .output.export import Contents, export
 from .problem.problem import Problem
@@ -44,7 +43,7 @@ class Solution(Result):
         """The solution that a model from `pinn.loss` stands for, judged against `tol`."""
         if isinstance(model, Model) and mosaics(model):
             return cls(**vars(assess_locally(problem, model, tol)))
-        return cls(**vars(confirmed(*assess(problem, model, tol), {}, tol, math.inf, False).result))
+        return cls(**vars(Confirmation({}, tol)(*assess(problem, model, tol)).result))
 
     def save(self, path: str | os.PathLike[str], /) -> None:
         """Write one file, from which `pinn.load` gives this solution back."""

@@ -2,8 +2,8 @@
 
 import dataclasses
 import math
-import time
 from collections.abc import Mapping
+from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
@@ -31,74 +31,75 @@ class Confirmed(NamedTuple):
     excess: float = 0.0  # how many times too large its error is, where training may yet lower it
 
 
-def confirmed(
-    result: Result,
-    state: State,
-    targets: Mapping[str, Target],
-    tol: float | None,
-    deadline: float,
-    is_from_rest: bool,
-) -> Confirmed:
-    """`state` has the points that the estimate was taken on."""
-    try:
-        return _confirmed(result, state, targets, tol, deadline, is_from_rest)
-    except KeyboardInterrupt:
-        return Confirmed(
-            _ended(result, "interrupted", "Interrupted before the answer was checked.")
-        )
+@dataclasses.dataclass(frozen=True)
+class Confirmation:
+    targets: Mapping[str, Target]
+    tol: float | None
+    deadline: float = math.inf
+    is_from_rest: bool = False  # so that a state which is not reached from rest is wrong
 
+    def __call__(self, result: Result, state: State) -> Confirmed:
+        """`state` has the points that the estimate was taken on."""
+        try:
+            if self.tol is None or not math.isfinite(result.error_estimate):
+                return Confirmed(_with_goals(result, self.targets))
+            return self._checked(result, state, self.tol)
+        except KeyboardInterrupt:
+            return Confirmed(_ended(result, "interrupted", "Interrupted before it was checked."))
 
-def _confirmed(
-    result: Result,
-    state: State,
-    targets: Mapping[str, Target],
-    tol: float | None,
-    deadline: float,
-    is_from_rest: bool,
-) -> Confirmed:
-    if tol is None or not math.isfinite(result.error_estimate):
-        return Confirmed(_with_goals(result, targets))
-    # A fit that has reached the noise need only be about as good as it says.
-    is_at_noise = (was_converged := result.converged) and result.error_estimate > tol
-    allowed = AGREEMENT * result.error_estimate if is_at_noise else tol
-    with precision("float64"):
-        structure, opinion, accounts = _in_float64(state), None, {}
-        if result.status in (*SETTLED, "unconverged") and result.error_estimate < 1:
-            aim = min(max(tol, result.error_estimate / 3), UNRESOLVED / 3)
-            if opinion := audit.second_opinion(
-                structure, result.network, aim, deadline, is_from_rest
-            ):
-                result = _corrected(result, opinion, structure, tol, allowed)
-        if result.error_estimate < UNRESOLVED and result.status != "interrupted":
-            accounts = audit.accounts(structure, result.network)
-    result = _with_goals(result, targets)
-    result = dataclasses.replace(result, balances={n: a.balance for n, a in accounts.items()})
-    if not result.converged and not was_converged:
+    def _checked(self, own: Result, state: State, tol: float) -> Confirmed:
+        # A fit that has reached the noise need only be about as good as it says.
+        is_at_noise = own.converged and own.error_estimate > tol
+        allowed = AGREEMENT * own.error_estimate if is_at_noise else tol
+        result, opinion, accounts = own, None, {}
+        with precision("float64"):
+            structure = _in_float64(state)
+            if own.status in (*SETTLED, "unconverged") and own.error_estimate < 1:
+                aim = min(max(tol, own.error_estimate / 3), UNRESOLVED / 3)
+                given = aim, self.deadline, self.is_from_rest
+                if opinion := audit.second_opinion(structure, own.network, *given):
+                    result = _corrected(own, opinion, structure, tol, allowed)
+            if result.error_estimate < UNRESOLVED and own.status != "interrupted":
+                accounts = audit.accounts(structure, own.network)
+        balances = {name: account.balance for name, account in accounts.items()}
+        result = dataclasses.replace(_with_goals(result, self.targets), balances=balances)
+        if not (result.converged or own.converged):
+            return Confirmed(result)
+
+        figure = figure_of(result.error_estimates, tol)
+        fault = opinion.blind_spot if opinion else _missed_feature(structure, state)
+        leaks = {name: account.leak for name, account in accounts.items()}
+        if objection := _objection(result, opinion, fault, leaks, allowed):
+            cause, error = objection
+            return Confirmed(_ended(result, "unconverged", figure, cause), error / tol)
+        if opinion and max(opinion.doubts.values()) > allowed and perf_counter() > self.deadline:
+            result = _ended(result, "max_time", figure, "The time ran out before it was checked.")
+        elif opinion and not opinion.is_stable:
+            result = _ended(result, result.status, result.message, UNSTABLE)
         return Confirmed(result)
-    figure, leaks = figure_of(result.error_estimates, tol), {n: a.leak for n, a in accounts.items()}
-    if fault := opinion.blind_spot if opinion else _missed_feature(structure, state):
-        return Confirmed(_ended(result, "unconverged", figure, unseen(fault)))
+
+
+def _objection(
+    result: Result,
+    opinion: audit.Opinion | None,
+    fault: str | None,
+    leaks: dict[str, float],
+    allowed: float,
+) -> tuple[str, float] | None:
+    """Why it has not converged after all, and the error that more training might lower, if any."""
+    if fault:
+        return unseen(fault), 0
     if opinion and opinion.is_astray:
-        return Confirmed(_ended(result, "unconverged", figure, ASTRAY, TRY_LOCAL))
-    for name in (name for name in targets if not math.isfinite(result.error_estimates[name])):
-        return Confirmed(_ended(result, "unconverged", f"The goal {name} is not finite."))
+        return f"{ASTRAY} {TRY_LOCAL}", 0
+    for name in (name for name in result.goals if not math.isfinite(result.error_estimates[name])):
+        return f"The goal {name} is not finite.", 0
+    if not result.converged:
+        cause = f"Local networks find it larger than the network's own estimate. {TRY_LOCAL}"
+        return cause, result.error_estimate
     if result.error_estimate > allowed:
-        cause = "Local networks find it" if not result.converged else "A goal's error is"
-        message = (
-            f"{cause} larger than the network's own estimate. {TRY_LOCAL * bool(opinion)}".strip()
-        )
-        return Confirmed(
-            _ended(result, "unconverged", figure, message), result.error_estimate / tol
-        )
-    if (leak := max(leaks.values(), default=0)) > allowed:
-        return Confirmed(_ended(result, "unconverged", figure, on_leak(leaks)), leak / tol)
-    if opinion and max(opinion.doubts.values()) > allowed and time.perf_counter() > deadline:
-        return Confirmed(
-            _ended(result, "max_time", figure, "The time ran out before it was checked.")
-        )
-    if opinion and not opinion.is_stable:
-        result = _ended(result, result.status, result.message, UNSTABLE)
-    return Confirmed(result)
+        return "The fields meet tol, but a goal does not.", result.error_estimate
+    leak = max(leaks.values(), default=0)
+    return (on_leak(leaks), leak) if leak > allowed else None
 
 
 def _in_float64(state: State) -> Structure:

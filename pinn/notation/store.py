@@ -4,7 +4,6 @@ import abc
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -77,18 +76,16 @@ class Store(abc.ABC):
 
     def _two_sided(self, comparison: Operation, pair: tuple[int, ...]) -> list[int]:
         """|a| < b as a < b and −a < b, so that each side of a thin layer is a plain surface."""
-        for k, node in enumerate(self.nodes[i] for i in pair):
-            if (
-                getattr(node.source, "name", "") == "abs"
-                and self.nodes[node.inputs[0]].dtype.kind == "f"
-            ):
-                join = jnp.logical_and if k == SIDES[comparison.name] else jnp.logical_or
+        nodes = [self.nodes[i] for i in pair]
+        sizes = [k for k, node in enumerate(nodes) if getattr(node.source, "name", "") == "abs"]
+        if not sizes or self.nodes[inner := nodes[k := sizes[0]].inputs[0]].dtype.kind != "f":
+            return []
+        join = jnp.logical_and if k == SIDES[comparison.name] else jnp.logical_or
 
-                def both(a: jax.Array, b: jax.Array, k: int = k, join: Any = join) -> jax.Array:
-                    return join(*(comparison(*[own, b][:: 1 - 2 * k])[0] for own in (a, -a)))
+        def both(a: jax.Array, b: jax.Array) -> jax.Array:
+            return join(*(comparison(*((b, own) if k else (own, b)))[0] for own in (a, -a)))
 
-                return self.apply(both, node.inputs[0], pair[1 - k])
-        return []
+        return self.apply(both, inner, pair[1 - k])
 
     def apply(self, function: Callable[..., object], *inputs: int) -> list[int]:
         return self.insert(trace(function, *self._types(inputs)), inputs)

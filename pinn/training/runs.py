@@ -8,7 +8,7 @@ from typing import Any
 from ..core.devices import Devices
 from ..core.errors import warn
 from ..local import loop, outcome
-from ..local.confirmation import confirmed
+from ..local.confirmation import Confirmation
 from ..local.limits import Unsuited
 from ..local.passes import Carried, Pass
 from ..local.plan import Plan, Targets, plans
@@ -80,12 +80,11 @@ def solve_by_training(
     )
     first = keeper.resumed(begin(task, state, earlier, tol, budget[0], origin), digests)
     last, run = keeper.keep(first, False), Run(*budget, team, log, report, keeper.keep)
+    confirm = Confirmation(targets, tol, budget[1], earlier is None)
     while True:
         last, stop = train(task, last, run)
         last = keeper.shared(settle(task, last, stop.status))
-        result, excess = confirmed(
-            *reporter.result(last, stop, tol), targets, tol, budget[1], earlier is None
-        )
+        result, excess = confirm(*reporter.result(last, stop, tol))
         excess, before = team.agreed(excess), last.history.last(Action.TIGHTEN)
         is_hopeless = before and LEAST_GAIN * excess > before.amount
         if not excess or is_hopeless or not last.history.last(Action.STOP):
