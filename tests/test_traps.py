@@ -73,6 +73,14 @@ def test_the_heat_of_a_small_source_leaves(source):
     assert out == pytest.approx(1, abs=5e-3)
 
 
+@pytest.mark.parametrize("term", [lambda u, x: (u - x) / 1e-14, lambda u, x: (1 - d(u, x)) / 1e-7])
+def test_a_boundary_layer_far_thinner_than_a_box_is_not_skipped(term):
+    ends = pinn.Dirichlet(u=1.0)
+    solution = solve(pinn.Problem(LINE, "u", lambda u, x: d(u, x, x) - term(u, x), ends))
+    assert solution.converged
+    assert_allclose(solution(x=[1e-7, 0.5])["u"], [np.exp(-1), 0.5], atol=0.05)
+
+
 def test_a_thin_round_coating_has_its_resistance():
     def conduction(u, x, y):
         return pinn.div(jnp.where(abs(jnp.hypot(x, y) - 0.6) < 5e-5, 1e-4, 1.0) * pinn.grad(u))

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .basis import jets_of, with_value
-from .evolving import Evolving
 from .forms import Form, Rows, Side
 from .limits import Unsuited
 from .materials import end_of
@@ -132,20 +131,21 @@ class Assembler:
         )
 
     @np.errstate(all="ignore")
-    def lost(self, weights: np.ndarray) -> np.ndarray:
-        """[cell, output]: the integral of the squared error that jumps in time stand for."""
-        form, found = self.plan.form, np.zeros(weights.shape[::2])
-        plain = self.mesh.plain(weights)
-        for batch in self.batches if isinstance(form, Evolving) else ():
-            if (
-                batch.has_rows
-                and abs(batch.sites.normals[batch.rows[0], form.materials.domain.time]) == 1
-            ):
-                outputs = form.materials.outputs[batch.materials[-1]]
-                for tiles, _, rows in self.rows(form, batch, plain):
-                    each = np.reshape(rows.lost, (*tiles.weights.shape, -1))
-                    cells = tiles.cells[:, len(batch.materials) - 1, None]
-                    np.add.at(found, (cells, outputs), (tiles.weights[..., None] * each).sum(1))
+    def lost(self, weights: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """[cell, output]: the integral of the squared error that jumps stand for."""
+        form, mesh, found = self.plan.form_at(positions), self.mesh, np.zeros(weights.shape[::2])
+        if not isinstance(form, Weak):
+            return found
+        form, plain = dataclasses.replace(form, counts_losses=True), mesh.plain(weights)
+        domain, sizes = form.materials.domain, np.diff(mesh.cells.frames, axis=1)[:, 0]
+        has_layers = (sizes[:, list(domain.space)] > form.thinnest * mesh.traces[:, None] / 3).any()
+        for batch in (own for own in self.batches if own.has_rows and own.sites is self.rule.faces):
+            is_in_time = not batch.sites.normals[batch.rows[0], list(domain.space)].any()
+            for tiles, _, rows in self.rows(form, batch, plain) if is_in_time or has_layers else ():
+                for k, own in enumerate(rows.lost):
+                    each = tiles.weights[..., None] * own.reshape(*tiles.weights.shape, -1)
+                    places = tiles.cells[:, k, None], form.materials.outputs[batch.materials[k]]
+                    np.add.at(found, places, each.sum(axis=1))
         return found
 
     def rows(

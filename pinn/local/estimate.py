@@ -104,8 +104,8 @@ def _charged(signed: np.ndarray) -> np.ndarray:
 
 def _lost(assemble: Assembler, coarse: State, richer: State) -> np.ndarray:
     """Where the richer space loses far less than the coarse one, it shows that loss itself."""
-    before, after = assemble.lost(coarse.weights), assemble.lost(richer.weights)
-    return np.asarray(after * np.fmin(after / before, 1) ** 2)
+    before, after = assemble.lost(*coarse), assemble.lost(*richer)
+    return np.asarray(after * np.fmin(after / before, 1) ** 4)
 
 
 def _completed(plan: Plan, mesh: Mesh, weights: np.ndarray) -> np.ndarray:

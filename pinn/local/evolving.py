@@ -52,9 +52,12 @@ class Evolving(Weak):
         if len(sides) == 2:
             changes = (later.jets - sides[0].jets)[:, :, self.materials.outputs[later.material]]
             force = applied(jumps := np.einsum("prio,poi->pr", state, changes), tests)
+            lost = self._lost(later, by_jet, jumps)
             own = [Product(0 * tests[:, :1], 0 * state[:, :1]), Product(tests, state)]
             shared = [Product(0 * tests, -state), Product(tests, 0 * state)]
-            return Rows([0 * force, force], own, shared, {}, lost=self._lost(later, by_jet, jumps))
+            return Rows(
+                [0 * force, force], own, shared, {}, lost=[0 * each for each in lost] + lost
+            )
         rows, (slopes,), terms = self.conditions(sides, held)
         if rows.shape[1] != (size := state.shape[1] * (heading < 0)):
             place = self.materials.domain.describe(later.points[0])
@@ -97,8 +100,10 @@ class Evolving(Weak):
                 found[:, entry, :, self._place(n)] = (-1) ** n * own
         return found
 
-    def _lost(self, side: Side, by_jet: np.ndarray, jumps: np.ndarray) -> np.ndarray:
+    def _lost(self, side: Side, by_jet: np.ndarray, jumps: np.ndarray) -> list[np.ndarray]:
         """[point, output]: the square of each jump as one of the value, times how long it lasts."""
+        if not self.counts_losses:
+            return []
         domain, found = self.materials.domain, np.zeros(by_jet.shape[:3:2])
         # What a cell cannot follow turns through a radian in less than this time.
         radian = side.sizes[:, self._time] / RESOLVED
@@ -107,7 +112,7 @@ class Evolving(Weak):
         lasts = domain.upper[self._time] - side.points[:, self._time]
         if self.fluxes and self.rates.max() == 1:
             lasts = np.fmin(lasts, self._lifetimes(side, by_jet))
-        return found * lasts[:, None]
+        return [found * lasts[:, None]]
 
     def _lifetimes(self, side: Side, by_jet: np.ndarray) -> np.ndarray:
         """Of the square of a wave as long as the cell, which is infinite unless it diffuses."""

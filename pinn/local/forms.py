@@ -53,7 +53,7 @@ class Rows(NamedTuple):
     shared: list[Product]
     terms: dict[int, np.ndarray]  # the residuals of the user's terms, by group
     loss: np.ndarray | float = 0.0  # by point, if the rows make a sum of squares least
-    lost: np.ndarray | float = 0.0  # [point, output]: at a face in time; see `Evolving`
+    lost: Sequence[np.ndarray] = ()  # [point, output]: see `Weak.counts_losses`
     defects: Sequence[Defects] = ()
     are_own_rows: bool = False  # the k-th order of a test then stands for the row of feature k
 

@@ -114,7 +114,7 @@ def adapt(
             if stop := STOPPED if is_stopped else decide(progress, last, tol, budget[0]):
                 break
             watch()
-            progress = _refined(progress, last, tol)
+            progress = _refined(progress, last, tol, plan.has_waves)
     except (TimeoutError, KeyboardInterrupt, Exhausted) as error:
         if last is None:
             raise
@@ -162,11 +162,11 @@ def _started_again(progress: Progress, error: Unsettled, has_time: bool) -> Prog
     return progress.decided("restart", f"{error}; all {len(leaves):,} boxes are split")
 
 
-def _refined(progress: Progress, last: Pass, tol: float) -> Progress:
+def _refined(progress: Progress, last: Pass, tol: float, has_waves: bool) -> Progress:
     found, old = last.estimate, progress.tree
     if last.is_doubtful:
         tree = dataclasses.replace(old, degrees=old.degrees + 2)
-    elif (tree := refined(found, AIM * tol)) is old:
+    elif (tree := refined(found, AIM * tol, has_waves)) is old:
         raise Exhausted("the worst boxes are as small as they can be")
     if len(tree.leaves) > MOST_LEAVES:
         raise Exhausted(f"the next tree would have more than {MOST_LEAVES:,} boxes")

@@ -14,6 +14,7 @@ from ..geometry import Cloud, Domain
 from ..geometry.faces import step_of
 from ..geometry.polytopes import Polytope
 from ..geometry.solids import Slab
+from ..notation.expression import Order
 from ..problem.lowering import Group, System
 from ..problem.lowering.placement import fields_here
 from ..problem.terms import Interface
@@ -76,6 +77,11 @@ class Materials:
             for group in self.system.equations
             for fields in [fields_here(problem, group.expression) or list(problem.axes)]
         ]
+
+    def decay_rates(self, orders: Sequence[Order]) -> np.ndarray:
+        """By order: its least size over the value's, in a field that is even in space."""
+        time, lengths = self.domain.time, self.domain.upper - self.domain.lower
+        return np.array([(set(o) <= {time}) / lengths[time or 0] ** len(o) for o in orders])
 
     def share_fields(self, a: int, b: int) -> bool:
         return np.array_equal(self.outputs[a], self.outputs[b])

@@ -82,7 +82,9 @@ class Mesh:
         share = max(self.volumes.sum() / tree.sizes[0].prod(), 0.1)
         spacing = (share / least) ** (1 / dimension)
         counts = np.ceil(tree.sizes / tree.sizes[0] / spacing).astype(int)
-        counts = np.maximum(counts, tree.degrees[:, None] + RICHER + 2)
+        counts = np.maximum(
+            counts, (tree.degrees[:, None] + RICHER + 2) * (1 if dimension > 1 else 4)
+        )
         return Rule(self.cells.inside(counts), self.cells.faces(counts))
 
     @functools.cached_property

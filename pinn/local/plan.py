@@ -30,6 +30,7 @@ from .suitability import (
     require_followed,
     require_forward,
     require_plain,
+    thinnest_layer,
     time_orders,
 )
 from .tau import Tau
@@ -67,6 +68,10 @@ class Plan:
     def definitions(self) -> Expression:
         assert self.elimination
         return self.elimination.definitions(self.structure.problem)
+
+    @property
+    def has_waves(self) -> bool:
+        return isinstance(self.form, Evolving) and bool(self.form.rates.max() > 1)
 
     @property
     def has_branches(self) -> bool:
@@ -172,9 +177,10 @@ def _weak(structure: Structure, targets: Targets) -> Weak:
     fluxes = _fluxes(structure, materials) if problem.domain.space else []
     require_followed(structure, materials, [operand for own in fluxes for operand in own.operands])
     given = materials, Pointwise(Layout.of(problem), problem.values), structure.is_linear, fluxes
+    thinnest = thinnest_layer(structure, materials)
     if problem.domain.time is None:
-        return Weak(*given)
-    return Evolving(*given, time_orders(structure, materials))
+        return Weak(*given, thinnest)
+    return Evolving(*given, thinnest, time_orders(structure, materials))
 
 
 def _fluxes(structure: Structure, materials: Materials) -> list[Fluxes]:

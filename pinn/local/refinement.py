@@ -19,7 +19,7 @@ MOST_HALVINGS = 4  # towards a singularity, in one pass
 SMALLEST = 100  # times the step within which surfaces coincide
 
 
-def refined(found: Estimate, goal: float) -> Tree:
+def refined(found: Estimate, goal: float, is_even: bool) -> Tree:
     """For an estimate of `goal`. The same tree if nothing can be refined."""
     mesh, smoothness = found.mesh, found.smoothness
     cells, tree, parts = mesh.cells, mesh.cells.tree, found.parts.sum(axis=1)
@@ -50,6 +50,7 @@ def refined(found: Estimate, goal: float) -> Tree:
     each = powers(cells.dimension, mesh.degrees.max() + RICHER)
     along = found.parts[split] @ (each / each.sum(axis=1, keepdims=True).clip(1)) ** 2
     axes = (along >= LEADING * along.max(axis=1, keepdims=True)) | is_missed[split, None]
+    axes |= is_even  # or waves would cross many cells in one, which is unstable
     new = _halved(found, dataclasses.replace(tree, degrees=degrees), split, axes, halvings[split])
     return tree if len(new) == len(tree) and np.array_equal(degrees, tree.degrees) else new
 

@@ -16,6 +16,7 @@ from .beginning import first_tree
 from .forms import normal_parts
 from .limits import MOST_UNKNOWNS, Unsuited
 from .materials import Materials, end_of
+from .weak import layer_widths
 
 DIRECTIONS = 32  # in which an equation is tried for ellipticity
 STOUT = 30.0  # area^(3/2) over volume: a cube has 15, and a rod 15 diameters long 29
@@ -131,3 +132,17 @@ def elliptic_order(structure: Structure, g: int, outputs: np.ndarray) -> int:
     symbols /= np.abs(symbols).max(axis=2, keepdims=True)
     sizes = np.linalg.det(symbols)
     return top * bool((sizes > 1e-12).all() or (sizes < -1e-12).all())
+
+
+@np.errstate(all="ignore")
+def thinnest_layer(structure: Structure, materials: Materials) -> float:
+    """That equations of the second order can make, at the probe's points."""
+    found, time = [np.inf], materials.domain.time
+    for g, outputs in enumerate(materials.outputs if materials.domain.space else ()):
+        top, symbols = principal_part(structure, g, outputs)
+        orders = structure.system.groups[g].expression.orders
+        slopes = np.abs(structure.responses[g].by_jet[::8, :, 0][..., outputs]).swapaxes(2, 3)
+        speeds = slopes @ [degree_of(order) == 1 and time not in order for order in orders]
+        sizes = np.abs(symbols).min(axis=1), speeds, slopes @ materials.decay_rates(orders)
+        found += [np.nanmin(layer_widths(*(own.T for own in sizes)), initial=np.inf)] * (top == 2)
+    return float(min(found))

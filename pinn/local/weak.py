@@ -42,6 +42,10 @@ SHEAR_PENALTY = 0.25  # times its cube, on the values in an equation of the four
 @dataclasses.dataclass(frozen=True, eq=False)
 class Weak(Form):
     fluxes: Sequence[Fluxes]  # by material
+    thinnest: float  # of the layers that the equations make at a face
+    # What is too thin or too fast for a cell is skipped, in a richer space too, and only leaves a
+    # jump. With this set, rows give the squared error that their jumps stand for.
+    counts_losses: bool = dataclasses.field(default=False, kw_only=True)
 
     @property
     def half_order(self) -> int:
@@ -80,10 +84,12 @@ class Weak(Form):
         inverse = -inverse_of(np.concatenate(by_defect, axis=2))
         defects = np.split((inverse @ rows[..., None])[..., 0], [first], axis=1)
         forces = list(map(applied, defects, tests))
+        pairs = zip(sides, traces, defects, strict=False) if self.counts_losses else ()
+        lost = [self._in_layer(*each) for each in pairs]
         if len(sides) == 1:
             by_jet = combined(inverse, slopes[0])
             wall = Defects(defects[0], self._each(sides[0], lifts[0].mT), by_jet)
-            return Rows(forces, [Product(tests[0], by_jet)], [], terms, defects=[wall])
+            return Rows(forces, [Product(tests[0], by_jet)], [], terms, lost=lost, defects=[wall])
 
         # The sides share the corrected values, which are alike on both if the fields go on.
         values = [self._lower(side, self.half_order) for side in sides]
@@ -97,11 +103,24 @@ class Weak(Form):
             shared[1][:, first:] += values[1]
             units = np.split(np.eye(size), [first], axis=1)
             loads = [np.einsum("rs,psio->prio", *pair) for pair in zip(units, tests, strict=True)]
-        found = Rows(forces, own, list(map(Product, loads, shared)), terms)
+        found = Rows(forces, own, list(map(Product, loads, shared)), terms, lost=lost)
         if sides[0].material == sides[1].material:
             return found
         moves = (self._each(side, lift.mT) for side, lift in zip(sides, lifts, strict=True))
         return found._replace(defects=list(map(Defects, defects, moves)))
+
+    def _in_layer(self, side: Side, traces: Traces, defects: np.ndarray) -> np.ndarray:
+        """[point, output]: the square of a defect of the value, times the width of its layer."""
+        outputs, orders = self.materials.outputs[side.material], self.face_orders
+        along = normal_parts(orders, side.normals, 2).mT
+        speeds, diffusions = np.abs(_times(combined(traces.slopes[0], traces.by_jet[0]), along)).T
+        points = side.points - (np.abs(side.normals) @ self.materials.step)[:, None] * side.normals
+        slopes = self.term(side.material, orders, side._replace(points=points))[1][:, :, outputs]
+        rates = (np.abs(slopes) @ self.materials.decay_rates(orders)).T
+        widths = layer_widths(diffusions, speeds, rates).T
+        return np.asarray(
+            defects**2 * np.nan_to_num(widths / 2 / (1 + (widths * side.penalties[:, None]) ** 4))
+        )
 
     def _lower(self, side: Side, count: int) -> np.ndarray:
         """[point, output and k, output, order]: each output's k-th derivative along the normal."""
@@ -159,6 +178,13 @@ class Weak(Form):
             change = _times(own, lift).transpose(0, 2, 3, 1)
             tests += (-1) ** level * change[..., None] * normal[:, level, None, None, None]
         return lift, tests.reshape(len(tests), -1, *tests.shape[3:])
+
+
+def layer_widths(diffusions: np.ndarray, speeds: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """[output, point], from the sizes of the slopes [output, row, point] in each one's own row."""
+    own = diffusions.argmax(axis=1, keepdims=True)
+    a, b, c = (np.take_along_axis(each, own, 1)[:, 0] for each in (diffusions, speeds, rates))
+    return np.asarray(np.fmin(np.sqrt(a / c), a / b))
 
 
 def inverse_of(matrices: np.ndarray) -> np.ndarray:
