@@ -157,7 +157,13 @@ def patch(random):
     def exact(x, y):
         x, y = (x - x0) / at.size, (y - y0) / at.size
         ahead, behind = (x - a) ** 2 + y**2, (x + a) ** 2 + y**2
-        along = x * jnp.log1p(4 * a * x / ahead) / 2  # a difference of logarithms would cancel
+        # A difference of logarithms would cancel far away, and log1p would near the strip's end.
+        is_far = abs(4 * a * x) < ahead / 2
+        along = (
+            x
+            * jnp.where(is_far, jnp.log1p(4 * a * x / ahead * is_far), jnp.log(behind / ahead))
+            / 2
+        )
         across = y * jnp.arctan2(2 * a * y, x**2 + y**2 - a**2)
         return at.scale(-((along + across) / a + jnp.log(ahead * behind) / 2) / (2 * np.pi))
 
