@@ -1,5 +1,7 @@
 """A solve by local networks as users handle it: budgets, starts, files and pictures."""
 
+import dataclasses
+
 import jax
 import matplotlib.pyplot as plt
 import numpy as np
@@ -45,7 +47,11 @@ def test_points_on_walls_and_just_beyond_belong_to_the_cell_inside(corner):
 def test_the_error_map_follows_the_error():
     solution = solve(sagging(6.0), 1e-6)
     error = np.abs(solution(x=XS)["u"] - np.cosh(6 * XS))
-    assert_allclose(solution._error_map(XS[:, None])[:, 0], error, atol=error.max() / 20)
+    whole = solution._error_map
+    signed = dataclasses.replace(whole, directions=whole.directions[:1] / 2**0.5)
+    assert_allclose(signed(XS[:, None])[:, 0], error, atol=error.max() / 20)
+    ratios = whole(XS[:, None])[:, 0] / error  # with its envelope
+    assert np.quantile(ratios, 0.05) > 0.9 and np.median(ratios) < 1.2
 
 
 def test_history_and_decisions(corner):

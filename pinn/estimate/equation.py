@@ -31,7 +31,7 @@ class ErrorEquation:
         self.rows = np.broadcast_to(rows, live.shape)[live]
         self.fitted = evaluator.fitted[self.rows]
         self.weights = (weights * np.concatenate(evaluator.objective.weights)[rows])[live]
-        self._blocks, self.waves = jax.device_put(blocks_of(batch)), Waves.of(state.setup, random)
+        self._blocks, self.waves = jax.device_put(blocks_of(batch)), Waves.of(state.setup)
         pieces = evaluator.jacobians(state.vector, self._blocks)
         linear = Selection.of(pieces, _kept_columns(state, random))
         with precision("float64"):

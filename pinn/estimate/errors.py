@@ -29,6 +29,7 @@ from .maps import DIRECTIONS, field_changes, modulo, sample, unknown_changes
 from .uncertainty import from_noise
 
 ROUNDING = 1e-11  # of a scaled residual
+LOOSE = 100  # spreads moved per unit of residual, from which a field may be free
 NEARLY_CONSTANT, CONSTANT_SPREAD = 1e-4, 0.1  # of a field's scale
 
 
@@ -54,11 +55,15 @@ def estimate_error(
     directions = np.stack([step + along / math.sqrt(explained), bias, *nulls])
     added = functools.partial(equation.waves.fields, coefficients / math.sqrt(explained))
     means, deviations, sizes = _statistics(state, directions, added)
-    # Maps and later windows take changes of the weights alone, so that one is brought to size.
-    more = np.stack([step, *(equation.null_vector(random) for _ in range(DIRECTIONS - 1))])
-    own, *others = _statistics(state, more)[2]
-    step = step * (_norm(sizes[0] / setup.scales.scale) / (_norm(own / setup.scales.scale) or 1))
-    directions, sizes = np.vstack([directions, more[1:]]), np.vstack([sizes, others])
+    if coefficients.any():
+        # Maps and later windows take changes of the weights alone, so that one is brought to size.
+        own = _statistics(state, np.stack([step] * DIRECTIONS))[2][0]
+        step = step * _norm(sizes[0] / setup.scales.scale) / (_norm(own / setup.scales.scale) or 1)
+    if (sizes[2:] / np.maximum(deviations, CONSTANT_SPREAD * setup.scales.scale)).max() > LOOSE:
+        # Much rests on the null vectors now, and two are too few to tell their size.
+        more = np.stack([equation.null_vector(random) for _ in range(DIRECTIONS)])
+        directions = np.vstack([directions, more])
+        sizes = np.vstack([sizes, _statistics(state, more)[2]])
 
     output_errors = np.hypot(sizes[0], sizes[1])
     scales = _scales_as_found(setup, means, deviations, output_errors)

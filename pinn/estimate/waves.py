@@ -38,7 +38,8 @@ class Waves(eqx.Module):
     amplitudes: Any
 
     @classmethod
-    def of(cls, setup: Setup, random: np.random.Generator) -> "Waves":
+    def of(cls, setup: Setup) -> "Waves":
+        random = np.random.default_rng(0)
         problem, dimension = setup.problem, len(setup.problem.inputs)
         count, vectors = max(COLUMNS // len(problem.outputs), FEWEST), []
         for field in problem.fields:

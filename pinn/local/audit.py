@@ -83,7 +83,7 @@ def second_opinion(
     }
     for name, value in plan.fit.values(true.positions).items():
         distances[name] = np.linalg.norm(value - model.parameters[name]) / found.spreads[name]
-    change = State(gap, true.positions - plan.fit.positions(model.values if plan.fit.size else {}))
+    change = State(gap, true.positions - plan.fit.positions(model.parameters))
     error_map = map_of(plan, mesh, model_of(plan, mesh, true), [change])
     return Opinion(
         distances,

@@ -111,7 +111,7 @@ def _first_state(plan: Plan, earlier: Model | None, mesh: Mesh) -> State:
             found[:, slopes[0, :, :, 0].argmax(axis=1)] = -rows
         return found.reshape(*points.shape[:2], -1)
 
-    positions = plan.fit.positions(earlier.values if earlier else {})
+    positions = plan.fit.positions(earlier.parameters if earlier else {})
     if earlier is not None or structure.system.guesses:
         return State(np.nan_to_num(mesh.projected(values)), positions)
     weights = np.zeros(mesh.live(0).shape)
