@@ -57,7 +57,7 @@ class Lobatto:
 
     @functools.cached_property
     def nodes(self) -> np.ndarray:
-        inner = legendre.Legendre.basis(self.count - 1).deriv().roots().astype(float)
+        inner = legendre.Legendre.basis(self.count - 1).deriv().roots().real
         return np.r_[INSET, (inner - inner[::-1] + 2) / 4, 1 - INSET]
 
     @functools.cached_property
