@@ -6,12 +6,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from ..core.precision import precision
 from ..core.quick_compile import quick_jit
-from ..notation.expression import Coordinate, Expression, Read, Tag, ancestors
+from ..notation.expression import Coordinate, Expression, Read, Tag, ancestors, real_vector
 from ..notation.graph import LINEAR
 from ..notation.intervals import enclose
 from ..notation.jaxprs import Operation
@@ -44,7 +43,7 @@ def survey(
     watched = {} if is_opaque(expression) else _watched(expression, last)
     if watched:
         bounds = functools.partial(_program(Expression.of(expression.nodes, [*watched])), values)
-    sizes = [math.prod(_real_shape(expression, node)) for node in watched]
+    sizes = [expression.nodes[node].real_size for node in watched]
     kinds = [tuple(a for a in sorted(own) if lower[a] < upper[a]) for own in watched.values()]
     for axes in dict.fromkeys(kinds):
         if len(axes) in SHARE:
@@ -112,18 +111,10 @@ def _watched(expression: Expression, last: set[str]) -> dict[int, frozenset[int]
     return {i: every[i] for i in chosen}
 
 
-def _real_shape(expression: Expression, i: int) -> tuple[int, ...]:
-    return (*expression.nodes[i].shape, 1 + (expression.nodes[i].dtype.kind == "c"))
-
-
 @functools.lru_cache(64)
 def _program(expression: Expression) -> Callable[..., Any]:
-    def flat(values: list[jax.Array]) -> jax.Array:
-        parts = ((v.real, v.imag) if jnp.iscomplexobj(v) else (v,) for v in values)
-        return jnp.concatenate([jnp.ravel(part).astype(float) for own in parts for part in own])
-
     def bounds(values: Mapping[str, Any], lower: jax.Array, upper: jax.Array) -> list[jax.Array]:
         found = enclose(expression, lower, upper, values)
-        return [flat(list(ends)) for ends in zip(*found, strict=True)]
+        return [real_vector(ends) for ends in zip(*found, strict=True)]
 
     return quick_jit(jax.vmap(bounds, (None, 0, 0)))

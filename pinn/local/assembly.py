@@ -48,13 +48,9 @@ class Assembler:
 
     @functools.cached_property
     def batches(self) -> list[Batch]:
-        (inside, faces), kinds, materials = (
-            self.rule,
-            self.mesh.cells.kinds,
-            self.plan.form.materials,
-        )
-        found = [Batch(inside, rows, key, key[0]) for key, rows in _grouped(kinds[inside.cells])]
-        sides = np.where(faces.cells < 0, -1, kinds[faces.cells])
+        (inside, faces), materials = self.rule, self.plan.form.materials
+        kinds, sides = map(self.mesh.cells.kinds_at, (inside, faces))
+        found = [Batch(inside, rows, key, key[0]) for key, rows in _grouped(kinds)]
         held = np.zeros((len(sides), len(materials.system.groups)), np.int8)
         own = np.flatnonzero(sides[:, 0] != sides[:, 1])
         held[own] = materials.conditions(

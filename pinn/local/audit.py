@@ -136,12 +136,12 @@ class _Reader:
         self, is_corrected: bool, material: int, orders: tuple[Order, ...], on_walls: bool
     ) -> Iterator[Reading]:
         sites, jets = self._walls if on_walls else self._inside
-        kinds = np.where(sites.cells < 0, -1, self.cells.kinds[sites.cells])
+        kinds = self.cells.kinds_at(sites)
         jets = self._corrected if is_corrected and on_walls else jets
         for side in range(kinds.shape[1]):
             own = np.flatnonzero(kinds[:, side] == material)
-            normals, step = (1 - 2 * side) * sites.normals[own], self.cells.materials.step
-            points = sites.points[own, side] - (np.abs(normals) @ step)[:, None] * normals
+            normals = (1 - 2 * side) * sites.normals[own]
+            points = self.cells.materials.inset(sites.points[own, side], normals)
             found = jets[own][:, list(map(self._orders.index, orders))]
             yield from [Reading(material, points, normals, sites.weights[own], found)][: len(own)]
 
@@ -166,7 +166,7 @@ class _Reader:
     @functools.cached_property
     def _walls(self) -> tuple[Sites, np.ndarray]:
         sites = self.cells.faces(2 * self._counts + 2)
-        kinds = np.where(sites.cells < 0, -1, self.cells.kinds[sites.cells])
+        kinds = self.cells.kinds_at(sites)
         return (sites := sites.at(kinds[:, 0] != kinds[:, 1])), self._jets(sites)
 
     def _jets(self, sites: Sites) -> np.ndarray:

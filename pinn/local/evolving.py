@@ -45,7 +45,7 @@ class Evolving(Weak):
         if len(sides) == 2 and not self.goes_on(sides):
             raise Unsuited("a field begins or ends during the time")
         later = sides[-1]
-        points = later.points - self.materials.step * later.normals  # a coefficient may jump here
+        points = self.materials.inset(later.points, later.normals)
         by_jet = self.term(later.material, self.face_orders, later._replace(points=points))[1]
         by_jet = by_jet[:, :, self.materials.outputs[later.material]]
         state, tests = self._state(later), self._tests(later, by_jet)

@@ -17,7 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..core.errors import ProblemError
-from ..notation.expression import LAPLACIAN, Expression, Order, Read
+from ..notation.expression import LAPLACIAN, Expression, Order, Read, real_vector
 from ..problem.lowering import Group, Layout
 
 
@@ -117,7 +117,7 @@ class Fluxes:
     def _sizes(self, level: Level) -> list[int]:
         """Of its operands, in real numbers."""
         nodes = (self.expression.nodes[self.expression.outputs[i]] for i in level.operands)
-        return [math.prod(node.shape) * (1 + (node.dtype.kind == "c")) for node in nodes]
+        return [node.real_size for node in nodes]
 
     def traces(
         self,
@@ -188,9 +188,7 @@ def picked(jet: jax.Array, orders: tuple[Order, ...], expression: Expression) ->
 
 
 def _flat(values: list[jax.Array], places: tuple[int, ...]) -> jax.Array:
-    chosen = (jnp.asarray(values[i]) for i in places)
-    parts = ((each.real, each.imag) if jnp.iscomplexobj(each) else (each,) for each in chosen)
-    return jnp.concatenate([jnp.ravel(part) for own in parts for part in own])
+    return real_vector(values[i] for i in places)
 
 
 def _along(tensor: jax.Array, normal: jax.Array, count: int) -> jax.Array:

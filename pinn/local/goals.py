@@ -59,7 +59,6 @@ def _total(target: Target, assemble: Assembler, batches: list[Batch], state: Sta
     loads = np.zeros((len(group.rows), *state.weights.shape))
     for nodes in nodes_of(assemble, state, batches, inner):
         _, points, normals, weights, jets = nodes.reading
-        points = points - (np.abs(normals) @ mesh.cells.materials.step)[:, None] * normals
         rows, slopes = pointwise.rows(group.expression, orders, points, normals, jets)
         plain = rows
         if nodes.defects:
@@ -79,9 +78,9 @@ def _batches(target: Target, assemble: Assembler) -> Iterator[Batch]:
         yield _at_point(target, assemble, points, normals)
         return
     for batch in assemble.batches:
-        sites = batch.sites.at(batch.rows)
         if batch.sites is not (faces if group.selection else inside) or len(batch.materials) > 1:
             continue
+        sites = batch.sites.at(batch.rows)
         if group.selection:
             place = sites.points[:, 0], sites.normals, np.ones(len(sites.weights), bool)
             is_kept = cells.materials.conditions(*place, [group])[:, 0] != 0

@@ -109,6 +109,10 @@ class Materials:
         shapes = (group.domain.shape for group in self.system.equations)
         return np.max([step_of(shape, domain.lower, domain.upper) for shape in shapes], axis=0)
 
+    def inset(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
+        """Just behind a face, since a coefficient may jump on it or be infinite there."""
+        return np.asarray(points - (np.abs(normals) @ self.step)[:, None] * normals)
+
     @functools.cached_property
     def cutter(self) -> Cutter:
         domains = [group.domain for group in self.system.equations if not group.domain.is_box]

@@ -66,8 +66,9 @@ def nodes_of(
                 if defects := rows.defects[k] if rows and rows.defects else None:
                     change = np.einsum("pe,peio->poi", defects.values, defects.lifts)
                     jets[:, : change.shape[1], outputs] += change
-                place = batch.sites.points[at, k], (1 - 2 * k) * batch.sites.normals[at]
-                reading = Reading(material, *place, tiles.weights.ravel(), jets)
+                normals = (1 - 2 * k) * batch.sites.normals[at]
+                points = form.materials.inset(batch.sites.points[at, k], normals)
+                reading = Reading(material, points, normals, tiles.weights.ravel(), jets)
                 yield Nodes(reading, tiles, table, uncorrected, defects, outputs)
 
 
@@ -84,15 +85,13 @@ def accounts_of(assemble: Assembler, state: State) -> dict[str, Account]:
 def _read(
     assemble: Assembler, state: State, material: int, orders: tuple[Order, ...], on_walls: bool
 ) -> Iterator[Reading]:
-    faces, step = assemble.rule.faces, assemble.plan.form.materials.step
     batches = [
         batch
         for batch in assemble.batches
         if batch.materials.count(material) == 1
-        and batch.sites is (faces if on_walls else assemble.rule.inside)
+        and batch.sites is (assemble.rule.faces if on_walls else assemble.rule.inside)
     ]
     places = list(map(on_faces(assemble, orders).index, orders)) if on_walls else slice(None)
     for own, *_ in nodes_of(assemble, state, batches, orders):
-        if own.material == material:  # a coefficient may jump on the wall
-            inset = (np.abs(own.normals) @ step)[:, None] * own.normals
-            yield own._replace(points=own.points - inset, jets=own.jets[:, places])
+        if own.material == material:
+            yield own._replace(jets=own.jets[:, places])

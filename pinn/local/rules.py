@@ -80,6 +80,10 @@ class Cells:
         """The material of each."""
         return self.labels % len(self.materials.outputs)
 
+    def kinds_at(self, sites: Sites) -> np.ndarray:
+        """[site, side]: the material, or −1 beyond a wall."""
+        return np.where(sites.cells < 0, -1, self.kinds[sites.cells])
+
     def find(self, leaves: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """−1 where there is none."""
         known = np.unique(self.labels)

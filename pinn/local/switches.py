@@ -25,7 +25,7 @@ from ..geometry import Domain
 from ..notation.expression import Coordinate, Expression, Parameter, Read, Tag, ancestors
 from ..notation.formula import Formula
 from ..notation.graph import Graph
-from ..notation.switches import JUMPS, KINKS
+from ..notation.switches import JUMPS, KINKS, Kinds, switch_at
 from ..problem.lowering import Group, Scope
 from ..problem.lowering.rows import rows_of
 from ..problem.lowering.scope import flat_residual
@@ -34,9 +34,7 @@ from .cutting import placed
 from .surfaces import LevelSet, roots
 
 Level = Callable[[np.ndarray], np.ndarray]
-KNOTS: dict[str, Callable[..., jax.Array]] = dict.fromkeys(
-    LOOKUPS, lambda _, *indices: jnp.cos(np.pi * jnp.hstack(indices))
-)
+KNOTS: Kinds = dict.fromkeys(LOOKUPS, lambda _, *indices: jnp.cos(np.pi * jnp.hstack(indices)))
 MOST_KNOTS = 256  # boxes between those of all tables, past which refinement is left to find them
 SAMPLES, LINES = 2**14, 12  # along a line; and lines, where a switch depends on several axes
 MOST_SWITCHES, MOST_CURVED = 512, 56
@@ -104,10 +102,7 @@ def planes_of(
 
 
 def _switches(
-    graph: Graph,
-    outputs: Sequence[int],
-    kinds: Mapping[str, Callable[..., jax.Array]],
-    unknowns: Collection[str],
+    graph: Graph, outputs: Sequence[int], kinds: Kinds, unknowns: Collection[str]
 ) -> list[int]:
     """The nodes of those that depend on the point, and on no field or unknown.
 
@@ -115,16 +110,13 @@ def _switches(
     """
     moving, barred, found = set[int](), set[int](), []
     for i in ancestors(graph.nodes, [*outputs, *(node for node, _ in graph.differentiated)]):
-        source, inputs, _, dtype, _ = graph.nodes[i]
+        source, inputs, *_ = graph.nodes[i]
         is_unknown = isinstance(source, Parameter) and source.name in unknowns
         if isinstance(source, Read | Tag) or is_unknown or barred.intersection(inputs):
             barred.add(i)
         elif isinstance(source, Coordinate) or moving.intersection(inputs):
             moving.add(i)
-            name = getattr(source, "name", "")
-            is_real = all(graph.nodes[j].dtype.kind == "f" for j in inputs) or kinds is KNOTS
-            if name in kinds and is_real and (name != "convert_element_type" or dtype.kind == "i"):
-                found += graph.apply(kinds[name], *inputs)
+            found += switch_at(graph, i, kinds)
     found = list(dict.fromkeys(found))
     return found * (sum(math.prod(graph.nodes[i].shape) for i in found) <= MOST_SWITCHES)
 

@@ -114,7 +114,7 @@ class Weak(Form):
         outputs, orders = self.materials.outputs[side.material], self.face_orders
         along = normal_parts(orders, side.normals, 2).mT
         speeds, diffusions = np.abs(_times(combined(traces.slopes[0], traces.by_jet[0]), along)).T
-        points = side.points - (np.abs(side.normals) @ self.materials.step)[:, None] * side.normals
+        points = self.materials.inset(side.points, side.normals)
         slopes = self.term(side.material, orders, side._replace(points=points))[1][:, :, outputs]
         rates = (np.abs(slopes) @ self.materials.decay_rates(orders)).T
         widths = layer_widths(diffusions, speeds, rates).T
@@ -133,11 +133,10 @@ class Weak(Form):
         return np.asarray(found.reshape(len(alike), -1, size, alike.shape[2]))
 
     def _traces(self, side: Side, is_wall: bool) -> Traces:
-        """A coefficient that may jump on the face, or be infinite there, is taken just inside."""
         switches = self.materials.switches
         is_inset = is_wall or bool(switches.planes or switches.curved)
-        step = np.abs(side.normals) @ self.materials.step * is_inset
-        given = side.points - step[:, None] * side.normals, side.normals, side.jets
+        points = self.materials.inset(side.points, side.normals) if is_inset else side.points
+        given = points, side.normals, side.jets
         fluxes, outputs = self.fluxes[side.material], self.materials.outputs[side.material]
         return self.pointwise.traces(fluxes, self.face_orders, outputs, *given)
 

@@ -73,9 +73,23 @@ class Node(NamedTuple):
     dtype: np.dtype
     result: int = 0  # which output of the operation
 
+    @property
+    def real_size(self) -> int:
+        """Its length in a `real_vector`."""
+        return math.prod(self.shape) * (1 + (self.dtype.kind == "c"))
+
 
 Site = tuple[int, ...]  # the nodes of its coordinates
 Reader = Callable[[int | slice, str, Order], Array]  # (sites, field, order) → that derivative
+
+
+def real_vector(values: Iterable[Array]) -> jax.Array:
+    """The entries of each in turn; of a complex one, the real parts and then the imaginary."""
+    parts = []
+    for value in values:
+        part = jnp.ravel(jnp.asarray(value))
+        parts += [part.real, part.imag] if jnp.iscomplexobj(part) else [part.astype(float)]
+    return jnp.concatenate(parts)
 
 
 def batch_of(nodes: Sequence[Node], site: Iterable[int]) -> tuple[int, ...]:

@@ -44,7 +44,7 @@ class Integrand:
         self.extent, quantity = extent, extent.quantity
         self._quantities = [quantity, *map(quantity.of_model, others)]
         self._outputs = [quantity.expression.nodes[i] for i in quantity.expression.outputs]
-        self.sizes = [math.prod(n.shape) * (1 + (n.dtype.kind == "c")) for n in self._outputs]
+        self.sizes = [node.real_size for node in self._outputs]
         self._dtype = dtype_of(quantity.model)
         self._jumps = [own.switches for own in mosaics(quantity.model)[:1] if quantity.fields]
         self.is_empty = True  # so far, no point has been selected

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 
 from ...core.errors import ProblemError, choices
 from ...notation import jaxprs
-from ...notation.expression import Expression, Parameter, Read, Tag, array_leaves
+from ...notation.expression import Expression, Parameter, Read, Tag, array_leaves, real_vector
 from ...notation.graph import Graph, NeedsUnrolling
 from ...notation.operators import Frame, as_inexact
 from ..laws import with_arrays
@@ -168,15 +168,12 @@ def value_of(function: object, names: Names, shape: tuple[int, ...], label: str)
 
 def flat_residual(result: object) -> jax.Array:
     """A scalar, an array or a nested list of them as one real vector."""
-    parts = []
-    for leaf in jax.tree.leaves(result):
-        part = jnp.ravel(jnp.asarray(leaf))
-        if part.dtype == bool:
-            raise ProblemError("it returns a comparison. Return left - right, not left == right.")
-        parts += [part.real, part.imag] if jnp.iscomplexobj(part) else [part.astype(float)]
+    parts = list(map(jnp.asarray, jax.tree.leaves(result)))
+    if any(part.dtype == bool for part in parts):
+        raise ProblemError("it returns a comparison. Return left - right, not left == right.")
     if not sum(part.size for part in parts):
         raise ProblemError("it returns no residual. Return at least one value.")
-    return jnp.concatenate(parts)
+    return real_vector(parts)
 
 
 @contextlib.contextmanager
