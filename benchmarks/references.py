@@ -24,7 +24,8 @@ def measure(case):
     plain = case.reference(**points)
     seconds = time.process_time() - start
     fine = case.reference(**points, refinement=2)
-    changes = (np.sqrt(np.mean(np.abs(plain[k] - fine[k]) ** 2)) / np.std(fine[k]) for k in fine)
+    # A field of a subdomain is NaN outside it.
+    changes = (np.sqrt(np.nanmean(abs(plain[k] - fine[k]) ** 2) / np.nanvar(fine[k])) for k in fine)
     return max(changes), seconds
 
 

@@ -49,10 +49,55 @@ def periodic(rate, start, interval, end, points, snapshots, slack=1e-4):
             max_steps=10**7,
         )
     values = np.asarray(path.ys)
+    return _through(times, values if real else values[:, 0] + 1j * values[:, 1], interval)
+
+
+@functools.cache
+def stiff(linear, flux, start, interval, end, points, snapshots, steps=20):
+    """The function (x, t) that solves u_t + flux(u)_x = L u, where L is linear(k) on a wave.
+
+    A Fourier series in space, and between snapshots so many `steps` of Cox and Matthews' ETDRK4.
+    """
+    length, h = interval[1] - interval[0], end / snapshots / steps
+    k = 2 * np.pi / length * np.arange(points // 2 + 1)
+    whole, half = np.exp(h * linear(k)), np.exp(h * linear(k) / 2)
+    # The weights cancel badly near zero, so each is the mean over a circle about its argument.
+    z = h * linear(k)[:, None] + np.exp(1j * np.pi * (np.arange(32) + 0.5) / 32)
+    midway, first, middle, last = (
+        h * weight.mean(axis=1).real
+        for weight in (
+            (np.exp(z / 2) - 1) / z,
+            (np.exp(z) * (4 - 3 * z + z**2) - 4 - z) / z**3,
+            2 * (np.exp(z) * (z - 2) + 2 + z) / z**3,
+            (np.exp(z) * (4 - z) - 4 - 3 * z - z**2) / z**3,
+        )
+    )
+
+    def rate(series):
+        return -1j * k * np.fft.rfft(flux(np.fft.irfft(series)))
+
+    values = [np.asarray(start(interval[0] + length * np.arange(points) / points))]
+    u = np.fft.rfft(values[0])
+    for _ in range(snapshots):
+        for _ in range(steps):
+            now = rate(u)
+            guess = half * u + midway * now
+            early = rate(guess)
+            late = rate(half * u + midway * early)
+            then = rate(half * guess + midway * (2 * late - now))
+            u = whole * u + first * now + middle * (early + late) + last * then
+        values.append(np.fft.irfft(u))
+    return _through(np.linspace(0, end, snapshots + 1), np.array(values), interval)
+
+
+def _through(times, values, interval):
+    """The function (x, t) through snapshots on a periodic grid."""
+    left, length = interval[0], interval[1] - interval[0]
+    points, real = values.shape[1], np.isrealobj(values)
     if real:
         series = np.fft.rfft(values)[:, :-1] / points * np.r_[1, np.full(points // 2 - 1, 2)]
     else:
-        series = np.fft.fftshift(np.fft.fft(values[:, 0] + 1j * values[:, 1]), axes=1) / points
+        series = np.fft.fftshift(np.fft.fft(values), axes=1) / points
     spline = make_interp_spline(times, series, k=5)
 
     def evaluate(x, t):
