@@ -5,7 +5,8 @@ import dataclasses
 import numpy as np
 
 from ..geometry.regions import low_discrepancy
-from .collocation import KNOTS, lagrange
+from ..core.radau import lagrange
+from .collocation import KNOTS
 from .grids import Grid
 from .lines import Lines
 

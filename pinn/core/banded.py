@@ -17,23 +17,35 @@ class LineFactors:
 
     @classmethod
     def of(cls, blocks: Blocks, sizes: np.ndarray) -> "LineFactors":
-        from scipy import sparse  # slow to import
-        from scipy.sparse.linalg import splu
-
-        starts, parts = np.cumsum(sizes) - sizes, []
-        for (i, j), block in blocks.items():
-            rows, columns = np.nonzero(own := block[: sizes[i], : sizes[j]])
-            parts.append((own[rows, columns], starts[i] + rows, starts[j] + columns))
-        values, rows, columns = map(np.concatenate, zip(*parts, strict=True))
-        matrix = sparse.csc_array((values, (rows, columns)), (sizes.sum(),) * 2)
-        try:
-            lu = splu(matrix) if np.isfinite(values).all() else None
-        except RuntimeError:
-            lu = None
-        return cls(lu, np.ones(sizes.sum()))
+        return cls(lu_of(sparse_of(blocks, sizes)), np.ones(sizes.sum()))
 
     def solve(self, b: np.ndarray) -> np.ndarray:
         return self.lu.solve(b) if self.lu else b * np.nan
 
     def solve_transposed(self, b: np.ndarray) -> np.ndarray:
         return self.lu.solve(b, "T") if self.lu else b * np.nan
+
+
+def sparse_of(blocks: Blocks, sizes: np.ndarray) -> Any:
+    """In coordinate form. Of a larger block, the leading `sizes` rows and columns are taken."""
+    from scipy import sparse  # slow to import
+
+    starts, size = np.cumsum(sizes) - sizes, sizes.tolist()
+    nodes = np.reshape(list(blocks), (-1, 2)).astype(int)
+    values = np.concatenate(
+        [[], *(own[: size[i], : size[j]].ravel() for (i, j), own in blocks.items())]
+    )
+    counts, kept = sizes[nodes].prod(axis=1), np.flatnonzero(values)
+    which = np.arange(len(nodes)).repeat(counts)[kept]
+    within = np.divmod(kept - (np.cumsum(counts) - counts)[which], sizes[nodes[which, 1]])
+    return sparse.coo_array((values[kept], starts[nodes[which]].T + within), (sizes.sum(),) * 2)
+
+
+def lu_of(matrix: Any) -> Any:
+    """None if it is singular."""
+    from scipy.sparse.linalg import splu  # slow to import
+
+    try:
+        return splu(matrix.tocsc()) if np.isfinite(matrix.data).all() else None
+    except RuntimeError:
+        return None

@@ -19,6 +19,10 @@ from .threads import all_threads
 SMALL = 100  # unknowns: cells with no more are one front
 LARGE = 1500  # a front with more is worth several threads
 
+GETRF = {"f": lapack.dgetrf, "c": lapack.zgetrf}  # by the kind of number
+GETRS = {"f": lapack.dgetrs, "c": lapack.zgetrs}
+GEMM = {"f": blas.dgemm, "c": blas.zgemm}
+
 Blocks = Mapping[tuple[int, int], np.ndarray]  # by the nodes of its rows and of its columns
 
 
@@ -102,6 +106,7 @@ class Factors:
         for i, j in blocks:
             first[min(home[i], home[j])].append((i, j))
 
+        dtype = np.result_type(*{block.dtype for block in blocks.values()})
         steps, updates = [], list[tuple[list[int], np.ndarray]]()
         for front, pairs in zip(fronts, first, strict=True):
             watch()
@@ -110,7 +115,7 @@ class Factors:
             span = {
                 i: slice(end - size[i], end) for i, end in zip(nodes, ends.tolist(), strict=True)
             }
-            matrix = np.zeros((sizes[nodes].sum(),) * 2, order="F")
+            matrix = np.zeros((sizes[nodes].sum(),) * 2, dtype, order="F")
             numbers = np.arange(len(matrix)) + (starts[nodes] + sizes[nodes] - ends).repeat(
                 sizes[nodes]
             )
@@ -133,7 +138,7 @@ class Factors:
         """A⁻¹ b, for a vector or the columns of a matrix."""
         x = (b.T * self.scales).T
         for own, rest, lu, pivots, _, below in self.steps:
-            x[own] = lapack.dgetrs(lu, pivots, x[own])[0]
+            x[own] = GETRS[lu.dtype.kind](lu, pivots, x[own])[0]
             x[rest] -= below @ x[own]
         for own, rest, _, _, right, _ in reversed(self.steps):
             x[own] -= right @ x[rest]
@@ -144,17 +149,18 @@ class Factors:
         for own, rest, _, _, right, _ in self.steps:
             x[rest] -= right.T @ x[own]
         for own, rest, lu, pivots, _, below in reversed(self.steps):
-            x[own] = lapack.dgetrs(lu, pivots, x[own] - below.T @ x[rest], trans=1)[0]
+            x[own] = GETRS[lu.dtype.kind](lu, pivots, x[own] - below.T @ x[rest], trans=1)[0]
         return (x.T * self.scales).T
 
 
 def _eliminated(matrix: np.ndarray, n: int) -> tuple[np.ndarray, ...]:
     """The parts of a `_Factor` for the first n unknowns, and the Schur complement."""
-    lu, pivots, _ = lapack.dgetrf(matrix[:n, :n])
+    kind = matrix.dtype.kind
+    lu, pivots, _ = GETRF[kind](matrix[:n, :n])
     right, below, rest = (own.copy("F") for own in (matrix[:n, n:], matrix[n:, :n], matrix[n:, n:]))
     if len(rest):
-        right = lapack.dgetrs(lu, pivots, right, overwrite_b=True)[0]
-        rest = blas.dgemm(-1.0, below, right, 1.0, rest, overwrite_c=True)
+        right = GETRS[kind](lu, pivots, right, overwrite_b=True)[0]
+        rest = GEMM[kind](-1.0, below, right, 1.0, rest, overwrite_c=True)
     return lu, pivots, right, below, rest
 
 

@@ -4,11 +4,12 @@ import collections
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..notation.expression import Order
 from .basis import jets_of, with_value
 from .forms import Form, Rows, Side
 from .limits import Unsuited
@@ -37,6 +38,17 @@ class Batch(NamedTuple):
     materials: tuple[int, ...]  # by side
     held: np.ndarray | int  # on a face, its conditions; inside, a group
     has_rows: bool = True
+
+    def orders(self, form: Form) -> tuple[Order, ...]:
+        """Of the jets that its rows take."""
+        if isinstance(self.held, int):
+            return with_value(form.materials.system.groups[self.held].expression)
+        return form.face_orders
+
+    def rows_of(self, form: Form, sides: Sequence[Side]) -> Rows:
+        if isinstance(self.held, int):
+            return form.inside(sides[0], self.held, self.orders(form))
+        return form.on_face(sides, self.held)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -69,7 +81,8 @@ class Assembler:
                 Batch(faces, rows, both, conditions, not is_bare or is_needed and not is_end)
             )
         for group, is_held in zip(materials.system.groups, (held != 0).sum(axis=0), strict=True):
-            if not is_held and (group.kind in ("boundary", "interface") or end_of(group)):
+            is_on_end = (end := end_of(group)) and end[0] in materials.axes
+            if not is_held and (group.kind in ("boundary", "interface") or is_on_end):
                 raise Unsuited(f"{group.names[0]} holds on no face of its boxes")
         return found + list(map(self._at_point, self.plan.points))
 
@@ -102,22 +115,18 @@ class Assembler:
                     features = np.arange(table.shape[3])[:, None]
                     outputs = form.materials.outputs[batch.materials[k]]
                     places = tiles.cells[:, k, None, None], features, outputs
-                    np.add.at(
-                        residual, places, _tested(force, rows.tested_by(table), tiles.weights)
-                    )
+                    np.add.at(residual, places, tested(force, rows.tested_by(table), tiles.weights))
                 loss += (tiles.weights.ravel() * rows.loss).sum()
                 for g, own in rows.terms.items():
                     squares[g] = squares.get(g, 0) + tiles.weights.ravel() @ own**2
                     measures[g] += tiles.weights.sum()
                 if with_slopes:
                     tables = list(map(mesh.mix, tables, tiles.cells.T))
-                    yield from _slopes(matrix, tiles, tables, rows)
+                    yield from add_slopes(matrix, tiles, tables, rows)
 
         with np.errstate(all="ignore"):
             for batch in (batch for batch in self.batches if batch.has_rows):
-                for cells, group in itertools.groupby(pieces(batch), lambda piece: piece[0]):
-                    parts = list(map(np.concatenate, zip(*(own for _, own in group), strict=True)))
-                    matrix.join(cells, parts[:2], parts[2:])
+                join(matrix, pieces(batch))
         for cell in mesh.mixes if with_slopes else ():
             matrix.fill(cell)
         for output in self.plan.structure.free_parts if with_slopes else ():
@@ -133,8 +142,7 @@ class Assembler:
         if not isinstance(form, Weak):
             return found
         form, plain = dataclasses.replace(form, counts_losses=True), mesh.plain(weights)
-        domain, sizes = form.materials.domain, np.diff(mesh.cells.frames, axis=1)[:, 0]
-        has_layers = (sizes[:, list(domain.space)] > form.thinnest * mesh.traces[:, None] / 3).any()
+        domain, has_layers = form.materials.domain, mesh.has_layers(form.thinnest)
         for batch in (own for own in self.batches if own.has_rows and own.sites is self.rule.faces):
             is_in_time = not batch.sites.normals[batch.rows[0], list(domain.space)].any()
             for tiles, _, rows in self.rows(form, batch, plain) if is_in_time or has_layers else ():
@@ -147,41 +155,42 @@ class Assembler:
     def rows(
         self, form: Form, batch: Batch, weights: np.ndarray
     ) -> Iterator[tuple[Tiles, list[np.ndarray], Rows]]:
-        sides, held, orders = range(len(batch.materials)), batch.held, form.face_orders
-        if isinstance(held, int):
-            orders = with_value(form.materials.system.groups[held].expression)
-        breadth = len(orders) + len(form.materials.outputs[batch.materials[0]]) ** 2
+        orders = batch.orders(form)
+        for tiles, tables in self.tables(batch, orders):
+            jets = map(jets_of, tables, weights[tiles.cells.T])
+            sides = [self.side(batch, tiles, k, own) for k, own in enumerate(jets)]
+            yield tiles, tables, batch.rows_of(form, sides)
+
+    def tables(
+        self, batch: Batch, orders: tuple[Order, ...]
+    ) -> Iterator[tuple[Tiles, list[np.ndarray]]]:
+        """Of the plain features, by side."""
+        outputs, sides = self.plan.form.materials.outputs, range(len(batch.materials))
+        breadth = len(orders) + len(outputs[batch.materials[0]]) ** 2
         for tiles in self.mesh.tiles(batch.sites, batch.rows, breadth):
             self.watch()
-            tables = [self.mesh.table(batch.sites, tiles, k, orders) for k in sides]
-            found = [self._side(batch, tiles, k, tables[k], weights) for k in sides]
-            rows = (
-                form.inside(found[0], held, orders)
-                if isinstance(held, int)
-                else form.on_face(found, held)
-            )
-            yield tiles, tables, rows
+            yield tiles, [self.mesh.table(batch.sites, tiles, k, orders) for k in sides]
 
-    def _side(
-        self, batch: Batch, tiles: Tiles, k: int, table: np.ndarray, weights: np.ndarray
-    ) -> Side:
-        cells, rows, penalties = tiles.cells[:, k], tiles.rows.ravel(), np.zeros(0)
-        sizes = np.diff(self.mesh.cells.frames[cells], axis=1)[:, 0].repeat(table.shape[1], axis=0)
+    def side(self, batch: Batch, tiles: Tiles, k: int, jets: np.ndarray) -> Side:
+        cells, rows = tiles.cells[:, k].repeat(tiles.rows.shape[1]), tiles.rows.ravel()
+        sizes, penalties = np.diff(self.mesh.cells.frames[cells], axis=1)[:, 0], np.zeros(0)
         normals = (1 - 2 * k) * batch.sites.normals[rows] + 0.0
         if not isinstance(batch.held, int):
-            penalties = self.mesh.traces[cells].repeat(table.shape[1]) / widths(sizes, normals)
-        points, jets = batch.sites.points[rows, k], jets_of(table, weights[cells])
+            penalties = self.mesh.traces[cells] / widths(sizes, normals)
+        points = batch.sites.points[rows, k]
         return Side(batch.materials[k], points, normals, jets, sizes, penalties)
 
 
-def _tested(force: np.ndarray, table: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def tested(force: np.ndarray, table: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """[tile, feature, output]"""
     (count, _, _, size), (_, outputs, orders) = table.shape, force.shape
     weighed = (force * weights.reshape(-1, 1, 1)).mT.reshape(count, -1, outputs)
     return table[:, :, :orders].reshape(count, -1, size).mT @ weighed
 
 
-def _slopes(matrix: Matrix, tiles: Tiles, tables: list[np.ndarray], rows: Rows) -> Iterator[Piece]:
+def add_slopes(
+    matrix: Matrix, tiles: Tiles, tables: list[np.ndarray], rows: Rows
+) -> Iterator[Piece]:
     """Adds each cell's own block, and yields what the two cells of each tile share."""
     weights, cells = tiles.weights.reshape(-1, 1, 1, 1), tiles.cells.tolist()
     for k, (table, (tests, slopes)) in enumerate(zip(tables, rows.own, strict=True)):
@@ -203,6 +212,13 @@ def _slopes(matrix: Matrix, tiles: Tiles, tables: list[np.ndarray], rows: Rows) 
             matrix.couple((a, b), own[:2], own[2:])
         else:
             yield (a, b), own
+
+
+def join(matrix: Matrix, pieces: Iterable[Piece]) -> None:
+    """Those of the same two cells make one joint."""
+    for cells, group in itertools.groupby(pieces, lambda piece: piece[0]):
+        parts = list(map(np.concatenate, zip(*(own for _, own in group), strict=True)))
+        matrix.join(cells, parts[:2], parts[2:])
 
 
 def _by_weights(by_jet: np.ndarray, table: np.ndarray) -> np.ndarray:

@@ -38,6 +38,8 @@ def tabulate(
 ) -> np.ndarray:
     """[cell, point, order, feature], for points [cell, point, axis] and the cells' frames."""
     dimension, sizes = points.shape[-1], frames[:, 1] - frames[:, 0]
+    if not dimension:
+        return np.ones((*points.shape[:2], len(orders), 1))
     z = (2 * points - frames.sum(axis=1)[:, None]) / sizes[:, None]
     values = np.ascontiguousarray(legendre.legvander(np.moveaxis(z, -1, 0), degree))
 

@@ -14,7 +14,7 @@ from .switches import planes_of
 from .tree import Tree
 
 FIRST_DEGREE = {1: 6, 2: 4, 3: 3}  # by the dimension
-FIRST_BOXES = {1: 4, 2: 2, 3: 1}  # along the longest side
+FIRST_BOXES = {0: 1, 1: 4, 2: 2, 3: 1}  # along the longest side
 SEARCH, MOST_SEARCHES = 2**18, 30  # points, and halvings
 IN_FEATURE = 64  # points
 LEAST_FILL, LONG = (
@@ -37,15 +37,35 @@ def first_tree(materials: Materials, start: Tree | None = None) -> Tree:
                 planes += _edges(materials, group, planes)
                 grading = outline.PATCH_GRADING
             parts.append(outline.Mark(points.min(axis=0), points.max(axis=0), grading=grading))
+    planes = [plane for plane in planes if plane.axis in materials.axes]
     tree = outline.following(start or Tree.root(*box, FIRST_DEGREE[len(sizes)]), planes, step)
-    lower, upper, is_resolved = materials.uncut
-    pairs = zip(lower[is_resolved], upper[is_resolved], strict=True)
-    parts += [outline.Mark(*each, grading=outline.PATCH_GRADING, has_tails=True) for each in pairs]
+    lower, upper, _ = materials.uncut
+    # A march follows a feature that does not last for as long as it does.
+    is_passing = ((upper - lower < sizes) & ~materials.is_spanned).any(axis=1)
+    parts += feature_marks(materials, ~is_passing)
     # A length of time does not compare with those of space.
     in_space = np.isin(np.arange(len(sizes)), domain.space)
-    widest = np.where(in_space, (sizes * in_space).max(), sizes) / FIRST_BOXES[len(sizes)]
-    tree = outline.graded(tree, parts, widest, in_space, step)
+    widest = np.where(in_space, (sizes * in_space).max(), sizes) / FIRST_BOXES[len(materials.axes)]
+    parts = [_spanning(materials, part) for part in parts]
+    tree = outline.graded(
+        tree, parts, np.where(materials.is_spanned, widest, sizes), in_space, step
+    )
     return _filled(materials, outline.parted(_searched(materials, tree), materials.cutter))
+
+
+def feature_marks(materials: Materials, is_chosen: np.ndarray) -> list[outline.Mark]:
+    lower, upper, is_resolved = materials.uncut
+    pairs = zip(lower[is_resolved & is_chosen], upper[is_resolved & is_chosen], strict=True)
+    marks = (outline.Mark(*each, grading=outline.PATCH_GRADING, has_tails=True) for each in pairs)
+    return [_spanning(materials, mark) for mark in marks]
+
+
+def _spanning(materials: Materials, mark: outline.Mark) -> outline.Mark:
+    """Stretched over any axis along which boxes are not split."""
+    return mark._replace(
+        lower=np.where(materials.is_spanned, mark.lower, materials.domain.lower),
+        upper=np.where(materials.is_spanned, mark.upper, materials.domain.upper),
+    )
 
 
 def _edges(materials: Materials, group: Group, planes: list[outline.Mark]) -> list[outline.Mark]:
@@ -87,7 +107,8 @@ def _searched(materials: Materials, tree: Tree) -> Tree:
         leaves = tree.locate(points)
         if not len(nodes := np.unique(leaves[Cells.of(materials, tree).find(leaves, labels) < 0])):
             break
-        tree = tree.divided(nodes, (tree.lower + tree.upper)[nodes] / 2)
+        middles = (tree.lower + tree.upper)[nodes] / 2
+        tree = tree.divided(nodes, np.where(materials.is_spanned, middles, np.nan))
     return tree
 
 
@@ -102,10 +123,12 @@ def _filled(materials: Materials, tree: Tree) -> Tree:
         # A layer between two jumps is no wall: its neighbours in the material hold it.
         pieces = np.unique(np.c_[cells.leaves, cells.kinds], axis=0, return_inverse=True)[1]
         volumes = np.bincount(pieces[sites.cells[:, 0]], sites.weights, len(cells))
-        fills = volumes[pieces] / sizes.prod(axis=1)
-        is_thin = (fills < LEAST_FILL) & (sizes > LONG * tree.sizes[0]).any(axis=1)
+        fills = volumes[pieces] / sizes.prod(axis=1, where=materials.is_spanned)
+        is_long = (sizes > LONG * tree.sizes[0]) & materials.is_spanned
+        is_thin = (fills < LEAST_FILL) & is_long.any(axis=1)
         nodes, first = np.unique(cells.leaves[is_thin], return_index=True)
         if not len(nodes):
             break
-        tree = outline.checked(tree.divided(nodes, cells.frames[is_thin][first].mean(axis=1)))
+        middles = cells.frames[is_thin][first].mean(axis=1)
+        tree = outline.checked(tree.divided(nodes, np.where(materials.is_spanned, middles, np.nan)))
     return tree

@@ -71,6 +71,7 @@ class Cutter:
     labels: Callable[[np.ndarray], np.ndarray]  # the material at each point, or −1
     step: np.ndarray  # by axis: surfaces that are closer coincide
     vertices: np.ndarray  # where surfaces are known to meet
+    axes: tuple[int, ...]  # that are integrated along; nothing changes along another
 
     def near(self, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
         found = [each.cuts(lower + self.step, upper - self.step) for each in self.surfaces]
@@ -94,9 +95,8 @@ class Cutter:
 
     def scans(self, boxes: Boxes) -> Iterator[tuple[int, Chords, np.ndarray]]:
         """Along each axis in turn: the chords, and their labels."""
-        every = range(len(self.step))
-        for axis in every if len(boxes.lower) else ():
-            chords = self.chords(boxes, [a for a in every if a != axis] + [axis])
+        for axis in self.axes if len(boxes.lower) else ():
+            chords = self.chords(boxes, [a for a in self.axes if a != axis] + [axis])
             yield axis, chords, self.labels(chords.middles(axis))
 
     def crossings(self, boxes: Boxes) -> Iterator[tuple[int, Crossings]]:
@@ -123,7 +123,7 @@ class Cutter:
         kept = np.r_[(np.diff(rows) > 0) | (np.diff(ends) > self.step[axis]), True][: len(rows)]
         if level < len(axes) - 1:
             counts = np.bincount(rows[kept], minlength=len(every))
-            stride = -(-counts // MOST_PANELS[boxes.lower.shape[1]])[rows[kept]]
+            stride = -(-counts // MOST_PANELS[len(self.axes)])[rows[kept]]
             kept[kept] = (counts[rows[kept]] - 1 - ranges(counts)[1]) % stride == 0
         rows, ends, surfaces = rows[kept], ends[kept], surfaces[kept]
         starts = np.where(np.diff(rows, prepend=-1) > 0, start[rows], np.roll(ends, 1))
@@ -134,7 +134,7 @@ class Cutter:
     ) -> tuple[np.ndarray, ...]:
         """Rows, places and surfaces: their outlines, and their crossings of the box's sides."""
         axis, later = axes[level], axes[level + 1 :]
-        flat = [a for a in range(len(self.step)) if a not in axes]
+        flat = [a for a in self.axes if a not in axes]
         found = [(np.zeros(0, int), np.zeros(0), np.zeros(0, int))]
         for number in np.flatnonzero(boxes.near.any(axis=0)).tolist():
             own = np.flatnonzero(boxes.near[lines.boxes, number])

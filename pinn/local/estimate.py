@@ -57,7 +57,7 @@ def estimate(linear: Linearisation, state: State, at: Assembled, record: Record 
     richer = state.moved(step := linear.step(state, at.residual))
     whole = _completed(plan, mesh, state.weights) * is_coarse.any(axis=2, keepdims=True)
     shares = mesh.shares[:, plan.sources]
-    spreads = _spreads(plan, shares, whole, _completed(plan, mesh, richer.weights))
+    spreads = spreads_of(plan, shares, whole, _completed(plan, mesh, richer.weights))
     units = np.repeat(list(spreads.values()), [own.size for own in columns.values()])
 
     found = smoothness(mesh, richer.weights / units[solved], record, plan.form.half_order)
@@ -124,7 +124,7 @@ def _completed(plan: Plan, mesh: Mesh, weights: np.ndarray) -> np.ndarray:
     return whole
 
 
-def _spreads(
+def spreads_of(
     plan: Plan, shares: np.ndarray, coarse: np.ndarray, richer: np.ndarray
 ) -> dict[str, float]:
     """A field that is constant, or far flatter in the richer space, gets a share of its scale."""

@@ -36,17 +36,21 @@ def aim(
 ) -> Aim:
     """`true` is the state that the step for this residual leads to."""
     assemble = linear.assemble
-    if not (batches := list(_batches(target, assemble))):
+    if not (batches := list(batches_of(target, assemble))):
         raise Unsuited(f"the goal {target.group.names[0]} lies on no part of its boxes")
     now, better = (_total(target, assemble, batches, each) for each in (state, true))
     adjoints = np.stack([linear.jacobian.solve(load, transposed=True) for load in now.loads])
     shares, change = -(residual * adjoints).sum(axis=3), better.value - now.value
     error = float(np.hypot(np.linalg.norm(change), DOUBT * np.linalg.norm(shares)))
-    size = float(np.linalg.norm(better.value))
-    # One that cannot be told from zero, as by symmetry, has no relative error.
-    spread = size if size > 3 * error else max(size, NEARLY_CONSTANT * now.scale, 1e-300)
+    spread = spread_of(better.value, error, now.scale)
     parts = np.tensordot(change, shares, 1) + DOUBT**2 * (shares**2).sum(axis=0)
     return Aim(error, spread, parts / spread**2, now.value - now.plain)
+
+
+def spread_of(value: np.ndarray, error: float, scale: float) -> float:
+    """A goal that cannot be told from zero, as by symmetry, has no relative error."""
+    size = float(np.linalg.norm(value))
+    return size if size > 3 * error else max(size, NEARLY_CONSTANT * scale, 1e-300)
 
 
 def _total(target: Target, assemble: Assembler, batches: list[Batch], state: State) -> _Total:
@@ -71,7 +75,7 @@ def _total(target: Target, assemble: Assembler, batches: list[Batch], state: Sta
     return _Total(values[0], values[1], np.stack(list(map(mesh.mixed, loads))), scale)
 
 
-def _batches(target: Target, assemble: Assembler) -> Iterator[Batch]:
+def batches_of(target: Target, assemble: Assembler) -> Iterator[Batch]:
     cells, group, (inside, faces) = assemble.mesh.cells, target.group, assemble.rule
     if target.point:
         points, normals = target.point

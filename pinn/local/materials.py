@@ -35,10 +35,21 @@ class Materials:
 
     structure: Structure
     goals: Sequence[Group] = ()  # whose edges the boxes follow too
+    is_marched: bool = False  # so that the boxes divide space alone, and serve any time
 
     @property
     def system(self) -> System:
         return self.structure.system
+
+    @functools.cached_property
+    def axes(self) -> tuple[int, ...]:
+        """Those along which boxes are split, and their units vary."""
+        return tuple(self.domain.space if self.is_marched else range(len(self.domain.axes)))
+
+    @functools.cached_property
+    def is_spanned(self) -> np.ndarray:
+        """By axis: whether it is one of those."""
+        return np.isin(np.arange(len(self.step)), self.axes)
 
     @property
     def groups(self) -> list[Group]:
@@ -121,10 +132,12 @@ class Materials:
         if sum(len(shape.facets) for shape in shapes if isinstance(shape, Polytope)) > MOST_FACETS:
             raise Exhausted(f"its meshes have more than {MOST_FACETS:,} facets")
         walls = [Wall(shape, self.step.max()) for shape in shapes]
-        meetings = [own.body.ends[0] for own in domains if len(own.axes) == 2 == len(own.space)]
+        meetings = [own.body.ends[0] for own in domains if len(self.axes) == 2 == len(own.space)]
         few = [points for points in meetings if len(points) < MOST_VERTICES]
         vertices = np.vstack([np.zeros((0, len(self.step))), *few])
-        return Cutter([*walls, *self.switches.surfaces], self.labels, self.step, vertices)
+        vertices = np.where(self.is_spanned, vertices, self.domain.lower)
+        surfaces = [*walls, *self.switches.surfaces]
+        return Cutter(surfaces, self.labels, self.step, vertices, self.axes)
 
     def labels(self, points: np.ndarray) -> np.ndarray:
         found, groups = np.full(len(points), -1), self.system.equations

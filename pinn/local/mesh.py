@@ -13,7 +13,7 @@ import numpy as np
 import scipy.linalg
 
 from ..geometry.casting import ranges
-from ..notation.expression import Order
+from ..notation.expression import LAPLACIAN, Order
 from ..spaces.local import feature_count, powers
 from .basis import tabulate
 from .rules import Cells, Sites
@@ -71,16 +71,19 @@ class Mesh:
 
     @functools.cached_property
     def rule(self) -> Rule:
-        counts = (self.cells.tree.degrees[:, None] + RICHER + 1).repeat(
-            self.cells.dimension, axis=1
-        )
+        return self.gauss_rule(RICHER + 1)
+
+    def gauss_rule(self, extra: int) -> Rule:
+        """With so many more points along each axis than a cell's degree."""
+        tree = self.cells.tree
+        counts = (tree.degrees[:, None] + extra).repeat(tree.lower.shape[1], axis=1)
         return Rule(self.cells.inside(counts), self.cells.faces(counts))
 
     def fine_rule(self, least: int = FINE_POINTS) -> Rule:
         """Other and more points, which show what those of `rule` miss."""
         tree, dimension = self.cells.tree, self.cells.dimension
-        share = max(self.volumes.sum() / tree.sizes[0].prod(), 0.1)
-        spacing = (share / least) ** (1 / dimension)
+        whole = tree.sizes[0].prod(where=self.cells.materials.is_spanned)
+        spacing = (max(self.volumes.sum() / whole, 0.1) / least) ** (1 / max(dimension, 1))
         counts = np.ceil(tree.sizes / tree.sizes[0] / spacing).astype(int)
         counts = np.maximum(
             counts, (tree.degrees[:, None] + RICHER + 2) * (1 if dimension > 1 else 4)
@@ -125,6 +128,11 @@ class Mesh:
             found[cell] = max(found[cell], np.linalg.eigvalsh(square)[-1])
         return found
 
+    def has_layers(self, thinnest: float) -> bool:
+        """Whether some cell is too wide to show a boundary layer of this width."""
+        sizes = np.diff(self.cells.frames, axis=1)[:, 0, list(self.cells.materials.domain.space)]
+        return bool((sizes > thinnest * self.traces[:, None] / 3).any())
+
     def _of_cut_cells(self, cells: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         rows = np.flatnonzero(self.cells.is_cut[cells] & (cells >= 0))
         rows = rows[np.argsort(cells[rows], kind="stable")]
@@ -132,9 +140,19 @@ class Mesh:
         return zip(distinct.tolist(), np.split(rows, starts[1:]), strict=False)
 
     def _plain(self, cell: int, points: np.ndarray) -> np.ndarray:
-        return tabulate(points[None], self.cells.frames[[cell]], self.degrees[cell] + RICHER)[
-            0, :, 0
-        ]
+        return self.units(points[None], np.array([cell]), self.degrees[cell] + RICHER)[0, :, 0]
+
+    def units(
+        self, points: np.ndarray, cells: np.ndarray, degree: int, orders: Sequence[Order] = ((),)
+    ) -> np.ndarray:
+        """[cell, point, order, plain feature]. A derivative along another axis is passed over."""
+        axes, space = list(self.cells.materials.axes), self.cells.materials.domain.space
+        *orders, space = (
+            own if own == LAPLACIAN else tuple(axes.index(a) for a in own if a in axes)
+            for own in (*orders, tuple(space))
+        )
+        frames = self.cells.frames[cells][..., axes]
+        return tabulate(points[..., axes], frames, degree, orders, space)
 
     def tiles(self, sites: Sites, rows: np.ndarray, breadth: int) -> Iterator[Tiles]:
         """Of some of the sites, in batches. A site takes `breadth` numbers for each feature."""
@@ -146,8 +164,8 @@ class Mesh:
         degrees = np.where(cells < 0, 0, self.degrees[cells]).max(axis=1) + RICHER
         for degree in np.unique(degrees).tolist():
             own = np.flatnonzero(degrees == degree)
-            size = (degree + 1) ** (dimension + 1 - sites.cells.shape[1])
             lengths = ends[own] - starts[own]
+            size = min((degree + 1) ** (dimension + 1 - sites.cells.shape[1]), int(lengths.max()))
             large = max(size, ENTRIES // 8 // breadth // feature_count(dimension, degree))
             for chosen, length in ((lengths <= 4 * size, size), (lengths > 4 * size, None)):
                 if not chosen.any():
@@ -165,8 +183,8 @@ class Mesh:
 
     def table(self, sites: Sites, tiles: Tiles, side: int, orders: Sequence[Order]) -> np.ndarray:
         """[tile, site, order, feature], of the plain features."""
-        frames, space = self.cells.frames[tiles.cells[:, side]], self.cells.materials.domain.space
-        return tabulate(sites.points[tiles.rows, side], frames, tiles.degree, orders, space)
+        points = sites.points[tiles.rows, side]
+        return self.units(points, tiles.cells[:, side], tiles.degree, orders)
 
     def mix(self, table: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """In place: a table [cell, ..., plain feature] becomes one of the orthonormal features."""
@@ -190,23 +208,21 @@ class Mesh:
             owners = cells.locate(points, self.live(0)[:, 0, outputs[0]])
             rows = np.flatnonzero(owners >= 0)
             for own in np.array_split(rows, 1 + len(rows) * plain[0].size // ENTRIES):
-                frames, space = cells.frames[owners[own]], cells.materials.domain.space
-                found[own] += (
-                    tabulate(points[own, None], frames, degree, orders, space)[:, 0]
-                    @ plain[owners[own]]
-                )
+                table = self.units(points[own, None], owners[own], degree, orders)
+                found[own] += table[:, 0] @ plain[owners[own]]
         return found
 
     def projected(
         self,
         values: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray],
         orders: Sequence[Order] = ((),),
+        sites: Sites | None = None,
     ) -> np.ndarray:
         """The richer weights nearest to `values(cells, points, table)` [tile, site, output].
 
         The value is the first of the orders.
         """
-        sites, weights = self.rule.inside, np.zeros(0)
+        sites, weights = sites or self.rule.inside, np.zeros(0)
         live = self.live(RICHER).any(axis=2, keepdims=True)
         for tiles in self.tiles(sites, np.arange(len(sites.weights)), 1 + len(orders)):
             cells, table = tiles.cells[:, 0], self.table(sites, tiles, 0, orders)

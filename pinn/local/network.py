@@ -1,6 +1,7 @@
 """From the weights on a mesh to the module that users get, and back."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -19,15 +20,19 @@ from .tree import Tree
 
 
 def model_of(plan: Plan, mesh: Mesh, state: State) -> Model:
-    """It has a branch for the fields of each subdomain."""
-    problem, plain, branches, order = plan.problem, mesh.plain(state.weights), [], list[int]()
+    return model_with(plan, mesh, state._replace(weights=mesh.plain(state.weights)), Mosaic)
+
+
+def model_with(plan: Plan, mesh: Mesh, state: State, kind: Callable[..., Mosaic]) -> Model:
+    """From weights by the plain features. It has a branch for the fields of each subdomain."""
+    problem, plain, branches, order = plan.problem, state.weights, [], list[int]()
     present = mesh.live(0)[:, 0][:, plan.sources]
     for domain, outputs in problem.outputs_by_domain.items():
         fields = tuple(name for name in problem.axes if problem.domain_of(name) is domain)
         blueprint = Blueprint(Deep(), fields, problem.axes[fields[0]], ())  # for its units alone
         blank = frame(problem, blueprint, plan.whole.scales)
         cells = np.flatnonzero(present[:, outputs[0]])
-        network = _mosaic(mesh, cells, plain[cells][..., outputs])
+        network = _mosaic(mesh, cells, plain[cells][..., outputs], kind)
         branches.append(dataclasses.replace(blank, network=Physical(network)))
         order += outputs
     columns = tuple(np.argsort(order).tolist())
@@ -35,15 +40,19 @@ def model_of(plan: Plan, mesh: Mesh, state: State) -> Model:
     return cast(Model(tuple(branches), {}, unknowns, columns, problem.domain.space), "float64")
 
 
-def _mosaic(mesh: Mesh, chosen: np.ndarray, weights: np.ndarray) -> Mosaic:
-    from scipy.spatial import KDTree  # slow to import
-
+def _mosaic(
+    mesh: Mesh, chosen: np.ndarray, weights: np.ndarray, kind: Callable[..., Mosaic]
+) -> Mosaic:
     cells, materials = mesh.cells, mesh.cells.materials
     tree, leaves, frames = cells.tree, cells.leaves[chosen], cells.frames[chosen]
     first, last = (leaves.searchsorted(np.arange(len(tree)), side) for side in ("left", "right"))
     slots = np.minimum(first[:, None] + np.arange((last - first).max()), last[:, None] - 1)
-    centres = (tree.lower + tree.upper)[first == last] / 2
-    slots[first == last] = KDTree(frames.mean(axis=1)).query(centres)[1][:, None]
+    slots[first == last] = 0
+    if len(empty := tree.leaves[(first == last)[tree.leaves]]):
+        from scipy.spatial import KDTree  # slow to import
+
+        centres = (tree.lower + tree.upper)[empty] / 2
+        slots[empty] = KDTree(frames.mean(axis=1)).query(centres)[1][:, None]
     sides = cells.labels[chosen, None] // len(materials.outputs)
     bits = sides >> np.arange(len(materials.switches.surfaces))
     axes, cuts, children = tree.branches()
@@ -58,7 +67,7 @@ def _mosaic(mesh: Mesh, chosen: np.ndarray, weights: np.ndarray) -> Mosaic:
         "degrees": tree.degrees.astype(np.int32),
         "weights": weights,
     }
-    return Mosaic(
+    return kind(
         **jax.device_put(arrays),
         switches=materials.switches.curved,
         degree=int(mesh.degrees.max()) + RICHER,

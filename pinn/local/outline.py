@@ -111,27 +111,37 @@ def following(tree: Tree, planes: Sequence[Mark], step: np.ndarray) -> Tree:
 def graded(
     tree: Tree, marks: Sequence[Mark], widest: np.ndarray, in_space: np.ndarray, step: np.ndarray
 ) -> Tree:
-    """Halved until no leaf is wider than `widest`, or far wider than a part that it touches."""
-    limits = []
+    """Halved until no leaf `is_wide`."""
+    nodes = tree.leaves
+    while len(nodes):
+        count, middles = len(tree), (tree.lower + tree.upper)[nodes] / 2
+        axes = is_wide(tree, nodes, marks, widest, in_space, step)
+        tree = checked(tree.divided(nodes, np.where(axes, middles, np.nan)))
+        nodes = tree.leaves[tree.leaves >= count]
+    return tree
+
+
+def is_wide(
+    tree: Tree,
+    nodes: np.ndarray,
+    marks: Sequence[Mark],
+    widest: np.ndarray,
+    in_space: np.ndarray,
+    step: np.ndarray,
+) -> np.ndarray:
+    """[node, axis]: whether it is wider than `widest`, or far wider than a part that it touches."""
+    allowed, low, high = np.tile(widest, (len(nodes), 1)), tree.lower[nodes], tree.upper[nodes]
     for lower, upper, _, grading, has_tails in marks:
         extents = upper - lower
         is_solid = extents > 2 * step
         # Across a flat part in space, boxes are as wide as along it.
         least = np.where(in_space, extents[is_solid & in_space].min(initial=np.inf), np.inf)
-        limits.append((lower, upper, np.where(is_solid, extents, least), grading, has_tails))
-    nodes = tree.leaves
-    while len(nodes):
-        allowed = np.tile(widest, (len(nodes), 1))
-        low, high = tree.lower[nodes], tree.upper[nodes]
-        for lower, upper, extents, grading, has_tails in limits:
-            gaps = (np.maximum(lower - high, low - upper) - step).clip(0)
-            is_near = ((gaps == 0) | has_tails & (extents < np.inf)).all(axis=1)
-            most = extents * (grading + GRADING * (gaps[is_near] / extents).max(1, keepdims=True))
-            allowed[is_near] = np.minimum(allowed[is_near], most)
-        count, is_wide = len(tree), high - low > 1.001 * np.maximum(allowed, 100 * step)
-        tree = checked(tree.divided(nodes, np.where(is_wide, (low + high) / 2, np.nan)))
-        nodes = tree.leaves[tree.leaves >= count]
-    return tree
+        extents = np.where(is_solid, extents, least)
+        gaps = (np.maximum(lower - high, low - upper) - step).clip(0)
+        is_near = ((gaps == 0) | has_tails & (extents < np.inf)).all(axis=1)
+        most = extents * (grading + GRADING * (gaps[is_near] / extents).max(1, keepdims=True))
+        allowed[is_near] = np.minimum(allowed[is_near], most)
+    return np.asarray(high - low > 1.001 * np.maximum(allowed, 100 * step))
 
 
 def parted(tree: Tree, cutter: Cutter) -> Tree:
@@ -139,7 +149,8 @@ def parted(tree: Tree, cutter: Cutter) -> Tree:
     nodes, dimension = tree.leaves, tree.lower.shape[1]
     while len(nodes):
         near = cutter.near(tree.lower[nodes], tree.upper[nodes])
-        chosen = near.any(axis=1) & (tree.sizes[nodes] > NEGLIGIBLE * tree.sizes[0]).any(axis=1)
+        is_large = (tree.sizes[nodes] > NEGLIGIBLE * tree.sizes[0])[:, list(cutter.axes)]
+        chosen = near.any(axis=1) & is_large.any(axis=1)
         nodes, near = nodes[chosen], near[chosen]
         boxes = Boxes(
             tree.lower[nodes], tree.upper[nodes], np.full((len(nodes), dimension), 3), near

@@ -63,7 +63,7 @@ def run_pass(
     """An estimate that is small `enough` is taken again, by the fine rule."""
     mesh = Mesh(Cells.of(plan.form.materials, tree))
     assemble = Assembler(plan, mesh, mesh.rule, watch)
-    state = start(mesh) if isinstance(start, Carried) else _first_state(plan, start, mesh)
+    state = start(mesh) if isinstance(start, Carried) else first_state(plan, start, mesh)
     state = state._replace(weights=state.weights * mesh.live(0))
     if plan.has_branches and start is None and most_steps and not plan.whole.system.guesses:
         state = relaxed(assemble, state)
@@ -97,7 +97,7 @@ def run_pass(
     )
 
 
-def _first_state(plan: Plan, earlier: Model | None, mesh: Mesh) -> State:
+def first_state(plan: Plan, earlier: Model | None, mesh: Mesh) -> State:
     """An earlier solution, or else the fields' guesses and their usual levels."""
     structure, pointwise = plan.structure, plan.form.pointwise
 

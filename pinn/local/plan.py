@@ -174,7 +174,7 @@ def _weak_plan(structure: Structure, fit: Fit, targets: Targets) -> Plan:
 
 def _weak(structure: Structure, targets: Targets) -> Weak:
     problem, materials = structure.problem, materials_of(structure, targets)
-    fluxes = _fluxes(structure, materials) if problem.domain.space else []
+    fluxes = fluxes_of(structure, materials) if problem.domain.space else []
     require_followed(structure, materials, [operand for own in fluxes for operand in own.operands])
     given = materials, Pointwise(Layout.of(problem), problem.values), structure.is_linear, fluxes
     thinnest = thinnest_layer(structure, materials)
@@ -183,7 +183,7 @@ def _weak(structure: Structure, targets: Targets) -> Weak:
     return Evolving(*given, thinnest, time_orders(structure, materials))
 
 
-def _fluxes(structure: Structure, materials: Materials) -> list[Fluxes]:
+def fluxes_of(structure: Structure, materials: Materials) -> list[Fluxes]:
     system, time = structure.system, structure.problem.domain.time
     orders = {elliptic_order(structure, g, own) for g, own in enumerate(materials.outputs)}
     if len(orders) > 1 or (order := orders.pop()) not in (2, 4):

@@ -14,7 +14,7 @@ from ..notation.expression import Expression, Order
 from ..problem.lowering import Layout
 from .fluxes import Fluxes, Summands, Traces, picked
 
-CHUNK = {1: 256, 2: 1024, 3: 2048}  # by the dimension
+CHUNK = {1: 256, 2: 1024, 3: 2048, 4: 2048}  # by the dimension
 
 
 @dataclasses.dataclass(frozen=True)

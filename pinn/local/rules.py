@@ -59,6 +59,7 @@ class Cells:
         owners, labels, lower, upper = owners[order], labels[order], lower[order], upper[order]
         first = np.flatnonzero(np.diff(owners, prepend=-1) | np.diff(labels, prepend=-2))
         frames = np.stack([np.minimum.reduceat(lower, first), np.maximum.reduceat(upper, first)], 1)
+        frames = np.where(materials.is_spanned, frames, [tree.lower[0], tree.upper[0]])
         owners, labels = owners[first], labels[first]
         near[np.bincount(owners, minlength=len(tree)) < 2] = False
         kept = (labels >= 0) & (frames[:, 1] - frames[:, 0] > 1.5 * cutter.step).all(axis=1)
@@ -69,7 +70,7 @@ class Cells:
 
     @property
     def dimension(self) -> int:
-        return self.frames.shape[2]
+        return len(self.materials.axes)
 
     @functools.cached_property
     def is_cut(self) -> np.ndarray:
@@ -95,7 +96,7 @@ class Cells:
     def locate(self, points: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         """For each point, one of the allowed cells that holds or touches it, or −1."""
         found, tree = np.full(len(points), -1), self.tree
-        for nudge in nudges(self.dimension) * tree.sizes[0]:
+        for nudge in nudges(points.shape[1]) * tree.sizes[0]:
             rows = np.flatnonzero(found < 0)
             nearby = points[rows] + nudge
             own = self.find(tree.locate(nearby), self.materials.labels(nearby))
@@ -104,7 +105,9 @@ class Cells:
 
     def inside(self, counts: np.ndarray) -> Sites:
         """`counts` [node, axis] are the Gauss points along each side of a leaf."""
-        tree, cutter, axes = self.tree, self.materials.cutter, range(self.dimension)
+        tree, cutter, axes = self.tree, self.materials.cutter, self.materials.axes
+        if not axes:
+            return Sites(np.zeros((1, 1), int), self.frames[:, :1], np.ones(1), np.zeros((1, 1)))
         margin = MARGIN * np.diff(self.frames, axis=1)[:, 0]
         lower = np.maximum(self.frames[:, 0] - margin, tree.lower[self.leaves])
         upper = np.minimum(self.frames[:, 1] + margin, tree.upper[self.leaves])
@@ -117,7 +120,9 @@ class Cells:
         return Sites(cells[:, None], points[:, None], weights, np.broadcast_to(0.0, points.shape))
 
     def faces(self, counts: np.ndarray) -> Sites:
-        found = [self._contacts(axis, counts) for axis in range(self.dimension)]
+        size = self.frames.shape[2]
+        none = np.zeros((0, 2), int), np.zeros((0, 2, size)), np.zeros(0), np.zeros((0, size))
+        found = [Sites(*none), *(self._contacts(axis, counts) for axis in self.materials.axes)]
         found += self._surfaces(counts)
         sites = Sites(*map(np.concatenate, zip(*found, strict=True)))
         sites = sites.at((sites.cells.max(axis=1) >= 0) & (sites.weights > 0))
@@ -144,7 +149,7 @@ class Cells:
         leaves, lower, upper = leaves[kept], lower[kept], upper[kept]
         known = np.where(leaves < 0, leaves[:, ::-1], leaves)
         boxes = Boxes(lower, upper, counts[known].max(axis=1), self.near[known].max(axis=1))
-        others = [a for a in range(self.dimension) if a != axis]
+        others = [a for a in self.materials.axes if a != axis]
         if others:
             chords = cutter.chords(boxes, others)
             own, middles = chords.lines.boxes, chords.middles(others[-1])
@@ -164,7 +169,7 @@ class Cells:
             cells[:, side] = self.find(leaf, labels)
         points = points[:, None].repeat(2, axis=1)
         points[:, :, axis] = places[rows]
-        normals = np.tile(np.eye(self.dimension)[axis], (len(rows), 1))
+        normals = np.tile(np.eye(lower.shape[1])[axis], (len(rows), 1))
         return self._without_strays(Sites(cells[rows], points, weights, normals), others)
 
     def _without_strays(self, sites: Sites, across: list[int]) -> Sites:

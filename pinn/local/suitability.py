@@ -23,14 +23,15 @@ STOUT = 30.0  # area^(3/2) over volume: a cube has 15, and a rod 15 diameters lo
 FEW_BOXES = 16
 
 
-def require_plain(structure: Structure) -> None:
+def require_plain(structure: Structure, is_marched: bool = False) -> None:
     problem, groups = structure.problem, structure.system.groups
     dimension, count = len(problem.inputs), sum(u.guess.size for u in problem.unknowns.values())
     is_exact = [isinstance(term, Dirichlet) and term.exact for term in problem.conditions]
-    is_slice = [g.kind == "section" and not g.region.count and end_of(g) is None for g in groups]
+    sections = [g for g in groups if not (is_marched and problem.domain.time in g.region.fixed)]
+    is_slice = [g.kind == "section" and not g.region.count and end_of(g) is None for g in sections]
     is_loose = structure.system.is_divided or set(structure.free_parts.values()) - {CONSTANT}
     obstacles = {
-        "it has more than three coordinates": dimension > 3,
+        "it has more than three coordinates": dimension - is_marched > 3,
         "it has a Range": problem.ranges,
         "it has an unknown law": problem.laws,
         "it has a Penalty": any(group.kind == "penalty" for group in groups),
@@ -89,8 +90,11 @@ def is_plain_solid(structure: Structure, materials: Materials) -> bool:
     return len(tree.leaves) <= FEW_BOXES and bool(materials.cutter.near(*leaves).any())
 
 
-def materials_of(structure: Structure, targets: Mapping[str, Target]) -> Materials:
-    materials = Materials(structure, [own.group for own in targets.values() if not own.point])
+def materials_of(
+    structure: Structure, targets: Mapping[str, Target], is_marched: bool = False
+) -> Materials:
+    goals = [own.group for own in targets.values() if not own.point]
+    materials = Materials(structure, goals, is_marched)
     for a, b in itertools.combinations(materials.outputs, 2):
         if np.intersect1d(a, b).size and not np.array_equal(a, b):
             raise Unsuited("two subdomains share some of their fields, but not all")

@@ -1,4 +1,4 @@
-"""Rows for any system of ordinary equations with conditions at its two ends: the tau method.
+"""Rows for any system of equations on a line, with conditions at its two ends: the tau method.
 
 In each cell the residual of an equation of order m is orthogonal to the m-th derivatives of the
 features (Lanczos, 1938). That leaves m rows free, which join the fields' lower derivatives to the
@@ -15,7 +15,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..analysis.structure import Structure
-from ..notation.expression import Order, degree_of
+from ..notation.expression import LAPLACIAN, Order
 from .forms import Form, Product, Rows, Side, applied
 from .limits import Unsuited
 from .materials import Materials
@@ -33,7 +33,7 @@ class Tau(Form):
     def of(cls, structure: Structure, materials: Materials, pointwise: Pointwise) -> "Tau":
         from scipy.optimize import linear_sum_assignment  # slow to import
 
-        degrees = np.array(list(map(degree_of, structure.system.groups[0].expression.orders)))
+        degrees = _degrees(structure.system.groups[0].expression.orders, materials)
         slopes = np.nan_to_num(np.abs(structure.responses[0].by_jet[:, :, 0])).mean(axis=0)
         rates = (slopes.any(axis=0) * degrees[:, None]).max(axis=0)
         leading = (slopes * (degrees[:, None] == rates)).sum(axis=1)
@@ -42,7 +42,8 @@ class Tau(Form):
             raise Unsuited("its equations cannot be solved for the fields' highest derivatives")
         pairing, domain = np.zeros(leading.shape), structure.problem.domain
         pairing[rows, outputs] = 1 / leading[rows, outputs]
-        ends = np.array([domain.lower, domain.upper]), np.array([[-1.0], [1.0]]), np.ones(2, bool)
+        normals = np.outer([-1.0, 1.0], materials.is_spanned) + 0.0
+        ends = np.array([domain.lower, domain.upper]), normals, np.ones(2, bool)
         widths = [len(group.rows) for group in structure.system.groups]
         counts = materials.conditions(*ends, structure.system.groups).astype(int) @ widths
         if counts.sum() != (0 if materials.periodic else rates.sum()):
@@ -59,13 +60,13 @@ class Tau(Form):
     @functools.cached_property
     def face_orders(self) -> tuple[Order, ...]:
         read = (o for group in self.materials.system.groups[1:] for o in group.expression.orders)
-        return tuple(dict.fromkeys([*((0,) * k for k in range(self.rates.max())), *read]))
+        return tuple(dict.fromkeys([*((self._axis,) * k for k in range(self.rates.max())), *read]))
 
     def inside(self, side: Side, g: int, orders: tuple[Order, ...]) -> Rows:
         rows, slopes = self.term(g, orders, side)
-        degrees = list(map(degree_of, orders))
+        degrees, widths = _degrees(orders, self.materials).tolist(), side.sizes[:, [self._axis]]
         highest = np.eye(len(orders))[[degrees.index(rate) for rate in self.rates]]
-        sizes = (side.sizes * self._length) ** self.rates / (side.sizes * self.scales)
+        sizes = (widths * self._length) ** self.rates / (widths * self.scales)
         tests = self.pairing[..., None] * highest * sizes[:, None, :, None]
         return Rows([applied(rows, tests)], [Product(tests, slopes)], [], {g: rows})
 
@@ -90,13 +91,23 @@ class Tau(Form):
 
     def _hosts(self, side: Side) -> np.ndarray:
         """[point, entry]: whether its row belongs to this end of the cell."""
-        return np.asarray((np.arange(len(self._state)) < self.first) == (side.normals < 0))
+        is_lower = side.normals[:, [self._axis]] < 0
+        return np.asarray((np.arange(len(self._state)) < self.first) == is_lower)
+
+    @property
+    def _axis(self) -> int:
+        return self.materials.axes[0]
 
     @property
     def _length(self) -> float:
-        return float(self.materials.domain.upper[0] - self.materials.domain.lower[0])
+        return float((self.materials.domain.upper - self.materials.domain.lower)[self._axis])
 
     def _sizes(self, slopes: np.ndarray) -> np.ndarray:
         """Of rows, for fields that vary by their scales over the domain."""
-        units = self.scales[:, None] / self._length ** np.array([*map(degree_of, self.face_orders)])
+        units = self.scales[:, None] / self._length ** _degrees(self.face_orders, self.materials)
         return np.asarray(np.abs(slopes * units).sum(axis=(2, 3), keepdims=True))
+
+
+def _degrees(orders: Sequence[Order], materials: Materials) -> np.ndarray:
+    """Of the derivatives along the line."""
+    return np.array([2 if own == LAPLACIAN else own.count(materials.axes[0]) for own in orders])

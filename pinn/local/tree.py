@@ -61,6 +61,12 @@ class Tree:
             cuts = np.concatenate([cuts[~chosen], cuts[chosen].repeat(2, axis=0)])
         return tree
 
+    def merged(self, nodes: np.ndarray) -> "Tree":
+        """Without the children of these nodes, which must be leaves. Later nodes are renumbered."""
+        kept = ~np.isin(self.parents, nodes)
+        parents = np.where(self.parents < 0, -1, (np.cumsum(kept) - 1)[self.parents])
+        return Tree(self.lower[kept], self.upper[kept], parents[kept], self.degrees[kept])
+
     def ancestors(self, nodes: np.ndarray, count: int) -> np.ndarray:
         """The leaves that held these nodes when the tree had so many."""
         while (late := nodes >= count).any():

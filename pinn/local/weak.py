@@ -54,7 +54,8 @@ class Weak(Form):
     @functools.cached_property
     def face_orders(self) -> tuple[Order, ...]:
         system, top = self.materials.system, 2 * self.half_order
-        orders = orders_up_to(len(system.problem.inputs), top - 1)
+        every = orders_up_to(len(system.problem.inputs), top - 1)
+        orders = [order for order in every if set(order) <= set(self.materials.axes)]
         # Only in a nonlinear equation can the slope of a flux depend on the highest derivatives.
         terms = [g.expression for g in system.groups] + [f.expression for f in self.fluxes]
         read = [

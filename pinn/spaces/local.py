@@ -37,7 +37,7 @@ def feature_count(dimension: int, degree: int) -> int:
 @functools.cache
 def powers(dimension: int, degree: int) -> np.ndarray:
     """[feature, axis]: the degree along each axis. Those of a lower total degree come first."""
-    every = np.indices((degree + 1,) * dimension).reshape(dimension, -1).T
+    every = np.array(list(itertools.product(range(degree + 1), repeat=dimension)), int)
     return every[np.argsort(every.sum(axis=1), kind="stable")[: feature_count(dimension, degree)]]
 
 
@@ -48,7 +48,7 @@ def features(z: jax.Array, degree: int) -> jax.Array:
         each.append(((2 * k + 1) * z * each[k] - k * each[k - 1]) / (k + 1))
     table = jnp.stack(each[: degree + 1]) * np.sqrt(2 * np.arange(degree + 1.0) + 1)[:, None]
     factors = (table[own, axis] for axis, own in enumerate(powers(len(z), degree).T))
-    return functools.reduce(jnp.multiply, factors)
+    return functools.reduce(jnp.multiply, factors, jnp.ones(1, z.dtype))
 
 
 def nudges(dimension: int) -> np.ndarray:
@@ -83,7 +83,15 @@ class Mosaic(PartlyFixed):
         cell = self.locate(jax.lax.stop_gradient(point))
         lower, upper = self.frames[cell]
         z = ((2 * point - lower - upper) / (upper - lower)).clip(-REACH, REACH)
-        return features(z, self.degree) @ self.weights[cell]
+        return self.units(z) @ self.weights[cell]
+
+    @property
+    def width(self) -> int:
+        """The units of each network."""
+        return feature_count(self.bounds.shape[1], self.degree)
+
+    def units(self, z: jax.Array) -> jax.Array:
+        return features(z, self.degree)
 
     def locate(self, point: jax.Array) -> jax.Array:
         """The cell of a point. On a wall, the point's own leaf may be the empty one beyond it."""
@@ -102,6 +110,21 @@ class Mosaic(PartlyFixed):
         if self.switches:
             misses += (self.sides[cells] != (self.switches(point)[0] > 0)).sum(axis=1)
         return cells[jnp.argmin(misses)]
+
+
+class Slabs(Mosaic):
+    """The boxes of a march, step by step. A unit is one of space times one of time."""
+
+    time: int = eqx.field(static=True)  # the axis
+    stages: int = eqx.field(static=True)  # the units of time
+
+    @property
+    def width(self) -> int:
+        return feature_count(self.bounds.shape[1] - 1, self.degree) * self.stages
+
+    def units(self, z: jax.Array) -> jax.Array:
+        in_space = features(jnp.concatenate([z[: self.time], z[self.time + 1 :]]), self.degree)
+        return jnp.outer(in_space, features(z[self.time, None], self.stages - 1)).ravel()
 
 
 def mosaics(model: Model | Windows) -> list[Mosaic]:

@@ -1,10 +1,12 @@
 """A solve in either kind of space, with those who watch it: the bar, callbacks and a checkpoint."""
 
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from ..analysis.structure import Structure
 from ..core.devices import Devices
 from ..core.errors import warn
 from ..local import loop, outcome
@@ -14,7 +16,7 @@ from ..local.passes import Carried, Pass
 from ..local.plan import Plan, Targets, plans
 from ..local.smoothness import Record
 from ..local.tree import Tree
-from ..output.files.codec import Reader, Writer
+from ..output.files.codec import Form, Reader, Writer
 from ..results.advice import FLOAT32_REACH
 from ..results.decisions import Row
 from ..results.log import Log
@@ -22,6 +24,12 @@ from ..results.result import Result
 from ..results.verdict import RUNNING
 from ..spaces.model import Model
 from ..spaces.windows import Windows
+from ..stepping import loop as marching
+from ..stepping import outcome as marched
+from ..stepping.estimate import Estimate
+from ..stepping.march import Marcher
+from ..stepping.plan import Evolution, evolution_of
+from ..stepping.records import Front, March, Step
 from ..system.checks import check_finite
 from ..system.setup import Setup
 from .bars import ProgressBar
@@ -36,6 +44,7 @@ from .reporter import Reporter
 from .stalls import LEAST_GAIN
 
 FORMS = forms_of([loop.Progress, Tree, Row, Carried, Record])
+MARCH_FORMS = forms_of([marching.Progress, Tree, Row, March, Front, Step])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -125,17 +134,81 @@ def solve_locally(
     if file and file.network not in (None, LOCAL) and not is_forced:
         raise Unsuited("the checkpoint is of another network")
     digests = functools.partial(local_fingerprint, setup, earlier, **_settings(tol, seed, targets))
-    for plan in plans(setup.structure, is_forced, targets):
+    for plan in _plans(setup.structure, is_forced, targets):
         try:
+            if isinstance(plan, Evolution):
+                return _marched(plan, tol, budget, watchers, digests)
             return _adapted(plan, earlier, tol, budget, watchers, digests)
         except Unsuited as error:
             failure, has_begun = error, bool(log.rows)
             log.rows.clear()
             if file:
                 file.forget()
-            if has_begun:
+            if has_begun and not isinstance(plan, Evolution):
                 break
     raise failure
+
+
+def _plans(structure: Structure, is_forced: bool, targets: Targets) -> Iterator[Plan]:
+    """An initial-value problem is marched if it can be."""
+    if structure.initial_time is not None:
+        with contextlib.suppress(Unsuited):
+            yield evolution_of(structure, targets)
+    yield from plans(structure, is_forced, targets)
+
+
+def _marched(
+    plan: Evolution,
+    tol: float,
+    budget: tuple[float, float],
+    watchers: Watchers,
+    digests: Callable[[], dict[str, str]],
+) -> Result:
+    log, file = watchers.log, watchers.checkpoint
+    progress = _resumed(watchers, digests, MARCH_FORMS) or marching.begin(plan, tol)
+
+    def note(found: Estimate, marcher: Marcher) -> dict[str, float]:
+        log.note(progress.steps, losses := marched.losses(marcher), found.worst)
+        return losses
+
+    def report(answer: Callable[[], Estimate], marcher: Marcher) -> bool:
+        losses = note(found := answer(), marcher)
+        if watchers.bar:
+            watchers.bar.show(log.elapsed, progress.steps, sum(losses.values()), found.worst)
+
+        def draft() -> Result:
+            return marched.result(found, progress, log, "running", RUNNING)
+
+        if file:
+            file.save(lambda: (draft(), _encoded(MARCH_FORMS, progress, log.history)), log, False)
+        return watchers.stops(draft)
+
+    ending = marching.solve(plan, progress, tol, budget, report)
+    if not log.rows or log.rows[-1]["step"] != progress.steps:
+        note(ending.found, ending.found.marcher)
+    result = marched.result(ending.found, progress, log, *marched.verdict(ending, tol))
+    if file:
+        saved = dataclasses.replace(progress, decisions=progress.decisions[:-1])
+        file.save(lambda: (result, _encoded(MARCH_FORMS, saved, log.history)), log, True)
+    return dataclasses.replace(result, stats=result.stats | log.times)
+
+
+def _resumed(watchers: Watchers, digests: Callable[[], dict[str, str]], forms: list[Form]) -> Any:
+    """The progress that the checkpoint holds, if any. The log goes on from its history."""
+    if not (file := watchers.checkpoint) or not (saved := file.resume(digests())):
+        return None
+    try:
+        progress, history = Reader(forms, saved.data)(saved.tree)
+    except (KeyError, TypeError, ValueError) as error:
+        raise file.of_another_version(error) from error
+    if history:
+        watchers.log.resume(history)
+    return progress
+
+
+def _encoded(forms: list[Form], progress: Any, history: dict[str, Any]) -> Encoded:
+    writer = Writer(forms)
+    return Encoded(writer((progress, history)), b"".join(writer.blocks))
 
 
 def _adapted(
@@ -148,15 +221,7 @@ def _adapted(
 ) -> Result:
     """A checkpoint holds what the last pass began from, so resuming repeats that pass."""
     log, file = watchers.log, watchers.checkpoint
-    if file and (saved := file.resume(digests())):
-        try:
-            progress, history = Reader(FORMS, saved.data)(saved.tree)
-        except (KeyError, TypeError, ValueError) as error:
-            raise file.of_another_version(error) from error
-        if history:
-            log.resume(history)
-    else:
-        progress = loop.begin(plan, earlier)
+    progress = _resumed(watchers, digests, FORMS) or loop.begin(plan, earlier)
 
     def report(last: Pass, before: loop.Progress, after: loop.Progress) -> bool:
         if not log.rows and last.steps:
@@ -171,8 +236,7 @@ def _adapted(
             return outcome.result(plan, last, after, log, "running", RUNNING)
 
         def present() -> tuple[Result, Encoded]:
-            writer = Writer(FORMS)
-            return draft(), Encoded(writer((before, history)), b"".join(writer.blocks))
+            return draft(), _encoded(FORMS, before, history)
 
         if file:
             file.save(present, log, is_urgent=error <= tol or after.steps >= budget[0])

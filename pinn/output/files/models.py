@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from ...spaces.layers import Dense, GatedBlock, GatedNetwork, Perceptron, Waves
-from ...spaces.local import Mosaic, feature_count
+from ...spaces.local import Mosaic, Slabs
 from ...spaces.model import Branch, Inferred, Model, Pin, Units
 from ...spaces.windows import Windows
 from ...spaces.wrappers import Frozen, Physical
@@ -109,18 +109,23 @@ def _windows(edges: Any, models: Sequence[Model], axis: int) -> Windows:
     return Windows(edges, jax.tree.map(lambda *leaves: np.stack(leaves), *models), axis)
 
 
-def _mosaic(**parts: Any) -> Mosaic:
-    mosaic = Mosaic(**parts)
+def _mosaic(mosaic: Mosaic) -> Mosaic:
     nodes, (cells, count, _) = len(mosaic.cuts), mosaic.weights.shape
     dimension, sizes = mosaic.bounds.shape[1], (mosaic.degree, mosaic.depth)
-    if not all(0 <= require(size, int) <= MOST_LAYERS for size in sizes) or not 0 < dimension <= 3:
+    if not all(0 <= require(size, int) <= MOST_LAYERS for size in sizes) or not 0 < dimension <= 4:
         raise ValueError("its tree of boxes is too deep, or has too many axes")
     indices = (mosaic.axes, dimension), (mosaic.children, nodes), (mosaic.cells, cells)
-    if count != feature_count(dimension, mosaic.degree) or not all(
+    if count != mosaic.width or not all(
         len(own) == nodes and own.min() >= 0 and own.max() < most for own, most in indices
     ):
         raise ValueError("its tree of boxes does not fit its weights")
     return jax.device_put(mosaic)  # its whole numbers too, since traced ones index them
+
+
+def _slabs(slabs: Slabs) -> Mosaic:
+    if not 0 <= require(slabs.time, int) < slabs.bounds.shape[1] or require(slabs.stages, int) < 1:
+        raise ValueError("its steps in time do not fit its axes")
+    return _mosaic(slabs)
 
 
 def _units(offset: Any, scale: Any, bounds: Any) -> Units:
@@ -131,7 +136,13 @@ LAYERS = [
     Form("dense", Dense, attributes("weight", "bias"), Dense),
     Form("waves", Waves, attributes("frequencies"), Waves),
     Form("perceptron", Perceptron, _perceptron_parts, Perceptron),
-    Form("mosaic", Mosaic, attributes(*MOSAIC.split()), _mosaic),
+    Form("mosaic", Mosaic, attributes(*MOSAIC.split()), lambda **parts: _mosaic(Mosaic(**parts))),
+    Form(
+        "slabs",
+        Slabs,
+        attributes(*MOSAIC.split(), "time", "stages"),
+        lambda **parts: _slabs(Slabs(**parts)),
+    ),
     Form("gated block", GatedBlock, attributes("layers", "share"), GatedBlock),
     Form("gated", GatedNetwork, attributes("waves", "gates", "blocks", "output"), GatedNetwork),
     Form(

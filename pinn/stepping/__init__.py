@@ -1,0 +1,1 @@
+"""Initial-value problems, marched in time: local networks in space, and Radau steps."""

@@ -1,0 +1,117 @@
+"""The error of a march: the distance to the richer solution, which has had its own history."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ..local.conservation import Account
+from ..local.estimate import spreads_of
+from ..local.goals import Aim
+from ..local.mesh import RICHER
+from .indicators import moments
+from .march import Marcher
+from .records import Step
+from .totals import Totals, widened
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Estimate:
+    marcher: Marcher
+    steps: list[Step]  # in the order of time. Any that was not reached holds the nearest state
+    spreads: dict[str, float]
+    squares: np.ndarray  # [step, field]: of the relative errors
+    aims: dict[str, Aim] = dataclasses.field(default_factory=dict)
+    accounts: dict[str, Account] | None = None  # once it is confirmed
+
+    @classmethod
+    def of(cls, marcher: Marcher) -> "Estimate":
+        plan, march, meshes = marcher.plan, marcher.march, marcher.meshes
+        steps = sorted(march.steps, key=lambda step: step.lower)
+        rests = _rests(marcher, march.spreads)
+        known = steps or rests
+        shares = np.array([[own.upper - own.lower] for own in known])
+        both = (
+            np.array(
+                [
+                    moments(meshes[own.tree], widened(own) + k * own.error * bool(steps))
+                    for own in known
+                ]
+            )
+            for k in (0, 1)
+        )
+        spreads = spreads_of(plan, shares / shares.sum() + 0 * march.spreads, *both)
+        units = np.array(list(spreads.values()))
+        steps = sorted(steps + _rests(marcher, plan.by_output(units)), key=lambda step: step.lower)
+        squares = plan.by_field(np.array([_square(marcher, own) for own in steps])) / units**2
+        return cls(marcher, steps, spreads, np.nan_to_num(squares, nan=math.inf))
+
+    @property
+    def relative(self) -> dict[str, float]:
+        errors = np.sqrt(self._durations @ self.squares / self.marcher.plan.span).tolist()
+        goals = {name: own.error / own.spread for name, own in self.aims.items()}
+        return dict(zip(self.spreads, errors, strict=True)) | goals
+
+    @property
+    def worst(self) -> float:
+        return max(math.inf if math.isnan(own) else own for own in self.relative.values())
+
+    @property
+    def error(self) -> float:
+        """The estimate, or the defect of a balance if that is worse."""
+        return max([self.worst, *(own.leak for own in (self.accounts or {}).values())])
+
+    def meets(self, tol: float) -> bool:
+        return self.accounts is not None and self.error <= tol
+
+    def with_totals(self, tol: float, watch: Callable[[], None]) -> "Estimate":
+        """With its goals; and with its balances, unless it misses `tol` anyway."""
+        totals, targets = Totals(self.marcher, watch), self.marcher.plan.targets
+        found = dataclasses.replace(
+            self, aims={name: totals.aim(own) for name, own in targets.items()}
+        )
+        return dataclasses.replace(
+            found, accounts=totals.accounts() if found.worst <= tol else None
+        )
+
+    def good(self, tol: float) -> tuple[float, float]:
+        """The times between which it meets `tol`, both in the mean and at the last step."""
+        origin, ends = self.marcher.plan.origin, []
+        lower, upper = np.transpose([own[:2] for own in self.steps])
+        for rows, edges in (
+            (np.flatnonzero(upper <= origin)[::-1], lower),
+            (np.flatnonzero(lower >= origin), upper),
+        ):
+            durations, squares = self._durations[rows, None], self.squares[rows]
+            means = np.cumsum(durations * squares, axis=0) / np.cumsum(durations, axis=0)
+            is_good = (np.maximum(means, squares / 4) <= tol**2).all(axis=1)
+            ends.append(float(np.r_[origin, edges[rows][is_good]][-1]))
+        return ends[0], ends[1]
+
+    @property
+    def _durations(self) -> np.ndarray:
+        return np.array([own.upper - own.lower for own in self.steps])
+
+
+def _square(marcher: Marcher, step: Step) -> np.ndarray:
+    mesh, eps = marcher.meshes[step.tree], np.finfo(float).eps
+    error, size = (np.hypot(*moments(mesh, own)) for own in (step.error, step.weights))
+    return np.asarray(error**2 + (eps * size) ** 2 + step.unseen)
+
+
+def _rests(marcher: Marcher, spreads: np.ndarray) -> list[Step]:
+    """For the times that were not reached. Their error is as large as the spreads."""
+    march, found = marcher.march, []
+    fronts = sorted(march.fronts, key=lambda front: front.time)
+    for front, end in zip((fronts[0], fronts[-1]), marcher.plan.ends, strict=True):
+        if front.time != end:
+            state, richer = front.states
+            error = np.zeros((*richer.shape[:2], march.stages + RICHER, len(spreads)))
+            error[:, 0, 0] = spreads * marcher.meshes[front.tree].live(0)[:, 0]
+            found.append(
+                Step(
+                    *sorted([front.time, end]), front.tree, state[:, :, :1], error, 0 * spreads, {}
+                )
+            )
+    return found

@@ -1,0 +1,144 @@
+"""The errors that one step makes, from the solution and the richer one beside it.
+
+In time they show as the jump from the last state to the start of the step's polynomial. In space
+they show in the features that only the richer solution has.
+"""
+
+import dataclasses
+import functools
+
+import numpy as np
+
+from ..core.radau import lagrange, radau
+from ..local.evolving import RESOLVED
+from ..local.mesh import RICHER, Mesh
+from ..spaces.local import powers
+from .plan import Evolution
+from .stages import Stages
+
+BRIEF = 1e-4  # of the span: a step in which a field that has no rate may have a larger error
+MOST_DECAY = 0.5  # of the squares of the weights over two degrees, as it is taken to go on
+STEEP, SLOWEST = 6.0, 0.25  # as for a steady problem; and the least exponent of a singularity
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Trial:
+    """Its errors are mean squares over the step, and by output."""
+
+    plan: Evolution
+    mesh: Mesh
+    size: float
+    states: tuple[np.ndarray, np.ndarray]  # before it
+    solved: tuple[Stages, Stages]
+    is_held: np.ndarray  # [level, output]: whether it must go on from the state
+    skipped: np.ndarray  # [cell, output]: what is known to be beyond the richer space
+
+    @functools.cached_property
+    def series(self) -> list[np.ndarray]:
+        """Of both, [cell, feature, unit of time, output], with time rising."""
+        found = []
+        for own in self.solved:
+            rule = radau(own.weights.shape[3])
+            signs = np.sign(self.size) ** np.arange(rule.stages)[:, None]
+            found.append(signs * rule.series @ own.weights[:, :, 0])
+        return found
+
+    @functools.cached_property
+    def squares(self) -> np.ndarray:
+        """[cell, feature, output]: of the richer weights, as parts of the domain's mean."""
+        return np.asarray((self.series[1] ** 2).sum(axis=2) * self.mesh.shares[:, None])
+
+    @functools.cached_property
+    def in_space(self) -> np.ndarray:
+        """[cell, feature, output]"""
+        fine = self.squares * (self._above > 0)[:, None] + 1e-300 * (self._above > 0)[:, None]
+        more = self.skipped * self.mesh.shares / fine.sum(axis=1).clip(1e-300)
+        return np.asarray(fine + fine * more.clip(0, 1e250)[:, None])
+
+    @functools.cached_property
+    def in_time(self) -> np.ndarray:
+        stages, (coarse, richer) = self.series[0].shape[2], self._jumps
+        is_free = self.plan.rates == 0
+        tails = self._mean(self.series[1][:, :, stages:]) * is_free
+        return np.asarray(
+            coarse / (2 * stages)
+            + richer
+            + tails * min(1, abs(self.size) / (BRIEF * self.plan.span))
+        )
+
+    @property
+    def lost(self) -> np.ndarray:
+        """Both damp what is too fast for the step. If the richer loses far less, it shows that."""
+        coarse, richer = self._jumps
+        return np.asarray(richer * np.fmin(richer / (coarse + 1e-300), 1) ** 4)
+
+    @property
+    def unseen(self) -> np.ndarray:
+        """Beyond the richer space, if the weights go on falling as they do."""
+        fine, before = self._tails
+        decays = np.fmin(fine / (before + 1e-300), MOST_DECAY)
+        return np.asarray(
+            (fine * decays / (1 - decays) + self.skipped * self.mesh.shares).sum(axis=0)
+        )
+
+    @property
+    def error(self) -> np.ndarray:
+        """The richer solution less the other.
+
+        A singular point r^λ in space causes a smooth error far away, which falls only as p^(−4λ).
+        So the smoothest part is enlarged to match, with λ from how the weights fall there.
+        """
+        coarse, error = self.series[0], self.series[1].copy()
+        error[:, : coarse.shape[1], : coarse.shape[2]] -= coarse
+        if self.mesh.cells.dimension > 1:
+            error[:, self._above + self.mesh.degrees[0] <= 1] /= 1 - self._hidden
+        return error
+
+    @property
+    def _hidden(self) -> float:
+        (fine, before), degree = self._tails, self.mesh.degrees[0]
+        sizes = fine / self.mesh.shares.clip(1e-300)
+        cell, output = np.unravel_index(
+            (sizes / self.plan.structure.scales.scale**2).argmax(), sizes.shape
+        )
+        ratio = (fine[cell, output] + 1e-300) / (before[cell, output] + 1e-300)
+        power = np.log(ratio) / (2 * np.log(degree / (degree + RICHER)))
+        exponent = max((power - 2.5) / 2, SLOWEST)
+        return float((power < STEEP) * ((degree + 1) / (degree + 1 + RICHER)) ** (4 * exponent))
+
+    @functools.cached_property
+    def _above(self) -> np.ndarray:
+        """By feature, its degree less that of the solution."""
+        degree = self.mesh.degrees[0]
+        return np.asarray(powers(self.mesh.cells.dimension, degree + RICHER).sum(axis=1) - degree)
+
+    @functools.cached_property
+    def _tails(self) -> tuple[np.ndarray, np.ndarray]:
+        """[cell, output]: of the richer degrees, and of as many below them."""
+        is_before = (self._above <= 0) & (self._above > -RICHER)
+        return (self._above > 0) @ self.squares, is_before @ self.squares
+
+    @functools.cached_property
+    def _jumps(self) -> list[np.ndarray]:
+        """Of both. That of a rate counts as one of the value, at a speed that no step follows."""
+        found, levels = [], np.arange(len(self.is_held))[:, None]
+        for own, state in zip(self.solved, self.states, strict=True):
+            first = _at_start(own.weights.shape[3]) @ own.weights[:, :, :-1]
+            found.append(
+                self._mean((first - state) * self.is_held * (self.size / RESOLVED) ** levels)
+            )
+        return found
+
+    def _mean(self, weights: np.ndarray) -> np.ndarray:
+        return np.asarray(((weights**2).sum(axis=(1, 2)) * self.mesh.shares).sum(axis=0))
+
+
+@functools.cache
+def _at_start(stages: int) -> np.ndarray:
+    return lagrange(radau(stages).nodes, np.zeros(1))[0]
+
+
+def moments(mesh: Mesh, series: np.ndarray) -> np.ndarray:
+    """[2, output]: the mean and the standard deviation over a step."""
+    flat = series.reshape(len(series), -1, series.shape[-1])
+    return np.array([(mesh.shares * flat[:, 0]).sum(axis=0), mesh.deviations(flat)])

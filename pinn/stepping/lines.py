@@ -1,0 +1,189 @@
+"""The method of lines: the rows of the cells in space, at several times at once.
+
+Weights are an array [cell, feature, level, time, output], where a *level* is a derivative in time.
+"""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ..local.assembly import Assembler, Batch, add_slopes, join, tested
+from ..local.conservation import Reading
+from ..local.forms import Form, Product, Rows, Side
+from ..local.matrix import Matrix
+from ..local.mesh import RICHER, Mesh, Rule, Tiles
+from ..local.weak import Weak
+from ..notation.expression import Order
+from ..spaces.local import feature_count
+from .plan import Evolution
+
+
+class Patch(NamedTuple):
+    """Some tiles of a batch, with all of them that no time changes. Lists are by side."""
+
+    batch: Batch
+    tiles: Tiles
+    tables: list[np.ndarray]  # of the orthonormal features
+    sides: list[Side]  # without their jets
+    sums: list[Any]  # sparse [cell, tile]
+    levels: np.ndarray  # by order
+    copies: np.ndarray  # [added order, order of the rows]: whether they are the same
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Lines:
+    plan: Evolution
+    mesh: Mesh
+    rule: Rule
+    extra: int  # degrees
+    watch: Callable[[], None]
+
+    @functools.cached_property
+    def width(self) -> int:
+        """The features of a cell."""
+        return feature_count(self.mesh.cells.dimension, self.mesh.degrees[0] + self.extra)
+
+    @functools.cached_property
+    def live(self) -> np.ndarray:
+        return self.mesh.live(self.extra)[:, : self.width]
+
+    @functools.cached_property
+    def assembler(self) -> Assembler:
+        return Assembler(self.plan, self.mesh, self.rule, self.watch)
+
+    @functools.cached_property
+    def _patches(self) -> list[Patch]:
+        return self.patches([batch for batch in self.assembler.batches if batch.has_rows])
+
+    def patches(self, batches: Sequence[Batch], more: tuple[Order, ...] = ()) -> list[Patch]:
+        """Their tables end with `more` orders."""
+        found, count = [], len(self.mesh.cells)
+        for batch in batches:
+            orders = (*(first := batch.orders(self.plan.form)), *more)
+            copies = np.reshape([float(a == b) for a in more for b in first], (-1, len(first)))
+            levels = np.array([order.count(self.plan.time) for order in orders])
+            # A condition at the start may read what no row in space does.
+            levels = levels.clip(0, self.plan.rates.max())
+            for tiles, tables in self.assembler.tables(batch, orders):
+                pairs = list(zip(tables, tiles.cells.T, strict=False))
+                tables = [self.mesh.mix(*own)[..., : self.width].copy() for own in pairs]
+                sides = [
+                    self.assembler.side(batch, tiles, k, np.zeros(0)) for k in range(len(pairs))
+                ]
+                sums = [_sum_by(cells, count) for _, cells in pairs]
+                found.append(Patch(batch, tiles, tables, sides, sums, levels, copies))
+        return found
+
+    @np.errstate(all="ignore")
+    def residual(
+        self, times: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+        """[cell, feature, time, output]; and by group, the terms' mean squares [time, row]."""
+        found, form = np.zeros(weights[:, :, 0].shape), self.plan.form
+        squares, measures = dict[int, Any](), collections.defaultdict[int, float](float)
+        for patch in self._patches:
+            rows, shares = self._rows(form, patch, times, weights), patch.tiles.weights
+            for k, force in enumerate(rows.forces):
+                force = force.reshape(shares.size, -1, force.shape[2])
+                own = tested(force, rows.tested_by(patch.tables[k]), shares)
+                own = patch.sums[k] @ own.reshape(len(own), -1)
+                outputs = form.materials.outputs[patch.batch.materials[k]]
+                found[..., outputs] += own.reshape(*found.shape[:3], -1)
+            for g, own in rows.terms.items():
+                total = shares.ravel() @ (own**2).reshape(shares.size, -1)
+                squares[g] = squares.get(g, 0) + total.reshape(len(times), -1)
+                measures[g] += shares.sum()
+        return found, {g: own / measures[g] for g, own in squares.items()}
+
+    @np.errstate(all="ignore")
+    def slopes(self, time: float, weights: np.ndarray) -> list[Matrix]:
+        """By level, at one time. Only the values couple the cells."""
+        sizes = [self.mesh.live(extra).sum(axis=(1, 2)) for extra in (0, RICHER)]
+        matrices = [Matrix(*(own.tolist() for own in sizes)) for _ in range(weights.shape[2])]
+
+        def pieces(patch: Patch) -> Iterator[Any]:
+            rows = self._rows(self.plan.form, patch, np.array([time]), weights)
+            for level, matrix in enumerate(matrices):
+                own, shared = (
+                    [_of_level(each, patch.levels == level) for each in part]
+                    for part in (rows.own, () if level else rows.shared)
+                )
+                if not level or any(each.slopes.any() for each in own):
+                    part = rows._replace(own=own, shared=shared)
+                    yield from add_slopes(matrix, patch.tiles, patch.tables, part)
+
+        join(matrices[0], (piece for patch in self._patches for piece in pieces(patch)))
+        for cell in self.mesh.mixes:
+            matrices[0].fill(cell)
+        return matrices
+
+    @np.errstate(all="ignore")
+    def skipped(self, times: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """[cell, time, output]: the mean squared error in layers that are too thin to show."""
+        form, mesh, found = self.plan.form, self.mesh, np.zeros(weights[:, 0, 0].shape)
+        if not isinstance(form, Weak) or not mesh.has_layers(form.thinnest):
+            return found
+        form = dataclasses.replace(form, counts_losses=True)
+        for patch in (own for own in self._patches if own.batch.sites is self.rule.faces):
+            shares = patch.tiles.weights
+            for k, own in enumerate(self._rows(form, patch, times, weights).lost):
+                own = patch.sums[k] @ (shares[:, None] @ own.reshape(*shares.shape, -1))[:, 0]
+                outputs = form.materials.outputs[patch.batch.materials[k]]
+                found[..., outputs] += own.reshape(*found.shape[:2], -1)
+        return found / mesh.volumes[:, None, None]
+
+    @np.errstate(all="ignore")
+    def readings(
+        self, patch: Patch, times: np.ndarray, durations: np.ndarray, weights: np.ndarray
+    ) -> Iterator[tuple[Reading, np.ndarray]]:
+        """By side, in the orders that were added to the patch; and the jets without the defects."""
+        form, batch = self.plan.form, patch.batch
+        sides, count = self._sides(patch, times, weights), len(batch.orders(form))
+        defects: Sequence[Any] = ()
+        if batch.has_rows and not isinstance(batch.held, int):
+            cut = [side._replace(jets=side.jets[:, :count]) for side in sides]
+            defects = batch.rows_of(form, cut).defects
+        for k, (material, points, normals, jets, *_) in enumerate(sides):
+            plain, outputs = jets[:, count:], form.materials.outputs[material]
+            corrected = plain.copy()
+            if defects:
+                change = np.einsum("pe,peio->poi", defects[k].values, defects[k].lifts)
+                corrected[:, :, outputs] += patch.copies[:, : change.shape[1]] @ change
+            shares = np.outer(patch.tiles.weights, durations).ravel()
+            points = form.materials.inset(points, normals)
+            yield Reading(material, points, normals, shares, corrected), plain
+
+    def _rows(self, form: Form, patch: Patch, times: np.ndarray, weights: np.ndarray) -> Rows:
+        self.watch()
+        return patch.batch.rows_of(form, self._sides(patch, times, weights))
+
+    def _sides(self, patch: Patch, times: np.ndarray, weights: np.ndarray) -> list[Side]:
+        """Their points run through the times fastest."""
+        found, count = [], len(times)
+        for table, cells, side in zip(patch.tables, patch.tiles.cells.T, patch.sides, strict=False):
+            tiles, _, orders, width = table.shape
+            every = table.reshape(tiles, -1, width) @ weights[cells].reshape(tiles, width, -1)
+            every = every.reshape(-1, orders, *weights.shape[2:])
+            jets = every[:, np.arange(orders), patch.levels].swapaxes(1, 2)
+            points, normals, sizes, penalties = (
+                own.repeat(count, axis=0)
+                for own in (side.points, side.normals, side.sizes, side.penalties)
+            )
+            points.reshape(-1, count, points.shape[1])[..., self.plan.time] = times
+            jets = jets.reshape(len(points), orders, -1)
+            found.append(Side(side.material, points, normals, jets, sizes, penalties))
+        return found
+
+
+def _of_level(product: Product, is_own: np.ndarray) -> Product:
+    return product._replace(slopes=product.slopes * is_own[: product.slopes.shape[3]])
+
+
+def _sum_by(cells: np.ndarray, count: int) -> Any:
+    tiles = np.arange(len(cells) + 1)
+    return sparse.csc_array((np.ones(len(cells)), cells, tiles), (count, len(cells)))

@@ -1,0 +1,165 @@
+"""A solve by marching: again with a smaller error in each step, until the whole meets `tol`."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.threads import one_thread
+from ..local.estimate import UNRESOLVED
+from ..local.limits import Exhausted, Unsuited
+from ..local.loop import ENDINGS, STOPPED
+from ..results.decisions import Row
+from .estimate import Estimate
+from .march import Marcher
+from .plan import Evolution
+from .records import March
+
+FIRST, AIM, ENOUGH = (
+    0.3,
+    0.35,
+    0.75,
+)  # of tol: the first level, what a later one aims at, and when to end
+LOOSEST = 1e-3  # level; a march with a larger one may lose its way
+TIGHTEST = 1e-14
+EXPECTED = 0.3  # of a field's scale: its spread, until that is known
+MOST_TIGHTENING, LEAST_TIGHTENING = 1e-3, 0.5
+GAIN = 1.5  # by which two more marches must lower the estimate
+ROUND = 0.1, 200  # of the span, or steps
+
+
+@dataclasses.dataclass
+class Progress:
+    """All that a checkpoint needs."""
+
+    march: March
+    decisions: list[Row]
+    best: March | None = None  # of the whole ones before it
+    errors: list[float] = dataclasses.field(default_factory=list)  # of each of those
+    steps: int = 0
+
+    def decide(self, action: str, reason: str) -> None:
+        self.decisions.append(Row(self.steps, action, reason))
+
+
+class Ending(NamedTuple):
+    found: Estimate
+    progress: Progress
+    status: str
+
+
+def begin(plan: Evolution, tol: float) -> Progress:
+    scales = plan.by_output(np.sqrt(plan.by_field(plan.structure.scales.scale**2)))
+    level = float(np.clip(FIRST * tol, TIGHTEST, LOOSEST))
+    march = March.at(level, EXPECTED * scales, len(plan.materials.axes))
+    return Progress(march, [Row(0, "start", f"local networks, marched in time {_how(march)}")])
+
+
+@one_thread()
+def solve(
+    plan: Evolution,
+    progress: Progress,
+    tol: float,
+    budget: tuple[float, float],
+    report: Callable[[Callable[[], Estimate], Marcher], bool] = lambda *_: False,
+) -> Ending:
+    """`budget` is the most steps and the deadline. After each round `report` gets the best answer
+    so far and the present march, and stops the solve by returning True.
+    """
+    marcher: Marcher | None = None
+
+    def watch() -> None:
+        if marcher and time.perf_counter() > budget[1]:
+            raise TimeoutError
+
+    best = progress.best and Estimate.of(Marcher(plan, progress.best, watch))
+
+    def answer() -> Estimate:
+        assert marcher
+        return best or Estimate.of(marcher)
+
+    try:
+        while True:
+            marcher = Marcher(plan, progress.march, watch)
+            if stop := _marched(marcher, progress, budget[0], lambda own: report(answer, own)):
+                break
+            found, before = Estimate.of(marcher), best
+            best = min(filter(None, [found, before]), key=lambda own: own.error)
+            found = found.with_totals(tol, watch)
+            best = min(
+                filter(None, [found, before]), key=lambda own: (not own.meets(tol), own.error)
+            )
+            is_stopped = report(answer, marcher)
+            if stop := STOPPED if is_stopped else decide(progress, found, tol):
+                break
+            _tighten(progress, found, best, tol)
+    except (TimeoutError, KeyboardInterrupt, Exhausted) as error:
+        if marcher is None:
+            raise
+        if isinstance(error, Exhausted) and not progress.steps:
+            raise Unsuited(f"no step can be made from its initial state: {error}") from None
+        stop = ENDINGS.get(type(error), ("stalled", f"{error}{_place(marcher)}"))
+    progress.decide("stop", stop[1])
+    return Ending(answer(), progress, stop[0])
+
+
+def _marched(
+    marcher: Marcher, progress: Progress, most_steps: float, report: Callable[[Marcher], bool]
+) -> tuple[str, str] | None:
+    """The status and the reason, if it ends early."""
+    length, steps = np.ptp(marcher.reached), progress.steps
+    while not marcher.is_done:
+        if progress.steps >= most_steps:
+            return "max_steps", "the steps ran out"
+        gains = (np.ptp(marcher.reached) - length) / marcher.plan.span, progress.steps - steps
+        if (np.array(gains) >= ROUND).any():
+            length, steps = np.ptp(marcher.reached), progress.steps
+            if report(marcher):
+                return STOPPED
+        marcher.step()
+        progress.steps += 1
+    return None
+
+
+def decide(progress: Progress, found: Estimate, tol: float) -> tuple[str, str] | None:
+    """The status and the reason, if the solve ends."""
+    errors = [*progress.errors, found.error]
+    if found.meets(tol if min(progress.errors, default=math.inf) <= tol else ENOUGH * tol):
+        return "converged", f"the estimated error, {found.error:.1e}, meets {tol:g}"
+    if progress.march.level <= TIGHTEST:
+        return "stalled", "its steps are as accurate as rounding allows"
+    if len(errors) > 2 and max(errors[-3:]) < UNRESOLVED and errors[-3] < GAIN * min(errors[-2:]):
+        return "stalled", "two more marches have hardly lowered the estimate"
+    return None
+
+
+def _tighten(progress: Progress, found: Estimate, best: Estimate, tol: float) -> None:
+    """A field whose spread was less than expected has been too loose by as much already."""
+    plan, march = found.marcher.plan, progress.march
+    spreads = plan.by_output(np.array(list(found.spreads.values())))
+    is_known = found.worst < UNRESOLVED or not progress.errors
+    spreads = spreads if is_known else np.minimum(spreads, march.spreads)
+    loose = np.minimum(spreads / march.spreads, 1)
+    fields = plan.by_output(np.array([found.relative[name] for name in found.spreads]))
+    others = found.error * loose.min() if found.error > fields.max() else 0
+    factor = AIM * tol / max(np.nan_to_num(fields * loose, nan=math.inf).max(), others)
+    most = LEAST_TIGHTENING if progress.errors else 1
+    level = max(march.level * np.clip(factor, MOST_TIGHTENING, most), TIGHTEST)
+    spreads = np.where(np.isfinite(spreads), spreads, march.spreads)
+    progress.march = March.at(float(level), spreads, len(plan.materials.axes))
+    progress.best, progress.errors = best.marcher.march, [*progress.errors, found.error]
+    progress.decide(
+        "refine", f"the estimate is {found.error:.1e}; it marches again {_how(progress.march)}"
+    )
+
+
+def _how(march: March) -> str:
+    return f"with {march.stages} stages and an error of {march.level:.0e} a step"
+
+
+def _place(marcher: Marcher) -> str:
+    plan = marcher.plan
+    return f" at {plan.problem.domain.labels[plan.time]} = {marcher.march.fronts[-1].time:.6g}"

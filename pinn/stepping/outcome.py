@@ -1,0 +1,127 @@
+"""A march as a `Result`, and what is said of it."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from ..core.trainable import pack
+from ..estimate import ErrorMap
+from ..local import outcome
+from ..local.estimate import ROUNDING
+from ..local.loop import NEAR_ROUNDING
+from ..results.advice import on_leak
+from ..results.decisions import Decisions
+from ..results.log import Log
+from ..results.result import Result
+from ..results.verdict import REASONS, figure_of, unseen, warn_of_collapse
+from .estimate import Estimate
+from .indicators import moments
+from .loop import Ending, Progress
+from .march import Marcher
+from .network import models_of
+from .totals import directions, widened
+
+ADVICE = {"max_time": "Raise max_time.", "max_steps": "Allow more steps."}
+
+
+def losses(marcher: Marcher) -> dict[str, float]:
+    """Over the steps so far."""
+    steps, totals = marcher.march.steps, dict[int, list[tuple[Any, float]]]()
+    for step in steps:
+        for g, own in step.squares.items():
+            totals.setdefault(g, []).append((own, step.upper - step.lower))
+    pairs = {g: tuple(zip(*own, strict=True)) for g, own in totals.items()}
+    means = {
+        g: np.average(squares, axis=0, weights=lengths) for g, (squares, lengths) in pairs.items()
+    }
+    return outcome.losses(marcher.plan, means, np.zeros(0))
+
+
+def result(found: Estimate, progress: Progress, log: Log, status: str, message: str) -> Result:
+    marcher, steps = found.marcher, found.steps
+    plan, meshes = marcher.plan, [marcher.meshes[step.tree] for step in steps]
+    # A map is the root mean square of its directions.
+    changes = zip(
+        *([math.sqrt(2) * own for own in directions(step)] for step in steps), strict=True
+    )
+    model, *variants = models_of(marcher, steps, [list(map(widened, steps)), *changes])
+    stats = {
+        "steps": progress.steps,
+        "space": "local",
+        "boxes": sum(len(mesh.cells) for mesh in meshes),
+        "weights": sum(step.weights.size for step in steps),
+        "windows": len(steps),
+        "points": marcher.march.stages
+        * sum(len(own.weights) for mesh in meshes for own in mesh.rule),
+        "engine": model.engine,
+        "dtype": "float64",
+        "spreads": found.spreads | {name: own.spread for name, own in found.aims.items()},
+        "noise": {},
+    }
+    plain = Result(
+        plan.problem,
+        model,
+        status,
+        message,
+        found.relative,
+        undetermined={},
+        history=log.history,
+        stats=stats | log.times,
+        decisions=Decisions(progress.decisions),
+        balances={name: own.balance for name, own in (found.accounts or {}).items()},
+        _error_map=ErrorMap(
+            plan.problem.domain, {}, model, np.stack([pack(own)[0] for own in variants])
+        ),
+    )
+    goals = {
+        name: plan.targets[name].value(plain, own.correction) for name, own in found.aims.items()
+    }
+    return dataclasses.replace(plain, goals=goals)
+
+
+def verdict(ending: Ending, tol: float) -> tuple[str, str]:
+    """The status and the message."""
+    found, progress, status = ending
+    marcher, figure = found.marcher, figure_of(found.relative, tol)
+    plan, steps = marcher.plan, found.steps
+    if found.meets(tol):
+        sizes = np.max(
+            [np.hypot(*moments(marcher.meshes[s.tree], s.weights)) for s in steps], axis=0
+        )
+        warn_of_collapse(plan.whole, sizes < ROUNDING * plan.structure.scales.scale)
+        if fault := plan.materials.blind_spot:
+            return "unconverged", f"{figure} {unseen(fault)}"
+        return "converged", figure
+    if found.accounts is not None:
+        state = on_leak({name: own.leak for name, own in found.accounts.items()})
+    elif found.worst <= tol:
+        state = "But its goals and balances have not been checked."
+    else:
+        state = _on_reach(found, tol)
+    if status != "stalled":
+        return status, " ".join(filter(None, [REASONS[status], figure, state, ADVICE.get(status)]))
+    advice = "Raise tol, or end the time sooner."
+    if found.worst < NEAR_ROUNDING:
+        advice = "That is near rounding error. Raise tol."
+    elif not marcher.is_done:
+        advice = "The solution may blow up there, or form a shock. End the time sooner."
+    return (
+        status,
+        f"The march stopped, since {progress.decisions[-1].reason}. {figure} {state} {advice}",
+    )
+
+
+def _on_reach(found: Estimate, tol: float) -> str:
+    marcher, (lower, upper) = found.marcher, found.good(tol)
+    label = marcher.plan.problem.domain.labels[marcher.plan.time]
+    if lower == upper:
+        good = "The answer is not yet good for any stretch of time."
+    elif lower == marcher.plan.ends[0]:
+        good = f"The answer is good up to {label} = {upper:.6g}."
+    else:
+        good = f"The answer is good from {label} = {lower:.6g} to {upper:.6g}."
+    if marcher.is_done:
+        return good
+    return f"{good} Beyond {label} = {marcher.march.fronts[-1].time:.6g} it only holds the state there."

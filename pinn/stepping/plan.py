@@ -1,0 +1,127 @@
+"""Whether a problem can be marched, and by which rows in space."""
+
+import contextlib
+import dataclasses
+import functools
+
+import numpy as np
+
+from ..analysis.structure import Structure
+from ..local.fit import Fit
+from ..local.forms import Form
+from ..local.limits import Unsuited
+from ..local.materials import Materials, end_of
+from ..local.plan import Plan, Targets, fluxes_of
+from ..local.pointwise import Pointwise
+from ..local.suitability import (
+    materials_of,
+    require_followed,
+    require_plain,
+    thinnest_layer,
+    time_orders,
+)
+from ..local.tau import Tau
+from ..local.weak import Weak
+from ..problem.lowering import Layout
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Evolution(Plan):
+    rates: np.ndarray  # by output: the highest derivative in time
+    origin: float  # the time at which the state is given
+
+    @property
+    def materials(self) -> Materials:
+        return self.form.materials
+
+    @functools.cached_property
+    def time(self) -> int:
+        """The axis."""
+        return self.problem.domain.time or 0
+
+    @functools.cached_property
+    def ends(self) -> tuple[float, float]:
+        domain = self.problem.domain
+        return float(domain.lower[self.time]), float(domain.upper[self.time])
+
+    @property
+    def span(self) -> float:
+        return self.ends[1] - self.ends[0]
+
+    @functools.cached_property
+    def breaks(self) -> np.ndarray:
+        """The times at which a term switches, with the origin and the ends."""
+        planes = self.materials.switches.planes
+        inner = np.unique([place for axis, place in planes if axis == self.time])
+        given, slack = [*self.ends, self.origin], self.materials.step[self.time]
+        is_apart = (np.abs(inner[:, None] - given) > slack).all(axis=1)
+        return np.union1d(inner[is_apart & (np.diff(inner, prepend=-np.inf) > slack)], given)
+
+    def by_field(self, squares: np.ndarray) -> np.ndarray:
+        """From [..., output] to [..., field], by adding."""
+        columns = self.problem.columns.values()
+        return np.stack([squares[..., own.ravel()].sum(axis=-1) for own in columns], axis=-1)
+
+    def by_output(self, values: np.ndarray) -> np.ndarray:
+        return np.repeat(values, [own.size for own in self.problem.columns.values()])
+
+
+def evolution_of(structure: Structure, targets: Targets) -> Evolution:
+    """Raises `Unsuited` if it cannot be marched."""
+    problem, groups = structure.problem, structure.system.groups
+    require_plain(structure, is_marched=True)
+    time, origin = problem.domain.time, structure.initial_time
+    sections = (group for group in groups if group.kind == "section")
+    has_points = any(end_of(g) is None and set(g.region.fixed) != {time} for g in sections)
+    if origin is None or problem.unknowns or has_points or structure.free_parts:
+        raise Unsuited("it is not a plain initial-value problem")
+    materials = materials_of(structure, targets, is_marched=True)
+    _require_still(materials)
+    rates = time_orders(structure, materials)
+    for group, response in zip(groups, structure.responses, strict=False):
+        counts = np.array([order.count(time or 0) for order in group.expression.orders])
+        highest = np.maximum(rates - (time in group.region.fixed), 0)
+        if (response.by_jet.any(axis=(0, 1, 2)) & (counts[:, None] > highest)).any():
+            raise Unsuited(f"{group.names[0]} has too high a derivative in time")
+    given = structure, structure, _form(structure, materials), Fit(structure, ()), targets
+    return Evolution(*given, rates=rates, origin=origin)
+
+
+def _require_still(materials: Materials) -> None:
+    """One set of cells must serve at any time."""
+    domain, time = materials.domain, materials.domain.time
+    spans = {(group.domain.lower[time], group.domain.upper[time]) for group in materials.groups}
+    points = domain.box().spread(256, len(domain.axes))[0]
+    slopes = (np.nan_to_num(own.slope(points)) for own in materials.switches.surfaces)
+    if len(spans) > 1 or any(own[:, time].any() for own in slopes):
+        raise Unsuited("a subdomain or a jump in its equations moves")
+
+
+def _form(structure: Structure, materials: Materials) -> Form:
+    """On a line, the tau method takes what weak rows do not, and is better for the fourth order."""
+    problem, failure = structure.problem, None
+    pointwise = Pointwise(Layout.of(problem), problem.values)
+    try:
+        weak = _weak(structure, materials, pointwise)
+        if not weak.fluxes or weak.half_order == 1:
+            return weak
+    except Unsuited as error:
+        failure = error
+    if len(materials.axes) == 1 and problem.domain.is_box and not structure.system.is_divided:
+        with contextlib.suppress(Unsuited):
+            require_followed(structure, materials, [])
+            return Tau.of(structure, materials, pointwise)
+    if failure:
+        raise failure
+    return weak
+
+
+def _weak(structure: Structure, materials: Materials, pointwise: Pointwise) -> Weak:
+    time, groups = materials.domain.time, structure.system.groups
+    orders = (o for g in groups if time not in g.region.fixed for o in g.expression.orders)
+    if any(time in order and set(order) != {time} for order in orders):
+        raise Unsuited("a derivative mixes space and time")
+    fluxes = fluxes_of(structure, materials) if materials.axes else []
+    require_followed(structure, materials, [operand for own in fluxes for operand in own.operands])
+    thinnest = thinnest_layer(structure, materials)
+    return Weak(materials, pointwise, structure.is_linear, fluxes, thinnest)

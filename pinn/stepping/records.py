@@ -1,0 +1,54 @@
+"""What a march has made so far, as plain data."""
+
+import dataclasses
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..local.tree import Tree
+
+# By the dimension of space: what is added to the digits that are wanted, the least and the most.
+DEGREES = {0: (0, 0, 0), 1: (4, 6, 14), 2: (2, 4, 8), 3: (0, 3, 5)}
+STAGES = {0: (3, 6, 12), 1: (2, 4, 10), 2: (0, 4, 6), 3: (-1, 4, 4)}
+
+
+class Front(NamedTuple):
+    """The state at one time."""
+
+    time: float
+    size: float  # of the next step, which is negative if it goes back
+    tree: int  # among those of the march
+    states: tuple[np.ndarray, np.ndarray]  # of the solution, and of the richer one
+    lost: np.ndarray  # by output: the mean square of what both have dropped on the way
+
+
+class Step(NamedTuple):
+    lower: float
+    upper: float
+    tree: int
+    weights: np.ndarray  # [cell, feature, unit of time, output]
+    error: np.ndarray  # the same, in the richer space
+    unseen: np.ndarray  # by output: the mean square of the error that neither space shows
+    squares: dict[int, np.ndarray]  # by group, the mean square of each row
+
+
+@dataclasses.dataclass
+class March:
+    level: float  # the error that a step may make, over the spreads
+    spreads: np.ndarray  # by output, as they are expected to be
+    degree: int
+    stages: int
+    trees: list[Tree] = dataclasses.field(default_factory=list)
+    steps: list[Step] = dataclasses.field(default_factory=list)
+    # At the origin, and as far as it has come in each direction.
+    fronts: list[Front] = dataclasses.field(default_factory=list)
+
+    @classmethod
+    def at(cls, level: float, spreads: np.ndarray, dimension: int) -> "March":
+        digits = round(-math.log10(level))
+        degree, stages = (
+            int(np.clip(digits + more, least, most))
+            for more, least, most in (DEGREES[dimension], STAGES[dimension])
+        )
+        return cls(level, spreads, degree, stages + stages % 2)
