@@ -9,8 +9,13 @@ from numpy.polynomial import legendre
 
 def units(places: np.ndarray, count: int, order: int = 0) -> np.ndarray:
     """[place, unit]: a derivative of the Legendre polynomials that are orthonormal on [0, 1]."""
-    series = legendre.legder(np.diag(np.sqrt(2 * np.arange(count) + 1.0)), order, 2)
+    series = _series(count, order)
     return np.asarray(legendre.legvander(2 * places - 1, len(series) - 1) @ series)
+
+
+@functools.cache
+def _series(count: int, order: int) -> np.ndarray:
+    return legendre.legder(np.diag(np.sqrt(2 * np.arange(count) + 1.0)), order, 2)
 
 
 def lagrange(nodes: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -37,6 +42,16 @@ class Radau:
     @property
     def weights(self) -> np.ndarray:
         return self.series[0]
+
+    @functools.cached_property
+    def at_start(self) -> np.ndarray:
+        """[node]: what extrapolates values to 0."""
+        return lagrange(self.nodes, np.zeros(1))[0]
+
+    @property
+    def gap(self) -> np.ndarray:
+        """[node]: values whose integral is that of a one from 0 to the first node."""
+        return np.eye(self.stages)[0] * self.nodes[0] / self.weights[0]
 
     def integrals(self, ends: np.ndarray) -> np.ndarray:
         """[end, node]: from 0 to each end, of the polynomial through the nodes."""

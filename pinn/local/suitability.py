@@ -30,6 +30,8 @@ def require_plain(structure: Structure, is_marched: bool = False) -> None:
     sections = [g for g in groups if not (is_marched and problem.domain.time in g.region.fixed)]
     is_slice = [g.kind == "section" and not g.region.count and end_of(g) is None for g in sections]
     is_loose = structure.system.is_divided or set(structure.free_parts.values()) - {CONSTANT}
+    expression = groups[0].expression
+    has_delays = is_marched and dimension == 1 and expression.count == len(expression.sites)
     obstacles = {
         "it has more than three coordinates": dimension - is_marched > 3,
         "it has a Range": problem.ranges,
@@ -38,7 +40,9 @@ def require_plain(structure: Structure, is_marched: bool = False) -> None:
         "a field has bounds": any(field.bounds for field in problem.fields),
         "a field lacks a coordinate": min(map(len, problem.axes.values())) < dimension,
         "a condition has exact=True": any(is_exact),
-        "a term reads the fields elsewhere": not all(g.expression.is_local for g in groups),
+        "a term reads the fields elsewhere": not all(
+            g.expression.is_local for g in groups[has_delays:]
+        ),
         "a Point holds along a line inside": any(is_slice),
         f"it has more than {MOST_UNKNOWNS} unknown numbers": count > MOST_UNKNOWNS,
     }

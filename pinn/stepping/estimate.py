@@ -13,7 +13,7 @@ from ..local.mesh import RICHER
 from .indicators import moments
 from .march import Marcher
 from .records import Step
-from .totals import Totals, widened
+from .totals import Totals
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Estimate:
         both = (
             np.array(
                 [
-                    moments(meshes[own.tree], widened(own) + k * own.error * bool(steps))
+                    moments(meshes[own.tree], own.widened + k * own.error * bool(steps))
                     for own in known
                 ]
             )

@@ -9,7 +9,7 @@ import functools
 
 import numpy as np
 
-from ..core.radau import lagrange, radau
+from ..core.radau import radau
 from ..local.evolving import RESOLVED
 from ..local.mesh import RICHER, Mesh
 from ..spaces.local import powers
@@ -17,6 +17,7 @@ from .plan import Evolution
 from .stages import Stages
 
 BRIEF = 1e-4  # of the span: a step in which a field that has no rate may have a larger error
+MISSED = 1e3
 MOST_DECAY = 0.5  # of the squares of the weights over two degrees, as it is taken to go on
 STEEP, SLOWEST = 6.0, 0.25  # as for a steady problem; and the least exponent of a singularity
 
@@ -32,6 +33,7 @@ class Trial:
     solved: tuple[Stages, Stages]
     is_held: np.ndarray  # [level, output]: whether it must go on from the state
     skipped: np.ndarray  # [cell, output]: what is known to be beyond the richer space
+    missed: np.ndarray | None  # see `Stepper.missed`
 
     @functools.cached_property
     def series(self) -> list[np.ndarray]:
@@ -58,13 +60,13 @@ class Trial:
     @functools.cached_property
     def in_time(self) -> np.ndarray:
         stages, (coarse, richer) = self.series[0].shape[2], self._jumps
-        is_free = self.plan.rates == 0
-        tails = self._mean(self.series[1][:, :, stages:]) * is_free
-        return np.asarray(
-            coarse / (2 * stages)
-            + richer
-            + tails * min(1, abs(self.size) / (BRIEF * self.plan.span))
-        )
+        found = coarse / (2 * stages) + richer * (not self.plan.structure.is_diffusive)
+        if self.missed is not None:  # a smooth history seems to miss about as much as it jumps
+            missed = self._mean(self.missed) / self.missed.shape[2] * (self.plan.rates > 0)
+            found = found + MISSED * (missed - MISSED * richer).clip(0)
+        # A field with no rate may jump, so its finest weights in time stand in.
+        share = min(1, abs(self.size) / (BRIEF * self.plan.span)) * (self.plan.rates == 0)
+        return np.asarray(found + share * self._mean(self.series[1][:, :, stages:]))
 
     @property
     def lost(self) -> np.ndarray:
@@ -120,22 +122,15 @@ class Trial:
 
     @functools.cached_property
     def _jumps(self) -> list[np.ndarray]:
-        """Of both. That of a rate counts as one of the value, at a speed that no step follows."""
-        found, levels = [], np.arange(len(self.is_held))[:, None]
-        for own, state in zip(self.solved, self.states, strict=True):
-            first = _at_start(own.weights.shape[3]) @ own.weights[:, :, :-1]
-            found.append(
-                self._mean((first - state) * self.is_held * (self.size / RESOLVED) ** levels)
-            )
-        return found
+        """Of both. That of a rate counts as one of a wave that is too fast for the step."""
+        lags = self.is_held * (self.size / RESOLVED) ** np.arange(len(self.is_held))[:, None]
+        firsts = (
+            radau(own.weights.shape[3]).at_start @ own.weights[:, :, :-1] for own in self.solved
+        )
+        return [self._mean((a - b) * lags) for a, b in zip(firsts, self.states, strict=True)]
 
     def _mean(self, weights: np.ndarray) -> np.ndarray:
         return np.asarray(((weights**2).sum(axis=(1, 2)) * self.mesh.shares).sum(axis=0))
-
-
-@functools.cache
-def _at_start(stages: int) -> np.ndarray:
-    return lagrange(radau(stages).nodes, np.zeros(1))[0]
 
 
 def moments(mesh: Mesh, series: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from ..local.assembly import Assembler, Batch, add_slopes, join, tested
+from ..local.basis import with_value
 from ..local.conservation import Reading
 from ..local.forms import Form, Product, Rows, Side
 from ..local.matrix import Matrix
@@ -33,6 +34,12 @@ class Patch(NamedTuple):
     sums: list[Any]  # sparse [cell, tile]
     levels: np.ndarray  # by order
     copies: np.ndarray  # [added order, order of the rows]: whether they are the same
+
+
+class Residual(NamedTuple):
+    rows: np.ndarray  # [cell, feature, time, output]
+    squares: dict[int, np.ndarray]  # by group, the terms' mean squares [time, row]
+    stiffness: np.ndarray  # [cell, time, row, level]: the size of the equations' slopes
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -80,14 +87,13 @@ class Lines:
         return found
 
     @np.errstate(all="ignore")
-    def residual(
-        self, times: np.ndarray, weights: np.ndarray
-    ) -> tuple[np.ndarray, dict[int, np.ndarray]]:
-        """[cell, feature, time, output]; and by group, the terms' mean squares [time, row]."""
+    def residual(self, times: np.ndarray, weights: np.ndarray) -> Residual:
         found, form = np.zeros(weights[:, :, 0].shape), self.plan.form
+        stiffness = np.zeros((*found.shape[::2], *weights.shape[:1:-2]))
         squares, measures = dict[int, Any](), collections.defaultdict[int, float](float)
         for patch in self._patches:
             rows, shares = self._rows(form, patch, times, weights), patch.tiles.weights
+            self._measure(stiffness, patch, rows)
             for k, force in enumerate(rows.forces):
                 force = force.reshape(shares.size, -1, force.shape[2])
                 own = tested(force, rows.tested_by(patch.tables[k]), shares)
@@ -98,16 +104,18 @@ class Lines:
                 total = shares.ravel() @ (own**2).reshape(shares.size, -1)
                 squares[g] = squares.get(g, 0) + total.reshape(len(times), -1)
                 measures[g] += shares.sum()
-        return found, {g: own / measures[g] for g, own in squares.items()}
+        return Residual(found, {g: own / measures[g] for g, own in squares.items()}, stiffness)
 
     @np.errstate(all="ignore")
-    def slopes(self, time: float, weights: np.ndarray) -> list[Matrix]:
-        """By level, at one time. Only the values couple the cells."""
+    def slopes(self, time: float, weights: np.ndarray) -> tuple[list[Matrix], np.ndarray]:
+        """By level, at one time, where only the values couple the cells; and the stiffness."""
+        stiffness = np.zeros((len(weights), 1, *weights.shape[:1:-2]))
         sizes = [self.mesh.live(extra).sum(axis=(1, 2)) for extra in (0, RICHER)]
         matrices = [Matrix(*(own.tolist() for own in sizes)) for _ in range(weights.shape[2])]
 
         def pieces(patch: Patch) -> Iterator[Any]:
             rows = self._rows(self.plan.form, patch, np.array([time]), weights)
+            self._measure(stiffness, patch, rows)
             for level, matrix in enumerate(matrices):
                 own, shared = (
                     [_of_level(each, patch.levels == level) for each in part]
@@ -120,7 +128,7 @@ class Lines:
         join(matrices[0], (piece for patch in self._patches for piece in pieces(patch)))
         for cell in self.mesh.mixes:
             matrices[0].fill(cell)
-        return matrices
+        return matrices, stiffness
 
     @np.errstate(all="ignore")
     def skipped(self, times: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -157,6 +165,30 @@ class Lines:
             shares = np.outer(patch.tiles.weights, durations).ravel()
             points = form.materials.inset(points, normals)
             yield Reading(material, points, normals, shares, corrected), plain
+
+    def _measure(self, stiffness: np.ndarray, patch: Patch, rows: Rows) -> None:
+        """Notes the stiffness of the patch's cells, from a few of their points."""
+        if not isinstance(patch.batch.held, int):
+            return
+        outputs, slopes = self.plan.materials.outputs[patch.batch.held], rows.own[0].slopes
+        slopes = slopes.reshape(*patch.tiles.rows.shape, -1, *slopes.shape[1:])
+        sizes = np.abs(slopes[:, :: 1 + slopes.shape[1] // 4]).max(axis=1)
+        places = patch.tiles.cells[:, :1], slice(None), outputs
+        stiffness[places] = np.tensordot(sizes, self._units[patch.batch.held], 2).swapaxes(1, 2)
+
+    @functools.cached_property
+    def _units(self) -> list[np.ndarray]:
+        """By material, [output, order, level]: the usual size of each derivative in space."""
+        plan, found = self.plan, []
+        for group, outputs in zip(
+            plan.structure.system.equations, plan.materials.outputs, strict=True
+        ):
+            orders = with_value(group.expression)
+            in_space = [tuple(axis for axis in order if axis != plan.time) for order in orders]
+            sizes = plan.structure.probe.units_of(in_space, plan.structure.scales.scale)
+            levels = np.array([[order.count(plan.time)] for order in orders])
+            found.append(sizes.T[outputs, :, None] * (levels == np.arange(plan.rates.max() + 1)))
+        return found
 
     def _rows(self, form: Form, patch: Patch, times: np.ndarray, weights: np.ndarray) -> Rows:
         self.watch()

@@ -18,11 +18,8 @@ from .march import Marcher
 from .plan import Evolution
 from .records import March
 
-FIRST, AIM, ENOUGH = (
-    0.3,
-    0.35,
-    0.75,
-)  # of tol: the first level, what a later one aims at, and when to end
+# Of tol: the first level, the error that a later march aims at, and one that is small enough.
+FIRST, AIM, ENOUGH = 0.3, 0.4, 0.9
 LOOSEST = 1e-3  # level; a march with a larger one may lose its way
 TIGHTEST = 1e-14
 EXPECTED = 0.3  # of a field's scale: its spread, until that is known
@@ -140,16 +137,13 @@ def _tighten(progress: Progress, found: Estimate, best: Estimate, tol: float) ->
     """A field whose spread was less than expected has been too loose by as much already."""
     plan, march = found.marcher.plan, progress.march
     spreads = plan.by_output(np.array(list(found.spreads.values())))
-    is_known = found.worst < UNRESOLVED or not progress.errors
-    spreads = spreads if is_known else np.minimum(spreads, march.spreads)
-    loose = np.minimum(spreads / march.spreads, 1)
+    loose = np.fmin(spreads / march.spreads, 1)
     fields = plan.by_output(np.array([found.relative[name] for name in found.spreads]))
     others = found.error * loose.min() if found.error > fields.max() else 0
     factor = AIM * tol / max(np.nan_to_num(fields * loose, nan=math.inf).max(), others)
     most = LEAST_TIGHTENING if progress.errors else 1
     level = max(march.level * np.clip(factor, MOST_TIGHTENING, most), TIGHTEST)
-    spreads = np.where(np.isfinite(spreads), spreads, march.spreads)
-    progress.march = March.at(float(level), spreads, len(plan.materials.axes))
+    progress.march = March.at(float(level), loose * march.spreads, len(plan.materials.axes))
     progress.best, progress.errors = best.marcher.march, [*progress.errors, found.error]
     progress.decide(
         "refine", f"the estimate is {found.error:.1e}; it marches again {_how(progress.march)}"

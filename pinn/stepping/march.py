@@ -13,19 +13,25 @@ from ..local.outline import GRADING, PATCH_GRADING
 from ..local.tree import Tree
 from .indicators import Trial, moments
 from .meshes import Mesher, Transfer
+from .ordinary import Ordinary
+from .partial import Partial
 from .plan import Evolution
 from .records import Front, March, Step
-from .stages import Stepper, padded, stage_times
-from .start import Start, start_on
+from .stages import Span, Task, padded
+from .start import start_on
 
 LONGEST = 1 / 8  # of the span: a step between whose stages only a narrow feature could hide
 SHORTEST = 1e-14  # of the time itself
 SAFETY, MOST_GROWTH, MOST_SHRINKING = 0.85, 4.0, 0.1
 WORTH = 1.3  # the least growth of a step that pays for new factors
 HARD = 14  # iterations, after which a step does not grow
-EARLY = 30.0  # see `Marcher._allowed`
+EARLY = 6.0  # see `Marcher._allowed`
 SMALL = 1e-4  # of its spread: a value down to which an ordinary equation's error is relative
 ROUNDING = 2e-14
+SETTLED, CONSTRAINED = (
+    1e-2,
+    1e-4,
+)  # of a step's error: that of the iteration; and less with constraints
 # Of the error allowed in space: at which boxes are split ahead of need, what that leaves, and what
 # all the boxes may have once they are merged.
 AHEAD, LEFT, MERGED = 0.5, 0.05, 0.1
@@ -47,9 +53,10 @@ class Marcher:
         self._sums, self._weights = np.zeros((3, len(march.spreads))), 0
         for step in march.steps:
             self._count(step)
-        self._stepper: Stepper | None = None
-        if not march.fronts:
-            march.fronts.append(self._front(self._begun(self.mesher.first), 0.0))
+        if march.fronts:
+            self._use(self.meshes[march.fronts[-1].tree])
+        else:
+            march.fronts.append(self._begun(self.mesher.first, 0.0)._replace(tree=self._number()))
 
     @property
     def reached(self) -> tuple[float, float]:
@@ -65,9 +72,9 @@ class Marcher:
         plan, fronts = self.plan, self.march.fronts
         if is_first := len(fronts) == 1 or fronts[-1].time in plan.ends:
             way = 1 if self.reached[1] < plan.ends[1] else -1
-            front = self._front(self._begun(self.mesher.first), way * LONGEST * plan.span)
+            front = self._begun(self.mesher.first, way * LONGEST * plan.span)
         else:
-            front = self._resumed(fronts[-1])
+            front = fronts[-1]
         front, end, trial, allowed = self._accepted(front, is_first)
         lost = front.lost + trial.lost
         step = Step(
@@ -138,28 +145,32 @@ class Marcher:
         return stop if count <= 1 else front.time + (stop - front.time) / count
 
     def _tried(self, front: Front, end: float, is_first: bool) -> Trial | None:
-        plan, march, stepper, size = self.plan, self.march, self._stepper, end - front.time
-        assert stepper
-        rule, fine = radau(march.stages), radau(march.stages + RICHER)
-        (state, richer), span = front.states, (front.time, size)
-        # Errors of the iteration add up over the steps, unlike those of the rule.
-        share = np.clip(abs(size) / plan.span, 1e-3, 1e-2)
-        sizes = self._mesh.norms(richer[:, :, 0])
-        allowed = np.maximum(share * march.level * self._units(sizes), ROUNDING / 30 * sizes)
-        guess, renewals = np.zeros((*state.shape[:2], rule.stages, len(sizes))), 2 + 8 * is_first
-        if (coarse := stepper(0, span, state, guess, allowed, renewals)) is None:
+        plan, stepper, span = self.plan, self._stepper, Span(front.time, end - front.time)
+        rule, fine = radau(self.march.stages), radau(self.march.stages + RICHER)
+        (state, richer), sizes = front.states, self._mesh.norms(front.states[1][:, :, 0])
+        # Errors of the iteration add up, unlike those of the rule, and a constraint magnifies them.
+        shares = np.where(plan.rates, 1 if plan.rates.all() else CONSTRAINED, 1) * SETTLED
+        noise = np.maximum(shares * self.march.level * self._units(sizes), ROUNDING * sizes)
+        wanted = noise * np.where(
+            plan.rates, np.clip(abs(span.size) / plan.span / SETTLED, 1e-6, 1), 1
+        )
+        guess = np.zeros((*state.shape[:2], rule.stages, len(sizes)))
+        if (coarse := stepper(Task(0, span, state, guess, wanted, noise, is_first))) is None:
             return None
         changes = lagrange(rule.nodes, fine.nodes) @ coarse.weights[:, :, 0] - state[:, :, :1]
         rate = coarse.rate if plan.form.is_linear and coarse.iterations == 2 else 1.0
-        given = richer, padded(changes, richer.shape[1]), allowed, renewals, rate
-        if (better := stepper(RICHER, span, *given)) is None:
+        guess = padded(changes, richer.shape[1])
+        if (
+            better := stepper(
+                task := Task(RICHER, span, richer, guess, wanted, noise, is_first, rate)
+            )
+        ) is None:
             return None
-        is_held = np.arange(state.shape[2])[:, None] < plan.rates
-        times = stage_times(plan, fine, *span)
-        skipped = fine.weights @ stepper.lines[RICHER].skipped(times, better.weights)
-        if is_first:
-            is_held[0], skipped = is_held[0] | self._start.is_given, skipped + self._rest
-        return Trial(plan, self._mesh, size, front.states, (coarse, better), is_held, skipped)
+        levels = np.arange(state.shape[2])[:, None]
+        is_held = (levels < plan.rates) | (levels == 0) & (is_first and self._start.is_given)
+        skipped = stepper.skipped(task, better) + (self._rest if is_first else 0)
+        given = (coarse, better), is_held, skipped, stepper.missed(task, better)
+        return Trial(plan, self._mesh, span.size, front.states, *given)
 
     def _allowed(self, front: Front, end: float, trial: Trial) -> np.ndarray:
         """By output, the mean square of a step's error.
@@ -171,7 +182,8 @@ class Marcher:
         sizes, slack = np.hypot(mean, deviation), 1.0
         if plan.structure.is_diffusive:
             behind = (end - plan.breaks) * math.copysign(1, front.size)
-            slack = max(1, plan.span / (EARLY * (len(plan.breaks) - 1) * behind[behind > 0].min()))
+            since = behind[behind > 0].min() * (1 if front.time in plan.breaks else EARLY)
+            slack = max(1, plan.span / ((len(plan.breaks) - 1) * since))
         units = self._units(sizes, self._sums + self._sum(abs(trial.size), mean, deviation))
         return np.asarray(
             np.maximum(slack * (self.march.level * units) ** 2, (ROUNDING * sizes) ** 2)
@@ -224,41 +236,28 @@ class Marcher:
 
     def _moved(self, front: Front, tree: Tree, is_first: bool) -> Front:
         if is_first:
-            return self._front(self._begun(tree), front.size)
+            return self._begun(tree, front.size)
         transfer = Transfer(self._mesh, self.mesher.mesh(tree))
         lost = self._mesh.norms(transfer.loss(front.states[1][:, :, 0])) ** 2
+        self._use(transfer.new)
         states = transfer(front.states[0]), transfer(front.states[1])
-        self._stepper = Stepper(self.plan, transfer.new, self.march.stages, self.watch)
         return front._replace(states=states, lost=front.lost + lost)
 
-    def _begun(self, tree: Tree) -> Start:
-        """The richer start has its own points too. Returns the other."""
-        mesh = self.mesher.mesh(tree)
-        self._stepper = Stepper(self.plan, mesh, self.march.stages, self.watch)
+    def _begun(self, tree: Tree, size: float) -> Front:
+        """The richer start has its own points too."""
+        self._use(mesh := self.mesher.mesh(tree))
         self._start = start_on(self.plan, mesh, mesh.fine_rule(1).inside)
-        return start_on(self.plan, mesh, mesh.rule.inside)
+        coarse = start_on(self.plan, mesh, mesh.rule.inside).state[:, ~self.mesher.is_fine]
+        return Front(self.plan.origin, size, 0, (coarse, self._start.state), 0 * self.march.spreads)
 
-    def _front(self, start: Start, size: float) -> Front:
-        assert self._stepper
-        states = start.state[:, : self._stepper.lines[0].width], self._start.state
-        return Front(
-            self.plan.origin,
-            size,
-            self._number() if not size else 0,
-            states,
-            0 * self.march.spreads,
+    def _use(self, mesh: Mesh) -> None:
+        given = self.plan, mesh, self.watch
+        self._stepper = (
+            Partial(*given) if mesh.cells.dimension else Ordinary(*given, self.march.steps)
         )
-
-    def _resumed(self, front: Front) -> Front:
-        if self._stepper is None:
-            self._stepper = Stepper(
-                self.plan, self.meshes[front.tree], self.march.stages, self.watch
-            )
-        return front
 
     @property
     def _mesh(self) -> Mesh:
-        assert self._stepper
         return self._stepper.mesh
 
     @property

@@ -21,7 +21,7 @@ from .indicators import moments
 from .loop import Ending, Progress
 from .march import Marcher
 from .network import models_of
-from .totals import directions, widened
+from .totals import directions
 
 ADVICE = {"max_time": "Raise max_time.", "max_steps": "Allow more steps."}
 
@@ -46,7 +46,7 @@ def result(found: Estimate, progress: Progress, log: Log, status: str, message: 
     changes = zip(
         *([math.sqrt(2) * own for own in directions(step)] for step in steps), strict=True
     )
-    model, *variants = models_of(marcher, steps, [list(map(widened, steps)), *changes])
+    model, *variants = models_of(marcher, steps, [[step.widened for step in steps], *changes])
     stats = {
         "steps": progress.steps,
         "space": "local",

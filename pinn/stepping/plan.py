@@ -75,6 +75,8 @@ def evolution_of(structure: Structure, targets: Targets) -> Evolution:
     has_points = any(end_of(g) is None and set(g.region.fixed) != {time} for g in sections)
     if origin is None or problem.unknowns or has_points or structure.free_parts:
         raise Unsuited("it is not a plain initial-value problem")
+    if not groups[0].expression.is_local and origin != problem.domain.lower[time]:
+        raise Unsuited("it reads later times")
     materials = materials_of(structure, targets, is_marched=True)
     _require_still(materials)
     rates = time_orders(structure, materials)

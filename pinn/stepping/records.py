@@ -9,8 +9,8 @@ import numpy as np
 from ..local.tree import Tree
 
 # By the dimension of space: what is added to the digits that are wanted, the least and the most.
-DEGREES = {0: (0, 0, 0), 1: (4, 6, 14), 2: (2, 4, 8), 3: (0, 3, 5)}
-STAGES = {0: (3, 6, 12), 1: (2, 4, 10), 2: (0, 4, 6), 3: (-1, 4, 4)}
+DEGREES = {0: (0, 0, 0), 1: (4, 6, 14), 2: (2, 4, 8), 3: (1, 3, 5)}
+STAGES = {0: (3, 6, 12), 1: (3, 6, 12), 2: (0, 4, 6), 3: (-1, 4, 4)}
 
 
 class Front(NamedTuple):
@@ -31,6 +31,13 @@ class Step(NamedTuple):
     error: np.ndarray  # the same, in the richer space
     unseen: np.ndarray  # by output: the mean square of the error that neither space shows
     squares: dict[int, np.ndarray]  # by group, the mean square of each row
+
+    @property
+    def widened(self) -> np.ndarray:
+        """Its weights, in the richer space."""
+        found, (_, features, stages, _) = np.zeros_like(self.error), self.weights.shape
+        found[:, :features, :stages] = self.weights
+        return found
 
 
 @dataclasses.dataclass

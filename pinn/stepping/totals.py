@@ -18,20 +18,13 @@ from ..results.goals import Target
 from .lines import Lines
 from .march import Marcher
 from .records import Step
-from .stages import stage_times
+from .stages import Span
 
 
 def directions(step: Step) -> list[np.ndarray]:
     """The error, and its weights with other signs, since it passes through zero by chance."""
     signs = np.random.default_rng(0).choice([-DOUBT, DOUBT], step.error.shape)
     return [step.error, signs * step.error]
-
-
-def widened(step: Step) -> np.ndarray:
-    """Its weights, in the richer space."""
-    found, (_, features, stages, _) = np.zeros_like(step.error), step.weights.shape
-    found[:, :features, :stages] = step.weights
-    return found
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -60,7 +53,7 @@ class Totals:
                 raise Unsuited(f"the goal {group.names[0]} lies on no part of its boxes")
             for patch, step in itertools.product(lines.patches(batches, orders), own):
                 for k, change in enumerate([0 * step.error, *directions(step)]):
-                    given = self._sampled(step, widened(step) + change, RICHER * (k == 1), moment)
+                    given = self._sampled(step, step.widened + change, RICHER * (k == 1), moment)
                     for (_, points, normals, shares, jets), plain in lines.readings(patch, *given):
                         rows, slopes = plan.form.pointwise.rows(
                             group.expression, orders, points, normals, jets
@@ -93,7 +86,7 @@ class Totals:
             for patch, step in itertools.product(
                 lines.patches(chosen(lines, on_walls), orders), steps
             ):
-                found = lines.readings(patch, *self._sampled(step, widened(step), 0, None))
+                found = lines.readings(patch, *self._sampled(step, step.widened, 0, None))
                 yield from (own for own, _ in found if own.material == material)
         fronts = sorted(march.fronts, key=lambda front: front.time)
         for front, way in ((fronts[0], -1), (fronts[-1], 1)) if on_walls else ():
@@ -112,8 +105,8 @@ class Totals:
         plan, size = self.marcher.plan, step.upper - step.lower
         if moment is None:
             rule, is_back = radau(self.marcher.march.stages + extra), step.upper <= plan.origin
-            span = (step.upper, -size) if is_back else (step.lower, size)
-            times, durations = stage_times(plan, rule, *span), size * rule.weights
+            span = Span(step.upper, -size) if is_back else Span(step.lower, size)
+            times, durations = span.times(plan, rule.nodes), size * rule.weights
         else:
             times, durations = np.array([moment]), np.ones(1)
         places, levels = (times - step.lower) / size, range(plan.rates.max() + 1)

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.chunks import in_chunks
 from ...core.errors import ProblemError
 from ...core.precision import cast, precision
 from ...geometry.regions import SLACK
@@ -79,6 +80,15 @@ def trial_points(problem: Problem, group: Group) -> tuple[np.ndarray, np.ndarray
     random = np.random.default_rng(0)
     corners = region.place(random.random(TRIALS), random.choice([INSET, 1 - INSET], points.shape))
     return np.concatenate([points, corners[0]]), np.concatenate([tags, corners[1]])
+
+
+def sites_at(
+    expression: Expression, points: np.ndarray, parameters: Mapping[str, Any]
+) -> np.ndarray:
+    """[point, site, axis], for an expression that reads no tag."""
+    return np.asarray(
+        in_chunks(lambda own: _sites(expression, own, own, parameters), points, size=16)
+    )
 
 
 def _located(

@@ -1,0 +1,108 @@
+"""Steps of partial equations, by Newton's method with one Jacobian, kept for as long as it serves.
+
+Since that is not the Jacobian of each stage, the iteration is accelerated (Anderson, 1965).
+"""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from ..local.mesh import RICHER
+from .lines import Lines
+from .shifts import Pencil
+from .stages import Stages, Stepper, Task, padded
+
+MOST_ITERATIONS, MEMORY = 30, 8
+RENEWALS, FIRST_RENEWALS = 3, 12  # of the Jacobian, in one step
+SLOW = 0.3  # a correction over the last, from which the Jacobian is taken again
+TOO_STIFF = 100.0  # times the true slopes: a Jacobian whose small corrections mean nothing
+
+
+@dataclasses.dataclass(eq=False)
+class Partial(Stepper):
+    """The richer solution has its own points, so that what one rule misses shows."""
+
+    def __post_init__(self) -> None:
+        rules = {0: self.mesh.gauss_rule(RICHER), RICHER: self.mesh.rule}
+        self._lines = {
+            k: Lines(self.plan, self.mesh, own, k, self.watch) for k, own in rules.items()
+        }
+        self._pencils: dict[int, Pencil] = {}
+        self._stiffness = np.zeros(0)  # where those were taken
+
+    @np.errstate(all="ignore")
+    def __call__(self, task: Task) -> Stages | None:
+        rule, rate, renewals = task.rule, task.rate, FIRST_RENEWALS if task.is_first else RENEWALS
+        times = task.span.times(self.plan, rule.nodes)
+        shares = np.sqrt(self.mesh.shares[:, None, None] * rule.weights[:, None])
+        changes = best = task.guess
+        least, past = math.inf, list[tuple[np.ndarray, np.ndarray]]()
+        for count in range(1, MOST_ITERATIONS):
+            weights = task.levels(changes)
+            residual, squares, stiffness = self._lines[task.extra].residual(times, weights)
+            if not self._pencils or renewals > 0 and self._is_too_stiff(task, stiffness):
+                self._renew(times, weights)
+                least, past, rate, renewals = math.inf, [], 1.0, renewals - 1
+            step = self._step(task, residual)
+            sizes = np.sqrt(((step * shares) ** 2).sum(axis=(0, 1, 2)))
+            norm = float(np.linalg.norm(sizes / task.noise))
+            rate = norm / least if past else rate
+            if task.is_settled(sizes, rate, len(past) > 1):
+                means = {g: rule.weights @ own for g, own in squares.items()}
+                found = Stages(task.levels(changes + step), means, count, rate)
+                return None if self._is_too_stiff(task, stiffness) else found
+            if renewals > 0 and (past and rate > SLOW and norm > 100 or not math.isfinite(norm)):
+                changes, self._pencils = changes if past and rate < 1 else best, {}
+                continue
+            if not norm < 10 * least:
+                break
+            best, least = (changes, norm) if norm < least else (best, least)
+            past = [*past[-MEMORY:], (changes + step, (step * shares / task.noise).ravel())]
+            changes = _mixed(past)
+        self._pencils = {}  # it may be of a wild iterate
+        return None
+
+    @np.errstate(all="ignore")
+    def missed(self, task: Task, found: Stages) -> np.ndarray | None:
+        if self.plan.form.is_linear:
+            return None
+        rule, time = task.rule, task.span.times(self.plan, np.zeros(1))
+        rows = (
+            self._lines[RICHER].residual(time, (rule.at_start @ found.weights)[:, :, :, None]).rows
+        )
+        return np.nan_to_num(self._step(task, rows * rule.gap[:, None]))
+
+    def skipped(self, task: Task, found: Stages) -> np.ndarray:
+        times = task.span.times(self.plan, task.rule.nodes)
+        return np.asarray(task.rule.weights @ self._lines[RICHER].skipped(times, found.weights))
+
+    def _is_too_stiff(self, task: Task, stiffness: np.ndarray) -> bool:
+        rates = (task.rule.stages / abs(task.span.size)) ** np.arange(stiffness.shape[3])
+        return bool((self._stiffness @ rates > TOO_STIFF * stiffness @ rates).any())
+
+    def _renew(self, times: np.ndarray, weights: np.ndarray) -> None:
+        lines, middle, self._pencils = self._lines[RICHER], len(times) // 2, {}
+        there = padded(weights[:, :, :, [middle]], lines.width)
+        slopes, self._stiffness = lines.slopes(times[middle], there)
+        self._pencils = {k: Pencil(self.mesh, slopes, k, self.watch) for k in self._lines}
+
+    def _step(self, task: Task, residual: np.ndarray) -> np.ndarray:
+        values, to_modes, from_modes = task.rule.modes
+        live, step = self._lines[task.extra].live, np.zeros_like(residual)
+        rows = to_modes @ residual.swapaxes(2, 3)[live].T
+        modes = self._pencils[task.extra].solve(1 / (task.span.size * values), rows)
+        step.swapaxes(2, 3)[live] = -(from_modes @ modes).real.T
+        return step
+
+
+def _mixed(past: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """The combination of the iterates whose correction would be least."""
+    iterates, steps = map(np.array, zip(*past, strict=True))
+    if len(past) == 1:
+        return iterates[0]
+    moves = steps[:-1] - steps[-1]
+    norms = np.linalg.norm(moves, axis=1) + 1e-300
+    moves /= norms[:, None]
+    shares = np.linalg.lstsq(moves @ moves.T, moves @ steps[-1], rcond=1e-12)[0] / norms
+    return iterates[-1] - np.tensordot(shares, iterates[:-1] - iterates[-1], 1)
