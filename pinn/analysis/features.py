@@ -42,7 +42,7 @@ def survey(
     last, found = LOOKUPS.union(SIDES) if by_edge else LOOKUPS, []
     watched = {} if is_opaque(expression) else _watched(expression, last)
     if watched:
-        bounds = functools.partial(_program(Expression.of(expression.nodes, [*watched])), values)
+        bounds = functools.partial(_program(), Expression.of(expression.nodes, [*watched]), values)
     sizes = [expression.nodes[node].real_size for node in watched]
     kinds = [tuple(a for a in sorted(own) if lower[a] < upper[a]) for own in watched.values()]
     for axes in dict.fromkeys(kinds):
@@ -111,10 +111,12 @@ def _watched(expression: Expression, last: set[str]) -> dict[int, frozenset[int]
     return {i: every[i] for i in chosen}
 
 
-@functools.lru_cache(64)
-def _program(expression: Expression) -> Callable[..., Any]:
-    def bounds(values: Mapping[str, Any], lower: jax.Array, upper: jax.Array) -> list[jax.Array]:
+@functools.cache
+def _program() -> Callable[..., Any]:
+    def bounds(
+        expression: Expression, values: Mapping[str, Any], lower: jax.Array, upper: jax.Array
+    ) -> list[jax.Array]:
         found = enclose(expression, lower, upper, values)
         return [real_vector(ends) for ends in zip(*found, strict=True)]
 
-    return quick_jit(jax.vmap(bounds, (None, 0, 0)))
+    return quick_jit(jax.vmap(bounds, (None, None, 0, 0)))

@@ -120,7 +120,7 @@ def _sample(group: Group, dimension: int) -> tuple[np.ndarray, np.ndarray]:
     return points[chosen], tags[chosen]
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2), compiler_options=QUICK_COMPILE)
+@functools.partial(jax.jit, static_argnums=2, compiler_options=QUICK_COMPILE)
 def _respond(
     layout: Layout,
     expressions: Sequence[Expression],

@@ -48,6 +48,9 @@ class Summands(NamedTuple):
     derivatives: Any  # one that is a sum, as a divergence is, is shared out evenly
 
 
+@functools.partial(
+    jax.tree_util.register_dataclass, data_fields=["expression"], meta_fields=["levels"]
+)
 @dataclasses.dataclass(frozen=True)
 class Fluxes:
     expression: Expression

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import jax
@@ -33,7 +33,7 @@ class Pointwise:
         jets: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The residuals [point, row], and their slopes [point, row, output, order]."""
-        return self._run(_rows(self.layout, expression, orders), points, tags, jets)
+        return self._run(_compiled(_rows, self.layout, orders), expression, points, tags, jets)
 
     def traces(
         self,
@@ -44,43 +44,42 @@ class Pointwise:
         normals: np.ndarray,
         jets: np.ndarray,
     ) -> Traces:
-        program = _traces(self.layout, fluxes, orders, tuple(outputs.tolist()))
-        return self._run(program, points, normals, jets)
+        program = _compiled(Fluxes.traces, self.layout, orders, tuple(outputs.tolist()))
+        return self._run(program, fluxes, points, normals, jets)
 
     def summands(
         self, fluxes: Fluxes, orders: tuple[Order, ...], points: np.ndarray, jets: np.ndarray
     ) -> Summands:
-        return self._run(_summands(self.layout, fluxes, orders), points, points, jets)
+        program = _compiled(Fluxes.summands, self.layout, orders)
+        return self._run(program, fluxes, points, points, jets)
 
-    def _run(self, program: Callable[..., Any], *batches: np.ndarray) -> Any:
+    def _run(self, program: Callable[..., Any], terms: object, *batches: np.ndarray) -> Any:
         size = CHUNK[batches[0].shape[1]]
-        return in_chunks(functools.partial(program, self.parameters), *batches, size=size)
+        return in_chunks(functools.partial(program, terms, self.parameters), *batches, size=size)
+
+
+def _rows(
+    expression: Expression,
+    layout: Layout,
+    orders: tuple[Order, ...],
+    parameters: Mapping[str, Any],
+    point: jax.Array,
+    tag: jax.Array,
+    jet: jax.Array,
+) -> tuple[jax.Array, jax.Array]:
+    def twice(jet: jax.Array) -> tuple[jax.Array, jax.Array]:
+        rows = layout.rows(expression, point, tag, parameters, picked(jet, orders, expression))
+        return rows, rows
+
+    slopes, rows = jax.jacfwd(twice, has_aux=True)(jet)
+    return rows, slopes.swapaxes(1, 2)
 
 
 @functools.lru_cache(256)
-def _rows(layout: Layout, expression: Expression, orders: tuple[Order, ...]) -> Callable[..., Any]:
-    def at(parameters: Any, point: jax.Array, tag: jax.Array, jet: jax.Array) -> Any:
-        def twice(jet: jax.Array) -> tuple[jax.Array, jax.Array]:
-            rows = layout.rows(expression, point, tag, parameters, picked(jet, orders, expression))
-            return rows, rows
+def _compiled(function: Callable[..., Any], *settings: Hashable) -> Callable[..., Any]:
+    """The terms are an argument, so that their numbers are no part of the program."""
 
-        slopes, rows = jax.jacfwd(twice, has_aux=True)(jet)
-        return rows, slopes.swapaxes(1, 2)
+    def at(terms: Expression | Fluxes, *given: object) -> Any:
+        return function(terms, *settings, *given)
 
-    return _compiled(at)
-
-
-@functools.lru_cache(256)
-def _traces(
-    layout: Layout, fluxes: Fluxes, orders: tuple[Order, ...], outputs: tuple[int, ...]
-) -> Callable[..., Any]:
-    return _compiled(functools.partial(fluxes.traces, layout, orders, outputs))
-
-
-@functools.lru_cache(256)
-def _summands(layout: Layout, fluxes: Fluxes, orders: tuple[Order, ...]) -> Callable[..., Any]:
-    return _compiled(functools.partial(fluxes.summands, layout, orders))
-
-
-def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    return quick_jit(jax.vmap(function, (None, 0, 0, 0)))
+    return quick_jit(jax.vmap(at, (None, None, 0, 0, 0)))

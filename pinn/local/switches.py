@@ -144,21 +144,18 @@ def _levels(source: Expression | Formula, values: Mapping[str, Any], point: jax.
 
 def _compiled(source: Expression | Formula, values: Mapping[str, Any]) -> tuple[Level, Level]:
     """From points to [point, switch], and to the slopes [point, switch, axis]."""
-    given = (source, None) if isinstance(source, Formula) else (None, source)
 
     def run(program: Callable[..., jax.Array]) -> Level:
-        return functools.partial(in_chunks, functools.partial(program, given[0], values))
+        return functools.partial(in_chunks, functools.partial(program, source, values))
 
-    level, slope = _programs(given[1])
+    level, slope = _programs()
     return run(level), run(slope)
 
 
-@functools.lru_cache(64)
-def _programs(expression: Expression | None) -> list[Callable[..., jax.Array]]:
-    def one(formula: Formula, values: Mapping[str, Any], point: jax.Array) -> jax.Array:
-        return _levels(expression or formula, values, point)
-
-    return [quick_jit(jax.vmap(each, (None, None, 0))) for each in (one, jax.jacfwd(one, 2))]
+@functools.cache
+def _programs() -> list[Callable[..., jax.Array]]:
+    both = _levels, jax.jacfwd(_levels, 2)
+    return [quick_jit(jax.vmap(each, (None, None, 0))) for each in both]
 
 
 def _entry(function: Level, *index: int) -> Level:

@@ -18,6 +18,7 @@ from .jaxprs import Operation
 Order = tuple[int, ...]
 LAPLACIAN: Order = (-1,)  # an entry of its own, which costs one derivative and not one per axis
 JOINS = {"stack", "concatenate", "broadcast_in_dim"}  # what `jnp.stack` is made of
+STEERED = {"pow", "gather", "dynamic_slice"}  # by all their operands but the first
 
 
 def degree_of(order: Order) -> int:
@@ -42,7 +43,17 @@ class Parameter:
 
 @dataclasses.dataclass(frozen=True)
 class Constant:
+    """One that the problem states has a `serial`, since it may equal another only by chance."""
+
     data: bytes
+    serial: int | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Argument:
+    """A stated constant, as compiled code has it: one of the expression's `arguments`."""
+
+    index: int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,7 +74,7 @@ class Read:
     order: Order
 
 
-Source = Operation | Coordinate | Tag | Parameter | Constant | Held | Read
+Source = Operation | Coordinate | Tag | Parameter | Constant | Argument | Held | Read
 
 
 class Node(NamedTuple):
@@ -77,6 +88,16 @@ class Node(NamedTuple):
     def real_size(self) -> int:
         """Its length in a `real_vector`."""
         return math.prod(self.shape) * (1 + (self.dtype.kind == "c"))
+
+    @property
+    def is_stated(self) -> bool:
+        return isinstance(self.source, Constant) and self.source.serial is not None
+
+    @property
+    def value(self) -> np.ndarray:
+        """Of a constant."""
+        assert isinstance(self.source, Constant)
+        return np.frombuffer(self.source.data, self.dtype).reshape(self.shape)
 
 
 Site = tuple[int, ...]  # the nodes of its coordinates
@@ -121,7 +142,7 @@ def evaluate(
     for i in ancestors(nodes, targets, stop=values.__contains__):
         node = nodes[i]
         if isinstance(node.source, Constant):
-            values[i] = np.frombuffer(node.source.data, node.dtype).reshape(node.shape)
+            values[i] = node.value
         elif isinstance(node.source, Operation):
             if (call := (node.source, node.inputs)) not in results:
                 results[call] = node.source(*(values[j] for j in node.inputs))
@@ -131,12 +152,29 @@ def evaluate(
     return [values[i] for i in targets]
 
 
+def _steering(nodes: Sequence[Node]) -> set[int]:
+    """Fixed indices and whole exponents, which XLA must see to make slices and products."""
+    varying = set[int]()
+    for i, (source, inputs, *_) in enumerate(nodes):
+        if not isinstance(source, Constant | Operation) or varying.intersection(inputs):
+            varying.add(i)
+    users = (node for node in nodes if getattr(node.source, "name", "") in STEERED)
+    below = ancestors(nodes, (i for node in users for i in node.inputs[1:] if i not in varying))
+    constants = (i for i in below if isinstance(nodes[i].source, Constant))
+    return {i for i in constants if np.array_equal(nodes[i].value, nodes[i].value.real // 1)}
+
+
+@jax.tree_util.register_pytree_node_class
 @dataclasses.dataclass(frozen=True, eq=False)
 class Expression:
-    """Compared by structure, so that stating the same thing again reuses compiled code."""
+    """A pytree whose leaves are the constants that the problem states.
+
+    As an argument of `jax.jit`, it shares its code with all that differ from it only in those.
+    """
 
     nodes: tuple[Node, ...]
     outputs: tuple[int, ...]
+    arguments: tuple[Array, ...] = ()
 
     @classmethod
     def of(cls, nodes: Sequence[Node], outputs: Sequence[int]) -> "Expression":
@@ -150,7 +188,8 @@ class Expression:
     @functools.cached_property
     def _key(self) -> Hashable:
         sources = [getattr(node.source, "structure", node.source) for node in self.nodes]
-        return tuple(sources), tuple(node[1:] for node in self.nodes), self.outputs
+        links = tuple(node[1:] for node in self.nodes)
+        return tuple(sources), links, self.outputs, tuple(map(id, self.arguments))
 
     @functools.cached_property
     def _hash(self) -> int:
@@ -161,6 +200,36 @@ class Expression:
 
     def __hash__(self) -> int:
         return self._hash
+
+    def tree_flatten(self) -> tuple[tuple[Array, ...], "Expression"]:
+        return self._parted
+
+    @classmethod
+    def tree_unflatten(cls, form: "Expression", arguments: Iterable[Array]) -> "Expression":
+        return cls(form.nodes, form.outputs, tuple(arguments))
+
+    @functools.cached_property
+    def _parted(self) -> tuple[tuple[Array, ...], "Expression"]:
+        """The stated constants, on the device, and the expression without their values."""
+        nodes, steering = list(self.nodes), _steering(self.nodes)
+        arguments = list(self.arguments)
+        for i, node in enumerate(self.nodes):
+            if i in steering:
+                nodes[i] = node._replace(source=Constant(node.value.tobytes()))
+            elif node.is_stated:
+                nodes[i] = node._replace(source=Argument(len(arguments)))
+                with jax.enable_x64(True), jax.ensure_compile_time_eval():
+                    arguments.append(jax.device_put(node.value))
+        return tuple(arguments), _first_of_its_kind(Expression(tuple(nodes), self.outputs))
+
+    def fixed(self, node: Node, parameters: Mapping[str, Any]) -> Array:
+        """The value of a node that is the same at every point, and has no inputs."""
+        match node.source:
+            case Parameter(name, index):
+                return array_leaves(parameters[name])[index]
+            case Argument(index):
+                return self.arguments[index].astype(node.dtype)
+        return node.value
 
     @property
     def shapes(self) -> list[tuple[int, ...]]:
@@ -278,8 +347,8 @@ class Expression:
             match node.source:
                 case Coordinate(axis):
                     return point[axis]
-                case Parameter(name, index):
-                    return array_leaves(parameters[name])[index]
+                case Parameter() | Argument():
+                    return self.fixed(node, parameters)
                 case Read(field, order):
                     assert read is not None
                     span = self.spans[node.inputs]
@@ -289,6 +358,12 @@ class Expression:
             return tag
 
         return leaf
+
+
+@functools.lru_cache(1024)
+def _first_of_its_kind(form: Expression) -> Expression:
+    """Every call of compiled code compares its expressions, which is quick for the same object."""
+    return form
 
 
 def array_leaves(tree: object) -> list[Array]:

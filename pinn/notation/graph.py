@@ -114,11 +114,11 @@ class Graph(Store):
                 tag = self.leaf(Tag(), (len(self.point),))
                 return self.apply(lambda tag: jnp.stack([tag[i] for i in self._space]), tag)
             case "cond":
-                branches = [self.insert(body, inputs[1:]) for body in operation.bodies]
+                branches = [self.insert(body, inputs[1:], True) for body in operation.bodies]
                 cases = zip(*branches, strict=True)
                 return [self.apply(jax.lax.select_n, inputs[0], *case)[0] for case in cases]
             case "custom_jvp_call" | "custom_vjp_call":
-                return self.insert(operation.bodies[0], inputs)
+                return self.insert(operation.bodies[0], inputs, True)
         raise NeedsUnrolling(
             f"a derivative is taken inside a {operation.name!r} operation, whose number of steps "
             "is not known in advance. Take the derivative outside and pass its value in."

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from .expression import Constant, Coordinate, Expression, Parameter, array_leaves
+from .expression import Coordinate, Expression
 from .graph import MOVES
 from .jaxprs import Operation, Program, trace
 
@@ -50,15 +50,13 @@ def enclose(
     """For each output of an expression that reads no field and no tag."""
     values: list[Any] = []
     results: dict[tuple[Operation, tuple[int, ...]], list[Any]] = {}
-    for source, inputs, shape, dtype, result in expression.nodes:
+    for node in expression.nodes:
+        source, inputs, *_, result = node
         if isinstance(source, Coordinate):
             values.append(Interval(lower[source.axis], upper[source.axis]))
-        elif isinstance(source, Constant):
-            values.append(np.frombuffer(source.data, dtype).reshape(shape))
-        elif isinstance(source, Parameter):
-            values.append(array_leaves(parameters[source.name])[source.leaf])
+        elif not isinstance(source, Operation):
+            values.append(expression.fixed(node, parameters))
         else:
-            assert isinstance(source, Operation)
             if (source, inputs) not in results:
                 results[source, inputs] = _apply(source, [values[i] for i in inputs])
             values.append(results[source, inputs][result])

@@ -203,6 +203,13 @@ class Program:
     steps: list[Step]
     outputs: list[Variable]
 
+    def run(self, given: Mapping[Variable, ArrayLike]) -> list[ArrayLike]:
+        """From the inputs, and any constants that are to have other values."""
+        known = {**self.constants, **given}
+        for operation, inputs, outputs in self.steps:
+            known.update(zip(outputs, operation(*(known[v] for v in inputs)), strict=True))
+        return [known[variable] for variable in self.outputs]
+
 
 def trace(function: Callable[..., object], *arguments: object) -> Program:
     # A fresh wrapper, since JAX would reuse a trace made when the globals had other values.

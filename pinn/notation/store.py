@@ -1,4 +1,7 @@
-"""A store of nodes in which equal ones are shared: copying traces in, and substitution."""
+"""A store of nodes in which equal ones are shared: copying traces in, and substitution.
+
+The constants that a problem states are never shared, so other numbers give the same graph.
+"""
 
 import abc
 import functools
@@ -26,6 +29,9 @@ class Store(abc.ABC):
         self._elementary = elementary
         self.nodes: list[Node] = []
         self._numbers: dict[Node, int] = {}
+        self._values: dict[Node, int] = {}
+        self._alike: list[int] = []  # by node: the same for those that compute the same
+        self._firsts: dict[tuple[int, ...], tuple[int, ...]] = {}
         self.dtype = jax.dtypes.canonicalize_dtype(float)
         self.point = tuple(self.leaf(Coordinate(axis), ()) for axis in range(dimension))
 
@@ -34,38 +40,58 @@ class Store(abc.ABC):
         """Carry out one of the notation's operations, or open a sub-program that holds one."""
 
     def add(self, node: Node) -> int:
+        if isinstance(source := node.source, Read):  # each site costs a pass through the network
+            node = node._replace(inputs=self.first(*node.inputs))
         if node not in self._numbers:
             self._numbers[node] = len(self.nodes)
             self.nodes.append(node)
+            source = Constant(source.data) if isinstance(source, Constant) else source
+            value = node._replace(source=source, inputs=tuple(self._alike[i] for i in node.inputs))
+            self._alike.append(self._values.setdefault(value, len(self._values)))
         return self._numbers[node]
+
+    def first(self, *nodes: int) -> tuple[int, ...]:
+        """The first that were asked about and compute the same: for what must not count twice."""
+        return self._firsts.setdefault(tuple(self._alike[i] for i in nodes), nodes)
 
     def leaf(self, source: Source, shape: tuple[int, ...], dtype: np.dtype | None = None) -> int:
         inputs = self.point if isinstance(source, Read) else ()
         return self.add(Node(source, inputs, shape, self.dtype if dtype is None else dtype))
 
-    def constant(self, value: ArrayLike) -> int:
+    def constant(self, value: ArrayLike, stated: bool = False) -> int:
         if isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
             wrap = functools.partial(jax.random.wrap_key_data, impl=jax.random.key_impl(value))
-            return self.apply(wrap, self.constant(jax.random.key_data(value)))[0]
+            return self.apply(wrap, self.constant(jax.random.key_data(value), stated))[0]
         array = np.asarray(value)
         array = array.astype(jax.dtypes.canonicalize_dtype(array.dtype))
-        return self.leaf(Constant(array.tobytes()), array.shape, array.dtype)
+        serial = len(self.nodes) if stated else None
+        return self.leaf(Constant(array.tobytes(), serial), array.shape, array.dtype)
 
-    def insert(self, program: Program, inputs: Sequence[int]) -> list[int]:
-        """Copy a program in, applied to nodes, and return the nodes of its outputs."""
+    def insert(self, program: Program, inputs: Sequence[int], stated: bool = False) -> list[int]:
+        """Copy a program in, applied to nodes, and return the nodes of its outputs.
+
+        It is `stated` if it is the problem's own, and not a rule that is the same for all.
+        """
         known = dict(zip(program.inputs, inputs, strict=True))
-        known |= {variable: self.constant(value) for variable, value in program.constants.items()}
+        known |= {v: self.constant(value, stated) for v, value in program.constants.items()}
         for operation, variables, outputs in program.steps:
             arguments = tuple(known[variable] for variable in variables)
+            if operation.name == "mul" and len({self._alike[i] for i in arguments}) == 1:
+                arguments = arguments[:1] * 2  # a square has tighter bounds
             sealed = operation.params.get("name") in SEALED and not operation.uses_notation
             if self._elementary and (plain := rewritten(operation, self._types(arguments))):
                 results = self.insert(plain, arguments)
             elif operation.name in CALLS and not sealed:
-                results = self.insert(operation.bodies[0], arguments)
+                is_own = stated and operation.name_in_jax == operation.name
+                results = self.insert(operation.bodies[0], arguments, is_own)
+            elif (value := self._converted(operation, arguments)) is not None:
+                results = [self.constant(value, stated=True)]
             elif operation.name in SIDES and (both := self._two_sided(operation, arguments)):
                 results = both
             elif operation.uses_notation:
                 results = self._resolve(operation, arguments)
+            elif stated and operation.name == "cond":
+                results = self._opened(operation.bodies, arguments)
             else:
                 results = [
                     self.add(Node(operation, arguments, out.shape, out.dtype, i))
@@ -73,6 +99,27 @@ class Store(abc.ABC):
                 ]
             known.update(zip(outputs, results, strict=True))
         return [known[variable] for variable in program.outputs]
+
+    def _converted(self, operation: Operation, inputs: tuple[int, ...]) -> np.ndarray | None:
+        """If it only widens a stated constant, so that 1 and 1.0 give one graph."""
+        if operation.name != "convert_element_type":
+            return None
+        node, dtype = self.nodes[inputs[0]], operation.params["new_dtype"]
+        widens = node.is_stated and np.can_cast(node.dtype, dtype, "same_kind")
+        return node.value.astype(dtype) if widens else None
+
+    def _opened(self, branches: Sequence[Program], inputs: tuple[int, ...]) -> list[int]:
+        """A `cond` that takes the real and complex constants of its branches as operands."""
+        constants = {v: value for each in branches for v, value in each.constants.items()}
+        moved = [v for v in constants if jnp.issubdtype(v.dtype, jnp.inexact)]
+
+        def run(branch: Program, *operands: jax.Array) -> list[ArrayLike]:
+            return branch.run(dict(zip([*branch.inputs, *moved], operands, strict=True)))
+
+        def choose(index: jax.Array, *operands: jax.Array) -> object:
+            return jax.lax.switch(index, [functools.partial(run, b) for b in branches], *operands)
+
+        return self.apply(choose, *inputs, *(self.constant(constants[v], True) for v in moved))
 
     def _two_sided(self, comparison: Operation, pair: tuple[int, ...]) -> list[int]:
         """|a| < b as a < b and −a < b, so that each side of a thin layer is a plain surface."""

@@ -32,7 +32,7 @@ def switch_at(graph: Graph, node: int, kinds: Kinds) -> list[int]:
         return []
     if name in JUMPS | KINKS and any(graph.nodes[i].dtype.kind != "f" for i in inputs):
         return []
-    return list(graph.apply(kinds[name], *inputs))
+    return list(graph.first(*graph.apply(kinds[name], *inputs)))
 
 
 def switches(graph: Graph, outputs: Sequence[int]) -> Iterator[int]:

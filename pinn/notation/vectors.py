@@ -47,8 +47,8 @@ class Vectors:
         for i, tangent in zip(node.inputs, tangents, strict=True):
             if tangent is None:
                 pieces.append(np.zeros(nodes[i].shape or 1, node.dtype))
-            elif isinstance(source := nodes[tangent].source, Constant):
-                pieces.append(np.frombuffer(source.data, nodes[tangent].dtype))
+            elif isinstance(nodes[tangent].source, Constant):
+                pieces.append(nodes[tangent].value.ravel())
             else:
                 return None
         return self.store.constant(np.broadcast_to(np.concatenate(pieces), node.shape))

@@ -135,9 +135,8 @@ class Quantity:
             found = parameters | self.model.parameters
             require_inside(self.problem, expression, points, normals, found)
         is_quick = isinstance(self.model, Variant) and len(points) <= FEW
-        program = functools.partial(
-            _program(Layout.of(self.problem), expression, is_quick), parameters
-        )
+        given = Layout.of(self.problem), expression, parameters
+        program = functools.partial(_program(is_quick), *given)
         blanks = np.where(self.problem.absent(points), np.nan, 0)
         return _in_chunks(program, self.model, points, normals, blanks)
 
@@ -176,9 +175,9 @@ def _outputs(skeleton: Skeleton, arrays: list[Array], points: Array) -> list[jax
     return [jax.vmap(lambda point: model(point))(points)]
 
 
-@functools.lru_cache(256)
-def _program(layout: Layout, expression: Expression, is_quick: bool) -> Callable[..., Any]:
-    return (quick_jit if is_quick else jax.jit)(functools.partial(_values, layout, expression))
+@functools.cache
+def _program(is_quick: bool) -> Callable[..., Any]:
+    return (quick_jit if is_quick else jax.jit)(_values)
 
 
 def _values(

@@ -31,8 +31,8 @@ class Profile(NamedTuple):
 
 @functools.partial(
     jax.tree_util.register_dataclass,
-    data_fields=["parameters", "weights", "profiles"],
-    meta_fields=["layout", "expressions"],
+    data_fields=["expressions", "parameters", "weights", "profiles"],
+    meta_fields=["layout"],
 )
 @dataclasses.dataclass(frozen=True)
 class Objective:
@@ -72,7 +72,7 @@ class Objective:
         if penalties:
             pairs, common = zip(weights, kinds, strict=True), max(penalties)[1]
             weights = [own / common if kind == "penalty" else own for own, kind in pairs]
-        expressions = tuple(_first_of_its_kind(group.expression) for group in groups)
+        expressions = tuple(group.expression for group in groups)
         layout = Layout.of(probe.problem)
         return cast(cls(layout, expressions, scales.parameters, (*weights,), (*profiles,)), dtype)
 
@@ -94,12 +94,6 @@ class Objective:
             jax.vmap(functools.partial(self.at, g, model))(points, tags) * weights[:, None]
             for g, (points, tags, weights) in enumerate(block)
         ]
-
-
-@functools.lru_cache(256)
-def _first_of_its_kind(expression: Expression) -> Expression:
-    """Every call of compiled code compares its expressions, which is quick for the same object."""
-    return expression
 
 
 def _sizes(response: Response, units: np.ndarray, scales: Scales) -> np.ndarray:

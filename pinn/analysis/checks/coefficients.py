@@ -108,7 +108,7 @@ def _jumps(
     return list(points[group.domain.contains(points - step) & group.domain.contains(points + step)])
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1), compiler_options=QUICK_COMPILE)
+@functools.partial(jax.jit, compiler_options=QUICK_COMPILE)
 def _values(
     layout: Layout, operand: Expression, points: Array, parameters: Mapping[str, Any], jets: Array
 ) -> jax.Array:

@@ -13,6 +13,7 @@ from ...notation.expression import Expression, Order
 from ..problem import Problem
 
 
+@jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class Layout:
     """Where each field lies among the outputs. A jet is indexed [site][order][output]."""

@@ -100,11 +100,11 @@ class Scope:
 
         with jaxprs.frame(self._frame):
             try:
-                return self.graph.insert(jaxprs.trace(traced, *types), inputs)[0]
+                return self.graph.insert(jaxprs.trace(traced, *types), inputs, stated=True)[0]
             except NeedsUnrolling:
                 with jax.disable_jit():  # makes JAX unroll loops of a known length
                     program = jaxprs.trace(traced, *types)
-                return self.graph.insert(program, inputs)[0]
+                return self.graph.insert(program, inputs, stated=True)[0]
 
     def expression(self, *outputs: int) -> Expression:
         return Expression.of(self.graph.nodes, outputs)

@@ -1,15 +1,20 @@
 """What a `where` selects of the boundary."""
 
 import functools
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+from ...core.arrays import Array
 from ...core.chunks import in_chunks
 from ...core.errors import ProblemError
 from ...core.precision import precision
 from ...geometry import Cloud, Pool, Region
+from ...notation.expression import Expression, Tag
+from ...notation.graph import Graph
+from ...notation.jaxprs import trace
 from ..fields import Unknown
 from ..problem import Problem
 from ..terms import Where
@@ -57,7 +62,7 @@ class Selection:
             return np.ones(len(points), bool)
         with precision("float64"):
             try:
-                chosen = np.asarray(in_chunks(self._compiled, points, normals))
+                chosen = in_chunks(functools.partial(_chosen, self._lowered), points, normals)
             except (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError):
                 # Nothing is differentiated here, so plain Python and NumPy will do.
                 chosen = np.array(list(map(self._decide, points, normals)))
@@ -68,7 +73,7 @@ class Selection:
             )
         return chosen
 
-    def _decide(self, point: np.ndarray, normal: np.ndarray) -> jax.Array:
+    def _decide(self, point: Array, normal: Array) -> jax.Array:
         domain = self._problem.domain
         fixed = {n: v for n, v in self._problem.parameters.items() if not isinstance(v, Unknown)}
         names = {name: point[index] for name, index in domain.coordinates.items()}
@@ -76,8 +81,11 @@ class Selection:
         return call(self.predicate, fixed | names | {"normal": normal})
 
     @functools.cached_property
-    def _compiled(self) -> Callable[..., jax.Array]:
-        return jax.jit(jax.vmap(self._decide))
+    def _lowered(self) -> Expression:
+        graph = Graph(size := len(self._problem.inputs), (), {}, {})
+        inputs = *graph.apply(lambda *x: jnp.stack(x), *graph.point), graph.leaf(Tag(), (size,))
+        program = trace(lambda *at: jnp.asarray(self._decide(*at)), *np.zeros((2, size)))
+        return Expression.of(graph.nodes, graph.insert(program, inputs, stated=True))
 
     def region(self) -> Region:
         """The selection, sampled directly."""
@@ -111,3 +119,8 @@ class Selection:
             for each in (others, np.roll(others, 1, axis=0))
         )
         return faces.kept(chosen) if (chosen == again).all() and not faces.count else None
+
+
+@jax.jit
+def _chosen(predicate: Expression, points: Array, normals: Array) -> jax.Array:
+    return jax.vmap(lambda point, normal: predicate(point, normal, {})[0])(points, normals)

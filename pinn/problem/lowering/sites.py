@@ -100,9 +100,7 @@ def _located(
             yield field, points[rows], sites[:, expression.spans[site]]
 
 
-@functools.partial(
-    jax.jit, static_argnums=0, compiler_options={"xla_backend_optimization_level": 0}
-)
+@functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 def _sites(
     expression: Expression, points: Array, tags: Array, parameters: Mapping[str, Any]
 ) -> jax.Array:
