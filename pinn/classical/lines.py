@@ -17,7 +17,7 @@ from .grids import Grid
 class Block(eqx.Module):
     """An expression, collocated at some points."""
 
-    expression: Expression = eqx.field(static=True)
+    expression: Expression
     levels: tuple[int, ...] = eqx.field(static=True)  # of each entry of the jet
     points: np.ndarray
     tags: np.ndarray

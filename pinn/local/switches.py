@@ -6,26 +6,22 @@ floor(x). Boxes follow the planes on which switches change, and are cut by the o
 
 import contextlib
 import dataclasses
-import functools
 import itertools
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 from ..analysis.features import LOOKUPS
 from ..analysis.search import Features
-from ..core.chunks import in_chunks
 from ..core.errors import ProblemError
-from ..core.quick_compile import quick_jit
 from ..geometry import Domain
 from ..notation.expression import Coordinate, Expression, Parameter, Read, Tag, ancestors
 from ..notation.formula import Formula
 from ..notation.graph import Graph
-from ..notation.switches import JUMPS, KINKS, Kinds, switch_at
+from ..notation.switches import JUMPS, KINKS, Kinds, Level, levels_of, switch_at
 from ..problem.lowering import Group, Scope
 from ..problem.lowering.rows import rows_of
 from ..problem.lowering.scope import flat_residual
@@ -33,7 +29,6 @@ from ..problem.problem import Problem
 from .cutting import placed
 from .surfaces import LevelSet, roots
 
-Level = Callable[[np.ndarray], np.ndarray]
 KNOTS: Kinds = dict.fromkeys(LOOKUPS, lambda _, *indices: jnp.cos(np.pi * jnp.hstack(indices)))
 MOST_KNOTS = 256  # boxes between those of all tables, past which refinement is left to find them
 SAMPLES, LINES = 2**14, 12  # along a line; and lines, where a switch depends on several axes
@@ -54,7 +49,7 @@ class Switches:
         for group, kinds in itertools.product(groups, (JUMPS, KINKS, KNOTS)):
             if not (nodes := _switches(group.graph, group.outputs, kinds, problem.unknowns)):
                 continue
-            level, slope = _compiled(Expression.of(group.graph.nodes, nodes), problem.values)
+            level, slope = levels_of(Expression.of(group.graph.nodes, nodes), problem.values)
             moves = np.array(np.nan_to_num(slope(trials)).any(axis=0))  # [switch, axis]
             for axis in range(trials.shape[1]) if kinds is KNOTS else ():  # an index has no slope
                 moved = placed(trials, axis, trials[::-1, axis])
@@ -74,7 +69,7 @@ class Switches:
             planes += knots
         if (formula := _formula(problem, curved)) is None:
             return cls(planes, None, [])
-        level, slope = _compiled(formula, {})
+        level, slope = levels_of(formula, {})
         count = level(trials).shape[1]
         return cls(
             planes, formula, [LevelSet(_entry(level, k), _entry(slope, k)) for k in range(count)]
@@ -84,7 +79,7 @@ class Switches:
         """For each point, a number whose bits say which curved switches are positive."""
         if self.curved is None:
             return np.zeros(len(points), int)
-        return (_compiled(self.curved, {})[0](points) > 0) @ 2 ** np.arange(len(self.surfaces))
+        return (levels_of(self.curved, {})[0](points) > 0) @ 2 ** np.arange(len(self.surfaces))
 
 
 def planes_of(
@@ -135,27 +130,6 @@ def _formula(problem: Problem, names: Sequence[str]) -> Formula | None:
         return None
     (levels,) = graph.apply(lambda *each: jnp.concatenate(list(map(jnp.ravel, each))), *kept)
     return Formula.of(scope.expression(levels), problem.values)
-
-
-def _levels(source: Expression | Formula, values: Mapping[str, Any], point: jax.Array) -> jax.Array:
-    found = source(point) if isinstance(source, Formula) else source(point, point, values)
-    return jnp.concatenate([jnp.ravel(each) for each in found])
-
-
-def _compiled(source: Expression | Formula, values: Mapping[str, Any]) -> tuple[Level, Level]:
-    """From points to [point, switch], and to the slopes [point, switch, axis]."""
-
-    def run(program: Callable[..., jax.Array]) -> Level:
-        return functools.partial(in_chunks, functools.partial(program, source, values))
-
-    level, slope = _programs()
-    return run(level), run(slope)
-
-
-@functools.cache
-def _programs() -> list[Callable[..., jax.Array]]:
-    both = _levels, jax.jacfwd(_levels, 2)
-    return [quick_jit(jax.vmap(each, (None, None, 0))) for each in both]
 
 
 def _entry(function: Level, *index: int) -> Level:

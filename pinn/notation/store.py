@@ -82,8 +82,7 @@ class Store(abc.ABC):
             if self._elementary and (plain := rewritten(operation, self._types(arguments))):
                 results = self.insert(plain, arguments)
             elif operation.name in CALLS and not sealed:
-                is_own = stated and operation.name_in_jax == operation.name
-                results = self.insert(operation.bodies[0], arguments, is_own)
+                results = self.insert(operation.bodies[0], arguments, stated)
             elif (value := self._converted(operation, arguments)) is not None:
                 results = [self.constant(value, stated=True)]
             elif operation.name in SIDES and (both := self._two_sided(operation, arguments)):

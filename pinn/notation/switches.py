@@ -1,14 +1,20 @@
 """A *switch* changes sign where an operation jumps or kinks: a − b for a comparison."""
 
-from collections.abc import Callable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .expression import Coordinate, Tag, ancestors
+from ..core.chunks import in_chunks
+from ..core.quick_compile import quick_jit
+from .expression import Coordinate, Expression, Tag, ancestors
+from .formula import Formula
 from .graph import Graph
 
+Level = Callable[[np.ndarray], np.ndarray]
 Kinds = dict[str, Callable[..., jax.Array]]  # by operation: its switch, from its inputs
 JUMPS: Kinds = {
     **dict.fromkeys(("lt", "le", "gt", "ge"), lambda *pair: pair[0] - pair[1]),
@@ -43,3 +49,24 @@ def switches(graph: Graph, outputs: Sequence[int]) -> Iterator[int]:
         if isinstance(source, Coordinate | Tag) or moving.intersection(inputs):
             moving.add(i)
             yield from switch_at(graph, i, kinds)
+
+
+def _levels(source: Expression | Formula, values: Mapping[str, Any], point: jax.Array) -> jax.Array:
+    found = source(point) if isinstance(source, Formula) else source(point, point, values)
+    return jnp.concatenate([jnp.ravel(each) for each in found])
+
+
+def levels_of(source: Expression | Formula, values: Mapping[str, Any]) -> tuple[Level, Level]:
+    """From points to [point, switch], and to the slopes [point, switch, axis]."""
+
+    def run(program: Callable[..., jax.Array]) -> Level:
+        return functools.partial(in_chunks, functools.partial(program, source, values))
+
+    level, slope = _programs()
+    return run(level), run(slope)
+
+
+@functools.cache
+def _programs() -> list[Callable[..., jax.Array]]:
+    both = _levels, jax.jacfwd(_levels, 2)
+    return [quick_jit(jax.vmap(each, (None, None, 0))) for each in both]

@@ -30,11 +30,11 @@ def free_arrays(law: Any) -> list[bool]:
     return [flag for leaf, flag in leaves if eqx.is_array(leaf)]
 
 
-def turned(law: Any, angle: Any) -> list[Any]:
+def turned(law: Any, angle: float) -> list[Any]:
     """The arrays, with those that train turned towards random ones. At π they have changed sign."""
-    random, xp = np.random.default_rng(0), jax.numpy if isinstance(angle, jax.Array) else np
+    random = np.random.default_rng(0)
     return [
-        xp.cos(angle) * array + xp.sin(angle) * random.normal(size=array.shape) if free else array
+        np.cos(angle) * array + np.sin(angle) * random.normal(size=array.shape) if free else array
         for array, free in zip(arrays_of(law), free_arrays(law), strict=True)
     ]
 

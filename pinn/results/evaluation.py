@@ -24,12 +24,15 @@ from ..problem.lowering import Layout, Scope, blame
 from ..problem.lowering.scope import Names, call
 from ..problem.lowering.sites import require_inside
 from ..problem.problem import Problem
+from ..spaces.hosted import mosaic_outputs
+from ..spaces.local import mosaics
 from ..spaces.model import Model
 from .points import axes_of, gather_points, normals_at, require_coordinates
 
 CHUNK = 1024  # every batch is cut and padded to this many points, so one program serves them all
 SITES = 2**15  # the most points at which the network is evaluated at once
 FEW = 2**15  # points, for which the long program of a variant is not worth optimising
+MOST_HOSTED = 2**17  # points, past which local networks repay compiling
 MOST_SWITCHES = 48  # that quadrature follows; it finds the edges of the others by halving
 
 
@@ -54,6 +57,8 @@ def fields_at(problem: Problem, model: Model, given: Mapping[str, Any]) -> dict[
 
 def outputs_at(model: Model, points: np.ndarray) -> np.ndarray:
     """From [n, input] to [n, output], unchecked."""
+    if isinstance(model, Model) and mosaics(model) and len(points) <= MOST_HOSTED:
+        return mosaic_outputs(model, points).astype(dtype_of(model), copy=False)
     return _in_chunks(_outputs, model, points)[0]
 
 

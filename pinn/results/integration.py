@@ -1,20 +1,17 @@
 """An expression of a model, integrated over the domain or a part of it."""
 
-import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
-from ..core.chunks import in_chunks
 from ..core.errors import warn
 from ..core.precision import precision
-from ..core.quick_compile import quick_jit
 from ..geometry import Region
 from ..geometry.charts import Chart, Inside, charts_of
 from ..geometry.cubature import FINE, Cubature, Sums
+from ..notation.switches import levels_of
 from ..problem.lowering import blame
 from ..problem.problem import Problem
 from ..problem.terms import Where
@@ -62,7 +59,7 @@ class Integrand:
         for formula in filter(None, self._jumps):
             with precision(self._dtype):
                 given = points.astype(self._dtype)
-                levels.append(in_chunks(functools.partial(_sides(), formula), given))
+                levels.append(levels_of(formula, {})[0](given))
         columns = np.hstack([*values, np.ones((len(points), 1))])
         return np.where(chosen[:, None], columns, 0), np.hstack(levels)
 
@@ -125,8 +122,3 @@ class Integrand:
 def _correction(chart: Chart, measures: np.ndarray) -> np.ndarray | float:
     """The factor with which a mesh gets its exact volume."""
     return chart.volume / measures if isinstance(chart, Inside) and chart.volume else 1.0
-
-
-@functools.cache
-def _sides() -> Any:
-    return quick_jit(jax.vmap(lambda formula, point: formula(point)[0], (None, 0)))

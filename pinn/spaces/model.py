@@ -50,7 +50,9 @@ class Inferred(eqx.Module):
 
     @property
     def value(self) -> jax.Array:
-        return self.units(self.position)
+        is_traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(self))
+        own = self if is_traced else jax.tree.map(np.asarray, self)  # each operation would compile
+        return own.units(own.position)
 
 
 class Pin(PartlyFixed):

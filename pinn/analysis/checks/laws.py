@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ import numpy as np
 from ...core.errors import ProblemError
 from ...core.precision import precision
 from ...notation.expression import Expression, Parameter
-from ...problem.laws import turned
+from ...problem.laws import free_arrays, turned
 from ...problem.lowering import Group, Layout
 from ...problem.lowering.scope import flat_residual
 from ..probe import QUICK_COMPILE
@@ -45,17 +46,36 @@ def _jumps(structure: Structure, group: Group, operand: Expression, name: str) -
     if () in operand.orders:
         jets[:, :, operand.orders.index(())] += scales.offset
 
-    @functools.partial(jax.jit, compiler_options=QUICK_COMPILE)
-    @jax.vmap
-    def values(angle: jax.Array, line: jax.Array) -> jax.Array:
-        parameters = problem.values | {name: turned(problem.laws[name], angle[0])}
-        point, tag, jet = (jnp.asarray(array)[line] for array in (points, tags, jets))
-        return flat_residual(Layout.of(problem).apply(operand, point, tag, parameters, jet))
+    law = problem.laws[name]
+    pairs = zip(turned(law, np.pi / 2), free_arrays(law), strict=True)
+    across = {name: [array if is_free else None for array, is_free in pairs]}
+    given = Layout.of(problem), operand, problem.values, across, (points, tags, jets)
 
     def measure(angles: np.ndarray, line: np.ndarray) -> np.ndarray:
         with precision("float64"):
-            return np.asarray(values(angles, line))
+            return np.asarray(_values(*given, angles[:, 0], line))
 
     starts, ends = np.zeros((LINES, 1)), np.full((LINES, 1), np.pi)
     size = np.quantile(magnitudes(measure, starts, ends), 0.99, axis=0)
     return bool(find_jumps(measure, starts, ends, np.where(size > 0, JUMP * size, np.inf)))
+
+
+@functools.partial(jax.jit, compiler_options=QUICK_COMPILE)
+@functools.partial(jax.vmap, in_axes=(None, None, None, None, None, 0, 0))
+def _values(
+    layout: Layout,
+    operand: Expression,
+    parameters: dict[str, Any],
+    across: dict[str, list[jax.Array | None]],
+    lines: tuple[jax.Array, ...],
+    angle: jax.Array,
+    line: jax.Array,
+) -> jax.Array:
+    """With the arrays that train turned by the angle, towards those `across`."""
+
+    def turn(array: jax.Array, other: jax.Array | None) -> jax.Array:
+        return array if other is None else jnp.cos(angle) * array + jnp.sin(angle) * other
+
+    moved = {name: list(map(turn, parameters[name], own)) for name, own in across.items()}
+    point, tag, jet = (array[line] for array in lines)
+    return flat_residual(layout.apply(operand, point, tag, parameters | moved, jet))

@@ -1,9 +1,14 @@
 """Whether a stationary point of the costs can be trusted to be their least."""
 
+import functools
+from collections.abc import Mapping
+from typing import Any
+
 import jax
 import numpy as np
 
 from ...core.errors import ProblemError, warn
+from ...notation.expression import Expression
 from ...problem.lowering import Layout
 from ..probe import QUICK_COMPILE
 from .lagrangian import Lagrangian
@@ -20,18 +25,10 @@ def check_convexity(
     if not (orders := sorted({order for each in costs for order in each.expression.orders})):
         return
     shape = len(orders), len(problem.outputs)
-
-    def total(flat: jax.Array, point: jax.Array, normal: jax.Array) -> jax.Array:
-        jet, found = flat.reshape(shape), 0 * flat[0]
-        for expression in (each.expression for each in costs):
-            own = [[jet[orders.index(order)] for order in expression.orders]]
-            found += layout.rows(expression, point, normal, problem.values, own)[0]
-        return found
-
     chosen = np.linspace(0, len(points) - 1, POINTS).astype(int)
     jets = np.random.default_rng(0).uniform(-1, 1, (POINTS, shape[0] * shape[1]))
-    program = jax.jit(jax.vmap(jax.hessian(total)), compiler_options=QUICK_COMPILE)
-    hessians = np.asarray(program(jets, points[chosen], normals[chosen]))
+    given = layout, [each.expression for each in costs], problem.values
+    hessians = np.asarray(_hessians(jets, points[chosen], normals[chosen], *given))
     hessians = hessians[np.isfinite(hessians).all(axis=(1, 2))]
     diagonal, names = np.einsum("pii->pi", hessians), " + ".join(each.name for each in costs)
     for output in lagrangian.algebraic:
@@ -47,3 +44,22 @@ def check_convexity(
             f"{names} is not convex in the fields. The solution makes the cost stationary, which "
             "may be a saddle or a maximum. Compare its cost with that of another control."
         )
+
+
+@functools.partial(jax.jit, compiler_options=QUICK_COMPILE)
+@functools.partial(jax.vmap, in_axes=(0, 0, 0, None, None, None))
+@jax.hessian
+def _hessians(
+    flat: jax.Array,
+    point: jax.Array,
+    normal: jax.Array,
+    layout: Layout,
+    costs: list[Expression],
+    parameters: Mapping[str, Any],
+) -> jax.Array:
+    orders = sorted({order for cost in costs for order in cost.orders})
+    jet, found = flat.reshape(len(orders), -1), 0 * flat[0]
+    for cost in costs:
+        own = [[jet[orders.index(order)] for order in cost.orders]]
+        found += layout.rows(cost, point, normal, parameters, own)[0]
+    return found

@@ -17,7 +17,7 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 
 from ...core.errors import ProblemError
-from ...notation.expression import Order
+from ...notation.expression import Expression, Order
 from ...problem.lowering import Layout, Scope
 from ...problem.lowering.scope import TAG, Names
 from ...problem.problem import Problem
@@ -158,17 +158,7 @@ class _Trial:
         primal = [[1e-7 if order else 1e-14] for order in expression.orders]
         self._ease = np.where(is_adjoint, 1, primal).ravel()
         moved = {name: unknown.guess * 1.1 + 0.1 for name, unknown in problem.unknowns.items()}
-
-        def at(point: jax.Array, normal: jax.Array, jet: jax.Array) -> Any:
-            def scaled(factors: jax.Array) -> list[jax.Array]:
-                given = (jet * factors[: jet.size]).reshape(shape)
-                own = normal * factors[jet.size :]
-                return layout.apply(expression, point, own, problem.values | moved, given)
-
-            ones = jnp.ones(jet.size + normal.size)
-            return scaled(ones), jax.jacfwd(scaled)(ones)
-
-        self._program = jax.jit(jax.vmap(at, out_axes=-1), compiler_options=QUICK_COMPILE)
+        self._program = functools.partial(_respond, layout, expression, problem.values | moved)
 
     def respond(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """B and the matrix, each with its slopes by relative changes of the jet and the normal."""
@@ -201,3 +191,21 @@ class _Trial:
                 break
             self.jets = self.jets * np.where(np.abs(1 - steps) < 1e-12, 0, 1 - steps)
         return ~(np.abs(left) <= ROUNDING * (size + np.nansum(np.abs(by_left), axis=1)))
+
+
+@functools.partial(jax.jit, compiler_options=QUICK_COMPILE)
+@functools.partial(jax.vmap, in_axes=(None, None, None, 0, 0, 0), out_axes=-1)
+def _respond(
+    layout: Layout,
+    expression: Expression,
+    parameters: dict[str, Any],
+    point: jax.Array,
+    normal: jax.Array,
+    jet: jax.Array,
+) -> tuple[list[jax.Array], list[jax.Array]]:
+    def scaled(factors: jax.Array) -> list[jax.Array]:
+        given = (jet * factors[: jet.size]).reshape(1, len(expression.orders), -1)
+        return layout.apply(expression, point, normal * factors[jet.size :], parameters, given)
+
+    ones = jnp.ones(jet.size + normal.size)
+    return scaled(ones), jax.jacfwd(scaled)(ones)

@@ -1,10 +1,7 @@
 """A network that is not smooth enough for the derivatives that the terms take of it."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,6 +11,7 @@ from ...analysis.checks.jumps import KINKS, Jump, can_jump, find_jumps, lines, m
 from ...analysis.probe import QUICK_COMPILE
 from ...core.errors import ProblemError
 from ...core.precision import precision
+from ...core.trainable import Skeleton
 from ...notation.expression import LAPLACIAN
 from ...notation.jaxprs import trace
 from ...spaces.fusion import own_activations
@@ -43,12 +41,13 @@ def check_smoothness(setup: Setup, model: Model, threshold: float = 1e-4) -> str
         axes = np.resize(np.flatnonzero(needed.any(axis=1)), LINES)
         starts, ends = lines(problem.domain, axes.tolist())
         count, size = needed.max(), len(problem.outputs)
-        derivatives = _derivatives(model, count, setup.dtype)
+        derivatives = functools.partial(_derivatives, int(count), *Skeleton.of(model))
         # Columns are [derivative, output], and blank where a jump would do no harm.
         matters = np.arange(count)[:, None] < needed[axes, None]
 
         def measure(points: np.ndarray, line: np.ndarray) -> np.ndarray:
-            values = derivatives(points, (ends - starts)[line]) / setup.scales.scale
+            given = (each.astype(setup.dtype) for each in (points, (ends - starts)[line]))
+            values = np.asarray(derivatives(*given), float) / setup.scales.scale
             return np.where(matters[line], values, 0).reshape(len(points), -1)
 
         def search(least: np.ndarray) -> list[Jump]:
@@ -106,20 +105,17 @@ def _needed(setup: Setup, fields: list[str]) -> tuple[np.ndarray, dict[int, str]
     return needed, terms
 
 
-def _derivatives(model: Model, count: int, dtype: str) -> Callable[[Any, Any], np.ndarray]:
+@functools.partial(jax.jit, static_argnums=0, compiler_options=QUICK_COMPILE)
+@functools.partial(jax.vmap, in_axes=(None, None, None, 0, 0))
+def _derivatives(
+    count: int, arrays: list[jax.Array], skeleton: Skeleton, point: jax.Array, direction: jax.Array
+) -> jax.Array:
     """[point, k, output]: the k-th derivative along each point's direction, for k < count."""
-    arrays, rest = eqx.partition(model, eqx.is_array)
+    model = skeleton.join(arrays)
 
-    def along(function: Any, k: int, direction: jax.Array, point: jax.Array) -> jax.Array:
+    def along(k: int, point: jax.Array) -> jax.Array:
         if not k:
-            return function(point)
-        lower = functools.partial(along, function, k - 1, direction)
-        return jax.jvp(lower, (point,), (direction,))[1]
+            return model(point)
+        return jax.jvp(functools.partial(along, k - 1), (point,), (direction,))[1]
 
-    @functools.partial(jax.jit, compiler_options=QUICK_COMPILE)
-    @functools.partial(jax.vmap, in_axes=(None, 0, 0))
-    def stacked(arrays: Any, point: jax.Array, direction: jax.Array) -> jax.Array:
-        function = eqx.combine(arrays, rest)
-        return jnp.stack([along(function, k, direction, point) for k in range(count)])
-
-    return lambda *inputs: np.asarray(stacked(arrays, *(a.astype(dtype) for a in inputs)), float)
+    return jnp.stack([along(k, point) for k in range(count)])

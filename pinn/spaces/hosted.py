@@ -1,0 +1,65 @@
+"""The values of local networks, in NumPy.
+
+A `Mosaic` has the shapes of its own tree, so each would compile a program of its own.
+"""
+
+import functools
+import math
+
+import jax
+import numpy as np
+from numpy.polynomial import legendre
+
+from ..core.chunks import in_chunks
+from ..core.precision import precision
+from ..notation.switches import levels_of
+from .local import REACH, Mosaic, mosaics, nudges, powers
+from .model import Model
+
+CHUNK = 512  # points, whose features fit in a CPU's cache
+
+
+@precision("float64")
+def mosaic_outputs(model: Model, points: np.ndarray) -> np.ndarray:
+    """From [n, input] to [n, output], as the model itself gives them."""
+    pairs = zip(model.branches, jax.device_get(mosaics(model)), strict=True)
+    parts = [_values(own, points[:, branch.plain_axes].astype(float)) for branch, own in pairs]
+    return np.hstack(parts)[:, model.columns]
+
+
+@np.errstate(invalid="ignore")
+def _values(mosaic: Mosaic, points: np.ndarray) -> np.ndarray:
+    (start, end), periodic = np.asarray(mosaic.bounds), list(mosaic.periodic)
+    points[:, periodic] -= (np.floor((points - start) / (end - start)) * (end - start))[:, periodic]
+    sides = levels_of(mosaic.switches, {})[0](points) > 0 if mosaic.switches else points[:, :0]
+    return in_chunks(functools.partial(_chunk, mosaic), points, sides, size=CHUNK)
+
+
+def _chunk(mosaic: Mosaic, points: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    steps, degree = nudges(points.shape[1]), mosaic.degree
+    cells, is_outside = _located(mosaic, points, sides, steps[:1])
+    if is_outside.any():
+        cells[is_outside] = _located(mosaic, points[is_outside], sides[is_outside], steps)[0]
+    lower, upper = mosaic.frames[cells].swapaxes(0, 1)
+    z = ((2 * points - lower - upper) / (upper - lower)).clip(-REACH, REACH)
+    tables = legendre.legvander(z.T, degree) * np.sqrt(2 * np.arange(degree + 1) + 1)
+    factors = (tables[axis][:, own] for axis, own in enumerate(powers(len(tables), degree).T))
+    return np.einsum("pf,pfo->po", math.prod(factors), mosaic.weights[cells])
+
+
+def _located(
+    mosaic: Mosaic, points: np.ndarray, sides: np.ndarray, steps: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The cells, as by `Mosaic.locate` with these nudges, and whether each misses its point."""
+    size, rows = mosaic.bounds[1] - mosaic.bounds[0], np.arange(len(points))
+    nearby = points[:, None] + steps * size
+    axes, cuts, children = map(np.asarray, (mosaic.axes, mosaic.cuts, mosaic.children))
+    nodes = np.zeros(nearby.shape[:2], int)
+    for _ in range(mosaic.depth):
+        places = np.take_along_axis(nearby, axes[nodes, None], 2)[..., 0]
+        nodes = children[nodes, (places >= cuts[nodes]).astype(int)]
+    cells = mosaic.cells[nodes].reshape(len(points), -1)
+    lower, upper = mosaic.frames[cells].transpose(2, 0, 1, 3)
+    gaps = np.maximum(lower - points[:, None], points[:, None] - upper).clip(0) / size
+    misses = gaps.sum(axis=2) + (mosaic.sides[cells] != sides[:, None]).sum(axis=2)
+    return np.asarray(cells[rows, misses.argmin(axis=1)]), misses.min(axis=1) > 0
