@@ -24,12 +24,15 @@ from ..problem.lowering import Layout, Scope, blame
 from ..problem.lowering.scope import Names, call
 from ..problem.lowering.sites import require_inside
 from ..problem.problem import Problem
+from ..spaces.hosted import mosaic_outputs
+from ..spaces.local import mosaics
 from ..spaces.model import Model
 from .points import axes_of, gather_points, normals_at, require_coordinates
 
 CHUNK = 1024  # every batch is cut and padded to this many points, so one program serves them all
 SITES = 2**15  # the most points at which the network is evaluated at once
 FEW = 2**15  # points, for which the long program of a variant is not worth optimising
+MOST_HOSTED = 2**17  # points, past which local networks repay compiling
 MOST_SWITCHES = 48  # that quadrature follows; it finds the edges of the others by halving
 
 
@@ -54,6 +57,8 @@ def fields_at(problem: Problem, model: Model, given: Mapping[str, Any]) -> dict[
 
 def outputs_at(model: Model, points: np.ndarray) -> np.ndarray:
     """From [n, input] to [n, output], unchecked."""
+    if isinstance(model, Model) and mosaics(model) and len(points) <= MOST_HOSTED:
+        return mosaic_outputs(model, points).astype(dtype_of(model), copy=False)
     return _in_chunks(_outputs, model, points)[0]
 
 
@@ -135,9 +140,8 @@ class Quantity:
             found = parameters | self.model.parameters
             require_inside(self.problem, expression, points, normals, found)
         is_quick = isinstance(self.model, Variant) and len(points) <= FEW
-        program = functools.partial(
-            _program(Layout.of(self.problem), expression, is_quick), parameters
-        )
+        given = Layout.of(self.problem), expression, parameters
+        program = functools.partial(_program(is_quick), *given)
         blanks = np.where(self.problem.absent(points), np.nan, 0)
         return _in_chunks(program, self.model, points, normals, blanks)
 
@@ -176,9 +180,9 @@ def _outputs(skeleton: Skeleton, arrays: list[Array], points: Array) -> list[jax
     return [jax.vmap(lambda point: model(point))(points)]
 
 
-@functools.lru_cache(256)
-def _program(layout: Layout, expression: Expression, is_quick: bool) -> Callable[..., Any]:
-    return (quick_jit if is_quick else jax.jit)(functools.partial(_values, layout, expression))
+@functools.cache
+def _program(is_quick: bool) -> Callable[..., Any]:
+    return (quick_jit if is_quick else jax.jit)(_values)
 
 
 def _values(
