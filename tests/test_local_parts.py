@@ -17,7 +17,7 @@ from pinn.local.rules import Cells
 from pinn.local.tree import Tree
 from pinn.notation.expression import LAPLACIAN
 from pinn.notation.jets import general_jet
-from pinn.spaces.local import features
+from pinn.spaces.local import features, powers
 
 
 def shuffled(tree, random, rounds):
@@ -52,7 +52,7 @@ def test_tables_are_the_jets_of_the_modules_features(dimension):
     point, orders = random.uniform(*frame), [*orders_up_to(dimension, 3), LAPLACIAN]
 
     def hidden(x):
-        return features((2 * x - frame.sum(axis=0)) / (frame[1] - frame[0]), 4)
+        return features((2 * x - frame.sum(axis=0)) / (frame[1] - frame[0]), powers(len(x), 4))
 
     jet = jax.jit(lambda x: general_jet(hidden, x, orders, space))(point)
     assert_allclose(

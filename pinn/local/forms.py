@@ -71,7 +71,7 @@ def applied(residuals: np.ndarray, tests: np.ndarray) -> np.ndarray:
 
 def combined(matrix: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     """[point, new row, row] times [point, row, output, order]."""
-    flat = matrix @ slopes.reshape(*slopes.shape[:2], -1)
+    flat = matrix @ slopes.reshape(*slopes.shape[:2], slopes.shape[2] * slopes.shape[3])
     return flat.reshape(*matrix.shape[:2], *slopes.shape[2:])
 
 

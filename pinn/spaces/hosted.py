@@ -13,7 +13,7 @@ from numpy.polynomial import legendre
 from ..core.chunks import in_chunks
 from ..core.precision import precision
 from ..notation.switches import levels_of
-from .local import REACH, Mosaic, mosaics, nudges, powers
+from .local import REACH, Mosaic, mosaics, nudges
 from .model import Model
 
 CHUNK = 512  # points, whose features fit in a CPU's cache
@@ -36,14 +36,14 @@ def _values(mosaic: Mosaic, points: np.ndarray) -> np.ndarray:
 
 
 def _chunk(mosaic: Mosaic, points: np.ndarray, sides: np.ndarray) -> np.ndarray:
-    steps, degree = nudges(points.shape[1]), mosaic.degree
+    steps, degree = nudges(points.shape[1]), mosaic.powers.max()
     cells, is_outside = _located(mosaic, points, sides, steps[:1])
     if is_outside.any():
         cells[is_outside] = _located(mosaic, points[is_outside], sides[is_outside], steps)[0]
     lower, upper = mosaic.frames[cells].swapaxes(0, 1)
     z = ((2 * points - lower - upper) / (upper - lower)).clip(-REACH, REACH)
     tables = legendre.legvander(z.T, degree) * np.sqrt(2 * np.arange(degree + 1) + 1)
-    factors = (tables[axis][:, own] for axis, own in enumerate(powers(len(tables), degree).T))
+    factors = (tables[axis][:, own] for axis, own in enumerate(mosaic.powers.T))
     return np.einsum("pf,pfo->po", math.prod(factors), mosaic.weights[cells])
 
 

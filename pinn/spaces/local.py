@@ -41,14 +41,13 @@ def powers(dimension: int, degree: int) -> np.ndarray:
     return every[np.argsort(every.sum(axis=1), kind="stable")[: feature_count(dimension, degree)]]
 
 
-def features(z: jax.Array, degree: int) -> jax.Array:
+def features(z: jax.Array, degrees: np.ndarray) -> jax.Array:
     """The hidden layer at a point of [−1, 1]ᵈ, over which its units are orthonormal."""
-    each = [jnp.ones_like(z), z]
-    for k in range(1, degree):
+    each, most = [jnp.ones_like(z), z], degrees.max()
+    for k in range(1, most):
         each.append(((2 * k + 1) * z * each[k] - k * each[k - 1]) / (k + 1))
-    table = jnp.stack(each[: degree + 1]) * np.sqrt(2 * np.arange(degree + 1.0) + 1)[:, None]
-    factors = (table[own, axis] for axis, own in enumerate(powers(len(z), degree).T))
-    return functools.reduce(jnp.multiply, factors, jnp.ones(1, z.dtype))
+    table = jnp.stack(each[: most + 1]) * np.sqrt(2 * np.arange(most + 1.0) + 1)[:, None]
+    return functools.reduce(jnp.multiply, (table[own, axis] for axis, own in enumerate(degrees.T)))
 
 
 def nudges(dimension: int) -> np.ndarray:
@@ -83,15 +82,17 @@ class Mosaic(PartlyFixed):
         cell = self.locate(jax.lax.stop_gradient(point))
         lower, upper = self.frames[cell]
         z = ((2 * point - lower - upper) / (upper - lower)).clip(-REACH, REACH)
-        return self.units(z) @ self.weights[cell]
+        return features(z, self.powers) @ self.weights[cell]
 
     @property
     def width(self) -> int:
         """The units of each network."""
         return feature_count(self.bounds.shape[1], self.degree)
 
-    def units(self, z: jax.Array) -> jax.Array:
-        return features(z, self.degree)
+    @property
+    def powers(self) -> np.ndarray:
+        """[unit, axis]"""
+        return powers(self.bounds.shape[1], self.degree)
 
     def locate(self, point: jax.Array) -> jax.Array:
         """The cell of a point. On a wall, the point's own leaf may be the empty one beyond it."""
@@ -122,9 +123,10 @@ class Slabs(Mosaic):
     def width(self) -> int:
         return feature_count(self.bounds.shape[1] - 1, self.degree) * self.stages
 
-    def units(self, z: jax.Array) -> jax.Array:
-        in_space = features(jnp.concatenate([z[: self.time], z[self.time + 1 :]]), self.degree)
-        return jnp.outer(in_space, features(z[self.time, None], self.stages - 1)).ravel()
+    @property
+    def powers(self) -> np.ndarray:
+        in_space = powers(self.bounds.shape[1] - 1, self.degree).repeat(self.stages, axis=0)
+        return np.insert(in_space, self.time, np.arange(self.width) % self.stages, axis=1)
 
 
 def mosaics(model: Model | Windows) -> list[Mosaic]:

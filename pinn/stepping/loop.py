@@ -96,8 +96,8 @@ def solve(
     except (TimeoutError, KeyboardInterrupt, Exhausted) as error:
         if marcher is None:
             raise
-        if isinstance(error, Exhausted) and not progress.steps:
-            raise Unsuited(f"no step can be made from its initial state: {error}") from None
+        if isinstance(error, Exhausted) and not (best or marcher.has_blown_up):
+            raise Unsuited(f"a march ends early, since {error}{_place(marcher)}") from None
         stop = ENDINGS.get(type(error), ("stalled", f"{error}{_place(marcher)}"))
     progress.decide("stop", stop[1])
     return Ending(answer(), progress, stop[0])

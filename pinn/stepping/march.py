@@ -36,6 +36,7 @@ SETTLED, CONSTRAINED = (
 # all the boxes may have once they are merged.
 AHEAD, LEFT, MERGED = 0.5, 0.05, 0.1
 FEW = 0.1  # of the boxes: too few to merge for their own sake
+BLOWN_UP = 1e4  # times the size that a field had, or was expected to have
 MOST_WEIGHTS = 5 * 10**7  # of the whole history
 
 
@@ -66,6 +67,12 @@ class Marcher:
     @property
     def is_done(self) -> bool:
         return self.reached == self.plan.ends
+
+    @property
+    def has_blown_up(self) -> bool:
+        first, last = self.march.fronts[0], self.march.fronts[-1]
+        before, after = (np.abs(own.states[0][:, 0, 0]).max(axis=0) for own in (first, last))
+        return bool((after > BLOWN_UP * (before + self.march.spreads)).any())
 
     def step(self) -> None:
         """Raises `Exhausted` if no step can be made."""

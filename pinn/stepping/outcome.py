@@ -106,7 +106,7 @@ def verdict(ending: Ending, tol: float) -> tuple[str, str]:
     if found.worst < NEAR_ROUNDING:
         advice = "That is near rounding error. Raise tol."
     elif not marcher.is_done:
-        advice = "The solution may blow up there, or form a shock. End the time sooner."
+        advice = "The solution seems to blow up there. End the time sooner."
     return (
         status,
         f"The march stopped, since {progress.decisions[-1].reason}. {figure} {state} {advice}",

@@ -15,6 +15,7 @@ from ..local.plan import Plan, Targets, fluxes_of
 from ..local.pointwise import Pointwise
 from ..local.suitability import (
     materials_of,
+    principal_part,
     require_followed,
     require_plain,
     thinnest_layer,
@@ -22,7 +23,9 @@ from ..local.suitability import (
 )
 from ..local.tau import Tau
 from ..local.weak import Weak
+from ..notation.expression import degree_of
 from ..problem.lowering import Layout
+from .upwind import Upwind
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -85,7 +88,8 @@ def evolution_of(structure: Structure, targets: Targets) -> Evolution:
         highest = np.maximum(rates - (time in group.region.fixed), 0)
         if (response.by_jet.any(axis=(0, 1, 2)) & (counts[:, None] > highest)).any():
             raise Unsuited(f"{group.names[0]} has too high a derivative in time")
-    given = structure, structure, _form(structure, materials), Fit(structure, ()), targets
+    _require_well_posed(structure, materials, rates, origin)
+    given = structure, structure, _form(structure, materials, rates), Fit(structure, ()), targets
     return Evolution(*given, rates=rates, origin=origin)
 
 
@@ -99,10 +103,37 @@ def _require_still(materials: Materials) -> None:
         raise Unsuited("a subdomain or a jump in its equations moves")
 
 
-def _form(structure: Structure, materials: Materials) -> Form:
+@np.errstate(all="ignore")
+def _require_well_posed(
+    structure: Structure, materials: Materials, rates: np.ndarray, origin: float
+) -> None:
+    """Where ever shorter waves grow ever faster, as in diffusion run backwards, so does rounding."""
+    domain, time = materials.domain, materials.domain.time or 0
+    ways = np.sign([own[time] - origin for own in (domain.lower, domain.upper)])
+    for g, outputs in enumerate(materials.outputs if materials.axes else ()):
+        orders, rate = structure.system.groups[g].expression.orders, rates[outputs].max()
+        if (rates[outputs] < rate).any() or any(time in o and set(o) != {time} for o in orders):
+            continue
+        top, symbols = principal_part(structure, g, outputs)
+        masses = structure.responses[g].by_jet[::8, :, 0, orders.index((time,) * rate)][
+            ..., outputs
+        ]
+        matrices = np.linalg.pinv(np.nan_to_num(masses))[:, None] @ np.nan_to_num(symbols)
+        powers = -(1j**top) * np.linalg.eigvals(matrices)[..., None]
+        growths = powers ** (1 / rate) * np.exp(2j * np.pi * np.arange(rate) / rate)
+        slack = 1e-6 * np.abs(growths).max(axis=(1, 2, 3), keepdims=True)
+        if top and any((way * growths.real > slack).any(axis=(1, 2, 3)).all() for way in ways):
+            raise Unsuited("short waves grow without bound in it")
+
+
+def _form(structure: Structure, materials: Materials, rates: np.ndarray) -> Form:
     """On a line, the tau method takes what weak rows do not, and is better for the fourth order."""
     problem, failure = structure.problem, None
     pointwise = Pointwise(Layout.of(problem), problem.values)
+    if materials.axes and (rates == 1).all() and _is_first_order(structure):
+        require_followed(structure, materials, [])
+        given = materials, pointwise, structure.is_linear, [], 0.0
+        return Upwind(*given, structure.scales.scale, structure.initial_time or 0.0)
     try:
         weak = _weak(structure, materials, pointwise)
         if not weak.fluxes or weak.half_order == 1:
@@ -116,6 +147,14 @@ def _form(structure: Structure, materials: Materials) -> Form:
     if failure:
         raise failure
     return weak
+
+
+def _is_first_order(structure: Structure) -> bool:
+    """And with conditions on the values alone."""
+    system, time = structure.system, structure.problem.domain.time
+    groups = (group for group in system.groups if time not in group.region.fixed)
+    excess = (degree_of(o) - (g.kind == "interior") for g in groups for o in g.expression.orders)
+    return not system.is_divided and max(excess) <= 0
 
 
 def _weak(structure: Structure, materials: Materials, pointwise: Pointwise) -> Weak:

@@ -1,12 +1,10 @@
 """A solve in either kind of space, with those who watch it: the bar, callbacks and a checkpoint."""
 
-import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-from ..analysis.structure import Structure
 from ..core.devices import Devices
 from ..core.errors import warn
 from ..local import loop, outcome
@@ -134,27 +132,30 @@ def solve_locally(
     if file and file.network not in (None, LOCAL) and not is_forced:
         raise Unsuited("the checkpoint is of another network")
     digests = functools.partial(local_fingerprint, setup, earlier, **_settings(tol, seed, targets))
-    for plan in _plans(setup.structure, is_forced, targets):
-        try:
-            if isinstance(plan, Evolution):
-                return _marched(plan, tol, budget, watchers, digests)
-            return _adapted(plan, earlier, tol, budget, watchers, digests)
-        except Unsuited as error:
-            failure, has_begun = error, bool(log.rows)
-            log.rows.clear()
-            if file:
-                file.forget()
-            if has_begun and not isinstance(plan, Evolution):
-                break
-    raise failure
+    failures = list[Unsuited]()
 
+    def give_up(error: Unsuited) -> None:
+        failures.append(error)
+        log.rows.clear()
+        if file:
+            file.forget()
 
-def _plans(structure: Structure, is_forced: bool, targets: Targets) -> Iterator[Plan]:
-    """An initial-value problem is marched if it can be."""
-    if structure.initial_time is not None:
-        with contextlib.suppress(Unsuited):
-            yield evolution_of(structure, targets)
-    yield from plans(structure, is_forced, targets)
+    try:
+        if setup.structure.initial_time is not None and not setup.problem.unknowns:
+            return _marched(evolution_of(setup.structure, targets), tol, budget, watchers, digests)
+    except Unsuited as error:
+        give_up(error)
+    try:
+        for plan in plans(setup.structure, is_forced, targets):
+            try:
+                return _adapted(plan, earlier, tol, budget, watchers, digests)
+            except Unsuited as error:
+                if log.rows:
+                    raise
+                give_up(error)
+    except Unsuited as error:
+        give_up(error)
+    raise failures[-1 if is_forced else 0]
 
 
 def _marched(
