@@ -14,13 +14,14 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from . import clock
 from .arrays import Array
 
 
 def gram(pieces: Iterable[Array]) -> Array:
     """JᵀJ, holding one piece at a time. On the host only its lower triangle is filled."""
     total = None
-    for piece in pieces:
+    for piece in clock.checked(pieces):
         if not isinstance(piece, np.ndarray):
             total = _add_gram(total, piece)
             continue
@@ -38,7 +39,7 @@ def kernel(pieces: Sequence[Array]) -> Array:
     ends = np.cumsum([len(piece) for piece in pieces])
     matrix = np.zeros((ends[-1], ends[-1]), pieces[0].dtype, "F")
     spans = [slice(end - len(piece), end) for piece, end in zip(pieces, ends, strict=True)]
-    for i, piece in enumerate(pieces):
+    for i, piece in enumerate(clock.checked(pieces)):
         matrix[spans[i], spans[i]] = _blas("syrk", piece)(1.0, piece.T, trans=True, lower=True)
         for span, other in zip(spans, pieces[:i], strict=False):
             matrix[spans[i], span] = _blas("gemm", piece)(1.0, piece.T, other.T, trans_a=True)

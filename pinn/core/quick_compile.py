@@ -13,10 +13,13 @@ from typing import Any
 
 import jax
 
+from . import clock
+
 UNOPTIMISED = {"xla_backend_optimization_level": 0}
 WITHOUT_MLIR = {"xla_cpu_use_fusion_emitters": False}  # later versions of JAX lack this option
 FAST_PRESET = {"xla_cpu_opt_preset": "CPU_OPT_PRESET_FAST_COMPILE"}  # the next best
 ENTRIES = 1.5e8  # of Jacobians: by then the slow code has cost about the time of optimising
+OPTIMISING = 6  # that time, in the longest of the quick compilations
 
 _left: contextvars.ContextVar[float] = contextvars.ContextVar("left", default=0.0)
 
@@ -32,8 +35,12 @@ def quick_start() -> Iterator[None]:
 
 
 def spend(entries: float) -> None:
-    """Count the entries of a Jacobian that has been computed."""
-    _left.set(_left.get() - entries)
+    """Count the entries of a Jacobian that has been computed.
+
+    It does not change over if optimising would outlast the solve's time.
+    """
+    if not 0 < _left.get() <= entries or clock.has_time(OPTIMISING):
+        _left.set(_left.get() - entries)
 
 
 def left() -> float:

@@ -16,12 +16,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core import clock
 from ..geometry import Domain
 
 BINS, SHARES = 200, 24
 LEAST_FREEDOM = 8  # degrees of it, for a misfit to show anything
 SUSPECT = 2.0  # a score, in standard deviations, below which no model is fitted
 CORRELATED = 5.0  # the Bayes factor against white noise, which that reaches in under 1% of fits
+
+
+class Scatter(NamedTuple):
+    """Where each value stands for several: their sum of squares about it, and its freedom."""
+
+    total: float = 0.0
+    freedom: int = 0
+
+
+NO_SCATTER = Scatter()
 
 
 class Noise(NamedTuple):
@@ -33,8 +44,8 @@ class Noise(NamedTuple):
         """Of the noise's products with the columns of this matrix."""
         found = self.white * vectors.T @ vectors
         if self.bins is not None:
-            sums = _sums(self.bins, vectors)
-            found += sums.T @ self.between @ sums
+            totals = sums(self.bins, vectors)
+            found += totals.T @ self.between @ totals
         return found
 
 
@@ -45,11 +56,17 @@ def span(vectors: np.ndarray, least: float = 1e-6) -> np.ndarray:
     return vectors @ (modes[:, kept] / np.sqrt(squares[kept]))
 
 
-def fit_noise(domain: Domain, points: np.ndarray, misfit: np.ndarray, basis: np.ndarray) -> Noise:
+def fit_noise(
+    domain: Domain,
+    points: np.ndarray,
+    misfit: np.ndarray,
+    basis: np.ndarray,
+    scatter: Scatter = NO_SCATTER,
+) -> Noise:
     """`basis` has orthonormal columns: the changes of the values that the fit can follow."""
     if len(misfit) - basis.shape[1] < LEAST_FREEDOM or not misfit.any():
         return Noise(1.0)
-    seen = _Contrasts.of(domain, points, misfit, basis)
+    seen = _Contrasts.of(domain, points, misfit, basis).with_scatter(scatter)
     white, kernels = Noise(seen.total / seen.freedom), seen.kernels(1)
     if not any(seen.score(kernel) > SUSPECT for kernel in kernels):
         return white
@@ -82,25 +99,31 @@ class _Contrasts(NamedTuple):
     values: np.ndarray
     total: float  # the misfit's sum of squares, within the bins too
     freedom: int
+    merged: float = 1.0  # the observations that a value stands for
 
     @classmethod
     def of(
         cls, domain: Domain, points: np.ndarray, misfit: np.ndarray, basis: np.ndarray
     ) -> "_Contrasts":
-        misfit, bins = misfit - basis @ (basis.T @ misfit), _binned(points)
-        counts, followed = np.bincount(bins), _sums(bins, basis)
+        misfit, bins = misfit - basis @ (basis.T @ misfit), binned(points, BINS)
+        counts, followed = np.bincount(bins), sums(bins, basis)
         squares, modes = np.linalg.eigh(np.diag(counts) - followed @ followed.T)
         is_left = squares > 1e-6 * counts.max()
         root = modes[:, is_left] * np.sqrt(squares[is_left])
         values = root.T @ np.bincount(bins, misfit) / squares[is_left]
-        distances = _distances(domain, _sums(bins, points) / counts[:, None])
+        distances = _distances(domain, sums(bins, points) / counts[:, None])
         freedom = len(misfit) - basis.shape[1]
         return cls(bins, distances, root, values, float(misfit @ misfit), freedom)
+
+    def with_scatter(self, scatter: Scatter) -> "_Contrasts":
+        total, freedom = self.total + scatter.total, self.freedom + scatter.freedom
+        merged = 1 + scatter.freedom / len(self.bins)
+        return self._replace(total=total, freedom=freedom, merged=merged)
 
     @property
     def shares(self) -> np.ndarray:
         """The variances that are tried for the correlated part, over that of the white one."""
-        return np.geomspace(3 / len(self.bins), 300, SHARES)
+        return np.geomspace(3 / len(self.bins), 300 * self.merged, SHARES)
 
     def kernels(self, power: int) -> list[np.ndarray]:
         """Correlations between the bins: exponential for the power 1, and Gaussian for 2."""
@@ -149,12 +172,13 @@ def _distances(domain: Domain, centres: np.ndarray) -> list[np.ndarray]:
     return [np.stack(each) for each in itertools.product(*choices) if each]
 
 
-def _binned(points: np.ndarray) -> np.ndarray:
+def binned(points: np.ndarray, most: int) -> np.ndarray:
     """Halves the fullest bin along its widest axis, and never parts equal coordinates."""
     unit = (points - points.min(axis=0)) / np.where(np.ptp(points, 0) > 0, np.ptp(points, 0), 1)
     bins, count = np.zeros(len(points), int), 1
     heap = [(-len(points), 0, np.arange(len(points)))]
-    while heap and count < BINS:
+    while heap and count < most:
+        clock.check()
         _, number, own = heapq.heappop(heap)
         along = unit[own, np.ptp(unit[own], axis=0).argmax()]
         if np.ptp(along) > 0:
@@ -168,6 +192,6 @@ def _binned(points: np.ndarray) -> np.ndarray:
     return bins
 
 
-def _sums(bins: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    sums = [np.bincount(bins, column) for column in columns.T]
-    return np.reshape(sums, (len(sums), bins.max() + 1)).T
+def sums(bins: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    totals = [np.bincount(bins, column) for column in columns.T]
+    return np.reshape(totals, (len(totals), bins.max() + 1)).T

@@ -5,11 +5,13 @@ import math
 import jax
 import numpy as np
 
+from ..core import clock
 from ..core.precision import precision
 from ..system.evaluator import Validation
 from ..system.linearisation import Selection
 from ..system.sampling import blocks_of
 from ..system.state import State, validation_columns
+from .merging import fitted_slope, merged
 from .waves import Waves
 
 DAMPING = {"float64": 1e-15, "float32": 1e-13}  # of the trace of JᵀJ
@@ -21,9 +23,11 @@ class ErrorEquation:
 
     rows: for each residual, the row of the system that it belongs to.
     fitted, weights: whether it is of noisy data or a penalty, and what it was multiplied by.
+    state, scatter: the given one, with long tables `merged`, and what that leaves out of each.
     """
 
-    def __init__(self, state: State, random: np.random.Generator) -> None:
+    def __init__(self, whole: State, random: np.random.Generator) -> None:
+        state, scatter = merged(whole)
         self.state, evaluator, batch = state, state.evaluator, state.validation.sample.batch
         rows = evaluator.row_numbers
         weights = evaluator.flat([points.weights[..., None] for points in batch])
@@ -31,6 +35,7 @@ class ErrorEquation:
         self.rows = np.broadcast_to(rows, live.shape)[live]
         self.fitted = evaluator.fitted[self.rows]
         self.weights = (weights * np.concatenate(evaluator.objective.weights)[rows])[live]
+        self.scatter = evaluator.flat(scatter)[live].astype(float)
         self._blocks, self.waves = jax.device_put(blocks_of(batch)), Waves.of(state.setup)
         pieces = evaluator.jacobians(state.vector, self._blocks)
         linear = Selection.of(pieces, _kept_columns(state, random))
@@ -41,6 +46,12 @@ class ErrorEquation:
                 if is_factored := self._linear.is_factored:
                     break
         self.damping = float(damping) if is_factored else math.nan
+        self._lacking = np.zeros(state.vector.size)
+        if state is not whole:
+            # Noise pulls on the fit through the small differences between neighbours too.
+            slope, own = fitted_slope(whole), self.listed(state.validation) * self.fitted
+            with precision("float64"):
+                self._lacking = self._linear.step_for(slope) - self._linear.step(self._padded(own))
 
     def listed(self, validation: Validation) -> np.ndarray:
         return self.state.evaluator.flat(validation.residuals)[self._live].astype(float)
@@ -52,8 +63,18 @@ class ErrorEquation:
     @precision("float64")
     def solve(self, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The change of the weights that best cancels the residuals, and what it leaves of them."""
+        clock.check()
         change = np.asarray(self._linear.step(self._padded(residuals)))
         return self._checked(change), residuals + np.stack(self._linear.image(change))[self._live]
+
+    @precision("float64")
+    def solve_misfit(self, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The same for residuals with the data's own misfit, of which merging has lost some."""
+        change, left = self.solve(residuals)
+        if not self._lacking.any():
+            return change, left
+        more = np.stack(self._linear.image(self._lacking))[self._live]
+        return self._checked(change + self._lacking), left + more
 
     def enriched(self, left: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For what a step has left: the coefficients of the waves that best cancel it, the change

@@ -40,14 +40,14 @@ def estimate_error(
     """Of the equation's state. A `validation` gives other residuals on the same points."""
     state, setup, fitted = equation.state, equation.state.setup, equation.fitted
     residuals = equation.listed(validation or state.validation)
-    step, left = equation.solve(residuals)
+    step, left = equation.solve_misfit(residuals)
     # To first order in their weight, this is how far fitted rows draw the fields off the equations.
-    bias, traded = equation.solve(left * fitted) if fitted.any() else (0 * step, 0 * left)
+    bias, traded = equation.solve_misfit(left * fitted) if fitted.any() else (0 * step, 0 * left)
     # Data keep their noise, and a penalty its value; all else that is left is unexplained.
     coefficients, along, rest = equation.enriched(reducible := (left - traded) * ~fitted)
     removed = without_spikes(equation, residuals - left + reducible - rest)
     removed += _norm(traded[~fitted]) ** 2
-    unexplained = _norm(rest[~fitted]) ** 2
+    unexplained = _norm(rest[~fitted]) ** 2 + (scatter := equation.scatter[~fitted].sum())
     explained = max(removed / (removed + unexplained), 1e-12) if unexplained else 1.0
     # What the step cannot remove is taken to cause error at the same rate as what it can.
     step = step / math.sqrt(explained) + initial_defect(equation, rest, random)
@@ -68,7 +68,7 @@ def estimate_error(
     output_errors = np.hypot(sizes[0], sizes[1])
     scales = _scales_as_found(setup, means, deviations, output_errors)
     # A field that is flat only because the network has not found its detail leaves a residual.
-    residual = _norm(residuals[~fitted])
+    residual = math.hypot(_norm(residuals[~fitted]), math.sqrt(scatter))
     is_solved = residual < 10 * NEARLY_CONSTANT * _forcing(state)
     greatest_gain = _greatest_gain(setup, equation.damping)
     rounding = float(np.finfo(setup.dtype).eps) / 2

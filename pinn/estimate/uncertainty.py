@@ -11,7 +11,7 @@ import dataclasses
 import numpy as np
 
 from ..system.state import State
-from .correlation import span
+from .correlation import Scatter, span
 from .equation import ErrorEquation
 from .maps import CHUNK, DIRECTIONS, ErrorMap, unknown_changes
 from .noise_floor import is_noise, spread_of
@@ -55,7 +55,7 @@ def from_noise(
             used += by_row(signs * taken)
         return np.stack(changes), np.stack(followed), used / count
 
-    squares = by_row((left / equation.weights) ** 2)
+    squares = by_row((left / equation.weights) ** 2 + equation.scatter / equation.weights**2)
     rough = np.sqrt(squares / np.maximum(fit.observed, 1))
     used = refits(fit.noise_or(rough), 16)[2]
     misfit = np.sqrt(squares / np.maximum(fit.observed - used, 1))
@@ -70,7 +70,7 @@ def from_noise(
         covariance = covariance * np.nan  # the fit uses up every observation, so hides the noise
     changes, followed, _ = refits(noise, REPLICAS)
     sizes = _sizes(state, changes[:DIRECTIONS], np.diag(covariance))
-    series, spreads = _series(equation)
+    series, spreads = _series(equation, size)
     share = max(misfit[row] / spread for row, spread in spreads.items())
     found = Uncertainty(misfit, noise, covariance, changes, sizes, float(share), NO_CAUSES)
 
@@ -132,7 +132,7 @@ def _widened(
     )
 
 
-def _series(equation: ErrorEquation) -> tuple[list[Series], dict[int, float]]:
+def _series(equation: ErrorEquation, size: np.ndarray) -> tuple[list[Series], dict[int, float]]:
     """With their places among the residuals; and by row of the system, the spread of the values."""
     state, series, spreads = equation.state, [], {}
     groups, observed = state.setup.system.groups, state.setup.data_fit.observed
@@ -143,7 +143,10 @@ def _series(equation: ErrorEquation) -> tuple[list[Series], dict[int, float]]:
         points, tags = points[weights > 0].astype(float), tags[weights > 0]
         is_there = tags[:, len(groups[g].rows) + column] > 0
         rows = np.flatnonzero(equation.rows == row)[is_there]
-        series.append(Series(groups[g].names[0], rows, points[is_there]))
+        scatter = Scatter(
+            float(np.sum(equation.scatter[rows] / size[rows] ** 2)), observed[row] - len(rows)
+        )
+        series.append(Series(groups[g].names[0], rows, points[is_there], scatter))
         spreads[row] = spread_of(tags[is_there, column])
     return series, spreads
 

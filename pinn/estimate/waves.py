@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..analysis.checks import shortage
+from ..core import clock
 from ..core.arrays import Array
 from ..core.precision import cast
 from ..core.quick_compile import quickly_compiled
@@ -95,7 +96,8 @@ class Waves(eqx.Module):
     def slopes(self, state: State, blocks: Sequence[Block]) -> np.ndarray:
         """[block, residual, coefficient]"""
         given = state.evaluator.objective, state.evaluator.skeleton, state.vector, self
-        return np.array([quickly_compiled(_slopes)(*given, block) for block in blocks], float)
+        program = quickly_compiled(_slopes)
+        return np.array([program(*given, block) for block in clock.checked(blocks)], float)
 
 
 class _Sum(eqx.Module):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..geometry import Domain
-from .correlation import LEAST_FREEDOM, Noise, fit_noise, span
+from .correlation import LEAST_FREEDOM, NO_SCATTER, Noise, Scatter, fit_noise, span
 
 FALSE_ALARMS = 0.01  # the chance that any of a problem's right conditions is rejected
 RIVAL = 6.0  # in the squared score: a condition this near the best may as well be the wrong one
@@ -30,6 +30,7 @@ class Series(NamedTuple):
     term: str
     rows: np.ndarray  # its places among the observations
     points: np.ndarray
+    scatter: Scatter = NO_SCATTER
 
 
 class Widening(NamedTuple):
@@ -57,7 +58,10 @@ def widening(
 
     def noises(freed: list[int]) -> list[Noise]:
         whole = np.hstack([basis, span(effects[:, freed])])
-        return [fit_noise(domain, s.points, misfit[s.rows], span(whole[s.rows])) for s in series]
+        return [
+            fit_noise(domain, s.points, misfit[s.rows], span(whole[s.rows]), s.scatter)
+            for s in series
+        ]
 
     def covariance(found: list[Noise], vectors: np.ndarray) -> np.ndarray:
         pairs = zip(found, series, strict=True)

@@ -14,6 +14,7 @@ import jax
 import numpy as np
 
 from ..analysis.structure import Structure
+from ..core import clock
 from ..core.chunks import in_chunks
 from ..core.precision import cast
 from ..core.quick_compile import quick_jit
@@ -97,6 +98,7 @@ def second_opinion(
 
 
 def _solved(plan: Plan, start: Model | None, tol: float, deadline: float) -> Pass:
+    clock.check(pauses=1)  # the first pass compiles, and is always finished
     ending = loop.adapt(plan, loop.begin(plan, None), start, tol, (math.inf, deadline))
     if ending.status == "interrupted":
         raise KeyboardInterrupt
@@ -113,6 +115,7 @@ def accounts(structure: Structure, model: Model) -> dict[str, Account]:
         or not (is_local and problem.domain.space)
     ):
         return {}
+    clock.check()
     found = {name: arrays_of(v) if callable(v) else v for name, v in model.parameters.items()}
     pointwise = Pointwise(Layout.of(problem), problem.values | cast(found, "float64"))
     try:
@@ -135,6 +138,7 @@ class _Reader:
     def __call__(
         self, is_corrected: bool, material: int, orders: tuple[Order, ...], on_walls: bool
     ) -> Iterator[Reading]:
+        clock.check()
         sites, jets = self._walls if on_walls else self._inside
         kinds = self.cells.kinds_at(sites)
         jets = self._corrected if is_corrected and on_walls else jets
@@ -170,6 +174,7 @@ class _Reader:
         return (sites := sites.at(kinds[:, 0] != kinds[:, 1])), self._jets(sites)
 
     def _jets(self, sites: Sites) -> np.ndarray:
+        clock.check()
         arrays, skeleton = Skeleton.of(cast(self.model, "float64"))
         program = functools.partial(_jets(self._orders), skeleton, arrays)
         return np.asarray(in_chunks(program, sites.points[:, 0], size=512))

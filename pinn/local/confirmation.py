@@ -2,14 +2,15 @@
 
 import dataclasses
 import math
+import time
 from collections.abc import Mapping
-from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
 
 from ..analysis.narrows import blind_spot, described
 from ..analysis.structure import Structure
+from ..core.clock import Clock
 from ..core.precision import precision
 from ..results.advice import ASTRAY, TRY_LOCAL, UNSTABLE, on_leak
 from ..results.goals import Target
@@ -24,18 +25,20 @@ SETTLED = ("converged", "stalled", "undetermined", "max_steps")  # endings with 
 SLACK = 0.5  # of the local networks' error: how wrong their richer solution is taken to be
 AGREEMENT = 2.0  # the factor within which two estimates agree
 LEAST_HITS = 4  # points in a narrow feature
+UNCHECKED = "The time ran out before it was checked."
 
 
 class Confirmed(NamedTuple):
     result: Result
     excess: float = 0.0  # how many times too large its error is, where training may yet lower it
+    is_unchecked: bool = False  # for lack of time
 
 
 @dataclasses.dataclass(frozen=True)
 class Confirmation:
     targets: Mapping[str, Target]
     tol: float | None
-    deadline: float = math.inf
+    clock: Clock = dataclasses.field(default_factory=Clock)
     is_from_rest: bool = False  # so that a state which is not reached from rest is wrong
 
     def __call__(self, result: Result, state: State) -> Confirmed:
@@ -51,16 +54,21 @@ class Confirmation:
         # A fit that has reached the noise need only be about as good as it says.
         is_at_noise = own.converged and own.error_estimate > tol
         allowed = AGREEMENT * own.error_estimate if is_at_noise else tol
-        result, opinion, accounts = own, None, {}
-        with precision("float64"):
-            structure = _in_float64(state)
-            if own.status in (*SETTLED, "unconverged") and own.error_estimate < 1:
-                aim = min(max(tol, own.error_estimate / 3), UNRESOLVED / 3)
-                given = aim, self.deadline, self.is_from_rest
-                if opinion := audit.second_opinion(structure, own.network, *given):
-                    result = _corrected(own, opinion, structure, tol, allowed)
-            if result.error_estimate < UNRESOLVED and own.status != "interrupted":
-                accounts = audit.accounts(structure, own.network)
+        result, opinion, accounts, is_late = own, None, {}, False
+        try:
+            with precision("float64"), self.clock.until(self.clock.closing):
+                structure = _in_float64(state)
+                if own.status in (*SETTLED, "unconverged") and own.error_estimate < 1:
+                    aim = min(max(tol, own.error_estimate / 3), UNRESOLVED / 3)
+                    given = aim, self.clock.deadline, self.is_from_rest
+                    if opinion := audit.second_opinion(structure, own.network, *given):
+                        result = _corrected(own, opinion, structure, tol, allowed)
+                        is_unsure = max(opinion.doubts.values()) > allowed
+                        is_late = is_unsure and time.perf_counter() > self.clock.deadline
+                if result.error_estimate < UNRESOLVED and own.status != "interrupted":
+                    accounts = audit.accounts(structure, own.network)
+        except TimeoutError:
+            is_late = True
         balances = {name: account.balance for name, account in accounts.items()}
         result = dataclasses.replace(_with_goals(result, self.targets), balances=balances)
         if not (result.converged or own.converged):
@@ -72,9 +80,9 @@ class Confirmation:
         if objection := _objection(result, opinion, fault, leaks, allowed):
             cause, error = objection
             return Confirmed(_ended(result, "unconverged", figure, cause), error / tol)
-        if opinion and max(opinion.doubts.values()) > allowed and perf_counter() > self.deadline:
-            result = _ended(result, "max_time", figure, "The time ran out before it was checked.")
-        elif opinion and not opinion.is_stable:
+        if is_late:
+            return Confirmed(_ended(result, "max_time", figure, UNCHECKED), is_unchecked=True)
+        if opinion and not opinion.is_stable:
             result = _ended(result, result.status, result.message, UNSTABLE)
         return Confirmed(result)
 

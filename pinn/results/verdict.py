@@ -12,7 +12,7 @@ from ..spaces.deep import Deep
 from ..spaces.windows import Windows
 from ..system.checks import check_smoothness, nonlocal_error
 from ..system.state import State
-from .advice import AT_NOISE, on_ending, on_freedom, on_unknowns
+from .advice import AT_NOISE, BY_ENDING, on_ending, on_freedom, on_unknowns
 from .inference import error_bars, misfit_verdict, noise_by_term, observed_columns, warn_of_bounds
 from .log import Log
 
@@ -26,6 +26,7 @@ REASONS = {
     "finished": "The budget was used. With tol=None the error is not estimated.",
     "unconverged": "",
 }
+UNESTIMATED = "No time was left to estimate the error of the whole answer."
 RUNNING = "The solve had not ended at this step."
 
 
@@ -83,7 +84,8 @@ def judge(
     """
     state, estimate, _ = answer
     if estimate is None or tol is None:
-        return ending, f"{REASONS[ending]} {detail}".strip()
+        advice = f"{UNESTIMATED} {BY_ENDING[ending]}" if ending == "max_time" else ""
+        return ending, " ".join(filter(None, [REASONS[ending], detail, advice]))
     warn_of_collapse(
         state.setup.structure,
         np.hypot(estimate.means, estimate.deviations) < 1e-3 * state.setup.scales.scale,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from ..core import clock
 from ..core.arrays import Array
 from ..core.quick_compile import quick_at_first
 from ..core.trainable import Skeleton
@@ -54,13 +55,13 @@ class Evaluator:
 
     def residuals(self, vector: Array, blocks: Sequence[Block]) -> list[jax.Array]:
         program = quick_at_first(block_residuals)
-        return [program(self.objective, self.skeleton, vector, b) for b in blocks]
+        return [program(self.objective, self.skeleton, vector, b) for b in clock.checked(blocks)]
 
     def jacobians(
         self, vector: Array, blocks: Sequence[Block], spares: Sequence[Array] = ()
     ) -> Iterator[Array]:
         """`spares` are earlier ones, to write over: fresh memory costs more than the writing."""
-        for block, spare in itertools.zip_longest(blocks, spares):
+        for block, spare in itertools.zip_longest(clock.checked(blocks), spares):
             yield block_jacobian(self.objective, self.skeleton, vector, block, spare)
 
     def by_group(self, residuals: Array | Sequence[Array]) -> list[np.ndarray]:

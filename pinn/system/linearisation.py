@@ -167,6 +167,10 @@ class Selection(Linearisation):
     def image(self, change: Array) -> list[Array]:
         return super().image(change[self.is_kept])
 
+    def step_for(self, slope: np.ndarray) -> np.ndarray:
+        """The `step` for residuals of which only Jᵀr is known, by all the weights."""
+        return self.expand(-self._solve(slope[self.is_kept]))
+
     def adjoint(self, gradient: np.ndarray) -> list[Array]:
         """How much a quantity, with this gradient by the weights, loses in a step per residual."""
         return super().image(self._solve(gradient[self.is_kept]))

@@ -30,8 +30,11 @@ def examine(task: Task, progress: Progress, step: int, trained: float) -> Progre
     if math.isnan(trained):
         pass
     elif (tol := (present := history.observed(seen)).tol) and is_estimate_due(present):
-        progress = estimated(task, progress, state, tol)
-        seen = _of_estimate(seen, progress, tol)
+        try:
+            progress = estimated(task, progress, state, tol)
+            seen = _of_estimate(seen, progress, tol)
+        except TimeoutError:
+            progress = progress._replace(lowest=state)
     elif progress.lowest is None or state.loss <= progress.lowest.loss:
         progress = progress._replace(lowest=state)
     if best := progress.best:

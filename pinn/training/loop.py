@@ -2,10 +2,13 @@
 
 import contextlib
 import dataclasses
+import functools
 import math
 import time
 from collections.abc import Callable
 
+from ..core import clock
+from ..core.clock import Clock
 from ..core.devices import Devices
 from ..core.errors import ProblemError
 from ..results.log import Log
@@ -18,8 +21,13 @@ from .controller import decide
 from .examination import estimated, examine
 from .history import Action, Brief, Decision, History
 from .optimizers import GaussNewton, Limit
+from .optimizers.steppers import is_on_host
 from .progress import Candidate, Progress, Task
 from .starts import tuned
+
+# Until an estimate has been timed: the seconds kept back for one, but at most a share of the time.
+FIRST_ESTIMATE, MOST_KEPT = 6.0, 0.25
+COMPILING = (Action.ENRICH, Action.NEXT_STAGE, Action.MARCH, Action.NEXT_WINDOW, Action.END_MARCH)
 
 
 @dataclasses.dataclass
@@ -33,14 +41,32 @@ class Run:
     report: Callable[[Progress], bool]  # after each round; True stops the solve
     keep: Callable[[Progress, bool], Progress]  # between rounds, and told if it cannot wait
     pace: float = 0.0  # seconds per unit of `_work`
-    examining: float = 0.0  # seconds, at the longest
+    examining: float | None = None  # seconds, of the last round with an estimate
+
+    @functools.cached_property
+    def clock(self) -> Clock:
+        """Several processes stop only between rounds, since one that stopped alone would hang."""
+        is_alone = not self.devices.are_in_several_processes
+        return Clock.of(self.log.started, self.deadline) if is_alone else Clock()
 
     def limit(self, task: Task, progress: Progress) -> Limit:
-        """For the next round. Time is kept back for the step under way and the last estimate."""
-        steps = min(progress.stage_end, self.max_steps) - progress.history.now.step
+        """For the next round."""
+        steps = min(min(progress.stage_end, self.max_steps) - progress.history.now.step, 2**30)
         is_newton = isinstance(task.stages[progress.stage].optimizer, GaussNewton)
-        reserve = 3 * self.pace * _work(progress.state) if is_newton else self.examining
-        return Limit(int(min(steps, 2**30)), self.deadline - reserve, self.devices)
+        step = self.devices.agreed(self.pace * _work(progress.state)) if is_newton else 0
+        limit = Limit(int(steps), self.deadline - self._finishing(progress, step), self.devices)
+        if step and not is_on_host(self.devices):  # where a round cannot be abandoned
+            return limit._replace(steps=math.ceil(min(steps, max(limit.seconds / step, 1))))
+        return limit
+
+    def _finishing(self, progress: Progress, step: float) -> float:
+        """The seconds that it would take from the end of training, given those of a step."""
+        if progress.history.brief.tol is None:
+            return 0.0
+        guess = min(FIRST_ESTIMATE, MOST_KEPT * (self.deadline - self.log.started))
+        estimate = max(2 * step, guess if self.examining is None else self.examining)
+        # After a window, the rest of the time and then the whole have programs of their own.
+        return 2 * (estimate + self.clock.pause) if progress.march else estimate
 
 
 def train(task: Task, progress: Progress, run: Run) -> tuple[Progress, Decision]:
@@ -51,13 +77,18 @@ def train(task: Task, progress: Progress, run: Run) -> tuple[Progress, Decision]
             if limit.steps <= 0:
                 return run.keep(progress, True), _stop("max_steps", "the steps ran out")
             if limit.seconds <= 0:
-                return progress, _stop("max_time", "the time ran out")
+                raise TimeoutError
             progress = _round(task, progress, run, limit)
             if run.report(progress):
                 return progress, _stop("stopped", "a callback asked for it")
             decision = decide(progress.history)
-            progress = actions.apply(task, progress, decision)
+            with run.clock.until(limit.deadline):
+                if decision.action in COMPILING:
+                    clock.check(pauses=2)  # for the residuals and for their Jacobian
+                progress = actions.apply(task, progress, decision)
             progress = run.keep(progress, decision.action == Action.STOP)
+    except TimeoutError:
+        return progress, _stop("max_time", "the time ran out")
     except KeyboardInterrupt:
         return progress, _stop("interrupted", "it was interrupted")
     return progress, stop
@@ -90,7 +121,7 @@ def begin(
     return actions.in_window(task, progress, march)
 
 
-def settle(task: Task, progress: Progress, status: str) -> Progress:
+def settle(task: Task, progress: Progress, status: str, run: Run) -> Progress:
     """Once it has stopped: with the last state estimated, in case that is the best."""
     if progress.march and not progress.march.splits:
         progress = actions.off_march(task, progress)
@@ -98,7 +129,10 @@ def settle(task: Task, progress: Progress, status: str) -> Progress:
         return progress._replace(best=Candidate(progress.state, estimate, estimate))
     unjudged = progress.lowest or (None if progress.best else progress.state)
     if (tol := progress.history.brief.tol) is not None and unjudged and status != "converged":
-        with contextlib.suppress(KeyboardInterrupt):
+        with (
+            contextlib.suppress(KeyboardInterrupt, TimeoutError),
+            run.clock.until(run.clock.closing),
+        ):
             return estimated(task, progress, unjudged, tol)
     return progress
 
@@ -108,9 +142,10 @@ def _round(task: Task, progress: Progress, run: Run, limit: Limit) -> Progress:
     if isinstance(optimizer, GaussNewton) or before.loss < progress.safest.loss:
         progress = progress._replace(safest=before)
     running = run.log.times["run_time"]
-    done, memory = optimizer.advance(
-        progress.memory, before.evaluator, before.vector, limit, task.random
-    )
+    with run.clock.until(limit.deadline):
+        done, memory = optimizer.advance(
+            progress.memory, before.evaluator, before.vector, limit, task.random
+        )
     run.pace = (run.log.times["run_time"] - running) / done.steps / _work(before)
     begun, loss = time.perf_counter(), done.loss
     state = before.moved(done.vector, task.random, done.evidence)
@@ -120,7 +155,8 @@ def _round(task: Task, progress: Progress, run: Run, limit: Limit) -> Progress:
         )
         state, loss, progress = before, math.nan, progress._replace(fault=place or progress.fault)
     progress = progress._replace(state=state, estimate=None, memory=memory)
-    progress = examine(task, progress, progress.history.now.step + done.steps, loss)
+    with run.clock.until(run.clock.closing):
+        progress = examine(task, progress, progress.history.now.step + done.steps, loss)
     run.examining = time.perf_counter() - begun if progress.estimate else run.examining
     return progress
 

@@ -10,6 +10,7 @@ error equation against the start that the window before would hand over without 
 first order in the error, so after chaos has made it large it is only an order of magnitude.
 """
 
+import contextlib
 import dataclasses
 import itertools
 import math
@@ -18,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core import clock
 from ..core.precision import cast
 from ..core.trainable import pack
 from ..estimate import ErrorEquation, ErrorMap, Estimate, WindowedMap, estimate_error
@@ -30,7 +32,7 @@ from ..system.sampling import blocks_of
 from ..system.setup import Setup
 from ..system.state import State
 from .history import UNRESOLVED, Observation
-from .progress import Candidate, March, Task, Window
+from .progress import Candidate, March, Progress, Task, Window
 from .splitting import EARLIER, Earlier, window_problem
 
 GROWING_TOL = 0.02  # a growing window is trained again, so it need only have the right shape
@@ -152,22 +154,56 @@ def draft(march: March, setup: Setup, model: Model) -> Model | Windows:
     return _stitched([march.window._replace(model=model), *march.done, *march.guides], setup)
 
 
-def answer(task: Task, march: March, last: Candidate) -> Answer:
-    """The best pass. If the last is unfinished, the guides stand for the rest, and are judged."""
-    setup, random, march = task.setup, task.random, closed(march, last)
-    has_a_pass = len(march.fallback) > 1
-    while _frontier(march.done, setup) and not has_a_pass:
-        window = opened(march, setup, 1.0).window
-        assert window is not None
-        guide = _nearest(march.guides, (window.start + window.end) / 2)
-        march = march._replace(window=window)
-        part = setup_of(march, setup)
-        state = task.state(-1, part, part.adopted(guide.model))
-        found = estimate_error(ErrorEquation(state, random), random, inherited(march, state))
-        march = closed(march, Candidate(state, found, found))
-    windows = (
-        march.fallback if _frontier(march.done, setup) else _better(march.done, march.fallback)
+def best_pass(task: Task, march: March, last: Candidate | None) -> tuple[Window, ...]:
+    """Over all of the time, with estimates; empty if there is none.
+
+    If the last is unfinished, the guides stand for the rest, and are judged as far as time allows.
+    """
+    setup, random = task.setup, task.random
+    earlier = march.fallback if len(march.fallback) > 1 else ()
+    if last is None:
+        return earlier
+    march = closed(march, last)
+    with contextlib.suppress(TimeoutError):
+        while _frontier(march.done, setup) and not earlier:
+            clock.check(pauses=2)  # one is for the answer
+            window = opened(march, setup, 1.0).window
+            assert window is not None
+            guide = _nearest(march.guides, (window.start + window.end) / 2)
+            march = march._replace(window=window)
+            part = setup_of(march, setup)
+            state = task.state(-1, part, part.adopted(guide.model))
+            found = estimate_error(ErrorEquation(state, random), random, inherited(march, state))
+            march = closed(march, Candidate(state, found, found))
+    return earlier if _frontier(march.done, setup) else _better(march.done, march.fallback)
+
+
+def reach(progress: Progress, setup: Setup) -> str:
+    """How far in time the answer is good, if it stopped in the midst of a march."""
+    if (march := progress.march) is None:
+        return ""
+    best = progress.best
+    is_solved = best and best.estimate.worst <= progress.history.now.acceptable
+    done = closed(march, best).done if best and is_solved else march.done
+    if not done:
+        return "No window of time was finished, so do not rely on the answer at any time."
+    if not _frontier(done, setup):
+        return ""
+    time = setup.problem.inputs[setup.problem.domain.time or 0]
+    edges = [edge for window in done for edge in window.span]
+    start = f"from {time} = {min(edges):.4g} " * (min(edges) > _ends(setup)[0])
+    span = f"{start}up to {time} = {max(edges):.4g}"
+    if not march.splits:
+        return f"The answer has its shape {span}; do not rely on it at other times."
+    return (
+        f"The answer is good {span}, with an estimated error of {_pooled(done).worst:.1e} there; "
+        "do not rely on it at other times."
     )
+
+
+def answer(task: Task, windows: Sequence[Window]) -> Answer:
+    """From a pass over all of the time."""
+    setup, random = task.setup, task.random
     if len(windows) == 1:
         return Answer(task.state(-1, setup, windows[0].model).explored(random), windows[0].estimate)
     maps = [

@@ -19,11 +19,12 @@ from ..results.advice import FLOAT32_REACH
 from ..results.decisions import Row
 from ..results.log import Log
 from ..results.result import Result
-from ..results.verdict import RUNNING
+from ..results.verdict import REASONS, RUNNING
 from ..spaces.model import Model
 from ..spaces.windows import Windows
 from ..system.checks import check_finite
 from ..system.setup import Setup
+from . import marching
 from .bars import ProgressBar
 from .checkpoints import Checkpoint
 from .fingerprints import LOCAL, fingerprint, local_fingerprint
@@ -80,16 +81,21 @@ def solve_by_training(
     )
     first = keeper.resumed(begin(task, state, earlier, tol, budget[0], origin), digests)
     last, run = keeper.keep(first, False), Run(*budget, team, log, report, keeper.keep)
-    confirm = Confirmation(targets, tol, budget[1], earlier is None)
+    confirm = Confirmation(targets, tol, run.clock, earlier is None)
+    refuted = None
     while True:
         last, stop = train(task, last, run)
-        last = keeper.shared(settle(task, last, stop.status))
-        result, excess = confirm(*reporter.result(last, stop, tol))
+        reach = marching.reach(last, setup)
+        last = keeper.shared(settle(task, last, stop.status, run))
+        result, excess, is_unchecked = confirm(*reporter.result(last, stop, tol, run.clock, reach))
+        if refuted and is_unchecked:  # its own estimate has been found too low before
+            message = f"{REASONS['max_time']} {refuted.message}"
+            result = dataclasses.replace(refuted, status="max_time", message=message)
         excess, before = team.agreed(excess), last.history.last(Action.TIGHTEN)
         is_hopeless = before and LEAST_GAIN * excess > before.amount
         if not excess or is_hopeless or not last.history.last(Action.STOP):
             return dataclasses.replace(result, stats=result.stats | log.times)
-        last = _tightened(last, excess)
+        last, refuted = _tightened(last, excess), result
 
 
 def _settings(tol: float | None, seed: int, targets: Targets) -> dict[str, Any]:

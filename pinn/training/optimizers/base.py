@@ -49,7 +49,7 @@ class Optimizer(abc.ABC, Generic[Memory]):
         limit: Limit,
         random: np.random.Generator,
     ) -> tuple[Round, Memory]:
-        """Take at least one step and at most a round of them."""
+        """Take at most a round of steps. Raises `TimeoutError` if the clock allows none."""
 
     @abc.abstractmethod
     def retreat(self, memory: Memory) -> Memory:

@@ -1,5 +1,6 @@
 """Rounds of damped Gauss–Newton steps."""
 
+import contextlib
 import dataclasses
 from typing import NamedTuple
 
@@ -80,27 +81,32 @@ class GaussNewton(Optimizer[NewtonMemory]):
         linear: Linearisation | None = None
         if sample and len(sample.batch[0].weights) != plan.blocks:
             sample = None
-        for _ in range(min(ROUND, limit.steps)):
-            if sample is None or age >= plan.sampler.period(ROUND):
-                sample, age, stepper = plan.draw(host_uniforms(random, vector.dtype)), 0, None
-            if stepper is None:
-                stepper = stepper_for(evaluator, sample.batch, limit.devices)
-                iterate = stepper.placed(iterate)
-            pieces = stepper.jacobians(iterate.vector, linear.pieces if linear else [])
-            linear = None  # frees the last matrix before the next is built
-            linear = linearise(pieces, plan.rows, vector.size, random)
-            iterate, age = stepper.step(iterate, linear), age + 1
-            if stepper.is_over(iterate, limit):
-                break
-        assert stepper is not None and sample is not None
-        done = Round(np.asarray(iterate.vector), int(iterate.steps), float((iterate.rows**2).sum()))
-        if iterate.is_stuck:
-            age += ROUND * (plan.sampler.every == "auto")
-        elif isinstance(linear, Gram) and vector.size <= plan.rows:
-            # Drawing points by how far the fit rests on them keeps it from overfitting.
-            noise = random.normal(size=(LEVERAGE_PROBES, vector.size)).astype(vector.dtype)
-            kept = linear.pieces or stepper.jacobians(iterate.vector, [])
-            leverages = stepper.gathered(linear.damped(3 * iterate.damping).leverages(noise, kept))
-            masses = [mass.sum(axis=-1) for mass in evaluator.by_group(leverages)]
-            done = done._replace(evidence=(Evidence(sample.units, masses),))
+        evidence: tuple[Evidence, ...] = ()
+        with contextlib.suppress(TimeoutError):  # the steps before it stand
+            for _ in range(min(ROUND, limit.steps)):
+                if sample is None or age >= plan.sampler.period(ROUND):
+                    sample, age, stepper = plan.draw(host_uniforms(random, vector.dtype)), 0, None
+                if stepper is None:
+                    stepper = stepper_for(evaluator, sample.batch, limit.devices)
+                    iterate = stepper.placed(iterate)
+                pieces = stepper.jacobians(iterate.vector, linear.pieces if linear else [])
+                linear = None  # frees the last matrix before the next is built
+                linear = linearise(pieces, plan.rows, vector.size, random)
+                iterate, age = stepper.step(iterate, linear), age + 1
+                if stepper.is_over(iterate):
+                    break
+            assert stepper is not None and sample is not None
+            if iterate.is_stuck:
+                age += ROUND * (plan.sampler.every == "auto")
+            elif isinstance(linear, Gram) and vector.size <= plan.rows:
+                # Drawing points by how far the fit rests on them keeps it from overfitting.
+                noise = random.normal(size=(LEVERAGE_PROBES, vector.size)).astype(vector.dtype)
+                kept = linear.pieces or stepper.jacobians(iterate.vector, [])
+                found = stepper.gathered(linear.damped(3 * iterate.damping).leverages(noise, kept))
+                masses = [mass.sum(axis=-1) for mass in evaluator.by_group(found)]
+                evidence = (Evidence(sample.units, masses),)
+        if not iterate.steps:
+            raise TimeoutError
+        loss = float((iterate.rows**2).sum())
+        done = Round(np.asarray(iterate.vector), int(iterate.steps), loss, evidence)
         return done, NewtonMemory(float(iterate.damping), sample, age)

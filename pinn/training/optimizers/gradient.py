@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ...core import clock
 from ...core.arrays import Array
 from ...core.devices import Devices
 from ...core.errors import require_count
@@ -105,6 +106,7 @@ class FirstOrder(Optimizer[GradientMemory]):
             carry = jax.block_until_ready(
                 _run(method, *fixed, np.asarray(length, dtype), span, carry)
             )
+            clock.note()
             rate = devices.agreed(count / (time.perf_counter() - begun))
             dispatch = max(1, math.floor(rate * min(SECONDS, limit.seconds)))
         arrays = carry.arrays

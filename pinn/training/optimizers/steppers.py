@@ -21,7 +21,6 @@ from ...system.linearisation import Kernel, Linearisation, form_for
 from ...system.objective import Objective
 from ...system.sampling import Batch, Plan, blocks_of
 from ..remodelling import MOST_ROWS
-from .base import Limit
 from .damping import Iterate, Landscape, damped_step, python_loop
 
 
@@ -42,7 +41,7 @@ class Stepper(abc.ABC):
     def step(self, iterate: Iterate, linear: Linearisation) -> Iterate: ...
 
     @abc.abstractmethod
-    def is_over(self, iterate: Iterate, limit: Limit) -> bool:
+    def is_over(self, iterate: Iterate) -> bool:
         """Whether to end the round early."""
 
     @abc.abstractmethod
@@ -50,8 +49,12 @@ class Stepper(abc.ABC):
         """[block, residual] on the host, from an array for each piece of J."""
 
 
+def is_on_host(devices: Devices) -> bool:
+    return on_cpu() and devices.mesh is None
+
+
 def stepper_for(evaluator: Evaluator, batch: Batch, devices: Devices) -> Stepper:
-    if on_cpu() and devices.mesh is None:
+    if is_on_host(devices):
         return _OnHost(evaluator, batch)
     return _OnDevices(evaluator, batch, devices)
 
@@ -82,8 +85,8 @@ class _OnHost(Stepper):
         landscape = Landscape(self._residuals, self.vanishing)
         return damped_step(iterate, linear, landscape, python_loop)
 
-    def is_over(self, iterate: Iterate, limit: Limit) -> bool:
-        return bool(iterate.is_stuck) or limit.seconds <= 0
+    def is_over(self, iterate: Iterate) -> bool:
+        return bool(iterate.is_stuck)
 
     def gathered(self, turns: list[Array]) -> np.ndarray:
         return np.stack(turns)
@@ -120,7 +123,7 @@ class _OnDevices(Stepper):
         linear = linear if self.is_kernel else dataclasses.replace(linear, pieces=[])
         return _device_step(self.devices, self.work, self.vanishing, linear, iterate)
 
-    def is_over(self, iterate: Iterate, limit: Limit) -> bool:
+    def is_over(self, iterate: Iterate) -> bool:
         return False
 
     def gathered(self, turns: list[Array]) -> np.ndarray:

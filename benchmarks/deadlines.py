@@ -1,0 +1,84 @@
+"""How well `max_time` is kept, in solves that it ends: `python benchmarks/deadlines.py [CASE ...]`.
+
+Each solve is a fresh process on one core, with no cache of compiled code.
+"""
+
+import resource
+import sys
+import time
+import warnings
+
+import numpy as np
+import truth
+from workers import hardware, run_all, serve
+
+import pinn
+from pinn import d, laplacian
+
+ROWS = 200_000
+DEEP = {"optimizer": pinn.GaussNewton()}
+
+
+def readings(**exact):
+    """Of a field with 1% of noise, at scattered points of the unit square."""
+    random, ((name, field),) = np.random.default_rng(0), exact.items()
+    axes = field.__code__.co_varnames[:2]
+    points = dict(zip(axes, random.random((2, ROWS)), strict=True))
+    return pinn.Data(**points, **{name: field(**points) + 0.01 * random.normal(size=ROWS)})
+
+
+def rod():
+    return pinn.Problem(
+        pinn.Box(x=(0, 1)) * pinn.Time(t=(0, 1)),
+        fields=["u"],
+        equations=[lambda u, x, t, k: d(u, t) - k * d(u, x, x)],
+        conditions=[
+            pinn.Dirichlet(u=0.0),
+            readings(u=lambda x, t: np.sin(np.pi * x) * np.exp(-0.1 * np.pi**2 * t)),
+        ],
+        parameters={"k": pinn.Unknown(0.3)},
+    )
+
+
+def plate():
+    return pinn.Problem(
+        pinn.Box(x=(0, 1), y=(0, 1)),
+        fields=["u"],
+        equations=[lambda u, k: k * laplacian(u) + 1],
+        conditions=[pinn.Dirichlet(u=0.0), readings(u=lambda x, y: 16 * x * (1 - x) * y * (1 - y))],
+        parameters={"k": pinn.Unknown(0.3)},
+    )
+
+
+def gallery(name):
+    return lambda: truth.load(name).problem
+
+
+CASES = {  # the problem, max_time, and other settings
+    "windows": (gallery("kuramoto_sivashinsky"), 40, DEEP),
+    "flow": (gallery("cavity_400"), 40, DEEP),
+    "rows": (rod, 25, DEEP),
+    "range": (gallery("burgers_sweep"), 20, {}),
+    "local": (gallery("bracket"), 10, {"tol": 1e-6}),
+    "local_rows": (plate, 10, {"tol": 1e-10}),
+}
+
+
+def measure(name):
+    warnings.simplefilter("ignore")
+    make, seconds, settings = CASES[name]
+    problem, start = make(), time.perf_counter()
+    solution = pinn.solve(problem, max_time=seconds, progress=False, **settings)
+    wall = time.perf_counter() - start
+    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    ending = f"{solution.status} | {solution.error_estimate:.0e}"
+    return f"| `{name}` | {seconds} | {wall:.1f} | {wall / seconds:.2f} | {memory:.1f} | {ending} |"
+
+
+if __name__ == "__main__":
+    serve(measure)
+    print(hardware(), end="\n\n")
+    print("| Case | `max_time` | Seconds | Over `max_time` | Peak GB | Status | Estimate |")
+    print("|---" * 7 + "|", flush=True)
+    for row in run_all(__file__, [[name] for name in sys.argv[1:] or CASES]):
+        print(row, flush=True)
