@@ -105,9 +105,9 @@ def test_programs_are_optimised_only_if_there_is_time_for_that(watch, seconds, c
         assert (quick_compile.left() <= 0) == changes_over
 
 
-def test_only_a_clock_with_a_deadline_rings_and_only_while_it_runs(watch):
+def test_a_clock_can_be_silent_and_rings_only_while_it_runs(watch):
     rang = []
-    for own in (clock.Clock(), clock.Clock.of(0, 1)):
+    for own in (clock.Clock(rings=False), clock.Clock()):
         with contextlib.suppress(TimeoutError), own.until(-1):
             rang.append(True)
             clock.check()

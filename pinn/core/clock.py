@@ -23,21 +23,21 @@ Piece = TypeVar("Piece")
 class Clock:
     """Its times are those of `time.perf_counter`."""
 
-    deadline: float = math.inf  # for training
     closing: float = math.inf  # for the estimate and the checks of the answer
+    rings: bool = True  # if not, no check raises
     pause: float = 0.0  # the most seconds between two checks, usually a compilation
     _alarm: float = math.inf
     _checked: float = 0.0
 
     @classmethod
-    def of(cls, started: float, deadline: float) -> "Clock":
+    def of(cls, started: float, deadline: float, rings: bool = True) -> "Clock":
         """Half of the grace is left for the piece that is under way, and for the result."""
-        return cls(deadline, deadline + max(GRACE * (deadline - started), LEAST_GRACE) / 2)
+        return cls(deadline + max(GRACE * (deadline - started), LEAST_GRACE) / 2, rings)
 
     @contextlib.contextmanager
     def until(self, alarm: float) -> Iterator[None]:
-        """Inside, `check` raises once it is later than `alarm`. Without a deadline none rings."""
-        self._alarm = alarm if self.deadline < math.inf else math.inf
+        """Inside, `check` raises once it is later than `alarm`."""
+        self._alarm = alarm if self.rings else math.inf
         self._checked, token = time.perf_counter(), _running.set(self)
         try:
             yield

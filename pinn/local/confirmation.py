@@ -60,11 +60,11 @@ class Confirmation:
                 structure = _in_float64(state)
                 if own.status in (*SETTLED, "unconverged") and own.error_estimate < 1:
                     aim = min(max(tol, own.error_estimate / 3), UNRESOLVED / 3)
-                    given = aim, self.clock.deadline, self.is_from_rest
+                    given = aim, self.clock.closing, self.is_from_rest
                     if opinion := audit.second_opinion(structure, own.network, *given):
                         result = _corrected(own, opinion, structure, tol, allowed)
                         is_unsure = max(opinion.doubts.values()) > allowed
-                        is_late = is_unsure and time.perf_counter() > self.clock.deadline
+                        is_late = is_unsure and time.perf_counter() > self.clock.closing
                 if result.error_estimate < UNRESOLVED and own.status != "interrupted":
                     accounts = audit.accounts(structure, own.network)
         except TimeoutError:

@@ -25,8 +25,9 @@ from .optimizers.steppers import is_on_host
 from .progress import Candidate, Progress, Task
 from .starts import tuned
 
-# Until an estimate has been timed: the seconds kept back for one, but at most a share of the time.
-FIRST_ESTIMATE, MOST_KEPT = 6.0, 0.25
+# Until an estimate has been timed, it is taken to need some seconds and some times as long as the
+# start took, but at most a share of the solve's time.
+FIRST_SECONDS, FIRST_STARTS, MOST_KEPT = 3.0, 3, 0.25
 COMPILING = (Action.ENRICH, Action.NEXT_STAGE, Action.MARCH, Action.NEXT_WINDOW, Action.END_MARCH)
 
 
@@ -40,6 +41,7 @@ class Run:
     log: Log
     report: Callable[[Progress], bool]  # after each round; True stops the solve
     keep: Callable[[Progress, bool], Progress]  # between rounds, and told if it cannot wait
+    starting: float  # the seconds that the first residuals took
     pace: float = 0.0  # seconds per unit of `_work`
     examining: float | None = None  # seconds, of the last round with an estimate
 
@@ -47,7 +49,7 @@ class Run:
     def clock(self) -> Clock:
         """Several processes stop only between rounds, since one that stopped alone would hang."""
         is_alone = not self.devices.are_in_several_processes
-        return Clock.of(self.log.started, self.deadline) if is_alone else Clock()
+        return Clock.of(self.log.started, self.deadline, rings=is_alone)
 
     def limit(self, task: Task, progress: Progress) -> Limit:
         """For the next round."""
@@ -63,7 +65,8 @@ class Run:
         """The seconds that it would take from the end of training, given those of a step."""
         if progress.history.brief.tol is None:
             return 0.0
-        guess = min(FIRST_ESTIMATE, MOST_KEPT * (self.deadline - self.log.started))
+        most = MOST_KEPT * (self.deadline - self.log.started)
+        guess = min(FIRST_SECONDS + FIRST_STARTS * self.starting, most)
         estimate = max(2 * step, guess if self.examining is None else self.examining)
         # After a window, the rest of the time and then the whole have programs of their own.
         return 2 * (estimate + self.clock.pause) if progress.march else estimate

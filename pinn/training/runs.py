@@ -66,6 +66,7 @@ def solve_by_training(
             f"tol={tol:g} is beyond float32, which reaches about {FLOAT32_REACH:g} at best. "
             "Use dtype='float64', or raise tol."
         )
+    begun = log.elapsed
     state, reporter = task.state(0, setup, model), Reporter(task, log, watchers.bar)
     for stage in task.stages:
         stage.optimizer.check(state.vector.size)
@@ -79,8 +80,9 @@ def solve_by_training(
     digests = functools.partial(
         fingerprint, state, task.stages, earlier, **_settings(tol, seed, targets)
     )
-    first = keeper.resumed(begin(task, state, earlier, tol, budget[0], origin), digests)
-    last, run = keeper.keep(first, False), Run(*budget, team, log, report, keeper.keep)
+    first = begin(task, state, earlier, tol, budget[0], origin)
+    run = Run(*budget, team, log, report, keeper.keep, starting=log.elapsed - begun)
+    last = keeper.keep(keeper.resumed(first, digests), False)
     confirm = Confirmation(targets, tol, run.clock, earlier is None)
     refuted = None
     while True:
