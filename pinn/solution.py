@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .core.errors import ProblemError
-from .local.assessment import assess as assess_locally
 from .local.confirmation import Confirmation
 from .output import files
 from .output.export import Contents, export
@@ -15,6 +14,7 @@ from .results.assessment import assess
 from .results.result import Result
 from .spaces.local import mosaics
 from .spaces.model import Model
+from .stepping.assessment import assess_locally
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

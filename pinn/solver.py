@@ -30,10 +30,12 @@ from .system.sampling import Sampler
 from .system.setup import Setup, set_up
 from .training.bars import ProgressBar
 from .training.checkpoints import Checkpoint
+from .training.local_runs import LocalRun
 from .training.optimizers import stages_of
 from .training.progress import Task
-from .training.runs import Watchers, solve_by_training, solve_locally
+from .training.runs import solve_by_training
 from .training.starts import continued, first_model
+from .training.watchers import Watchers
 
 
 def solve(
@@ -124,8 +126,8 @@ def solve(
         if is_forced or network is None and model is None and not any(trained.values()):
             assert tol is not None
             try:
-                result = solve_locally(
-                    setup, is_forced, earlier, tol, budget, watchers, seed, targets
+                result = LocalRun(setup, start, tol, budget, watchers, seed, targets).solve(
+                    is_forced
                 )
             except Unsuited as error:
                 if is_forced:

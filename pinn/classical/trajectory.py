@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from ..geometry.regions import low_discrepancy
 from ..core.radau import lagrange
+from ..geometry.regions import low_discrepancy
 from .collocation import KNOTS
 from .grids import Grid
 from .lines import Lines

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.threads import one_thread
 from ..results.decisions import Row
-from ..spaces.local import mosaics
+from ..spaces.local import Mosaic, mosaics
 from ..spaces.model import Model
 from .beginning import first_tree
 from .estimate import UNRESOLVED
@@ -62,7 +62,7 @@ class Ending(NamedTuple):
 def begin(plan: Plan, earlier: Model | None) -> Progress:
     domain, tree = plan.problem.domain, None
     for mosaic in mosaics(earlier)[:1] if earlier else ():
-        if np.array_equal(mosaic.bounds, [domain.lower, domain.upper]):
+        if type(mosaic) is Mosaic and np.array_equal(mosaic.bounds, [domain.lower, domain.upper]):
             tree = tree_of(mosaic)
     tree = first_tree(plan.form.materials, tree)
     rows = "least squares" if isinstance(plan.form, Squares) else "weak rows"

@@ -39,6 +39,7 @@ class Result:
     # From points [n, input] to the estimated error [n, output], in the fields' own units.
     _error_map: Callable[[np.ndarray], np.ndarray] | None = None
     _band_map: Callable[[np.ndarray], np.ndarray] | None = None  # the same, for the standard error
+    _unfinished: Any = None  # of a march that was cut short: what `start=` goes on from
 
     @property
     def converged(self) -> bool:

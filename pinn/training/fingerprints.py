@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -12,6 +12,7 @@ import numpy as np
 from ..notation.jaxprs import Operation, Program, trace
 from ..output.files import domains
 from ..output.files.codec import Writer
+from ..results.goals import Target
 from ..spaces.given import Given
 from ..system.setup import Setup
 from ..system.state import State
@@ -19,7 +20,7 @@ from .optimizers import Stage
 from .optimizers.gradient import Gradient
 
 TRIALS = 64  # points of a region
-LOCAL = "local"  # in place of the digest of a network
+LOCAL, MARCHED = "local", "marched"  # in place of the digest of a network
 
 
 def fingerprint(
@@ -43,9 +44,15 @@ def fingerprint(
     return {name: _digest(part) for name, part in (parts | settings).items()}
 
 
-def local_fingerprint(setup: Setup, start: Any, **settings: Any) -> dict[str, str]:
+def settings(tol: float | None, seed: int, targets: Mapping[str, Target]) -> dict[str, Any]:
+    """Those that a checkpoint must have been made with."""
+    goals = [(name, own.group.expression.nodes, own.fixed) for name, own in targets.items()]
+    return {"tol": tol, "seed": seed, "goals": goals}
+
+
+def local_fingerprint(kind: str, setup: Setup, start: Any, **settings: Any) -> dict[str, str]:
     parts = {"problem": list(_problem(setup)), "start": jax.tree.leaves(start)} | settings
-    return {"network": LOCAL} | {name: _digest(part) for name, part in parts.items()}
+    return {name: _digest(part) for name, part in parts.items()} | {"network": kind}
 
 
 def _problem(setup: Setup) -> Iterator[Any]:

@@ -1,0 +1,171 @@
+"""A solve by local networks, marched or all at once, joined to those who watch it."""
+
+import copy
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from ..local import loop, outcome
+from ..local.limits import Unsuited
+from ..local.passes import Carried, Pass
+from ..local.plan import Plan, Targets, plans
+from ..local.smoothness import Record
+from ..local.tree import Tree
+from ..output.files.codec import Form, Reader, Writer
+from ..results.decisions import Row
+from ..results.result import Result
+from ..results.verdict import RUNNING
+from ..spaces.model import Model
+from ..stepping import loop as marching
+from ..stepping import outcome as marched
+from ..stepping.assessment import assess
+from ..stepping.estimate import Estimate
+from ..stepping.march import Marcher
+from ..stepping.plan import Evolution, evolution_of
+from ..stepping.records import Front, March, Step
+from ..system.setup import Setup
+from .fingerprints import LOCAL, MARCHED, local_fingerprint, settings
+from .records import Encoded, forms_of
+from .watchers import Watchers
+
+FORMS = forms_of([loop.Progress, Tree, Row, Carried, Record])
+MARCH_FORMS = forms_of([marching.Progress, Tree, Row, March, Front, Step])
+
+
+@dataclasses.dataclass(frozen=True)
+class LocalRun:
+    setup: Setup
+    start: Result | None
+    tol: float
+    budget: tuple[float, float]  # the most steps, and the deadline
+    watchers: Watchers
+    seed: int
+    targets: Targets
+
+    def solve(self, is_forced: bool) -> Result:
+        """Raises `Unsuited`, with the history and the checkpoint left as if it had not begun."""
+        structure, file, failures = self.setup.structure, self.watchers.checkpoint, []
+        saved = file and file.network
+        if saved not in (None, LOCAL, MARCHED) and not is_forced:
+            raise Unsuited("the checkpoint is of another network")
+        try:
+            if (
+                structure.initial_time is not None
+                and not structure.problem.unknowns
+                and saved != LOCAL
+            ):
+                return self._marched(evolution_of(structure, self.targets))
+        except Unsuited as error:
+            failures.append(self._forgotten(error))
+        try:
+            for plan in plans(structure, is_forced, self.targets):
+                try:
+                    return self._adapted(plan)
+                except Unsuited as error:
+                    if self.watchers.log.rows:
+                        raise
+                    failures.append(self._forgotten(error))
+        except Unsuited as error:
+            failures.append(self._forgotten(error))
+        raise failures[-1 if is_forced else 0]
+
+    def _marched(self, plan: Evolution) -> Result:
+        """A start serves only if it is this very march, cut short."""
+        log, file, tol = self.watchers.log, self.watchers.checkpoint, self.tol
+        if self._earlier and not self.budget[0]:
+            return assess(plan, self._earlier, tol, log, self.budget[1])
+        progress = (
+            self._resumed(MARCHED, MARCH_FORMS) or self._continued() or marching.begin(plan, tol)
+        )
+
+        def report(answer: Callable[[], Estimate], marcher: Marcher) -> bool:
+            found = answer()
+            self._note(progress.steps, marched.losses(marcher), found.worst)
+            draft = functools.partial(marched.result, found, progress, log, "running", RUNNING)
+            if file:
+                file.save(
+                    lambda: (draft(), _encoded(MARCH_FORMS, progress, log.history)), log, False
+                )
+            return self.watchers.stops(draft)
+
+        ending = marching.solve(plan, progress, tol, self.budget, report)
+        if not log.rows or log.rows[-1]["step"] != progress.steps:
+            log.note(progress.steps, marched.losses(ending.found.marcher), ending.found.worst)
+        result = marched.result(ending.found, progress, log, *marched.verdict(ending, tol))
+        progress.decisions.pop()
+        if file:
+            file.save(lambda: (result, _encoded(MARCH_FORMS, progress, log.history)), log, True)
+        is_cut = result.status not in ("converged", "unconverged", "stalled")
+        unfinished = (self._identity, progress) if is_cut else None
+        return dataclasses.replace(result, stats=result.stats | log.times, _unfinished=unfinished)
+
+    def _continued(self) -> marching.Progress | None:
+        if not (
+            self.start and self.start._unfinished and self.start._unfinished[0] == self._identity
+        ):
+            return None
+        reason = "local networks, marched on from an earlier solution"
+        progress: marching.Progress = copy.deepcopy(self.start._unfinished[1])
+        return dataclasses.replace(progress, steps=0, decisions=[Row(0, "start", reason)])
+
+    def _adapted(self, plan: Plan) -> Result:
+        """A checkpoint holds what the last pass began from, so resuming repeats that pass."""
+        log, file, tol = self.watchers.log, self.watchers.checkpoint, self.tol
+        progress = self._resumed(LOCAL, FORMS) or loop.begin(plan, self._earlier)
+
+        def report(last: Pass, before: loop.Progress, after: loop.Progress) -> bool:
+            if not log.rows and last.steps:
+                log.note(0, outcome.losses(plan, last.first, last.misfits))
+            history, error = log.history, last.estimate.worst
+            self._note(after.steps, outcome.losses(plan, last.squares, last.misfits), error)
+            draft = functools.partial(outcome.result, plan, last, after, log, "running", RUNNING)
+            if file:
+                is_urgent = error <= tol or after.steps >= self.budget[0]
+                file.save(lambda: (draft(), _encoded(FORMS, before, history)), log, is_urgent)
+            return self.watchers.stops(draft)
+
+        ending = loop.adapt(plan, progress, self._earlier, tol, self.budget, report)
+        verdict = outcome.verdict(plan, ending, tol)
+        result = outcome.result(plan, ending.last, ending.progress, log, *verdict)
+        return dataclasses.replace(result, stats=result.stats | log.times)
+
+    @property
+    def _earlier(self) -> Model | None:
+        return self.start.network if self.start else None
+
+    @functools.cached_property
+    def _identity(self) -> dict[str, str]:
+        """Of the problem and its goals."""
+        return local_fingerprint(MARCHED, self.setup, None, **settings(None, 0, self.targets))
+
+    def _note(self, steps: int, losses: dict[str, float], error: float) -> None:
+        self.watchers.log.note(steps, losses, error)
+        if bar := self.watchers.bar:
+            bar.show(self.watchers.log.elapsed, steps, sum(losses.values()), error)
+
+    def _resumed(self, kind: str, forms: list[Form]) -> Any:
+        """The progress that the checkpoint holds, if any. The log goes on from its history."""
+        if not (file := self.watchers.checkpoint):
+            return None
+        given = settings(self.tol, self.seed, self.targets)
+        if not (saved := file.resume(local_fingerprint(kind, self.setup, self._earlier, **given))):
+            return None
+        try:
+            progress, history = Reader(forms, saved.data)(saved.tree)
+        except (KeyError, TypeError, ValueError) as error:
+            raise file.of_another_version(error) from error
+        if history:
+            self.watchers.log.resume(history)
+        return progress
+
+    def _forgotten(self, error: Unsuited) -> Unsuited:
+        self.watchers.log.rows.clear()
+        if file := self.watchers.checkpoint:
+            file.forget()
+        return error
+
+
+def _encoded(forms: list[Form], progress: Any, history: dict[str, Any]) -> Encoded:
+    writer = Writer(forms)
+    return Encoded(writer((progress, history)), b"".join(writer.blocks))
