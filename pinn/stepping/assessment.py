@@ -81,4 +81,4 @@ def _compared(marcher: Marcher, step: Step, model: Model) -> Step:
     error = (in_time.T * weights) @ both[:, :, 0] * mesh.live(RICHER)[:, :, None]
     rest = weights @ both[:, 0, 1] - (error**2).sum(axis=(1, 2))
     unseen = step.unseen + (mesh.shares * rest.clip(0)).sum(axis=0)
-    return step._replace(weights=true - error, error=error, unseen=unseen)
+    return Step.of(step[:2], step.tree, mesh, true - error, error, unseen, step.squares)

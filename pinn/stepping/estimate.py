@@ -10,7 +10,6 @@ from ..local.conservation import Account
 from ..local.estimate import spreads_of
 from ..local.goals import Aim
 from ..local.mesh import RICHER
-from .indicators import moments
 from .march import Marcher
 from .records import Step
 from .totals import Totals
@@ -27,25 +26,23 @@ class Estimate:
 
     @classmethod
     def of(cls, marcher: Marcher) -> "Estimate":
-        plan, march, meshes = marcher.plan, marcher.march, marcher.meshes
-        steps = sorted(march.steps, key=lambda step: step.lower)
-        rests = _rests(marcher, march.spreads)
-        known = steps or rests
-        shares = np.array([[own.upper - own.lower] for own in known])
-        both = (
-            np.array(
-                [
-                    moments(meshes[own.tree], own.widened + k * own.error * bool(steps))
-                    for own in known
-                ]
-            )
-            for k in (0, 1)
+        plan, march = marcher.plan, marcher.march
+        known = march.steps or _rests(marcher, 0 * march.spreads)
+        durations, each = (
+            np.array([[own.upper - own.lower] for own in known]),
+            np.array([own.moments for own in known]),
         )
-        spreads = spreads_of(plan, shares / shares.sum() + 0 * march.spreads, *both)
+        shares = np.tile(durations / durations.sum(), len(march.spreads))
+        spreads = spreads_of(plan, shares, each[:, 0], each[:, 1])
         units = np.array(list(spreads.values()))
-        steps = sorted(steps + _rests(marcher, plan.by_output(units)), key=lambda step: step.lower)
-        squares = plan.by_field(np.array([_square(marcher, own) for own in steps])) / units**2
-        return cls(marcher, steps, spreads, np.nan_to_num(squares, nan=math.inf))
+        steps = sorted(
+            march.steps + _rests(marcher, plan.by_output(units)), key=lambda own: own.lower
+        )
+        each = (np.array([own.moments for own in steps]) ** 2).sum(axis=2)
+        squares = each[:, 2] + np.finfo(float).eps ** 2 * each[:, 0] + [own.unseen for own in steps]
+        return cls(
+            marcher, steps, spreads, np.nan_to_num(plan.by_field(squares) / units**2, nan=math.inf)
+        )
 
     @property
     def relative(self) -> dict[str, float]:
@@ -94,24 +91,14 @@ class Estimate:
         return np.array([own.upper - own.lower for own in self.steps])
 
 
-def _square(marcher: Marcher, step: Step) -> np.ndarray:
-    mesh, eps = marcher.meshes[step.tree], np.finfo(float).eps
-    error, size = (np.hypot(*moments(mesh, own)) for own in (step.error, step.weights))
-    return np.asarray(error**2 + (eps * size) ** 2 + step.unseen)
-
-
 def _rests(marcher: Marcher, spreads: np.ndarray) -> list[Step]:
     """For the times that were not reached. Their error is as large as the spreads."""
     march, found = marcher.march, []
     fronts = sorted(march.fronts, key=lambda front: front.time)
     for front, end in zip((fronts[0], fronts[-1]), marcher.plan.ends, strict=True):
-        if front.time != end:
-            state, richer = front.states
-            error = np.zeros((*richer.shape[:2], march.stages + RICHER, len(spreads)))
-            error[:, 0, 0] = spreads * marcher.meshes[front.tree].live(0)[:, 0]
-            found.append(
-                Step(
-                    *sorted([front.time, end]), front.tree, state[:, :, :1], error, 0 * spreads, {}
-                )
-            )
+        (state, richer), mesh = front.states, marcher.meshes[front.tree]
+        error = np.zeros((*richer.shape[:2], march.stages + RICHER, len(spreads)))
+        error[:, 0, 0] = spreads * mesh.live(0)[:, 0]
+        given = state[:, :, :1], error, 0 * spreads
+        found += [Step.of((front.time, end), front.tree, mesh, *given, {})] * (front.time != end)
     return found

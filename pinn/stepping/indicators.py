@@ -17,9 +17,8 @@ from .plan import Evolution
 from .stages import Stages
 
 BRIEF = 1e-4  # of the span: a step in which a field that has no rate may have a larger error
-MISSED = 1e3
+MISSED = 1e3  # the weight of a switch before the first stage, whose error neither solution shows
 MOST_DECAY = 0.5  # of the squares of the weights over two degrees, as it is taken to go on
-STEEP, SLOWEST = 6.0, 0.25  # as for a steady problem; and the least exponent of a singularity
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -85,28 +84,10 @@ class Trial:
 
     @property
     def error(self) -> np.ndarray:
-        """The richer solution less the other.
-
-        A singular point r^λ in space causes a smooth error far away, which falls only as p^(−4λ).
-        So the smoothest part is enlarged to match, with λ from how the weights fall there.
-        """
+        """The richer solution less the other."""
         coarse, error = self.series[0], self.series[1].copy()
         error[:, : coarse.shape[1], : coarse.shape[2]] -= coarse
-        if self.mesh.cells.dimension > 1:
-            error[:, self._above + self.mesh.degrees[0] <= 1] /= 1 - self._hidden
         return error
-
-    @property
-    def _hidden(self) -> float:
-        (fine, before), degree = self._tails, self.mesh.degrees[0]
-        sizes = fine / self.mesh.shares.clip(1e-300)
-        cell, output = np.unravel_index(
-            (sizes / self.plan.structure.scales.scale**2).argmax(), sizes.shape
-        )
-        ratio = (fine[cell, output] + 1e-300) / (before[cell, output] + 1e-300)
-        power = np.log(ratio) / (2 * np.log(degree / (degree + RICHER)))
-        exponent = max((power - 2.5) / 2, SLOWEST)
-        return float((power < STEEP) * ((degree + 1) / (degree + 1 + RICHER)) ** (4 * exponent))
 
     @functools.cached_property
     def _above(self) -> np.ndarray:
@@ -131,9 +112,3 @@ class Trial:
 
     def _mean(self, weights: np.ndarray) -> np.ndarray:
         return np.asarray(((weights**2).sum(axis=(1, 2)) * self.mesh.shares).sum(axis=0))
-
-
-def moments(mesh: Mesh, series: np.ndarray) -> np.ndarray:
-    """[2, output]: the mean and the standard deviation over a step."""
-    flat = series.reshape(len(series), -1, series.shape[-1])
-    return np.array([(mesh.shares * flat[:, 0]).sum(axis=0), mesh.deviations(flat)])

@@ -25,7 +25,10 @@ TIGHTEST = 1e-14
 EXPECTED = 0.3  # of a field's scale: its spread, until that is known
 MOST_TIGHTENING, LEAST_TIGHTENING = 1e-3, 0.5
 GAIN = 1.5  # by which two more marches must lower the estimate
-ROUND = 0.1, 200  # of the span, or steps
+ROUND_SHARE, ROUND_STEPS = 0.1, 50  # of the span, or else so many
+MOST_WEIGHTS = 5 * 10**7  # of one march
+
+Report = Callable[[Marcher, Estimate | None], bool]
 
 
 @dataclasses.dataclass
@@ -61,64 +64,59 @@ def solve(
     progress: Progress,
     tol: float,
     budget: tuple[float, float],
-    report: Callable[[Callable[[], Estimate], Marcher], bool] = lambda *_: False,
+    report: Report = lambda *_: False,
 ) -> Ending:
-    """`budget` is the most steps and the deadline. After each round `report` gets the best answer
-    so far and the present march, and stops the solve by returning True.
+    """`budget` is the most steps and the deadline. After each round `report` gets the present march
+    and the best of the whole ones, and stops the solve by returning True.
     """
-    marcher: Marcher | None = None
 
     def watch() -> None:
-        if marcher and time.perf_counter() > budget[1]:
+        if time.perf_counter() > budget[1]:
             raise TimeoutError
 
-    best = progress.best and Estimate.of(Marcher(plan, progress.best, watch))
-
-    def answer() -> Estimate:
-        assert marcher
-        return best or Estimate.of(marcher)
-
+    best = Estimate.of(Marcher(plan, progress.best, watch)) if progress.best else None
+    marcher = Marcher(plan, progress.march, watch)
     try:
-        while True:
-            marcher = Marcher(plan, progress.march, watch)
-            if stop := _marched(marcher, progress, budget[0], lambda own: report(answer, own)):
-                break
-            found, before = Estimate.of(marcher), best
-            best = min(filter(None, [found, before]), key=lambda own: own.error)
-            found = found.with_totals(tol, watch)
-            best = min(
-                filter(None, [found, before]), key=lambda own: (not own.meets(tol), own.error)
-            )
-            is_stopped = report(answer, marcher)
-            if stop := STOPPED if is_stopped else decide(progress, found, tol):
+        while not (stop := _marched(marcher, best, progress, budget[0], report)):
+            before, best = best, _better(found := Estimate.of(marcher), best, tol)
+            best = _better(found := found.with_totals(tol, watch), before, tol)
+            if stop := STOPPED if report(marcher, best) else decide(progress, found, tol):
                 break
             _tighten(progress, found, best, tol)
+            marcher = Marcher(plan, progress.march, watch)
     except (TimeoutError, KeyboardInterrupt, Exhausted) as error:
-        if marcher is None:
-            raise
+        label, reached = plan.problem.domain.labels[plan.time], marcher.march.fronts[-1].time
+        stop = ENDINGS.get(type(error), ("stalled", f"{error} at {label} = {reached:.6g}"))
         if isinstance(error, Exhausted) and not (best or marcher.has_blown_up):
-            raise Unsuited(f"a march ends early, since {error}{_place(marcher)}") from None
-        stop = ENDINGS.get(type(error), ("stalled", f"{error}{_place(marcher)}"))
+            raise Unsuited(f"a march ends early: {stop[1]}") from None
     progress.decide("stop", stop[1])
-    return Ending(answer(), progress, stop[0])
+    return Ending(best or Estimate.of(marcher), progress, stop[0])
 
 
 def _marched(
-    marcher: Marcher, progress: Progress, most_steps: float, report: Callable[[Marcher], bool]
+    marcher: Marcher, best: Estimate | None, progress: Progress, most_steps: float, report: Report
 ) -> tuple[str, str] | None:
     """The status and the reason, if it ends early."""
-    length, steps = np.ptp(marcher.reached), progress.steps
+    steps, share, count = marcher.march.steps, 0.0, len(marcher.march.steps)
     while not marcher.is_done:
         if progress.steps >= most_steps:
             return "max_steps", "the steps ran out"
-        gains = (np.ptp(marcher.reached) - length) / marcher.plan.span, progress.steps - steps
-        if (np.array(gains) >= ROUND).any():
-            length, steps = np.ptp(marcher.reached), progress.steps
-            if report(marcher):
+        if marcher.weights > MOST_WEIGHTS:
+            return "stalled", f"its history would need more than {MOST_WEIGHTS:,} weights"
+        reached = float(np.ptp(marcher.reached)) / marcher.plan.span
+        # A report costs as much as all the steps so far, so they grow rarer.
+        if reached - share >= ROUND_SHARE or len(steps) >= 1.2 * count + ROUND_STEPS:
+            share, count = reached, len(steps)
+            if report(marcher, best):
                 return STOPPED
         marcher.step()
         progress.steps += 1
     return None
+
+
+def _better(new: Estimate, old: Estimate | None, tol: float) -> Estimate:
+    """Of two that have both lost their way, as in chaos, the later keeps it for longer."""
+    return min(new, old or new, key=lambda own: (not own.meets(tol), min(own.error, UNRESOLVED)))
 
 
 def decide(progress: Progress, found: Estimate, tol: float) -> tuple[str, str] | None:
@@ -126,7 +124,7 @@ def decide(progress: Progress, found: Estimate, tol: float) -> tuple[str, str] |
     errors = [*progress.errors, found.error]
     if found.meets(tol if min(progress.errors, default=math.inf) <= tol else ENOUGH * tol):
         return "converged", f"the estimated error, {found.error:.1e}, meets {tol:g}"
-    if progress.march.level <= TIGHTEST:
+    if progress.march.level <= 10 * TIGHTEST:
         return "stalled", "its steps are as accurate as rounding allows"
     if len(errors) > 2 and max(errors[-3:]) < UNRESOLVED and errors[-3] < GAIN * min(errors[-2:]):
         return "stalled", "two more marches have hardly lowered the estimate"
@@ -152,8 +150,3 @@ def _tighten(progress: Progress, found: Estimate, best: Estimate, tol: float) ->
 
 def _how(march: March) -> str:
     return f"with {march.stages} stages and an error of {march.level:.0e} a step"
-
-
-def _place(marcher: Marcher) -> str:
-    plan = marcher.plan
-    return f" at {plan.problem.domain.labels[plan.time]} = {marcher.march.fronts[-1].time:.6g}"

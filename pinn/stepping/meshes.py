@@ -13,10 +13,16 @@ from ..local.refinement import LEADING, SMALLEST
 from ..local.rules import Cells
 from ..local.tree import Tree
 from ..spaces.local import powers
+from .indicators import Trial
 from .plan import Evolution
+from .transfer import Transfer
 
 FIRST_BOXES = {0: 1, 1: 4, 2: 4, 3: 2}  # along the longest side, by the dimension of space
 MOST_BOXES = {0: 1, 1: 4000, 2: 4000, 3: 1000}
+# Of the squared error allowed in space: at which boxes are split ahead of need, what splitting
+# leaves, and what all the boxes may have once they are merged.
+AHEAD, LEFT, MERGED = 0.5, 0.05, 0.1
+FEW = 0.1  # of the boxes: too few to merge for their own sake
 MOST_GAIN = 2.0**8  # by which a merge is expected to enlarge a weight; the rest may be noise
 
 
@@ -40,13 +46,14 @@ class Mesher:
     def graded(self, tree: Tree, times: tuple[float, float]) -> Tree:
         """Towards the narrow features that the terms have between these times."""
         marks = self._marks(times)
-        return outline.graded(tree, marks, *self._limits) if marks else tree
+        graded = outline.graded(tree, marks, *self._limits) if marks else tree
+        return graded if len(graded) > len(tree) else tree
 
-    def refined(self, mesh: Mesh, parts: np.ndarray, left: float) -> Tree:
-        """With the fewest cells halved that leave so much of the `parts` [cell, feature]."""
+    def refined(self, mesh: Mesh, parts: np.ndarray) -> Tree:
+        """With the fewest cells halved that leave little of the `parts` [cell, feature]."""
         cells, tree, totals = mesh.cells, mesh.cells.tree, parts.sum(axis=1)
         order = np.argsort(totals, kind="stable")
-        marked = order[np.cumsum(totals[order]) > max(left, 0.01 * totals.sum())]
+        marked = order[np.cumsum(totals[order]) > max(LEFT, 0.01 * totals.sum())]
         each = self._powers
         along = parts[marked] @ (each / each.sum(axis=1, keepdims=True).clip(1)) ** 2
         nodes, which = np.unique(cells.leaves[marked], return_inverse=True)
@@ -55,9 +62,26 @@ class Mesher:
             by_node >= LEADING * by_node.max(axis=1, keepdims=True)
         ) & cells.materials.is_spanned
         axes &= tree.sizes[nodes] > SMALLEST * cells.materials.step
-        return tree.divided(nodes, np.where(axes, (tree.lower + tree.upper)[nodes] / 2, np.nan))
+        middles = np.where(axes, (tree.lower + tree.upper)[nodes] / 2, np.nan)
+        return tree.divided(nodes, middles) if axes.any() else tree
 
-    def mergers(
+    def adapted(self, trial: Trial, allowed: np.ndarray, times: tuple[float, float]) -> Tree:
+        """After a step: boxes that will soon be too large are split, and idle ones merged."""
+        mesh, old, most = trial.mesh, trial.mesh.cells.tree, MERGED / len(trial.mesh.cells)
+        if not mesh.cells.dimension:
+            return old
+        parts = (trial.in_space / allowed).sum(axis=2)
+        tree = self.refined(mesh, parts) if parts.sum() > AHEAD else old
+        nodes = self._mergers(mesh, (trial.squares / allowed).sum(axis=2), most, times)
+        nodes = np.setdiff1d(nodes, tree.parents[tree.parents[len(old) :]])
+        if len(nodes) <= FEW * len(mesh.cells) * (tree is old):
+            return tree
+        # A kink on the face between two boxes shows only once they are merged.
+        costs = Transfer(mesh, self.mesh(old.merged(nodes))).cost(trial.series[1], self.is_fine)
+        costs = np.bincount(old.parents[mesh.cells.leaves], costs @ (1 / allowed), len(old))
+        return tree.merged(nodes) if len(nodes := nodes[costs[nodes] <= most]) else tree
+
+    def _mergers(
         self, mesh: Mesh, squares: np.ndarray, most: float, times: tuple[float, float]
     ) -> np.ndarray:
         """The nodes whose two leaves, as one, would seem to have at `most` in the finest features.
@@ -97,94 +121,3 @@ class Mesher:
         first, last = lower[:, self.plan.time], upper[:, self.plan.time]
         is_near = (2 * first - last <= max(times)) & (min(times) <= 2 * last - first)
         return feature_marks(self.plan.materials, is_near & (last - first < self.plan.span))
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Transfer:
-    """The projection from one mesh to another, of whose leaves each lies within or around."""
-
-    old: Mesh
-    new: Mesh
-
-    def __call__(self, weights: np.ndarray) -> np.ndarray:
-        """[cell, feature, ..., output]"""
-        olds, news, blocks = self._overlaps
-        return _projected(self.old, self.new, olds, news, blocks, weights)
-
-    def loss(self, weights: np.ndarray) -> np.ndarray:
-        """What an old cell has that the new ones cannot hold."""
-        olds, news, blocks = self._overlaps
-        return weights - _projected(self.new, self.old, news, olds, blocks.mT, self(weights))
-
-    def cost(self, series: np.ndarray, is_fine: np.ndarray) -> np.ndarray:
-        """[old cell, output]: its part of the mean square that is lost, or is in fine features."""
-        olds, news, blocks = self._overlaps
-        coarse = self(series) * ~is_fine[:, None, None]
-        gaps = series - _projected(self.new, self.old, news, olds, blocks.mT, coarse)
-        return np.asarray((gaps**2).sum(axis=(1, 2)) * self.old.shares)
-
-    @functools.cached_property
-    def _overlaps(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Pairs of cells, with the integrals [pair, new feature, old feature]."""
-        news, olds, is_same = _holders(self.new, self.old)
-        width = self.new.live(0).shape[1]
-        found = [
-            (
-                olds[is_same],
-                news[is_same],
-                self.new.volumes[news[is_same], None, None] * np.eye(width),
-            )
-        ]
-        news, olds = news[~is_same], olds[~is_same]
-        found.append((olds, news, _products(self.new, news, self.old, olds)))
-        olds, news, is_same = _holders(self.old, self.new)
-        olds, news = olds[~is_same], news[~is_same]
-        found.append((olds, news, _products(self.old, olds, self.new, news).mT))
-        olds, news, blocks = map(np.concatenate, zip(*found, strict=True))
-        return olds, news, blocks
-
-
-def _holders(inner: Mesh, outer: Mesh) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The cells whose leaves lie within one of the other mesh, its cells, and which are alike."""
-    own, other = inner.cells, outer.cells
-    leaves = other.tree.locate((own.tree.lower + own.tree.upper)[own.leaves] / 2)
-    sizes, around = own.tree.sizes[own.leaves], other.tree.sizes[leaves]
-    cells = np.flatnonzero((sizes <= around).all(axis=1))
-    holders = other.find(leaves[cells], own.labels[cells])
-    is_same = (sizes == around).all(axis=1)[cells] & (holders >= 0)
-    for i in np.flatnonzero(holders < 0):  # a sliver that the other's rule missed
-        gaps = np.linalg.norm((other.frames - own.frames[cells[i]]) / sizes[cells[i]], axis=(1, 2))
-        holders[i] = np.where(other.kinds == own.kinds[cells[i]], gaps, np.inf).argmin()
-    return cells, holders, is_same
-
-
-def _products(inner: Mesh, cells: np.ndarray, outer: Mesh, holders: np.ndarray) -> np.ndarray:
-    """[pair, feature, the holder's feature], integrated over the cells."""
-    sites, width = inner.rule.inside, inner.live(0).shape[1]
-    found, rows = np.zeros((len(cells), width, width)), np.flatnonzero(np.isin(sites.cells, cells))
-    for tiles in inner.tiles(sites, rows, 2) if len(rows) else ():
-        pairs, points = cells.searchsorted(tiles.cells[:, 0]), sites.points[tiles.rows, 0]
-        own, other = (
-            mesh.mix(mesh.units(points, each[pairs], tiles.degree)[:, :, 0], each[pairs])
-            for mesh, each in ((inner, cells), (outer, holders))
-        )
-        np.add.at(found, pairs, own.mT @ (other * tiles.weights[..., None]))
-    return found
-
-
-def _projected(
-    old: Mesh,
-    new: Mesh,
-    olds: np.ndarray,
-    news: np.ndarray,
-    blocks: np.ndarray,
-    weights: np.ndarray,
-) -> np.ndarray:
-    """About the means, so that a large level does not enlarge the errors of the rules."""
-    width, is_level = weights.shape[1], np.arange(weights.shape[1]) == 0
-    flat = weights.reshape(len(weights), width, -1, weights.shape[-1])
-    means = (old.shares[:, None] * flat[:, 0]).sum(axis=0) * is_level[:, None, None]
-    parts = blocks[:, :width, :width] @ (flat - means)[olds].reshape(len(olds), width, -1)
-    np.add.at(found := np.zeros((len(new.cells), *parts.shape[1:])), news, parts)
-    found = (found / new.volumes[:, None, None]).reshape(-1, *means.shape) + means
-    return (found * new.live(RICHER)[:, :width, None]).reshape(-1, *weights.shape[1:])

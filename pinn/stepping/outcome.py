@@ -17,7 +17,6 @@ from ..results.log import Log
 from ..results.result import Result
 from ..results.verdict import REASONS, figure_of, unseen, warn_of_collapse
 from .estimate import Estimate
-from .indicators import moments
 from .loop import Ending, Progress
 from .march import Marcher
 from .network import models_of
@@ -87,9 +86,7 @@ def verdict(ending: Ending, tol: float) -> tuple[str, str]:
     marcher, figure = found.marcher, figure_of(found.relative, tol)
     plan, steps = marcher.plan, found.steps
     if found.meets(tol):
-        sizes = np.max(
-            [np.hypot(*moments(marcher.meshes[s.tree], s.weights)) for s in steps], axis=0
-        )
+        sizes = np.max([np.hypot(*step.moments[0]) for step in steps], axis=0)
         warn_of_collapse(plan.whole, sizes < ROUNDING * plan.structure.scales.scale)
         if fault := plan.materials.blind_spot:
             return "unconverged", f"{figure} {unseen(fault)}"
@@ -105,7 +102,7 @@ def verdict(ending: Ending, tol: float) -> tuple[str, str]:
     advice = "Raise tol, or end the time sooner."
     if found.worst < NEAR_ROUNDING:
         advice = "That is near rounding error. Raise tol."
-    elif not marcher.is_done:
+    elif marcher.has_blown_up and not marcher.is_done:
         advice = "The solution seems to blow up there. End the time sooner."
     return (
         status,
@@ -124,4 +121,5 @@ def _on_reach(found: Estimate, tol: float) -> str:
         good = f"The answer is good from {label} = {lower:.6g} to {upper:.6g}."
     if marcher.is_done:
         return good
-    return f"{good} Beyond {label} = {marcher.march.fronts[-1].time:.6g} it only holds the state there."
+    reached = marcher.march.fronts[-1].time
+    return f"{good} Past {label} = {reached:.6g} it only repeats the state there."

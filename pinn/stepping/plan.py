@@ -60,6 +60,20 @@ class Evolution(Plan):
         is_apart = (np.abs(inner[:, None] - given) > slack).all(axis=1)
         return np.union1d(inner[is_apart & (np.diff(inner, prepend=-np.inf) > slack)], given)
 
+    @functools.cached_property
+    @np.errstate(all="ignore")
+    def growth(self) -> float:
+        """How fast a reaction may make a small change grow, in equations like that of heat."""
+        found, way = [0.0], 1 if self.origin == self.ends[0] else -1
+        for g, outputs in enumerate(self.materials.outputs):
+            orders = self.structure.system.groups[g].expression.orders
+            slopes = np.nan_to_num(self.structure.responses[g].by_jet[::4, :, 0][..., outputs])
+            if () in orders:
+                masses, reactions = (slopes[:, :, orders.index(own)] for own in ((self.time,), ()))
+                rates = np.linalg.eigvals(np.nan_to_num(-way * np.linalg.pinv(masses) @ reactions))
+                found.append(float(np.quantile(rates.real.max(axis=1), 0.9)))
+        return max(found)
+
     def by_field(self, squares: np.ndarray) -> np.ndarray:
         """From [..., output] to [..., field], by adding."""
         columns = self.problem.columns.values()
@@ -107,7 +121,7 @@ def _require_still(materials: Materials) -> None:
 def _require_well_posed(
     structure: Structure, materials: Materials, rates: np.ndarray, origin: float
 ) -> None:
-    """Where ever shorter waves grow ever faster, as in diffusion run backwards, so does rounding."""
+    """If ever shorter waves grow ever faster, as in diffusion run backwards, so does rounding."""
     domain, time = materials.domain, materials.domain.time or 0
     ways = np.sign([own[time] - origin for own in (domain.lower, domain.upper)])
     for g, outputs in enumerate(materials.outputs if materials.axes else ()):
@@ -132,7 +146,7 @@ def _form(structure: Structure, materials: Materials, rates: np.ndarray) -> Form
     pointwise = Pointwise(Layout.of(problem), problem.values)
     if materials.axes and (rates == 1).all() and _is_first_order(structure):
         require_followed(structure, materials, [])
-        given = materials, pointwise, structure.is_linear, [], 0.0
+        given = materials, pointwise, structure.is_linear, (), 0.0
         return Upwind(*given, structure.scales.scale, structure.initial_time or 0.0)
     try:
         weak = _weak(structure, materials, pointwise)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..local.mesh import Mesh
 from ..local.tree import Tree
 
 # By the dimension of space: what is added to the digits that are wanted, the least and the most.
@@ -23,6 +24,12 @@ class Front(NamedTuple):
     lost: np.ndarray  # by output: the mean square of what both have dropped on the way
 
 
+def moments(mesh: Mesh, series: np.ndarray) -> np.ndarray:
+    """[2, output]: the mean and the standard deviation over a step."""
+    flat = series.reshape(len(series), -1, series.shape[-1])
+    return np.array([(mesh.shares * flat[:, 0]).sum(axis=0), mesh.deviations(flat)])
+
+
 class Step(NamedTuple):
     lower: float
     upper: float
@@ -31,6 +38,22 @@ class Step(NamedTuple):
     error: np.ndarray  # the same, in the richer space
     unseen: np.ndarray  # by output: the mean square of the error that neither space shows
     squares: dict[int, np.ndarray]  # by group, the mean square of each row
+    moments: np.ndarray  # of the solution, of the richer one, and of the error
+
+    @classmethod
+    def of(
+        cls,
+        ends: tuple[float, float],
+        tree: int,
+        mesh: Mesh,
+        weights: np.ndarray,
+        error: np.ndarray,
+        unseen: np.ndarray,
+        squares: dict[int, np.ndarray],
+    ) -> "Step":
+        step = cls(min(ends), max(ends), tree, weights, error, unseen, squares, np.zeros(0))
+        each = weights, step.widened + error, error
+        return step._replace(moments=np.array([moments(mesh, own) for own in each]))
 
     @property
     def widened(self) -> np.ndarray:

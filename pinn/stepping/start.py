@@ -17,7 +17,7 @@ SETTLED = 1e-9  # of the state: a change after which the next is rounding
 
 class Start(NamedTuple):
     state: np.ndarray  # [cell, feature, level, output], in the richer space
-    rest: np.ndarray  # [cell, level, output]: the mean square of what that cannot hold
+    rest: np.ndarray  # [cell, output]: the mean square of the values that this cannot hold
     is_given: np.ndarray  # by output, its value; one with no derivative in time need not be
     squares: dict[int, np.ndarray]  # by group, the mean square of each row
 
@@ -72,8 +72,11 @@ def start_on(plan: Evolution, mesh: Mesh, sites: Sites) -> Start:
         state = state + (change := change.reshape(state.shape))
         if not np.isfinite(state).all():
             break
-        moved, size = (np.linalg.norm(own / units) for own in (change, state))
-        if moved <= SETTLED * size or moved < 1e-300:
-            rest = (rest[:, 0].reshape(change[:, 0].shape) - (change**2).sum(axis=1)).clip(0)
-            return Start(state * mesh.live(RICHER)[:, :, None], rest, is_given, squares)
+        rest = (rest[:, 0].reshape(change[:, 0].shape) - (change**2).sum(axis=1)).clip(0)
+        moved, size, left = (
+            (mesh.shares[:, None] * own / units**2).sum()
+            for own in ((change**2).sum(axis=1), (state**2).sum(axis=1), rest)
+        )
+        if moved <= max(SETTLED**2 * size, left / 100):
+            return Start(state * mesh.live(RICHER)[:, :, None], rest[:, 0], is_given, squares)
     raise Unsuited("no state was found that meets its initial conditions")

@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import functools
-from collections.abc import Callable
+import math
 from typing import Any
 
 from ..local import loop, outcome
@@ -79,10 +79,13 @@ class LocalRun:
             self._resumed(MARCHED, MARCH_FORMS) or self._continued() or marching.begin(plan, tol)
         )
 
-        def report(answer: Callable[[], Estimate], marcher: Marcher) -> bool:
-            found = answer()
-            self._note(progress.steps, marched.losses(marcher), found.worst)
-            draft = functools.partial(marched.result, found, progress, log, "running", RUNNING)
+        def report(marcher: Marcher, best: Estimate | None) -> bool:
+            self._note(progress.steps, marched.losses(marcher), best.worst if best else math.nan)
+
+            def draft() -> Result:
+                found = best or Estimate.of(marcher)
+                return marched.result(found, progress, log, "running", RUNNING)
+
             if file:
                 file.save(
                     lambda: (draft(), _encoded(MARCH_FORMS, progress, log.history)), log, False
@@ -90,7 +93,7 @@ class LocalRun:
             return self.watchers.stops(draft)
 
         ending = marching.solve(plan, progress, tol, self.budget, report)
-        if not log.rows or log.rows[-1]["step"] != progress.steps:
+        if not log.rows or log.rows[-1]["error_estimate"] != ending.found.worst:
             log.note(progress.steps, marched.losses(ending.found.marcher), ending.found.worst)
         result = marched.result(ending.found, progress, log, *marched.verdict(ending, tol))
         progress.decisions.pop()

@@ -1,0 +1,101 @@
+"""How large an error each step of a march may make, and how long the next one is."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from ..local.outline import GRADING, PATCH_GRADING
+from .indicators import Trial
+from .plan import Evolution
+from .records import Front, March, Step, moments
+from .stages import Span
+
+LONGEST = 1 / 8  # of the span: a step between whose stages only a narrow feature could hide
+SAFETY, MOST_GROWTH, MOST_SHRINKING = 0.85, 4.0, 0.1
+WORTH = 1.3  # the least growth of a step that pays for new factors
+HARD = 14  # iterations, after which a step does not grow
+EARLY = 6.0  # the span over the time after a jump in which diffusion may have larger errors
+SMALL = 1e-4  # of its spread: a value down to which an ordinary equation's error is relative
+ROUNDING = 2e-14
+SETTLED = 1e-2  # of a step's error: that of its iteration
+CONSTRAINED = 1e-4  # of that, since a constraint of a higher index magnifies it
+
+
+@dataclasses.dataclass(eq=False)
+class Control:
+    plan: Evolution
+    march: March
+
+    def __post_init__(self) -> None:
+        self._sums = np.zeros((3, len(self.march.spreads)))  # of 1, u and u² over the time
+        for step in self.march.steps:
+            self.count(step)
+
+    def count(self, step: Step) -> None:
+        self._sums += self._sum(step.upper - step.lower, *step.moments[0])
+
+    def end(self, front: Front) -> float:
+        """Of the next step. Those up to a break are alike, so that they share their factors."""
+        plan, way = self.plan, math.copysign(1, front.size)
+        ahead = plan.breaks[way * plan.breaks > way * front.time]
+        stop = float(ahead[0 if way > 0 else -1])
+        # Steps are graded towards narrow features, as boxes are.
+        first, last = (own[:, plan.time] for own in plan.materials.uncut[:2])
+        widths, gaps = last - first, np.maximum(first - front.time, front.time - last).clip(0)
+        is_ahead = way * (first - front.time) > 0
+        near = (PATCH_GRADING * widths + GRADING * gaps) / (1 + GRADING * is_ahead)
+        limits = np.maximum(near, PATCH_GRADING * widths)[widths > 0]
+        size = min(abs(front.size), limits.min(initial=LONGEST * plan.span))
+        count = math.ceil(abs(stop - front.time) / size - 1e-6)
+        return stop if count <= 1 else front.time + (stop - front.time) / count
+
+    def of_iteration(self, span: Span, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """By output, the error that is wanted of it, and one that will do if it stalls.
+
+        Unlike the errors of the rule, these add up over the steps.
+        """
+        rates, level = self.plan.rates, SETTLED * self.march.level
+        level = level * np.where((rates > 0) & (not rates.all()), CONSTRAINED, 1)
+        noise = np.maximum(level * self._units(sizes, self._sums), ROUNDING * sizes)
+        share = np.clip(abs(span.size) / self.plan.span / SETTLED, 1e-6, 1)
+        return noise * np.where(rates, share, 1), noise
+
+    def allowed(self, front: Front, end: float, trial: Trial) -> np.ndarray:
+        """By output, the mean square of a step's error."""
+        mean, deviation = moments(trial.mesh, trial.series[1])
+        sizes, sums = np.hypot(mean, deviation), self._sum(abs(trial.size), mean, deviation)
+        usual = (self.march.level * self._units(sizes, self._sums + sums)) ** 2
+        return np.asarray(np.maximum(self._slack(front, end) * usual, (ROUNDING * sizes) ** 2))
+
+    def growth(self, trial: Trial, allowed: np.ndarray) -> float:
+        """The next step over this one."""
+        excess = np.nan_to_num((trial.in_time / allowed).sum(), nan=np.inf) + 1e-300
+        growth = np.clip(SAFETY * excess ** (-0.5 / self.march.stages), MOST_SHRINKING, MOST_GROWTH)
+        is_hard = max(own.iterations for own in trial.solved) > HARD
+        is_kept = excess <= 1 and growth > (1 + SAFETY) / 2 and (growth < WORTH or is_hard)
+        return 1.0 if is_kept else float(growth)
+
+    def _slack(self, front: Front, end: float) -> float:
+        """Diffusion soon forgets the detail of a jump, and the time just after one counts little.
+
+        So a squared error may then go as one over that time, which adds only a logarithm to the
+        total. But not if a reaction could have made it grow within the step.
+        """
+        plan, behind = self.plan, (end - self.plan.breaks) * math.copysign(1, front.size)
+        if not plan.structure.is_diffusive or plan.growth * abs(end - front.time) > 1:
+            return 1.0
+        since = behind[behind > 0].min() * (1 if front.time in plan.breaks else EARLY)
+        return float(max(1, plan.span / ((len(plan.breaks) - 1) * since)))
+
+    def _units(self, sizes: np.ndarray, sums: np.ndarray) -> np.ndarray:
+        """By output, what its error is measured against."""
+        plan, (duration, first, second) = self.plan, sums
+        # The spread over all of the time is at least this, whatever is to come.
+        least = plan.by_field((second - first**2 / duration.clip(1e-300)).clip(0) / plan.span)
+        units = np.maximum(self.march.spreads, plan.by_output(np.sqrt(least)))
+        return units if plan.materials.axes else sizes.clip(SMALL * units, units)
+
+    def _sum(self, duration: float, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+        about = mean - self.plan.structure.scales.offset
+        return duration * np.array([1 + 0 * about, about, about**2 + deviation**2])
