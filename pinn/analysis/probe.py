@@ -28,12 +28,13 @@ class Response(NamedTuple):
 class Probe:
     """Always in float64. A jet is an array [point, site, order, output] in physical units."""
 
-    def __init__(self, problem: Problem, groups: Sequence[Group]) -> None:
+    def __init__(self, problem: Problem, groups: Sequence[Group], pace: float = 1.0) -> None:
+        """The fields vary `pace` times over their domains."""
         self.problem, self.groups = problem, tuple(groups)
         self.samples = [_sample(group, len(problem.inputs)) for group in groups]
         self._layout = Layout.of(problem)
         homes = [problem.domain_of(f.name) for f in problem.fields for _ in range(f.size)]
-        self._rates = np.array([2 / (home.upper - home.lower) for home in homes])  # [output, axis]
+        self._rates = np.array([2 * pace / (h.upper - h.lower) for h in homes])  # [output, axis]
         self._middles = np.array([(home.upper + home.lower) / 2 for home in homes])
         random = np.random.default_rng(0)
         self.patterns = [self._pattern(group, random) for group in groups]

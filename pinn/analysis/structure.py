@@ -48,6 +48,11 @@ class Structure:
             return dataclasses.replace(found, scales=scales)
         return found
 
+    def paced(self, pace: float) -> "Structure":
+        """With the scales of fields that vary so many times over the domain."""
+        probe = Probe(self.problem, self.probe.groups, pace)
+        return dataclasses.replace(self, probe=probe, scales=find_scales(probe))
+
     def varied_parameters(self, step: float) -> dict[str, Any]:
         """With the unknowns off their guesses, since a guess of zero can hide a whole term."""
         values, sizes = self.problem.values, self.scales.unknowns

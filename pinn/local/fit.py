@@ -21,6 +21,7 @@ from ..spaces.model import Inferred
 from .limits import Unsuited
 from .mesh import Mesh
 from .pointwise import Pointwise
+from .series import Series
 
 EXACT = 1e-10  # of a row's usual size: the noise of one that has none
 
@@ -68,7 +69,7 @@ class Fit:
     def misfits(self, pointwise: Pointwise, mesh: Mesh, weights: np.ndarray) -> np.ndarray:
         """All the rows, column by column."""
         found = [np.zeros(0)]
-        for group, (points, tags) in zip(self.groups, self._samples, strict=True):
+        for group, (points, tags) in zip(self.groups, self.samples, strict=True):
             orders = group.expression.orders
             jets = mesh.jets(weights, points, orders)
             found.append(pointwise.rows(group.expression, orders, points, tags, jets)[0].T.ravel())
@@ -108,12 +109,29 @@ class Fit:
     def columns(self, misfits: np.ndarray, found: np.ndarray) -> Iterator[Column]:
         """Those of noisy data."""
         columns, present, stated, _ = self._rows
-        pairs = zip(self.groups, self._samples, strict=True)
+        pairs = zip(self.groups, self.samples, strict=True)
         places = [(g.names[0], k, *own) for g, own in pairs for k in range(len(g.rows))]
         for i, (name, k, points, tags) in enumerate(places):
             if stated[i] != 0:
                 live, own = present[columns == i], misfits[columns == i]
                 yield Column(name, points[live], tags[live, k], own[live], found[i], stated[i])
+
+    @functools.cached_property
+    def series(self) -> dict[tuple[int, int], Series]:
+        """By the place among the `groups` and the row, each column of data along the first axis."""
+        return {
+            (i, k): Series.of(points[live, 0], tags[live, k])
+            for i, (group, (points, tags)) in enumerate(zip(self.groups, self.samples, strict=True))
+            if group.kind == "data"
+            for k, live in enumerate(tags[:, len(group.rows) :].T > 0)
+        }
+
+    def evened(self, slopes: np.ndarray) -> np.ndarray:
+        """[row, ...], over the largest of its column."""
+        columns, _, stated, _ = self._rows
+        sizes = np.full(len(stated), 1e-300)
+        np.maximum.at(sizes, columns, np.abs(slopes).max(axis=1))
+        return slopes / sizes[columns, None]
 
     def check(self, misfits: np.ndarray, tol: float) -> None:
         columns, _, stated, least = self._rows
@@ -121,7 +139,7 @@ class Fit:
             raise Unsuited("its exact data or Points do not hold for any solution of the rest")
 
     @functools.cached_property
-    def _samples(self) -> list[tuple[np.ndarray, np.ndarray]]:
+    def samples(self) -> list[tuple[np.ndarray, np.ndarray]]:
         dimension = len(self.structure.problem.inputs)
         return [group.region.spread(group.region.count or 0, dimension) for group in self.groups]
 
@@ -129,7 +147,7 @@ class Fit:
     def _rows(self) -> tuple[np.ndarray, ...]:
         """By row, its column and whether it is there; by column, the stated and the least noise."""
         problem, present, stated, least = self.structure.problem, [], [], []
-        for g, group, (_, tags) in zip(self.numbers, self.groups, self._samples, strict=True):
+        for g, group, (_, tags) in zip(self.numbers, self.groups, self.samples, strict=True):
             term, width = problem.terms[group.names[0]], len(group.rows)
             if isinstance(term, Data):
                 present += list(tags[:, width:].T > 0)

@@ -12,6 +12,9 @@ from ..core.frontal import Factors, Front
 from .assembly import Assembler
 from .limits import Unsuited
 from .matrix import Matrix
+from .mesh import Mesh
+from .plan import Plan
+from .shooting import LeastFactors, Shooting
 from .tau import Tau
 
 NUDGE = 1e-4  # of an unknown's scale, for the central differences by it
@@ -24,16 +27,33 @@ class Jacobian:
     """Factorised, by the weights that cells have with some degrees more."""
 
     live: np.ndarray
-    factors: Factors | LineFactors
+    factors: Factors | LineFactors | LeastFactors
 
     @classmethod
-    def of(cls, assemble: Assembler, matrix: Matrix, fronts: list[Front], extra: int) -> "Jacobian":
-        sizes = np.array(matrix.richer if extra else matrix.coarse)
-        with np.errstate(all="ignore"):
-            if isinstance(assemble.plan.form, Tau):  # a cell's own block may be singular
-                return cls(assemble.mesh.live(extra), LineFactors.of(matrix.blocks, sizes))
-            factors = Factors.of(matrix.blocks, fronts, sizes, assemble.watch)
-        return cls(assemble.mesh.live(extra), factors)
+    @np.errstate(all="ignore")
+    def of(
+        cls,
+        assemble: Assembler,
+        matrix: Matrix,
+        fronts: list[Front],
+        extra: int,
+        units: np.ndarray | float = 1.0,
+    ) -> "Jacobian":
+        """Where the rows leave the weights some freedom, a solution is least in these `units`."""
+        sizes, live = np.array(matrix.richer if extra else matrix.coarse), assemble.mesh.live(extra)
+        if isinstance(assemble.plan.form, Shooting):
+            return cls(live, LeastFactors.of(matrix.blocks, sizes, (live * units)[live]))
+        if isinstance(assemble.plan.form, Tau):  # a cell's own block may be singular
+            return cls(live, LineFactors.of(matrix.blocks, sizes))
+        return cls(live, Factors.of(matrix.blocks, fronts, sizes, assemble.watch))
+
+    def kernel(self) -> np.ndarray:
+        """The changes of the weights that no row notices."""
+        if not isinstance(self.factors, LeastFactors):
+            return np.zeros((0, *self.live.shape))
+        found = np.zeros((len(changes := self.factors.kernel()), *self.live.shape))
+        found[:, self.live] = changes
+        return found
 
     def solve(self, rows: np.ndarray, transposed: bool = False) -> np.ndarray:
         solve = self.factors.solve_transposed if transposed else self.factors.solve
@@ -53,6 +73,9 @@ class State(NamedTuple):
     def moved(self, change: "State", share: float = 1.0) -> "State":
         return State(*(own + share * step for own, step in zip(self, change, strict=True)))
 
+    def times(self, factor: float) -> "State":
+        return State(factor * self.weights, factor * self.positions)
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Linearisation:
@@ -60,7 +83,7 @@ class Linearisation:
 
     assemble: Assembler
     jacobian: Jacobian
-    responses: list[State]  # to a change of each unknown
+    responses: list[State]  # of size one: to each unknown, and each free initial value
     slopes: np.ndarray  # of the misfits, along those
     weights: np.ndarray  # of the misfits
     is_flat: bool  # the fields, where it was taken
@@ -71,12 +94,12 @@ class Linearisation:
     ) -> "Linearisation":
         units, misfits = np.eye(len(by_unknown)), functools.partial(misfits_at, assemble)
         responses = list(map(State, (-jacobian.solve(own) for own in by_unknown), units))
+        responses += [State(own, 0 * state.positions) for own in jacobian.kernel()]
+        responses = [own.times(1 / (size_of(assemble, state, own) or 1)) for own in responses]
         here, each = misfits(state), [slope(misfits, state, own) for own in responses]
-        slopes = np.reshape(each, (len(units), len(here)))
-        weights, is_flat = (
-            assemble.plan.fit.weights(here),
-            bool(responses) and _is_flat(assemble, state),
-        )
+        slopes = np.reshape(each, (len(responses), len(here)))
+        weights = assemble.plan.fit.weights(here)
+        is_flat = bool(by_unknown) and _is_flat(assemble, state)
         return cls(assemble, jacobian, responses, slopes.T, weights, is_flat)
 
     def step(self, state: State, residual: np.ndarray) -> State:
@@ -91,12 +114,22 @@ class Linearisation:
 
     @functools.cached_property
     def _inverse(self) -> np.ndarray:
-        slopes = np.nan_to_num(self.slopes * self.weights[:, None])
         # Rows that are exact outweigh the others by far, so the rank is found without weights.
-        even = slopes / np.abs(slopes).max(axis=1, keepdims=True, initial=1e-300)
+        even = self.assemble.plan.fit.evened(np.nan_to_num(self.slopes))
         if np.linalg.matrix_rank(even, rtol=DISTINCT) < len(self.responses):
             raise Unsuited("its data do not tell its unknowns apart")
-        return np.linalg.pinv(slopes, rtol=0)
+        return np.linalg.pinv(np.nan_to_num(self.slopes * self.weights[:, None]), rtol=0)
+
+
+def units_of(plan: Plan, mesh: Mesh, weights: np.ndarray) -> np.ndarray:
+    """By output: the spread of the field, or a little of its scale if it has none."""
+    return np.maximum(mesh.deviations(weights), 1e-3 * plan.structure.scales.scale)
+
+
+@np.errstate(all="ignore")
+def size_of(assemble: Assembler, state: State, step: State) -> float:
+    fields = assemble.mesh.norms(step.weights) / units_of(assemble.plan, assemble.mesh, state[0])
+    return float(np.linalg.norm([*fields, *step.positions / (1 + np.abs(state.positions))]))
 
 
 def _is_flat(assemble: Assembler, state: State) -> bool:

@@ -9,19 +9,25 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.threads import one_thread
+from ..estimate.noise_floor import NEGLIGIBLE
 from ..results.decisions import Row
 from ..spaces.local import mosaics
 from ..spaces.model import Model
 from .beginning import first_tree
 from .estimate import UNRESOLVED
 from .limits import MOST_LEAVES, Exhausted, Unsettled, Unsuited
+from .minima import require_explained
 from .network import tree_of
 from .passes import Carried, Pass, run_pass
 from .plan import Plan
+from .profiling import profiled
 from .refinement import refined
+from .series import following, halved
+from .shooting import Shooting
 from .smoothness import Record
 from .squares import Squares
 from .tree import Tree
+from .uncertainty import has_reached_noise
 
 AIM, SECOND_AIM = 0.5, 0.75  # of tol: for the first estimate that meets it, and for later ones
 # Over so many passes, and so many times the weights, the estimate must fall so many times.
@@ -65,6 +71,8 @@ def begin(plan: Plan, earlier: Model | None) -> Progress:
         if np.array_equal(mosaic.bounds, [domain.lower, domain.upper]):
             tree = tree_of(mosaic)
     tree = first_tree(plan.form.materials, tree)
+    if isinstance(plan.form, Shooting):
+        tree = following(plan.fit.series.values(), tree)
     rows = "least squares" if isinstance(plan.form, Squares) else "weak rows"
     origin = "an earlier solution" if earlier else f"{len(tree.leaves):,} boxes"
     return Progress(tree, (Row(0, "start", f"local networks with {rows}, from {origin}"),))
@@ -91,9 +99,12 @@ def adapt(
 
     try:
         while True:
-            start = progress.carried or earlier
             is_late = time.perf_counter() > budget[1]
-            steps, before = 0 if is_late else budget[0] - progress.steps, progress
+            steps = 0 if is_late else budget[0] - progress.steps
+            if isinstance(plan.form, Shooting) and steps and not (progress.carried or earlier):
+                tree, carried = profiled(plan, progress.tree, budget[1])
+                progress = progress._replace(tree=tree, carried=carried)
+            start, before = progress.carried or earlier, progress
             enough = tol if steps <= 1 else _aim(progress.errors, tol)
             try:
                 given = progress.tree, start, progress.record, tol, enough, steps
@@ -103,6 +114,8 @@ def adapt(
                 continue
             if last and _is_swamped(new, last):
                 raise Exhausted("rounding error swamps the rows of smaller boxes")
+            if plan.problem.domain.time is not None and new.steps < steps:
+                require_explained(plan, new, tol)
             last = new
             progress = progress._replace(
                 steps=progress.steps + last.steps,
@@ -113,6 +126,8 @@ def adapt(
             is_stopped = report(last, before, progress)
             if stop := STOPPED if is_stopped else decide(progress, last, tol, budget[0]):
                 break
+            if last.error > tol and has_reached_noise(plan, last, tol, NEGLIGIBLE):
+                raise Exhausted("the error is far below that from the noise")
             watch()
             progress = _refined(progress, last, tol, plan.has_waves)
     except (TimeoutError, KeyboardInterrupt, Exhausted) as error:
@@ -157,8 +172,7 @@ def _started_again(progress: Progress, error: Unsettled, has_time: bool) -> Prog
     tree, leaves = progress.tree, progress.tree.leaves
     if len(leaves) > MOST_TO_HALVE[tree.lower.shape[1]] or not has_time:
         raise error
-    tree = tree.divided(leaves, (tree.lower + tree.upper)[leaves] / 2)
-    progress = progress._replace(tree=tree, carried=None, record=None)
+    progress = progress._replace(tree=halved(tree, leaves), carried=None, record=None)
     return progress.decided("restart", f"{error}; all {len(leaves):,} boxes are split")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from ..core.frontal import Front, dissection, entries
 from .assembly import Assembled, Assembler
 from .limits import MOST_ENTRIES, Exhausted, Unsettled, Unsuited
-from .linearisation import Jacobian, Linearisation, State, slope
+from .linearisation import Jacobian, Linearisation, State, size_of, slope, units_of
 from .matrix import Matrix
 from .mesh import RICHER, Mesh
 
@@ -36,7 +36,8 @@ def settle(assemble: Assembler, state: State, tol: float, most_steps: float) -> 
         matrix, fronts = at.matrix, fronts_of(mesh, at.matrix)
         changes = (State(0 * state.weights, unit) for unit in np.eye(len(state.positions)))
         by_unknown = [slope(lambda own: assemble(*own).residual, state, own) for own in changes]
-        jacobian = Jacobian.of(assemble, matrix, fronts, 0)
+        units = units_of(plan, mesh, state.weights)
+        jacobian = Jacobian.of(assemble, matrix, fronts, 0, units)
         coarse = Linearisation.of(assemble, jacobian, start, by_unknown)
         step = coarse.step(state, at.residual)
         measure = functools.partial(size_of, assemble, state.moved(step))
@@ -47,25 +48,19 @@ def settle(assemble: Assembler, state: State, tol: float, most_steps: float) -> 
         while not is_done:
             at = assemble(*(state := start.moved(step, share)))
             left = measure(coarse.step(state, at.residual))
-            is_exact = plan.form.is_linear or size < SETTLED
+            is_exact = plan.form.is_linear and not coarse.responses or size < SETTLED
             if is_exact or left <= (1 - share / 4) * size:
-                is_done = is_exact or left < tol / 100 and size < 0.1
+                # The same factors do not show how the slopes of a misfit turn, nor its noise.
+                is_short = size < (tol if coarse.responses else 0.1)
+                is_done = is_exact or left < tol / 100 and is_short
                 break
             if (share := share / 2) < SHORTEST:
                 raise Unsettled("Newton's method found no solution near the start")
         if is_done or steps >= most_steps:
-            jacobian = Jacobian.of(assemble, matrix, fronts, RICHER)
+            jacobian = Jacobian.of(assemble, matrix, fronts, RICHER, units)
             richer = Linearisation.of(assemble, jacobian, start, by_unknown)
             return Settled(state, at, first, coarse, richer, int(min(steps, most_steps)))
     raise Unsettled(f"Newton's method did not settle in {MOST_STEPS} steps")
-
-
-@np.errstate(all="ignore")
-def size_of(assemble: Assembler, state: State, step: State) -> float:
-    """Over the spread of the fields, or a little of their scale if they have none."""
-    mesh, scales = assemble.mesh, assemble.plan.structure.scales.scale
-    sizes = np.maximum(mesh.deviations(state.weights), 1e-3 * scales)
-    return float(np.linalg.norm([*mesh.norms(step.weights) / sizes, *step.positions]))
 
 
 def fronts_of(mesh: Mesh, matrix: Matrix) -> list[Front]:

@@ -49,6 +49,8 @@ def result(
     positions, band = found.state.positions, None
     rates = (fit.entries(positions + 1e-6) - fit.entries(positions - 1e-6)) / 2e-6
     root = np.reshape([own.positions for own in changes], (len(changes), len(positions)))
+    if root.any():  # a long history can fix an unknown more closely than `tol` does
+        root = np.vstack([root, found.error.positions])
     if any(np.nan_to_num(own.weights).any() for own in changes):
         # A map is the root mean square over whole batches of directions.
         changes = changes + [State(*(0 * own for own in changes[0]))] * (-len(changes) % DIRECTIONS)

@@ -37,7 +37,7 @@ class Pass(NamedTuple):
     is_doubtful: bool  # it may have no solution, or many
     is_stable: bool  # as far as is known
     misfits: np.ndarray
-    responses: list[State]  # to each unknown
+    responses: list[State]  # to each unknown, and each free initial value
     slopes: np.ndarray  # of the misfits, along those
     accounts: dict[str, Account] | None  # once it is confirmed
 
@@ -63,7 +63,7 @@ def run_pass(
     """An estimate that is small `enough` is taken again, by the fine rule."""
     mesh = Mesh(Cells.of(plan.form.materials, tree))
     assemble = Assembler(plan, mesh, mesh.rule, watch)
-    state = start(mesh) if isinstance(start, Carried) else _first_state(plan, start, mesh)
+    state = start(mesh) if isinstance(start, Carried) else first_state(plan, start, mesh)
     state = state._replace(weights=state.weights * mesh.live(0))
     if plan.has_branches and start is None and most_steps and not plan.whole.system.guesses:
         state = relaxed(assemble, state)
@@ -97,7 +97,7 @@ def run_pass(
     )
 
 
-def _first_state(plan: Plan, earlier: Model | None, mesh: Mesh) -> State:
+def first_state(plan: Plan, earlier: Model | None, mesh: Mesh) -> State:
     """An earlier solution, or else the fields' guesses and their usual levels."""
     structure, pointwise = plan.structure, plan.form.pointwise
 
@@ -133,16 +133,13 @@ class Carried:
 
     @classmethod
     def of(cls, found: Estimate) -> "Carried":
-        mesh, cells = found.mesh, found.mesh.cells
-        return cls(
-            len(cells.tree),
-            cells.leaves,
-            cells.labels,
-            cells.frames,
-            mesh.degrees,
-            mesh.plain(found.richer.weights),
-            found.richer.positions,
-        )
+        return cls.at(found.mesh, found.richer)
+
+    @classmethod
+    def at(cls, mesh: Mesh, state: State) -> "Carried":
+        cells = mesh.cells
+        places = len(cells.tree), cells.leaves, cells.labels, cells.frames
+        return cls(*places, mesh.degrees, mesh.plain(state.weights), state.positions)
 
     def __call__(self, mesh: Mesh) -> State:
         new = mesh.cells

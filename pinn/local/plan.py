@@ -21,6 +21,7 @@ from .forms import Form
 from .limits import Unsuited
 from .materials import Materials, end_of
 from .pointwise import Pointwise
+from .shooting import Shooting
 from .squares import Squares
 from .suitability import (
     elliptic_order,
@@ -123,31 +124,42 @@ def plans(structure: Structure, is_forced: bool, targets: Targets) -> Iterator[P
 
 
 def _square_plan(structure: Structure, fit: Fit, targets: Targets) -> Plan:
-    """With as many rows as weights."""
+    """With rows that all hold."""
+    if structure.problem.domain.time is not None and _is_ordinary(structure):
+        if fit.numbers or fit.size:
+            return _shooting_plan(structure, targets)
     try:
         plan = _weak_plan(structure, fit, targets)
     except Unsuited:
-        if not _is_ordinary(structure, fit):
+        if not _is_ordinary(structure):
             raise
         return _tau_plan(structure, fit, targets)
     # Penalties of the fourth order lose all digits beside a small box, and the tau method none.
-    if plan.form.half_order > 1 and _is_ordinary(structure, fit) and not plan.has_branches:
+    if plan.form.half_order > 1 and _is_ordinary(structure) and not plan.has_branches:
         with contextlib.suppress(Unsuited):
             return _tau_plan(structure, fit, targets)
     return plan
 
 
-def _is_ordinary(structure: Structure, fit: Fit) -> bool:
+def _is_ordinary(structure: Structure) -> bool:
     problem = structure.problem
-    is_shooting = problem.domain.time is not None and (fit.numbers or fit.size)
-    is_awkward = structure.system.is_divided or structure.free_parts or is_shooting
+    is_awkward = structure.system.is_divided or structure.free_parts
     return len(problem.inputs) == 1 and problem.domain.is_box and not is_awkward
 
 
-def _tau_plan(structure: Structure, fit: Fit, targets: Targets) -> Plan:
+def _shooting_plan(structure: Structure, targets: Targets) -> Plan:
+    if any(structure.problem.periodic.values()):
+        raise Unsuited("it has unknowns or data, and repeats in time")
+    fit = Fit(structure, tuple(range(1, len(structure.system.groups))))
+    # A field that is not observed may be the rate of one that is, over thousands of periods.
+    structure = structure.paced(max((own.pieces for own in fit.series.values()), default=1))
+    return _tau_plan(structure, Fit(structure, fit.numbers), targets, Shooting)
+
+
+def _tau_plan(structure: Structure, fit: Fit, targets: Targets, kind: type[Tau] = Tau) -> Plan:
     require_followed(structure, materials := materials_of(structure, targets), [])
     pointwise = Pointwise(Layout.of(structure.problem), structure.problem.values)
-    return Plan(structure, structure, Tau.of(structure, materials, pointwise), fit, targets)
+    return Plan(structure, structure, kind.of(structure, materials, pointwise), fit, targets)
 
 
 def _weak_plan(structure: Structure, fit: Fit, targets: Targets) -> Plan:

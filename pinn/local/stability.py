@@ -10,10 +10,10 @@ import dataclasses
 import numpy as np
 
 from .assembly import Assembler
-from .linearisation import Jacobian, State
+from .linearisation import Jacobian, State, size_of
 from .matrix import Matrix
 from .mesh import Mesh
-from .newton import fronts_of, size_of
+from .newton import fronts_of
 from .plan import Plan
 
 MOST_STEPS = 120

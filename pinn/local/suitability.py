@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..analysis.checks.coefficients import crossings
+from ..analysis.evolution import initial_time
 from ..analysis.freedom import CONSTANT
 from ..analysis.structure import Structure
 from ..geometry.regions import low_discrepancy
@@ -53,8 +54,8 @@ def require_forward(structure: Structure) -> None:
     """Of a problem in time."""
     problem, groups = structure.problem, structure.system.groups
     time = problem.domain.time
-    if structure.initial_time != problem.domain.lower[time] or problem.unknowns:
-        raise Unsuited("it is not a plain initial-value problem")
+    if initial_time(structure.system) != problem.domain.lower[time]:
+        raise Unsuited("it is not an initial-value problem")
     if any(time in o and set(o) != {time} for group in groups for o in group.expression.orders):
         raise Unsuited("a derivative mixes space and time")
 

@@ -40,17 +40,21 @@ class Tau(Form):
         rows, outputs = linear_sum_assignment(np.log(leading + 1e-300), maximize=True)
         if len(leading) != len(rates) or not leading[rows, outputs].all() or not rates.any():
             raise Unsuited("its equations cannot be solved for the fields' highest derivatives")
-        pairing, domain = np.zeros(leading.shape), structure.problem.domain
+        pairing = np.zeros(leading.shape)
         pairing[rows, outputs] = 1 / leading[rows, outputs]
+        first = cls._first(structure, materials, int(rates.sum()))
+        given = materials, pointwise, structure.is_linear
+        return cls(*given, rates, pairing, structure.scales.scale, first)
+
+    @staticmethod
+    def _first(structure: Structure, materials: Materials, order: int) -> int:
+        domain = structure.problem.domain
         ends = np.array([domain.lower, domain.upper]), np.array([[-1.0], [1.0]]), np.ones(2, bool)
         widths = [len(group.rows) for group in structure.system.groups]
         counts = materials.conditions(*ends, structure.system.groups).astype(int) @ widths
-        if counts.sum() != (0 if materials.periodic else rates.sum()):
-            raise Unsuited(
-                f"it has {counts.sum()} condition(s) at its ends, and needs {rates.sum()}"
-            )
-        given = materials, pointwise, structure.is_linear
-        return cls(*given, rates, pairing, structure.scales.scale, int(counts[0]))
+        if counts.sum() != (0 if materials.periodic else order):
+            raise Unsuited(f"it has {counts.sum()} condition(s) at its ends, and needs {order}")
+        return int(counts[0])
 
     @property
     def half_order(self) -> int:

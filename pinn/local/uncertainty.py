@@ -37,9 +37,7 @@ _KNOWN = weakref.WeakKeyDictionary[Estimate, Uncertainty]()
 def independent(plan: Plan, last: Pass) -> Uncertainty:
     """For white noise and right conditions."""
     inverse, found, noise = plan.fit.influence(last.slopes, last.misfits)
-    effects = inverse * plan.fit.by_row(noise)
-    root = np.linalg.qr(effects.T, "r") if effects.size else ()
-    changes = [_along(last, shares) for shares in root]
+    changes = [_along(last, shares) for shares in _root(inverse * plan.fit.by_row(noise))]
     return Uncertainty(changes, noise, list(plan.fit.columns(last.misfits, found)))
 
 
@@ -73,11 +71,16 @@ def _has_noise(plan: Plan, last: Pass, white: Uncertainty) -> bool:
 
 
 def _along(last: Pass, shares: np.ndarray) -> State:
-    """The change of the solution for one of the unknowns' positions."""
-    weights = np.reshape(
-        [own.weights for own in last.responses], (-1, *last.estimate.state[0].shape)
-    )
-    return State(np.tensordot(shares, weights, 1), shares)
+    """The sum of the responses, with these shares."""
+    found = last.estimate.state.times(0)
+    for response, share in zip(last.responses, shares, strict=True):
+        found = found.moved(response, share)
+    return found
+
+
+def _root(effects: np.ndarray) -> np.ndarray:
+    """As few independent errors as there are responses, from those [response, row] of each row."""
+    return np.linalg.qr(effects.T, "r") if effects.size else np.zeros((0, 0))
 
 
 @one_thread()
@@ -101,9 +104,7 @@ def _widened(plan: Plan, last: Pass, white: Uncertainty) -> Uncertainty:
         moves.append(move.moved(_along(last, -inverse @ effect)))
         effects[:, i] = (effect - last.slopes @ (inverse @ effect))[rows] / size[rows]
     places = np.split(np.arange(len(rows)), np.cumsum(counts)[:-1])
-    followed = (
-        last.slopes @ np.reshape([own.positions for own in white.changes], [plan.fit.size] * 2).T
-    )
+    followed = last.slopes @ _root(inverse * size).T
     found = widening(
         plan.problem.domain,
         [Series(c.term, own, c.points) for c, own in zip(white.columns, places, strict=True)],
@@ -112,7 +113,7 @@ def _widened(plan: Plan, last: Pass, white: Uncertainty) -> Uncertainty:
         effects,
         [offset.name for offset in offsets],
     )
-    more = [State(*(amount * own for own in moves[i])) for i, amount in found.offsets.items()]
+    more = [moves[i].times(amount) for i, amount in found.offsets.items()]
     more += [_along(last, inverse[:, rows] @ (own * size[rows])) for own in found.data]
     return white._replace(changes=white.changes + more, causes=found.causes)
 

@@ -99,7 +99,7 @@ def misfit_verdict(
             continue
         if misfit > stated * (1.2 + 4 / np.sqrt(2 * count)):
             cause = f"is {misfit / stated:.1f} times the stated noise"
-        elif _is_systematic(problem.domain, points, residuals, share):
+        elif is_systematic(problem.domain, points, residuals, share):
             cause = "is alike at neighbouring points, and too smooth or too large for noise"
         elif share > 0.8 and np.isnan(stated) and values.std():
             warn(
@@ -131,15 +131,15 @@ def warn_of_bounds(
                 )
 
 
-def _is_systematic(domain: Domain, points: np.ndarray, residuals: np.ndarray, share: float) -> bool:
+def is_systematic(domain: Domain, points: np.ndarray, residuals: np.ndarray, share: float) -> bool:
     """Correlated noise is alike at neighbouring points too, but rough."""
-    if _likeness(domain, points, residuals) <= max(0.5, np.tanh(4 / np.sqrt(len(points)))):
+    if likeness(domain, points, residuals) <= max(0.5, np.tanh(4 / np.sqrt(len(points)))):
         return False
     odds = 3 if share > GROSS_MISFIT else 10  # a wrong model that passes costs more when gross
     return share > 3 * GROSS_MISFIT or smoothness(domain, points, residuals) > float(np.log(odds))
 
 
-def _likeness(domain: Domain, points: np.ndarray, residuals: np.ndarray) -> float:
+def likeness(domain: Domain, points: np.ndarray, residuals: np.ndarray) -> float:
     """The correlation of each residual with that of its nearest neighbour."""
     from scipy.spatial import KDTree  # slow to import, and seldom needed
 

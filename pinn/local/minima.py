@@ -1,0 +1,48 @@
+"""Whether a fit in time has ended in a local minimum, of which a long history has many."""
+
+from statistics import NormalDist
+
+import numpy as np
+
+from ..estimate.noise_floor import spread_of
+from ..geometry import Domain
+from ..results.inference import GROSS_MISFIT, Column, is_systematic, likeness
+from .limits import Unsuited
+from .passes import Pass
+from .plan import Plan
+
+FAR = 2.0  # times the noise
+NOTHING = 0.8  # of the data's spread: a misfit that is left when next to nothing is explained
+
+
+def require_explained(plan: Plan, last: Pass, tol: float) -> None:
+    """Of the data, as far as the error of the fields lets that be seen."""
+    least = 10 * max(tol, last.estimate.worst)
+    for column in plan.fit.columns(last.misfits, plan.fit.noise(last.misfits)[0]):
+        share = column.misfit / spread_of(column.values)
+        if share > least and not _is_noise(plan.problem.domain, column, share):
+            raise missed(column.term, share)
+
+
+def missed(term: str, share: float) -> Unsuited:
+    return Unsuited(
+        f"the best fit that they find misses {term} by {share:.1%} of its spread, which does not "
+        "look like noise"
+    )
+
+
+def _is_noise(domain: Domain, column: Column, share: float) -> bool:
+    _, points, _, residuals, misfit, noise = column
+    if np.isnan(noise):
+        if (
+            share > NOTHING
+            or share > GROSS_MISFIT
+            and is_systematic(domain, points, residuals, share)
+        ):
+            return False
+        # Noise differs between neighbours, and is not confined to a stretch of the time.
+        rough = misfit * np.sqrt(max(1 - likeness(domain, points, residuals), 0))
+        noise = min(rough, np.median(np.abs(residuals)) / NormalDist().inv_cdf(0.75))
+    if misfit < FAR * noise:
+        return True
+    return share < GROSS_MISFIT and not is_systematic(domain, points, residuals, share)
