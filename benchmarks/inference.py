@@ -1,6 +1,6 @@
 """Error bars against repeats, noisy Burgers, a forecast, a sweep, and 100,000 observations.
 
-`python benchmarks/inference.py [coverage | widened | fin | burgers | forecast | sweep | large ...]`
+`python benchmarks/inference.py [PART ...]`, where the parts are listed at the end.
 """
 
 import resource
@@ -9,6 +9,7 @@ import warnings
 
 import numpy as np
 import truth
+from scipy.integrate import solve_ivp
 
 import pinn
 from pinn import d
@@ -170,6 +171,51 @@ def fin(repeats=100):
         )
 
 
+def long(repeats=30):
+    """Long histories, from guesses of 1."""
+    lorenz = truth.load("lorenz_long")
+    cases = {
+        "Lorenz": (lorenz.drawn, lorenz.TRUE),
+        "100 periods": (ringing, {"damping": 0.02, "stiffness": 40.0001}),
+        "an epidemic": (epidemic, {"beta": 0.3, "gamma": 0.1}),
+    }
+    for label, (drawn, true) in cases.items():
+        solutions = [pinn.solve(drawn(seed), progress=False) for seed in range(repeats)]
+        scores = np.array(
+            [[(s.parameters[n] - true[n]) / s.standard_errors[n] for n in true] for s in solutions]
+        )
+        print(
+            f"{label}: {sum(s.converged for s in solutions)} of {repeats} converged; the z-scores "
+            f"have means {scores.mean(axis=0).round(2)} and deviations "
+            f"{scores.std(axis=0, ddof=1).round(2)}; {np.mean(np.abs(scores) < 1.96):.0%} covered"
+        )
+
+
+def ringing(seed):
+    times, usual = np.linspace(0, 100, 1000), oscillator(2, 0, 0)
+    values = np.exp(-0.01 * times) * np.cos(40**0.5 * times)
+    data = pinn.Data(t=times, u=values + 0.05 * np.random.default_rng(seed).normal(size=1000))
+    return pinn.Problem(pinn.Time(t=(0, 100)), "u", usual.equations, data, usual.parameters)
+
+
+def epidemic(seed):
+    """Only the infected are counted, and there is no initial condition."""
+
+    def rates(S, N, beta, gamma):
+        return [-beta * S * N / 1e6, beta * S * N / 1e6 - gamma * N]
+
+    def equations(S, N, t, beta, gamma):
+        return [d(u, t) - rate for u, rate in zip((S, N), rates(S, N, beta, gamma), strict=True)]
+
+    days = np.arange(161.0)
+    path = solve_ivp(
+        lambda _, y: rates(*y, 0.3, 0.1), (0, 160), [1e6, 100], t_eval=days, rtol=1e-10
+    )
+    data = pinn.Data(t=days, N=path.y[1] + 3000 * np.random.default_rng(seed).normal(size=161))
+    unknowns = {"beta": pinn.Unknown(1.0), "gamma": pinn.Unknown(1.0)}
+    return pinn.Problem(pinn.Time(t=(0, 160)), ["S", "N"], equations, data, unknowns)
+
+
 def burgers():
     case = truth.load("burgers_inverse")
     for seed in range(3):
@@ -210,8 +256,7 @@ def large():
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part for part in (coverage, widened, fin, burgers, forecast, sweep, large)
-    }
+    every = coverage, widened, fin, long, burgers, forecast, sweep, large
+    parts = {part.__name__: part for part in every}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -134,8 +134,8 @@ class Fit:
         return slopes / sizes[columns, None]
 
     def check(self, misfits: np.ndarray, tol: float) -> None:
-        columns, _, stated, least = self._rows
-        if (np.abs(misfits) > tol * (least / EXACT)[columns])[(stated == 0)[columns]].any():
+        *_, stated, least = self._rows
+        if (self.noise(misfits)[0] > tol * least / EXACT)[stated == 0].any():
             raise Unsuited("its exact data or Points do not hold for any solution of the rest")
 
     @functools.cached_property

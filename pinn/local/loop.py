@@ -99,17 +99,19 @@ def adapt(
 
     try:
         while True:
-            is_late = time.perf_counter() > budget[1]
-            steps = 0 if is_late else budget[0] - progress.steps
-            if isinstance(plan.form, Shooting) and steps and not (progress.carried or earlier):
-                tree, carried = profiled(plan, progress.tree, budget[1])
+            if isinstance(plan.form, Shooting) and budget[0] and not progress.carried:
+                tree, carried = profiled(plan, progress.tree, earlier, budget[1])
                 progress = progress._replace(tree=tree, carried=carried)
-            start, before = progress.carried or earlier, progress
+            start = progress.carried or earlier
+            is_late = time.perf_counter() > budget[1]
+            steps, before = 0 if is_late else budget[0] - progress.steps, progress
             enough = tol if steps <= 1 else _aim(progress.errors, tol)
             try:
                 given = progress.tree, start, progress.record, tol, enough, steps
                 new = run_pass(plan, *given, watch)
             except Unsettled as error:
+                if isinstance(plan.form, Shooting):  # whose start has made the cells short enough
+                    raise
                 progress = _started_again(progress, error, time.perf_counter() < budget[1])
                 continue
             if last and _is_swamped(new, last):

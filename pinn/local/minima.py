@@ -1,5 +1,6 @@
 """Whether a fit in time has ended in a local minimum, of which a long history has many."""
 
+import functools
 from statistics import NormalDist
 
 import numpy as np
@@ -13,6 +14,7 @@ from .plan import Plan
 
 FAR = 2.0  # times the noise
 NOTHING = 0.8  # of the data's spread: a misfit that is left when next to nothing is explained
+EVIDENCE = 25.0  # in the log likelihood, over a constant: what a wrong fit may gain by chance
 
 
 def require_explained(plan: Plan, last: Pass, tol: float) -> None:
@@ -33,16 +35,12 @@ def missed(term: str, share: float) -> Unsuited:
 
 def _is_noise(domain: Domain, column: Column, share: float) -> bool:
     _, points, _, residuals, misfit, noise = column
+    is_smooth = functools.partial(is_systematic, domain, points, residuals, share)
     if np.isnan(noise):
-        if (
-            share > NOTHING
-            or share > GROSS_MISFIT
-            and is_systematic(domain, points, residuals, share)
-        ):
+        is_chance = share > NOTHING or -len(points) * np.log(share) < EVIDENCE
+        if share > GROSS_MISFIT and (is_chance or is_smooth()):
             return False
         # Noise differs between neighbours, and is not confined to a stretch of the time.
         rough = misfit * np.sqrt(max(1 - likeness(domain, points, residuals), 0))
         noise = min(rough, np.median(np.abs(residuals)) / NormalDist().inv_cdf(0.75))
-    if misfit < FAR * noise:
-        return True
-    return share < GROSS_MISFIT and not is_systematic(domain, points, residuals, share)
+    return misfit < FAR * noise or share < GROSS_MISFIT and not is_smooth()

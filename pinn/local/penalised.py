@@ -82,7 +82,7 @@ class Penalised:
         return [np.linalg.norm(own, axis=0) for own in self._weighed(state)[1:]]
 
     def unresolved(self, state: State) -> np.ndarray:
-        """By cell, the part in the sum of a residual that is too fine for its features to remove."""
+        """By cell, the part in the sum of a residual that is too fine for it to remove."""
         rows, inside = self._weighed(state)[0], self._terms[0]
         finest = inside.table[:, 0, 0, -self._rates.max() :] * np.sqrt(inside.shares)[:, None]
         left = np.zeros((len(self.mesh.cells), rows.shape[1], finest.shape[1]))
@@ -111,10 +111,10 @@ class Penalised:
         places = [(inside.points[:, 0], inside.normals, shares)]
         places += [(*own, np.full(len(own[0]), 1 / len(own[0]))) for own in fit.samples]
         found, groups = [], [self.plan.structure.system.groups[0], *fit.groups]
-        for group, (points, *rest) in zip(groups, places, strict=True):
+        for group, (points, tags, shares) in zip(groups, places, strict=True):
             orders, own = with_value(group.expression), cells.locate(points, ~cells.is_cut)
             table = tabulate(points[:, None], cells.frames[own], self._features - 1, orders)
-            found.append(_Term(group, orders, points, *rest, own, table))
+            found.append(_Term(group, orders, points, tags, shares, own, table))
         return found
 
     @functools.cached_property

@@ -125,9 +125,9 @@ def plans(structure: Structure, is_forced: bool, targets: Targets) -> Iterator[P
 
 def _square_plan(structure: Structure, fit: Fit, targets: Targets) -> Plan:
     """With rows that all hold."""
-    if structure.problem.domain.time is not None and _is_ordinary(structure):
-        if fit.numbers or fit.size:
-            return _shooting_plan(structure, targets)
+    is_history = structure.problem.domain.time is not None and (fit.numbers or fit.size)
+    if is_history and _is_ordinary(structure):
+        return _shooting_plan(structure, targets)
     try:
         plan = _weak_plan(structure, fit, targets)
     except Unsuited:

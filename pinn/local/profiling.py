@@ -7,11 +7,13 @@ all of the time.
 """
 
 import contextlib
+import dataclasses
 import time
 
 import numpy as np
 
 from ..results.inference import GROSS_MISFIT
+from ..spaces.model import Model
 from .assembly import Assembler
 from .limits import Unsuited
 from .linearisation import Jacobian, State, units_of
@@ -34,20 +36,28 @@ MOST_GROWTH, FEW = 8, 64  # of the cells, or of so many if they are fewer
 CORRECTIONS = 3  # by one Jacobian, for the rows to hold
 
 
-def profiled(plan: Plan, tree: Tree, deadline: float) -> tuple[Tree, Carried]:
+def profiled(
+    plan: Plan, tree: Tree, earlier: Model | None, deadline: float
+) -> tuple[Tree, Carried]:
+    tree = dataclasses.replace(tree, degrees=np.full(len(tree), tree.degrees.max()))
     with contextlib.suppress(Unsuited):
-        return _continued(plan, tree, FIRST, deadline)
-    return _continued(plan, tree, SECOND, deadline)
+        return _continued(plan, tree, earlier, FIRST, deadline)
+    return _continued(plan, tree, None, SECOND, deadline)
 
 
-def _continued(plan: Plan, tree: Tree, first: float, deadline: float) -> tuple[Tree, Carried]:
+def _continued(
+    plan: Plan, tree: Tree, earlier: Model | None, first: float, deadline: float
+) -> tuple[Tree, Carried]:
     """A stage is repeated if the fields prove far off their units, or cells too long."""
     mesh, span = Mesh(Cells.of(plan.form.materials, tree)), tree.sizes[0, 0]
-    state, most = first_state(plan, None, mesh), MOST_GROWTH * max(len(tree.leaves), FEW)
-    width = span / len(tree.leaves)
+    state = first_state(plan, earlier, mesh)
+    state = state._replace(weights=state.weights * mesh.live(0))
+    width, most = span / len(mesh.cells), MOST_GROWTH * max(len(mesh.cells), FEW)
     memory, units = first * width, plan.structure.scales.scale
     for _ in range(MOST_STAGES):
-        if memory > span or time.perf_counter() > deadline:
+        if time.perf_counter() > deadline:
+            return tree, Carried.at(mesh, state)
+        if memory > span:
             break
         state = _least(stage := Penalised(plan, mesh, state, units, width, memory))
         units = units_of(plan, mesh, state.weights)

@@ -80,7 +80,7 @@ def _along(last: Pass, shares: np.ndarray) -> State:
 
 def _root(effects: np.ndarray) -> np.ndarray:
     """As few independent errors as there are responses, from those [response, row] of each row."""
-    return np.linalg.qr(effects.T, "r") if effects.size else np.zeros((0, 0))
+    return np.asarray(np.linalg.qr(effects.T, "r")) if effects.size else np.zeros((0, 0))
 
 
 @one_thread()
