@@ -90,7 +90,7 @@ def test_an_epidemic_with_an_unknown_start_from_the_infected_alone():
         return [d(u, t) - rate for u, rate in zip((S, N), rates(S, N, beta, gamma), strict=True)]
 
     days, true = np.arange(0.0, 161, 2), (0.3, 0.1, 100.0)
-    values = noisy(infected(*true), 3000)
+    values = noisy(infected(*true), 3000, seed=1)
     conditions = [Initial(S=1e6, N=lambda first: first), Data(t=days, N=values)]
     unknowns = {name: Unknown(1.0, bounds=(0, None)) for name in ("beta", "gamma", "first")}
     solution = solved(Problem(Time(t=(0, 160)), ["S", "N"], equations, conditions, unknowns))
@@ -172,7 +172,7 @@ PRODUCT = Problem(
     [
         (spring(TIMES, noisy(CLEAN + 0.4 * np.sin(2 * TIMES), 0.01)), "not look like noise"),
         (spring(TIMES, noisy(CLEAN + 0.02 * np.sin(TIMES), 0.002)), "not look like noise"),
-        (spring(FEW, noisy(np.exp(-FEW / 5), 0.2)), "not look like noise"),
+        (spring(FEW, noisy(ringing(FEW, 0.1, 1, 1, 0), 0.15)), "not look like noise"),
         (spring(TIMES, noisy(CLEAN, 0.05), noise=0.0), "exact data"),
         (PRODUCT, "tell its unknowns apart"),
     ],

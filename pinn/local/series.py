@@ -25,7 +25,9 @@ class Series(NamedTuple):
         """The pieces are chosen by generalised cross-validation (Craven and Wahba, 1979)."""
         order, size, spread = np.argsort(times), len(times), float(values.std())
         counts = 2 ** np.arange(int(size / (1.5 * (DEGREE + 1))).bit_length())
-        misfits = np.array([_misfit(times[order], values[order], count) for count in counts.tolist()])
+        misfits = np.array(
+            [_misfit(times[order], values[order], count) for count in counts.tolist()]
+        )
         scores = np.fmax(misfits / (1 - (DEGREE + 1) * counts / size), CLOSE * spread)
         noise, distinct = scores.min(initial=spread), np.unique(times)
         count = counts[scores <= noise][:1].sum()
