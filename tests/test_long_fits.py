@@ -157,7 +157,7 @@ def test_a_longer_history_starts_from_a_shorter_and_compiles_nothing():
     assert not compiled
 
 
-FEW = np.sort(np.random.default_rng(0).uniform(0, 20, 12))
+FEW = np.sort(np.random.default_rng(4).uniform(0, 10, 16))
 PRODUCT = Problem(
     Time(t=(0, 20)),
     "u",
@@ -172,11 +172,11 @@ PRODUCT = Problem(
     [
         (spring(TIMES, noisy(CLEAN + 0.4 * np.sin(2 * TIMES), 0.01)), "not look like noise"),
         (spring(TIMES, noisy(CLEAN + 0.02 * np.sin(TIMES), 0.002)), "not look like noise"),
-        (spring(FEW, noisy(ringing(FEW, 0.1, 1, 1, 0), 0.15)), "not look like noise"),
+        (spring(FEW, noisy(ringing(FEW, 0.6, 60, 1, 0), 0.03)), "not look like noise"),
         (spring(TIMES, noisy(CLEAN, 0.05), noise=0.0), "exact data"),
         (PRODUCT, "tell its unknowns apart"),
     ],
-    ids=["a second tone", "a faint one", "few rough values", "noise called none", "a product"],
+    ids=["a second tone", "a faint one", "a slower tone fits", "noise called none", "a product"],
 )
 def test_a_fit_that_cannot_be_trusted_is_left_to_the_deep_network(problem, reason):
     with precision("float64"), pytest.raises(Unsuited, match=reason):

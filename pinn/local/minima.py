@@ -22,7 +22,7 @@ def require_explained(plan: Plan, last: Pass, tol: float) -> None:
     least = 10 * max(tol, last.estimate.worst)
     for column in plan.fit.columns(last.misfits, plan.fit.noise(last.misfits)[0]):
         share = column.misfit / spread_of(column.values)
-        if share > least and not _is_noise(plan.problem.domain, column, share):
+        if share > least and not _is_noise(plan.problem.domain, column, share, len(last.responses)):
             raise missed(column.term, share)
 
 
@@ -33,11 +33,12 @@ def missed(term: str, share: float) -> Unsuited:
     )
 
 
-def _is_noise(domain: Domain, column: Column, share: float) -> bool:
+def _is_noise(domain: Domain, column: Column, share: float, fitted: int) -> bool:
+    """`share` is the misfit over the spread, and `fitted` counts the numbers that were free."""
     _, points, _, residuals, misfit, noise = column
     is_smooth = functools.partial(is_systematic, domain, points, residuals, share)
     if np.isnan(noise):
-        is_chance = share > NOTHING or -len(points) * np.log(share) < EVIDENCE
+        is_chance = share > NOTHING or (fitted - len(points)) * np.log(share) < EVIDENCE
         if share > GROSS_MISFIT and (is_chance or is_smooth()):
             return False
         # Noise differs between neighbours, and is not confined to a stretch of the time.
