@@ -37,7 +37,7 @@ class Pass(NamedTuple):
     is_doubtful: bool  # it may have no solution, or many
     is_stable: bool  # as far as is known
     misfits: np.ndarray
-    responses: list[State]  # to each unknown
+    responses: list[State]  # to each unknown, and each free initial value
     slopes: np.ndarray  # of the misfits, along those
     accounts: dict[str, Account] | None  # once it is confirmed
 
@@ -133,16 +133,13 @@ class Carried:
 
     @classmethod
     def of(cls, found: Estimate) -> "Carried":
-        mesh, cells = found.mesh, found.mesh.cells
-        return cls(
-            len(cells.tree),
-            cells.leaves,
-            cells.labels,
-            cells.frames,
-            mesh.degrees,
-            mesh.plain(found.richer.weights),
-            found.richer.positions,
-        )
+        return cls.at(found.mesh, found.richer)
+
+    @classmethod
+    def at(cls, mesh: Mesh, state: State) -> "Carried":
+        cells = mesh.cells
+        places = len(cells.tree), cells.leaves, cells.labels, cells.frames
+        return cls(*places, mesh.degrees, mesh.plain(state.weights), state.positions)
 
     def __call__(self, mesh: Mesh) -> State:
         new = mesh.cells
