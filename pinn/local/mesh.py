@@ -73,10 +73,10 @@ class Mesh:
     def rule(self) -> Rule:
         return self.gauss_rule(RICHER + 1)
 
-    def gauss_rule(self, extra: int) -> Rule:
-        """With so many more points along each axis than a cell's degree."""
+    def gauss_rule(self, extra: int | np.ndarray) -> Rule:
+        """With so many more points along each axis than a leaf's degree, for all or by node."""
         tree = self.cells.tree
-        counts = (tree.degrees[:, None] + extra).repeat(tree.lower.shape[1], axis=1)
+        counts = (tree.degrees + extra)[:, None].repeat(tree.lower.shape[1], axis=1)
         return Rule(self.cells.inside(counts), self.cells.faces(counts))
 
     def fine_rule(self, least: int = FINE_POINTS) -> Rule:

@@ -55,8 +55,10 @@ class Control:
 
         Unlike the errors of the rule, these add up over the steps.
         """
-        rates, level = self.plan.rates, SETTLED * self.march.level
-        level = level * np.where((rates > 0) & (not rates.all()), CONSTRAINED, 1)
+        rates = self.plan.rates
+        level = (
+            SETTLED * self.march.level * np.where((rates > 0) & (not rates.all()), CONSTRAINED, 1)
+        )
         noise = np.maximum(level * self._units(sizes, self._sums), ROUNDING * sizes)
         share = np.clip(abs(span.size) / self.plan.span / SETTLED, 1e-6, 1)
         return noise * np.where(rates, share, 1), noise

@@ -126,9 +126,16 @@ class Marcher:
             return None
         levels = np.arange(state.shape[2])[:, None]
         is_held = (levels < plan.rates) | (levels == 0) & (is_first and self._start.is_given)
-        skipped = stepper.skipped(task, better) + (self._start.rest if is_first else 0)
+        skipped = stepper.skipped(task, better)
+        if is_first:  # what the start lacks lasts as its finest features do
+            before, after = (self._finest(own) for own in (richer, better.weights[:, :, 0]))
+            skipped = skipped + self._start.rest * np.fmin(after / (before + 1e-300), 1)
         given = (coarse, better), is_held, skipped, stepper.missed(task, better)
         return Trial(plan, stepper.mesh, span.size, front.states, *given)
+
+    def _finest(self, weights: np.ndarray) -> np.ndarray:
+        """[cell, output]: the square of the richer features, at the first level or stage."""
+        return np.asarray(self._mesher.is_fine @ weights[:, :, 0] ** 2)
 
     def _moved(self, front: Front, tree: Tree, is_first: bool) -> Front:
         if tree is self._tree:
@@ -144,8 +151,8 @@ class Marcher:
     def _begun(self, tree: Tree, size: float) -> Front:
         """The richer start has its own points too."""
         self._use(mesh := self._mesher.mesh(tree))
-        self._start = start_on(self.plan, mesh, mesh.fine_rule(1).inside)
-        coarse = start_on(self.plan, mesh, mesh.rule.inside).state[:, ~self._mesher.is_fine]
+        self._start = start_on(self.plan, mesh, is_fine=True)
+        coarse = start_on(self.plan, mesh, is_fine=False).state[:, ~self._mesher.is_fine]
         return Front(self.plan.origin, size, 0, (coarse, self._start.state), 0 * self.march.spreads)
 
     def _use(self, mesh: Mesh) -> None:

@@ -7,10 +7,10 @@ import numpy as np
 from ..local.limits import Unsuited
 from ..local.mesh import RICHER, Mesh
 from ..local.passes import first_state
-from ..local.rules import Sites
 from .plan import Evolution
 
 MOST_ITERATIONS = 30
+MORE_POINTS = {0: 0, 1: 32, 2: 5, 3: 1}  # along each axis, for the fine rule
 RIDGE = 1e-10
 SETTLED = 1e-9  # of the state: a change after which the next is rounding
 
@@ -23,8 +23,13 @@ class Start(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def start_on(plan: Evolution, mesh: Mesh, sites: Sites) -> Start:
-    """By Newton's method at each of the sites, with each change projected onto the cells."""
+def start_on(plan: Evolution, mesh: Mesh, is_fine: bool) -> Start:
+    """By Newton's method at each point of a rule, with each change projected onto the cells.
+
+    A cut cell's features are orthonormal by its usual rule alone, so that is never made finer.
+    """
+    is_finer = is_fine & ~mesh.cells.near.any(axis=1)
+    sites = mesh.gauss_rule(RICHER + 1 + MORE_POINTS[mesh.cells.dimension] * is_finer).inside
     system, time, count = plan.structure.system, plan.time, int(plan.rates.max())
     groups = {g: own for g, own in enumerate(system.groups) if time in own.region.fixed}
     read = (order for group in groups.values() for order in group.expression.orders)
