@@ -91,12 +91,12 @@ def verdict(ending: Ending, tol: float) -> tuple[str, str]:
         if fault := plan.materials.blind_spot:
             return "unconverged", f"{figure} {unseen(fault)}"
         return "converged", figure
-    if found.accounts is not None:
-        state = on_leak({name: own.leak for name, own in found.accounts.items()})
-    elif found.worst <= tol:
-        state = "But its goals and balances have not been checked."
-    else:
+    if found.worst > tol:
         state = _on_reach(found, tol)
+    elif found.accounts:
+        state = on_leak({name: own.leak for name, own in found.accounts.items()})
+    else:
+        state = "The checks of that were cut short."
     if status != "stalled":
         return status, " ".join(filter(None, [REASONS[status], figure, state, ADVICE.get(status)]))
     advice = "Raise tol, or end the time sooner."
