@@ -71,7 +71,9 @@ class Trial:
     def lost(self) -> np.ndarray:
         """Both damp what is too fast for the step. If the richer loses far less, it shows that."""
         coarse, richer = self._jumps
-        return np.asarray(richer * np.fmin(richer / (coarse + 1e-300), 1) ** 4)
+        lost = richer * np.fmin(richer / (coarse + 1e-300), 1) ** 4
+        # Diffusion would have taken it anyway, early in the step.
+        return np.asarray(lost / self.series[1].shape[2] ** (2 * self.plan.structure.is_diffusive))
 
     @property
     def unseen(self) -> np.ndarray:
