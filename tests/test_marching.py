@@ -296,7 +296,7 @@ def test_when_the_time_runs_out_the_message_says_how_far_it_is_good(monkeypatch)
         monkeypatch.setattr("time.perf_counter", lambda: 1e12)
 
     solution = march(long_oscillator.problem, callbacks=[run_out])
-    assert solution.status == "max_time" and "good from t = 0 to 6" in solution.message
+    assert solution.status == "max_time" and "good from t = 0 to t = 6" in solution.message
 
 
 @pytest.mark.filterwarnings("ignore::pinn.ConvergenceWarning")

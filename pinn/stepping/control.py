@@ -16,7 +16,6 @@ SAFETY, MOST_GROWTH, MOST_SHRINKING = 0.85, 4.0, 0.1
 WORTH = 1.3  # the least growth of a step that pays for new factors
 HARD = 14  # iterations, after which a step does not grow
 EARLY = 6.0  # the span over the time after a jump in which diffusion may have larger errors
-SMALL = 1e-4  # of its spread: a value down to which an ordinary equation's error is relative
 ROUNDING = 2e-14
 SETTLED = 1e-2  # of a step's error: that of its iteration
 CONSTRAINED = 1e-4  # of that, since a constraint of a higher index magnifies it
@@ -82,10 +81,10 @@ class Control:
         """Diffusion soon forgets the detail of a jump, and the time just after one counts little.
 
         So a squared error may then go as one over that time, which adds only a logarithm to the
-        total. But not if a reaction could have made it grow within the step.
+        total.
         """
         plan, behind = self.plan, (end - self.plan.breaks) * math.copysign(1, front.size)
-        if not plan.structure.is_diffusive or plan.growth * abs(end - front.time) > 1:
+        if not plan.structure.is_diffusive:
             return 1.0
         since = behind[behind > 0].min() * (1 if front.time in plan.breaks else EARLY)
         return float(max(1, plan.span / ((len(plan.breaks) - 1) * since)))
@@ -96,7 +95,7 @@ class Control:
         # The spread over all of the time is at least this, whatever is to come.
         least = plan.by_field((second - first**2 / duration.clip(1e-300)).clip(0) / plan.span)
         units = np.maximum(self.march.spreads, plan.by_output(np.sqrt(least)))
-        return units if plan.materials.axes else sizes.clip(SMALL * units, units)
+        return units if plan.materials.axes else sizes.clip(self.march.small * units, units)
 
     def _sum(self, duration: float, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
         about = mean - self.plan.structure.scales.offset

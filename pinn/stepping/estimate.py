@@ -74,6 +74,10 @@ class Estimate:
 
     def good(self, tol: float) -> tuple[float, float]:
         """The times between which it meets `tol`, both in the mean and at the last step."""
+        plan, tols = self.marcher.plan, np.full(len(self.spreads), tol)
+        if self.marcher.has_blown_up:  # then the spreads are of the last moments alone
+            usual = np.sqrt(plan.by_field(plan.structure.scales.scale**2))
+            tols *= np.minimum(usual / list(self.spreads.values()), 1)
         origin, ends = self.marcher.plan.origin, []
         lower, upper = np.transpose([own[:2] for own in self.steps])
         for rows, edges in (
@@ -82,7 +86,7 @@ class Estimate:
         ):
             durations, squares = self._durations[rows, None], self.squares[rows]
             means = np.cumsum(durations * squares, axis=0) / np.cumsum(durations, axis=0)
-            is_good = (np.maximum(means, squares / 4) <= tol**2).all(axis=1)
+            is_good = (np.maximum(means, squares / 4) <= tols**2).all(axis=1)
             ends.append(float(np.r_[origin, edges[rows][is_good]][-1]))
         return ends[0], ends[1]
 

@@ -17,7 +17,7 @@ from .plan import Evolution
 from .stages import Stages
 
 BRIEF = 1e-4  # of the span: a step in which a field that has no rate may have a larger error
-MISSED = 1e3  # the weight of a switch before the first stage, whose error neither solution shows
+MISSED = 1e3  # the weight of a switch between the stages, whose error neither solution shows
 MOST_DECAY = 0.5  # of the squares of the weights over two degrees, as it is taken to go on
 
 
@@ -60,9 +60,8 @@ class Trial:
     def in_time(self) -> np.ndarray:
         stages, (coarse, richer) = self.series[0].shape[2], self._jumps
         found = coarse / (2 * stages) + richer * (not self.plan.structure.is_diffusive)
-        if self.missed is not None:  # a smooth history seems to miss about as much as it jumps
-            missed = self._mean(self.missed) / self.missed.shape[2] * (self.plan.rates > 0)
-            found = found + MISSED * (missed - MISSED * richer).clip(0)
+        if self.missed is not None:
+            found += MISSED * self._mean(self.missed) / self.missed.shape[2] * (self.plan.rates > 0)
         # A field with no rate may jump, so its finest weights in time stand in.
         share = min(1, abs(self.size) / (BRIEF * self.plan.span)) * (self.plan.rates == 0)
         return np.asarray(found + share * self._mean(self.series[1][:, :, stages:]))

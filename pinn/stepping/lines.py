@@ -21,6 +21,7 @@ from ..local.mesh import RICHER, Mesh, Rule, Tiles
 from ..local.weak import Weak
 from ..notation.expression import Order
 from ..spaces.local import feature_count
+from .growth import fastest_hump, growth_rates, symbol
 from .plan import Evolution
 
 
@@ -146,6 +147,20 @@ class Lines:
         return found / mesh.volumes[:, None, None]
 
     @np.errstate(all="ignore")
+    def growth(self, times: np.ndarray, weights: np.ndarray, way: float) -> float:
+        plan, found = self.plan, np.full((2, len(weights), len(times)), np.inf)
+        for patch in (own for own in self._patches if own.batch.sites is self.rule.inside):
+            slopes = _sampled(patch, self._rows(plan.form, patch, times, weights))
+            side, orders = patch.sides[0], patch.batch.orders(plan.form)
+            waves = np.multiply.outer([0, np.pi], 1 / side.sizes[:: patch.tiles.rows.shape[1]])
+            symbols = np.stack([symbol(own, waves, plan.materials.is_spanned) for own in orders], 2)
+            by_level = symbols[..., None] * (patch.levels[:, None] == np.arange(weights.shape[2]))
+            rates = plan.rates[plan.materials.outputs[side.material]]
+            each = growth_rates(slopes @ by_level[:, :, None, None, None], rates, way).min(axis=2)
+            np.minimum.at(found, (slice(None), patch.tiles.cells[:, 0]), each)
+        return fastest_hump(self.mesh.cells, *found)
+
+    @np.errstate(all="ignore")
     def readings(
         self, patch: Patch, times: np.ndarray, durations: np.ndarray, weights: np.ndarray
     ) -> Iterator[tuple[Reading, np.ndarray]]:
@@ -170,9 +185,10 @@ class Lines:
         """Notes the stiffness of the patch's cells, from a few of their points."""
         if not isinstance(patch.batch.held, int):
             return
-        outputs, slopes = self.plan.materials.outputs[patch.batch.held], rows.own[0].slopes
-        slopes = slopes.reshape(*patch.tiles.rows.shape, -1, *slopes.shape[1:])
-        sizes = np.abs(slopes[:, :: 1 + slopes.shape[1] // 4]).max(axis=1)
+        outputs, sizes = (
+            self.plan.materials.outputs[patch.batch.held],
+            np.abs(_sampled(patch, rows)).max(axis=1),
+        )
         places = patch.tiles.cells[:, :1], slice(None), outputs
         stiffness[places] = np.tensordot(sizes, self._units[patch.batch.held], 2).swapaxes(1, 2)
 
@@ -210,6 +226,14 @@ class Lines:
             jets = jets.reshape(len(points), orders, -1)
             found.append(Side(side.material, points, normals, jets, sizes, penalties))
         return found
+
+
+def _sampled(patch: Patch, rows: Rows) -> np.ndarray:
+    """[tile, site, time, row, output, order]: the equations' slopes at a few of the sites."""
+    slopes, (count, sites) = rows.own[0].slopes, patch.tiles.rows.shape
+    return slopes.reshape(count, sites, -1, *slopes.shape[1:])[
+        :, np.linspace(0, sites - 1, 4, dtype=int)
+    ]
 
 
 def _of_level(product: Product, is_own: np.ndarray) -> Product:

@@ -16,12 +16,11 @@ from ..results.decisions import Row
 from .estimate import Estimate
 from .march import Marcher
 from .plan import Evolution
-from .records import March
+from .records import TIGHTEST, March
 
 # Of tol: the first level, the error that a later march aims at, and one that is small enough.
 FIRST, AIM, ENOUGH = 0.3, 0.4, 0.9
 LOOSEST = 1e-3  # level; a march with a larger one may lose its way
-TIGHTEST = 1e-14
 EXPECTED = 0.3  # of a field's scale: its spread, until that is known
 MOST_TIGHTENING, LEAST_TIGHTENING = 1e-3, 0.5
 GAIN = 1.5  # by which two more marches must lower the estimate
@@ -54,7 +53,7 @@ class Ending(NamedTuple):
 def begin(plan: Evolution, tol: float) -> Progress:
     scales = plan.by_output(np.sqrt(plan.by_field(plan.structure.scales.scale**2)))
     level = float(np.clip(FIRST * tol, TIGHTEST, LOOSEST))
-    march = March.at(level, EXPECTED * scales, len(plan.materials.axes))
+    march = March(level, EXPECTED * scales, len(plan.materials.axes))
     return Progress(march, [Row(0, "start", f"local networks, marched in time {_how(march)}")])
 
 
@@ -78,6 +77,9 @@ def solve(
     marcher = Marcher(plan, progress.march, watch)
     try:
         while not (stop := _marched(marcher, best, progress, budget[0], report)):
+            if progress.march is not marcher.march:
+                marcher = Marcher(plan, progress.march, watch)
+                continue
             before, best = best, _better(found := Estimate.of(marcher), best, tol)
             best = _better(found := found.with_totals(tol, watch), before, tol)
             if stop := STOPPED if report(marcher, best) else decide(progress, found, tol):
@@ -85,8 +87,8 @@ def solve(
             _tighten(progress, found, best, tol)
             marcher = Marcher(plan, progress.march, watch)
     except (TimeoutError, KeyboardInterrupt, Exhausted) as error:
-        label, reached = plan.problem.domain.labels[plan.time], marcher.march.fronts[-1].time
-        stop = ENDINGS.get(type(error), ("stalled", f"{error} at {label} = {reached:.6g}"))
+        place = plan.when(marcher.march.fronts[-1].time)
+        stop = ENDINGS.get(type(error), ("stalled", f"{error} at {place}"))
         if isinstance(error, Exhausted) and not (best or marcher.has_blown_up):
             raise Unsuited(f"a march ends early: {stop[1]}") from None
     progress.decide("stop", stop[1])
@@ -109,7 +111,16 @@ def _marched(
             share, count = reached, len(steps)
             if report(marcher, best):
                 return STOPPED
-        marcher.step()
+        try:
+            marcher.step()
+        except Exhausted:
+            if marcher.has_blown_up or not marcher.has_parted or _is_tightest(progress.march):
+                raise
+            progress.march = marcher.march.tightened(MOST_TIGHTENING, marcher.march.spreads, True)
+            progress.decide(
+                "restart", f"it has lost its way, and marches again {_how(progress.march)}"
+            )
+            return None
         progress.steps += 1
     return None
 
@@ -124,7 +135,7 @@ def decide(progress: Progress, found: Estimate, tol: float) -> tuple[str, str] |
     errors = [*progress.errors, found.error]
     if found.meets(tol if min(progress.errors, default=math.inf) <= tol else ENOUGH * tol):
         return "converged", f"the estimated error, {found.error:.1e}, meets {tol:g}"
-    if progress.march.level <= 10 * TIGHTEST:
+    if _is_tightest(progress.march):
         return "stalled", "its steps are as accurate as rounding allows"
     if len(errors) > 2 and max(errors[-3:]) < UNRESOLVED and errors[-3] < GAIN * min(errors[-2:]):
         return "stalled", "two more marches have hardly lowered the estimate"
@@ -140,12 +151,16 @@ def _tighten(progress: Progress, found: Estimate, best: Estimate, tol: float) ->
     others = found.error * loose.min() if found.error > fields.max() else 0
     factor = AIM * tol / max(np.nan_to_num(fields * loose, nan=math.inf).max(), others)
     most = LEAST_TIGHTENING if progress.errors else 1
-    level = max(march.level * np.clip(factor, MOST_TIGHTENING, most), TIGHTEST)
-    progress.march = March.at(float(level), loose * march.spreads, len(plan.materials.axes))
+    factor = float(np.clip(factor, MOST_TIGHTENING, most))
+    progress.march = march.tightened(factor, loose * march.spreads, found.worst > UNRESOLVED)
     progress.best, progress.errors = best.marcher.march, [*progress.errors, found.error]
     progress.decide(
         "refine", f"the estimate is {found.error:.1e}; it marches again {_how(progress.march)}"
     )
+
+
+def _is_tightest(march: March) -> bool:
+    return march.level <= 10 * TIGHTEST
 
 
 def _how(march: March) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..core.radau import lagrange, radau
+from ..local.estimate import UNRESOLVED
 from ..local.limits import Exhausted
 from ..local.mesh import RICHER, Mesh
 from ..local.tree import Tree
@@ -53,9 +54,20 @@ class Marcher:
 
     @property
     def has_blown_up(self) -> bool:
-        first, last = self.march.fronts[0], self.march.fronts[-1]
-        before, after = (np.abs(own.states[0][:, 0, 0]).max(axis=0) for own in (first, last))
-        return bool((after > BLOWN_UP * (before + self.march.spreads)).any())
+        """In both solutions."""
+        first, *last = (
+            np.abs(own[:, 0, 0]).max(axis=0)
+            for own in (self.march.fronts[0].states[0], *self.march.fronts[-1].states)
+        )
+        return bool((np.minimum(*last) > BLOWN_UP * (first + self.march.spreads)).any())
+
+    @property
+    def has_parted(self) -> bool:
+        """Whether the two solutions no longer have the same shape."""
+        if not self.march.steps:
+            return False
+        size, _, error = np.linalg.norm(self.march.steps[-1].moments, axis=1)
+        return bool((error > UNRESOLVED * np.maximum(size, self.march.spreads)).any())
 
     def step(self) -> None:
         """Raises `Exhausted` if none can be made."""
@@ -122,7 +134,9 @@ class Marcher:
         changes = lagrange(rule.nodes, fine.nodes) @ coarse.weights[:, :, 0] - state[:, :, :1]
         rate = coarse.rate if plan.form.is_linear and coarse.iterations == 2 else 1.0
         task = Task(RICHER, span, richer, padded(changes, richer.shape[1]), *errors, is_first, rate)
-        if (better := stepper(task)) is None:
+        if (better := stepper(task)) is None or stepper.growth(task, better) * abs(
+            span.size
+        ) > rule.stages:
             return None
         levels = np.arange(state.shape[2])[:, None]
         is_held = (levels < plan.rates) | (levels == 0) & (is_first and self._start.is_given)

@@ -1,10 +1,13 @@
 """From the steps of a march to the module that users get."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from ..core.trainable import pack
+from ..estimate import ErrorMap
+from ..local.goals import DOUBT
 from ..local.linearisation import State
 from ..local.mesh import Mesh
 from ..local.network import model_with
@@ -16,20 +19,29 @@ from .march import Marcher
 from .records import Step
 
 
-def models_of(
-    marcher: Marcher, steps: Sequence[Step], series: Sequence[Sequence[np.ndarray]]
-) -> list[Model]:
-    """`steps` are in the order of time, and each of `series` has richer weights for all of them."""
-    plan, meshes = marcher.plan, [marcher.meshes[step.tree] for step in steps]
-    whole, order = _joined(marcher, steps)
+def directions(step: Step) -> list[np.ndarray]:
+    """The error, and its weights with other signs, since it passes through zero by chance."""
+    signs = np.random.default_rng(0).choice([-DOUBT, DOUBT], step.error.shape)
+    return [step.error, signs * step.error]
+
+
+def network_of(marcher: Marcher, steps: Sequence[Step]) -> tuple[Model, ErrorMap]:
+    """From steps that fill the time, in order."""
+    plan, (whole, order) = marcher.plan, _joined(marcher, steps)
     kind = functools.partial(Slabs, time=plan.time, stages=steps[0].error.shape[2])
 
-    def plain(mesh: Mesh, weights: np.ndarray) -> np.ndarray:
-        found = mesh.plain(weights.reshape(*weights.shape[:2], -1))
+    def plain(step: Step, weights: np.ndarray) -> np.ndarray:
+        found = marcher.meshes[step.tree].plain(weights.reshape(*weights.shape[:2], -1))
         return found.reshape(len(weights), -1, weights.shape[3])
 
-    every = (np.concatenate(list(map(plain, meshes, own)))[order] for own in series)
-    return [model_with(plan, whole, State(own, np.zeros(0)), kind) for own in every]
+    def model(series: Iterable[np.ndarray], factor: float) -> Model:
+        weights = factor * np.concatenate(list(map(plain, steps, series)))[order]
+        return model_with(plan, whole, State(weights, np.zeros(0)), kind)
+
+    # A map is the root mean square of its directions.
+    changes = [pack(model(own, 2**0.5))[0] for own in zip(*map(directions, steps), strict=True)]
+    found = model((step.widened for step in steps), 1)
+    return found, ErrorMap(plan.problem.domain, {}, found, np.stack(changes))
 
 
 def _joined(marcher: Marcher, steps: Sequence[Step]) -> tuple[Mesh, np.ndarray]:

@@ -8,13 +8,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..core.radau import units
+from ..core.radau import lagrange, units
 from ..notation.expression import Coordinate, Expression, Order, Read
 from ..problem.lowering.sites import sites_at
+from .growth import growth_rates
 from .records import Step
 from .stages import Stages, Stepper, Task
 
 MOST_ITERATIONS, FIRST_ITERATIONS = 15, 60
+POINTS = 192
+EVENT, INSTANT = 10.0, 1e-11  # how much more an error counts at a switch; and a step too short
 ECHO = 4.0  # a step over the shortest that it reads, whose detail could hide between its stages
 
 
@@ -25,13 +28,11 @@ class Ordinary(Stepper):
     @np.errstate(all="ignore")
     def __call__(self, task: Task) -> Stages | None:
         rule, changes, least = task.rule, task.guess, math.inf
-        times = task.span.times(self.plan, rule.nodes)
-        if self._echoes(task.span.start, sites := self._sites(times)) < abs(task.span.size) / ECHO:
+        sites = self._sites(task.span.times(self.plan, rule.nodes))
+        if self._echoes(task.span.start, sites) < abs(task.span.size) / ECHO:
             return None
         for count in range(1, FIRST_ITERATIONS if task.is_first else MOST_ITERATIONS):
-            weights = task.levels(changes)
-            rows, slopes = self._rows(task, times, sites, weights[0, 0], weights)
-            self._slopes = slopes
+            rows, _, self._slopes = self._rows(task, task.levels(changes))
             step = self._step(task, rows)
             sizes = np.sqrt(rule.weights @ step[0, 0] ** 2)
             norm = float(np.linalg.norm(sizes / task.noise))
@@ -45,41 +46,61 @@ class Ordinary(Stepper):
 
     @np.errstate(all="ignore")
     def missed(self, task: Task, found: Stages) -> np.ndarray:
-        rule, time = task.rule, task.span.times(self.plan, np.zeros(1))
-        first = (rule.at_start @ found.weights)[0, 0, :, None]
-        rows = self._rows(task, time, self._sites(time), first, found.weights)[0]
-        return np.nan_to_num(self._step(task, rows * rule.gap[:, None]))
+        """The residual is integrated again on many points, and on more where switches show."""
+        places = np.linspace(0, 1, POINTS)
+        rows, switches, _ = self._rows(task, found.weights, places)
+        if len(more := _events(places, switches)):
+            rows = self._rows(task, found.weights, places := np.union1d(places, more))[0]
+        shares = np.convolve(np.diff(places), [0.5, 0.5])
+        tests = lagrange(task.rule.nodes, places) * shares[:, None] / task.rule.weights
+        missed = np.nan_to_num(self._step(task, tests.T @ np.nan_to_num(rows)))
+        # At a switch the richer solution is no better than the other, so both must be far better
+        # than is asked, in their rates too.
+        plan, size = self.plan, abs(task.span.size)
+        is_event = (switches[:-1] * switches[1:] < 0).any() and size > INSTANT * max(
+            map(abs, plan.ends)
+        )
+        return missed * (EVENT * (plan.span / size) ** (plan.rates - 1) if is_event else 1)
+
+    def growth(self, task: Task, found: Stages) -> float:
+        return float(growth_rates(self._slopes, self.plan.rates, np.sign(task.span.size)).max())
 
     def _rows(
-        self,
-        task: Task,
-        times: np.ndarray,
-        sites: np.ndarray,
-        levels: np.ndarray,
-        stages: np.ndarray,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """And their slopes [time, row, output, level], with the fields elsewhere held fixed."""
+        self, task: Task, weights: np.ndarray, places: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """At some places of the step, or else its stages; the switches there; and the rows' slopes
+        [place, row, output, level], with the fields at other times held fixed.
+        """
         self.watch()
-        expression, remote = _localised(self._expression)
-        jets = [
-            *levels,
-            *(self._earlier(task, stages, sites[:, -2 - o[0]], len(o) - 1) for o in remote),
-        ]
-        orders, points = (*((0,) * k for k in range(len(levels))), *remote), times[:, None]
-        rows, slopes = self.plan.form.pointwise.rows(
-            expression, orders, points, points, np.stack(jets, axis=1)
+        nodes, (expression, remote) = task.rule.nodes, _localised(self.plan.with_switches)
+        levels = weights[0, 0] if places is None else lagrange(nodes, places) @ weights[0, 0]
+        times = task.span.times(self.plan, nodes if places is None else places)
+        sites, points, count = self._sites(times), times[:, None], len(self.plan.rates)
+        earlier = (self._earlier(task, weights, sites[:, -2 - o[0]], len(o) - 1) for o in remote)
+        orders, jets = (
+            (*((0,) * k for k in range(len(levels))), *remote),
+            np.stack([*levels, *earlier], 1),
         )
-        return rows, slopes[..., : len(levels)]
+        rows, slopes = self.plan.form.pointwise.rows(expression, orders, points, points, jets)
+        slopes = slopes[:, :count, :, : len(levels)]
+        if not (is_finite := np.isfinite(slopes)).all():  # as that of a square root at zero
+            slopes = np.where(is_finite, slopes, self._leading)
+        return rows[:, :count], rows[:, count:], slopes
+
+    @functools.cached_property
+    def _leading(self) -> np.ndarray:
+        """[row, output, level]: the usual slopes by the highest derivatives alone."""
+        structure, rates = self.plan.structure, self.plan.rates
+        slopes = np.ma.masked_invalid(structure.responses[0].by_jet.sum(axis=2)).mean(axis=0)
+        levels = np.array([len(order) for order in structure.system.groups[0].expression.orders])
+        highest = (slopes.filled(0) * (levels[:, None] == rates)).sum(axis=1)
+        return np.asarray(highest[..., None] * (np.arange(rates.max() + 1) == rates[:, None]))
 
     def _step(self, task: Task, rows: np.ndarray) -> np.ndarray:
-        slopes, rate = (
-            np.nan_to_num(self._slopes, posinf=0, neginf=0),
-            task.rule.slopes / task.span.size,
-        )
+        slopes, rate = self._slopes, task.rule.slopes / task.span.size
         powers = np.array([np.linalg.matrix_power(rate, k) for k in range(slopes.shape[3])])
-        matrix = np.einsum("arjk,kab->arbj", slopes * task.noise[:, None], powers).reshape(
-            rows.size, -1
-        )
+        matrix = np.einsum("arjk,kab->arbj", slopes * task.noise[:, None], powers)
+        matrix = matrix.reshape(rows.size, -1)
         scales = 1 / np.abs(matrix).max(axis=1)  # since the rows are in any units
         try:
             step = np.linalg.solve(matrix * scales[:, None], -rows.ravel() * scales)
@@ -87,29 +108,30 @@ class Ordinary(Stepper):
             step = rows * np.nan
         return np.asarray(step.reshape(task.guess.shape) * task.noise)
 
-    @property
-    def _expression(self) -> Expression:
-        return self.plan.structure.system.equations[0].expression
-
     def _sites(self, times: np.ndarray) -> np.ndarray:
-        """[time, site]: the times at which the fields are read."""
-        if self._expression.is_local:
+        """[time, site]: the times at which the fields are read, if any is another."""
+        if (expression := self.plan.with_switches).is_local:
             return np.zeros((len(times), 0))
-        return sites_at(self._expression, times[:, None], self.plan.problem.values)[..., 0]
+        return sites_at(expression, times[:, None], self.plan.problem.values)[..., 0]
 
-    def _earlier(self, task: Task, stages: np.ndarray, times: np.ndarray, order: int) -> np.ndarray:
+    def _earlier(
+        self, task: Task, weights: np.ndarray, times: np.ndarray, order: int
+    ) -> np.ndarray:
         """[time, output]: a derivative of the task's own solution, which this step is part of."""
-        found, (start, size) = [], task.span
-        for time in times.tolist():
-            if time > start or not self.past:
-                lower, length, series = start, size, task.rule.series @ stages[0, 0, 0]
+        found, (start, size) = np.zeros((len(times), weights.shape[-1])), task.span
+        indices = np.array(
+            [self._index(own) if self.past and own <= start else -1 for own in times]
+        )
+        for index in np.unique(indices).tolist():
+            if index < 0:
+                lower, length, series = start, size, task.rule.series @ weights[0, 0, 0]
             else:
-                step = self.past[self._index(time)]
+                step = self.past[index]
                 lower, length = step.lower, step.upper - step.lower
                 series = (step.widened + bool(task.extra) * step.error)[0, 0]
-            place = np.array([(time - lower) / length])
-            found.append(units(place, len(series), order)[0] @ series / length**order)
-        return np.array(found)
+            places = (times[indices == index] - lower) / length
+            found[indices == index] = units(places, len(series), order) @ series / length**order
+        return found
 
     def _echoes(self, start: float, sites: np.ndarray) -> float:
         """The shortest of the earlier steps that are read."""
@@ -119,6 +141,15 @@ class Ordinary(Stepper):
 
     def _index(self, time: float) -> int:
         return max(bisect.bisect_left(self.past, time, key=lambda step: step.lower) - 1, 0)
+
+
+def _events(places: np.ndarray, switches: np.ndarray) -> np.ndarray:
+    """Where switches [place, switch] change sign or turn, by their values at even places."""
+    changes, gap = np.diff(switches, axis=0), places[1]
+    roots = places[:-1, None] - gap * switches[:-1] / changes
+    turns = places[:-2, None] + gap * (0.5 - changes[:-1] / np.diff(changes, axis=0))
+    roots = np.sort(roots[switches[:-1] * switches[1:] < 0])
+    return np.r_[roots, (roots[:-1] + roots[1:]) / 2, turns[changes[:-1] * changes[1:] < 0]]
 
 
 @functools.lru_cache(64)

@@ -1,13 +1,10 @@
 """A march as a `Result`, and what is said of it."""
 
 import dataclasses
-import math
 from typing import Any
 
 import numpy as np
 
-from ..core.trainable import pack
-from ..estimate import ErrorMap
 from ..local import outcome
 from ..local.estimate import ROUNDING
 from ..local.loop import NEAR_ROUNDING
@@ -19,8 +16,7 @@ from ..results.verdict import REASONS, figure_of, unseen, warn_of_collapse
 from .estimate import Estimate
 from .loop import Ending, Progress
 from .march import Marcher
-from .network import models_of
-from .totals import directions
+from .network import network_of
 
 ADVICE = {"max_time": "Raise max_time.", "max_steps": "Allow more steps."}
 
@@ -41,11 +37,7 @@ def losses(marcher: Marcher) -> dict[str, float]:
 def result(found: Estimate, progress: Progress, log: Log, status: str, message: str) -> Result:
     marcher, steps = found.marcher, found.steps
     plan, meshes = marcher.plan, [marcher.meshes[step.tree] for step in steps]
-    # A map is the root mean square of its directions.
-    changes = zip(
-        *([math.sqrt(2) * own for own in directions(step)] for step in steps), strict=True
-    )
-    model, *variants = models_of(marcher, steps, [[step.widened for step in steps], *changes])
+    model, error_map = network_of(marcher, steps)
     stats = {
         "steps": progress.steps,
         "space": "local",
@@ -70,9 +62,7 @@ def result(found: Estimate, progress: Progress, log: Log, status: str, message: 
         stats=stats | log.times,
         decisions=Decisions(progress.decisions),
         balances={name: own.balance for name, own in (found.accounts or {}).items()},
-        _error_map=ErrorMap(
-            plan.problem.domain, {}, model, np.stack([pack(own)[0] for own in variants])
-        ),
+        _error_map=error_map,
     )
     goals = {
         name: plan.targets[name].value(plain, own.correction) for name, own in found.aims.items()
@@ -111,15 +101,12 @@ def verdict(ending: Ending, tol: float) -> tuple[str, str]:
 
 
 def _on_reach(found: Estimate, tol: float) -> str:
-    marcher, (lower, upper) = found.marcher, found.good(tol)
-    label = marcher.plan.problem.domain.labels[marcher.plan.time]
+    marcher, when, (lower, upper) = found.marcher, found.marcher.plan.when, found.good(tol)
     if lower == upper:
         good = "The answer is not yet good for any stretch of time."
     elif lower == marcher.plan.ends[0]:
-        good = f"The answer is good up to {label} = {upper:.6g}."
+        good = f"The answer is good up to {when(upper)}."
     else:
-        good = f"The answer is good from {label} = {lower:.6g} to {upper:.6g}."
-    if marcher.is_done:
-        return good
-    reached = marcher.march.fronts[-1].time
-    return f"{good} Past {label} = {reached:.6g} it only repeats the state there."
+        good = f"The answer is good from {when(lower)} to {when(upper)}."
+    rest = f"Past {when(marcher.march.fronts[-1].time)} it only repeats the state there."
+    return good if marcher.is_done else f"{good} {rest}"

@@ -65,13 +65,18 @@ class Partial(Stepper):
 
     @np.errstate(all="ignore")
     def missed(self, task: Task, found: Stages) -> np.ndarray | None:
-        if self.plan.form.is_linear:
+        """Inside the step, a switch is likely to show at some point in space."""
+        if not self.plan.has_switches:
             return None
         rule, time = task.rule, task.span.times(self.plan, np.zeros(1))
         rows = (
             self._lines[RICHER].residual(time, (rule.at_start @ found.weights)[:, :, :, None]).rows
         )
         return np.nan_to_num(self._step(task, rows * rule.gap[:, None]))
+
+    def growth(self, task: Task, found: Stages) -> float:
+        times, way = task.span.times(self.plan, task.rule.nodes[[0, -1]]), np.sign(task.span.size)
+        return self._lines[RICHER].growth(times, found.weights[:, :, :, [0, -1]], way)
 
     def skipped(self, task: Task, found: Stages) -> np.ndarray:
         times = task.span.times(self.plan, task.rule.nodes)

@@ -23,8 +23,9 @@ from ..local.suitability import (
 )
 from ..local.tau import Tau
 from ..local.weak import Weak
-from ..notation.expression import degree_of
-from ..problem.lowering import Layout
+from ..notation.expression import Expression, degree_of, real_vector
+from ..notation.switches import switches
+from ..problem.lowering import Group, Layout
 from .upwind import Upwind
 
 
@@ -61,18 +62,21 @@ class Evolution(Plan):
         return np.union1d(inner[is_apart & (np.diff(inner, prepend=-np.inf) > slack)], given)
 
     @functools.cached_property
-    @np.errstate(all="ignore")
-    def growth(self) -> float:
-        """How fast a reaction may make a small change grow, in equations like that of heat."""
-        found, way = [0.0], 1 if self.origin == self.ends[0] else -1
-        for g, outputs in enumerate(self.materials.outputs):
-            orders = self.structure.system.groups[g].expression.orders
-            slopes = np.nan_to_num(self.structure.responses[g].by_jet[::4, :, 0][..., outputs])
-            if () in orders:
-                masses, reactions = (slopes[:, :, orders.index(own)] for own in ((self.time,), ()))
-                rates = np.linalg.eigvals(np.nan_to_num(-way * np.linalg.pinv(masses) @ reactions))
-                found.append(float(np.quantile(rates.real.max(axis=1), 0.9)))
-        return max(found)
+    def with_switches(self) -> Expression:
+        """The first equations, and then what changes sign where they jump or kink."""
+        group = self.structure.system.equations[0]
+        found = field_switches(group)
+        found = group.graph.apply(lambda *each: real_vector(each), *found) if found else []
+        return Expression.of(group.graph.nodes, [*group.outputs, *found])
+
+    @functools.cached_property
+    def has_switches(self) -> bool:
+        return any(map(field_switches, self.structure.system.groups))
+
+    def when(self, time: float) -> str:
+        """With enough digits to tell it from the others."""
+        digits = 6 + int(np.log10(max(*map(abs, self.ends), self.span) / self.span))
+        return f"{self.problem.domain.labels[self.time]} = {time:.{digits}g}"
 
     def by_field(self, squares: np.ndarray) -> np.ndarray:
         """From [..., output] to [..., field], by adding."""
@@ -81,6 +85,11 @@ class Evolution(Plan):
 
     def by_output(self, values: np.ndarray) -> np.ndarray:
         return np.repeat(values, [own.size for own in self.problem.columns.values()])
+
+
+def field_switches(group: Group) -> list[int]:
+    """The nodes that change sign where its terms jump or kink with the fields."""
+    return [own for own in switches(group.graph, group.outputs) if group.graph.reads(own)]
 
 
 def evolution_of(structure: Structure, targets: Targets) -> Evolution:

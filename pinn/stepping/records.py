@@ -12,6 +12,7 @@ from ..local.tree import Tree
 # By the dimension of space: what is added to the digits that are wanted, the least and the most.
 DEGREES = {0: (0, 0, 0), 1: (4, 6, 14), 2: (2, 4, 8), 3: (1, 3, 5)}
 STAGES = {0: (3, 6, 12), 1: (3, 6, 12), 2: (0, 4, 6), 3: (-1, 4, 4)}
+TIGHTEST, SMALLEST = 1e-14, 1e-120  # `level` and `small`
 
 
 class Front(NamedTuple):
@@ -67,18 +68,25 @@ class Step(NamedTuple):
 class March:
     level: float  # the error that a step may make, over the spreads
     spreads: np.ndarray  # by output, as they are expected to be
-    degree: int
-    stages: int
+    dimension: int  # of space
+    small: float = 1e-4  # of its spread: down to this, an ordinary equation's error is relative
     trees: list[Tree] = dataclasses.field(default_factory=list)
     steps: list[Step] = dataclasses.field(default_factory=list)
     # At the origin, and as far as it has come in each direction.
     fronts: list[Front] = dataclasses.field(default_factory=list)
 
-    @classmethod
-    def at(cls, level: float, spreads: np.ndarray, dimension: int) -> "March":
-        digits = round(-math.log10(level))
-        degree, stages = (
-            int(np.clip(digits + more, least, most))
-            for more, least, most in (DEGREES[dimension], STAGES[dimension])
-        )
-        return cls(level, spreads, degree, stages + stages % 2)
+    @property
+    def degree(self) -> int:
+        return self._by_digits(*DEGREES[self.dimension])
+
+    @property
+    def stages(self) -> int:
+        return (count := self._by_digits(*STAGES[self.dimension])) + count % 2
+
+    def tightened(self, factor: float, spreads: np.ndarray, was_lost: bool) -> "March":
+        """A new one. The way may have been lost in a value that was tiny before it grew."""
+        small = max(self.small**4, SMALLEST) if was_lost else self.small
+        return March(max(self.level * factor, TIGHTEST), spreads, self.dimension, small)
+
+    def _by_digits(self, more: int, least: int, most: int) -> int:
+        return min(max(round(-math.log10(self.level)) + more, least), most)

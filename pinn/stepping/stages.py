@@ -6,6 +6,7 @@ highest. The unknowns are the changes of the fields from the state to each stage
 
 import abc
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from ..core.radau import Radau, radau
 from ..local.mesh import Mesh
 from .plan import Evolution
 
-INSET = 1e-13  # of the largest time: a term may switch at the very end of a step
+INSET = 1e-13  # of the span: a term may switch at the very end of a step
 STALLED = 0.7  # a correction over the last, at which rounding has set in
 
 
@@ -24,7 +25,10 @@ class Span(NamedTuple):
     size: float  # negative, if it goes back
 
     def times(self, plan: Evolution, nodes: np.ndarray) -> np.ndarray:
-        inset = min(INSET * max(map(abs, plan.ends)) / abs(self.size), 1e-3)
+        inset = min(
+            (INSET * plan.span + 2 * math.ulp(abs(self.start) + abs(self.size))) / abs(self.size),
+            1e-3,
+        )
         return np.asarray(self.start + self.size * nodes.clip(inset, 1 - inset))
 
 
@@ -81,7 +85,11 @@ class Stepper(abc.ABC):
 
     @abc.abstractmethod
     def missed(self, task: Task, found: Stages) -> np.ndarray | None:
-        """The change to the stages if a term has switched with the fields before the first one."""
+        """The change to the stages if a term has switched with the fields where none of them is."""
+
+    @abc.abstractmethod
+    def growth(self, task: Task, found: Stages) -> float:
+        """The fastest rate at which a small change would grow."""
 
     def skipped(self, task: Task, found: Stages) -> np.ndarray:
         """[cell, output]: the mean squared error in layers that are too thin to show."""

@@ -87,7 +87,7 @@ def sites_at(
 ) -> np.ndarray:
     """[point, site, axis], for an expression that reads no tag."""
     return np.asarray(
-        in_chunks(lambda own: _sites(expression, own, own, parameters), points, size=16)
+        in_chunks(lambda own: _sites(expression, own, own, parameters), points, size=TRIALS)
     )
 
 
