@@ -50,6 +50,29 @@ def plate():
     )
 
 
+def oscillator():
+    t = np.linspace(0, 20, ROWS)
+    noise = 0.05 * np.random.default_rng(0).normal(size=ROWS)
+    return pinn.Problem(
+        pinn.Time(t=(0, 20)),
+        fields=["u"],
+        equations=[lambda u, t, c, k: d(u, t, t) + c * d(u, t) + k * u],
+        conditions=[pinn.Data(t=t, u=np.exp(-0.2 * t) * np.cos(2 * t) + noise)],
+        parameters={"c": pinn.Unknown(1.0), "k": pinn.Unknown(1.0)},
+    )
+
+
+def misfit():
+    """The oscillator's data with a law that cannot fit them, so local networks give up."""
+    return pinn.Problem(
+        pinn.Time(t=(0, 20)),
+        fields=["u"],
+        equations=[lambda u, t, c: d(u, t) + c * u],
+        conditions=oscillator().conditions,
+        parameters={"c": pinn.Unknown(1.0)},
+    )
+
+
 def gallery(name):
     return lambda: truth.load(name).problem
 
@@ -61,6 +84,10 @@ CASES = {  # the problem, max_time, and other settings
     "range": (gallery("burgers_sweep"), 20, {}),
     "local": (gallery("bracket"), 10, {"tol": 1e-6}),
     "local_rows": (plate, 10, {"tol": 1e-10}),
+    "short_rows": (rod, 10, {}),
+    "history": (oscillator, 10, {"tol": 1e-10}),
+    "fallback": (misfit, 10, {}),
+    "marched": (gallery("kuramoto_sivashinsky_long"), 10, {}),
 }
 
 

@@ -98,7 +98,7 @@ def second_opinion(
 
 
 def _solved(plan: Plan, start: Model | None, tol: float, deadline: float) -> Pass:
-    clock.check(pauses=1)  # the first pass compiles, and is always finished
+    clock.check(pauses=1)  # the first pass compiles
     ending = loop.adapt(plan, loop.begin(plan, None), start, tol, (math.inf, deadline))
     if ending.status == "interrupted":
         raise KeyboardInterrupt

@@ -23,10 +23,9 @@ def with_value(expression: Expression) -> tuple[Order, ...]:
 
 def jets_of(table: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """[cell and point, order, output], from a table and the weights [cell, feature, output]."""
-    count, _, orders, size = table.shape
-    return (table.reshape(count, -1, size) @ weights[:, :size]).reshape(
-        -1, orders, weights.shape[2]
-    )
+    count, points, orders, size = table.shape
+    jets = table.reshape(count, points * orders, size) @ weights[:, :size]
+    return jets.reshape(count * points, orders, weights.shape[2])
 
 
 def tabulate(

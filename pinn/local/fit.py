@@ -18,12 +18,14 @@ from ..problem.lowering.observations import stated_noise
 from ..results.inference import Column
 from ..spaces.assembly import inferred
 from ..spaces.model import Inferred
+from .gauges import Gauges
 from .limits import Unsuited
 from .mesh import Mesh
 from .pointwise import Pointwise
 from .series import Series
 
 EXACT = 1e-10  # of a row's usual size: the noise of one that has none
+MOST_KEPT = 2**25  # numbers in the tables of all the rows
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -32,6 +34,7 @@ class Fit:
 
     structure: Structure
     numbers: tuple[int, ...]  # of the groups that are fitted
+    _kept: dict[Mesh, list[Gauges]] = dataclasses.field(default_factory=dict, init=False)
 
     @property
     def groups(self) -> list[Group]:
@@ -69,11 +72,21 @@ class Fit:
     def misfits(self, pointwise: Pointwise, mesh: Mesh, weights: np.ndarray) -> np.ndarray:
         """All the rows, column by column."""
         found = [np.zeros(0)]
-        for group, (points, tags) in zip(self.groups, self.samples, strict=True):
-            orders = group.expression.orders
-            jets = mesh.jets(weights, points, orders)
-            found.append(pointwise.rows(group.expression, orders, points, tags, jets)[0].T.ravel())
+        for group, sample, own in zip(self.groups, self.samples, self._gauges(mesh), strict=True):
+            rows = pointwise.rows(group.expression, own.orders, *sample, own.jets(weights))[0]
+            found.append(rows.T.ravel())
         return np.concatenate(found)
+
+    def _gauges(self, mesh: Mesh) -> list[Gauges]:
+        """By group. Only those of the latest mesh are kept."""
+        if mesh not in self._kept:
+            self._kept.clear()
+            total = sum(len(points) for points, _ in self.samples)
+            self._kept[mesh] = [
+                Gauges(mesh, points, group.expression.orders, MOST_KEPT * len(points) / total)
+                for group, (points, _) in zip(self.groups, self.samples, strict=True)
+            ]
+        return self._kept[mesh]
 
     def noise(
         self, misfits: np.ndarray, used: np.ndarray | float = 0.0

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core import clock
 from ..core.threads import one_thread
 from ..estimate.noise_floor import NEGLIGIBLE
 from ..results.decisions import Row
@@ -63,6 +64,7 @@ class Ending(NamedTuple):
     last: Pass
     progress: Progress
     status: str
+    closing: float  # the time by which the checks of the answer must end
 
 
 def begin(plan: Plan, earlier: Model | None) -> Progress:
@@ -89,11 +91,13 @@ def adapt(
 ) -> Ending:
     """`budget` is the most steps and the deadline. `report` gets each pass, with the progress
     before and after it, and stops the solve by returning True. The first is always made, if
-    only to judge the start.
+    only to judge the start, unless the caller's clock rings.
     """
     last: Pass | None = None
+    closing = clock.Clock.of(time.perf_counter(), budget[1]).closing
 
     def watch() -> None:
+        clock.check()
         if last and time.perf_counter() > budget[1]:
             raise TimeoutError
 
@@ -108,7 +112,7 @@ def adapt(
             enough = tol if steps <= 1 else _aim(progress.errors, tol)
             try:
                 given = progress.tree, start, progress.record, tol, enough, steps
-                new = run_pass(plan, *given, watch)
+                new = run_pass(plan, *given, watch, math.inf if last else budget[1])
             except Unsettled as error:
                 if isinstance(plan.form, Shooting):  # whose start has made the cells short enough
                     raise
@@ -116,7 +120,7 @@ def adapt(
                 continue
             if last and _is_swamped(new, last):
                 raise Exhausted("rounding error swamps the rows of smaller boxes")
-            if plan.problem.domain.time is not None and new.steps < steps:
+            if plan.problem.domain.time is not None and new.steps < steps and not new.is_cut:
                 require_explained(plan, new, tol)
             last = new
             progress = progress._replace(
@@ -128,6 +132,8 @@ def adapt(
             is_stopped = report(last, before, progress)
             if stop := STOPPED if is_stopped else decide(progress, last, tol, budget[0]):
                 break
+            if last.is_cut:
+                raise TimeoutError
             if last.error > tol and has_reached_noise(plan, last, tol, NEGLIGIBLE):
                 raise Exhausted("the error is far below that from the noise")
             watch()
@@ -138,7 +144,7 @@ def adapt(
         stop = ENDINGS.get(type(error), ("stalled", str(error)))
     if last.meets(tol):
         plan.fit.check(last.misfits, tol)
-    return Ending(last, progress.decided("stop", stop[1]), stop[0])
+    return Ending(last, progress.decided("stop", stop[1]), stop[0], closing)
 
 
 def decide(progress: Progress, last: Pass, tol: float, most_steps: float) -> tuple[str, str] | None:

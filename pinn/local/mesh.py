@@ -197,21 +197,6 @@ class Mesh:
         """Integrals against the plain features, as those against the orthonormal ones."""
         return self.mix(tested.mT.copy(), np.arange(len(tested))).mT
 
-    def jets(self, weights: np.ndarray, points: np.ndarray, orders: Sequence[Order]) -> np.ndarray:
-        """[point, order, output] at any points. An output is zero where it does not exist."""
-        cells, plain = self.cells, self.plain(weights)
-        found, degree = (
-            np.zeros((len(points), len(orders), weights.shape[2])),
-            self.degrees.max() + RICHER,
-        )
-        for outputs in dict.fromkeys(map(tuple, cells.materials.outputs)):
-            owners = cells.locate(points, self.live(0)[:, 0, outputs[0]])
-            rows = np.flatnonzero(owners >= 0)
-            for own in np.array_split(rows, 1 + len(rows) * plain[0].size // ENTRIES):
-                table = self.units(points[own, None], owners[own], degree, orders)
-                found[own] += table[:, 0] @ plain[owners[own]]
-        return found
-
     def projected(
         self,
         values: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray],

@@ -1,6 +1,8 @@
 """The solution on one mesh, by Newton's method with block-sparse factors."""
 
 import functools
+import math
+import time
 from typing import NamedTuple
 
 import numpy as np
@@ -24,9 +26,12 @@ class Settled(NamedTuple):
     coarse: Linearisation  # at the start of the last step
     richer: Linearisation
     steps: int
+    is_cut: bool  # the time allowed no more of them
 
 
-def settle(assemble: Assembler, state: State, tol: float, most_steps: float) -> Settled:
+def settle(
+    assemble: Assembler, state: State, tol: float, most_steps: float, deadline: float = math.inf
+) -> Settled:
     """Steps are shortened until the next, by the same factors, is smaller (Deuflhard, 2004)."""
     mesh, plan, first = assemble.mesh, assemble.plan, dict[int, np.ndarray]()
     _require_room(mesh, 4 * mesh.sizes @ mesh.sizes)
@@ -56,10 +61,11 @@ def settle(assemble: Assembler, state: State, tol: float, most_steps: float) -> 
                 break
             if (share := share / 2) < SHORTEST:
                 raise Unsettled("Newton's method found no solution near the start")
-        if is_done or steps >= most_steps:
+        is_cut = not is_done and time.perf_counter() > deadline
+        if is_done or is_cut or steps >= most_steps:
             jacobian = Jacobian.of(assemble, matrix, fronts, RICHER, units)
             richer = Linearisation.of(assemble, jacobian, start, by_unknown)
-            return Settled(state, at, first, coarse, richer, int(min(steps, most_steps)))
+            return Settled(state, at, first, coarse, richer, int(min(steps, most_steps)), is_cut)
     raise Unsettled(f"Newton's method did not settle in {MOST_STEPS} steps")
 
 

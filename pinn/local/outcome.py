@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from ..core import clock
 from ..core.trainable import pack
 from ..estimate import ErrorMap
 from ..estimate.maps import DIRECTIONS
@@ -26,7 +27,7 @@ from .network import model_of
 from .passes import Pass, run_pass
 from .plan import Plan
 from .readings import accounts_of
-from .uncertainty import has_reached_noise, independent, widened
+from .uncertainty import UNTESTED, has_reached_noise, independent, widened
 
 
 def losses(plan: Plan, by_group: dict[int, np.ndarray], misfits: np.ndarray) -> dict[str, float]:
@@ -114,15 +115,23 @@ def map_of(plan: Plan, mesh: Mesh, model: Model, changes: list[State]) -> ErrorM
 
 def verdict(plan: Plan, ending: Ending, tol: float) -> tuple[str, str]:
     """The status and the message."""
-    (last, progress, status), found, fit = ending, ending.last.estimate, plan.fit
+    (last, progress, status, closing), found, fit = ending, ending.last.estimate, plan.fit
     figure = figure_of(found.relative, tol)
-    *_, columns, causes = widened(plan, last)
+    try:
+        with clock.Clock().until(closing):
+            *_, columns, causes = widened(plan, last)
+            is_met = causes != UNTESTED and (last.meets(tol) or _is_at_noise(plan, ending, tol))
+        is_late = causes == UNTESTED
+    except TimeoutError:
+        is_met, is_late = False, True
+    if is_late and status in ("converged", "stalled"):
+        status = "max_time"
     misfit = misfit_verdict(plan.problem, columns, found.worst, tol, causes)
     warn_of_bounds(plan.problem, fit.values(found.state.positions), found.spreads)
     warn_of_collapse(
         plan.whole, found.mesh.norms(found.richer.weights) < ROUNDING * plan.structure.scales.scale
     )
-    if last.meets(tol) or _is_at_noise(plan, ending, tol):
+    if is_met:
         if fault := plan.form.materials.blind_spot:
             return "unconverged", f"{figure} {unseen(fault)}"
         status, message = met(figure, last.meets(tol), misfit, causes)
@@ -131,6 +140,8 @@ def verdict(plan: Plan, ending: Ending, tol: float) -> tuple[str, str]:
     place = f"Most of it arises near {plan.problem.domain.describe(frame.mean(axis=0))}."
     if found.worst <= tol < last.error:
         place = on_leak({name: own.leak for name, own in (last.accounts or {}).items()})
+    elif last.meets(tol):
+        place = ""
     elif found.worst <= tol:
         place = "But that has not been confirmed on other points."
     if status != "stalled":
@@ -147,12 +158,12 @@ def _is_at_noise(plan: Plan, ending: Ending, tol: float) -> bool:
     """As for `tol`, the estimate counts only once it is confirmed on other points."""
     last, found = ending.last, ending.last.estimate
     is_wanted = ending.status != "interrupted" and tol > math.ulp(0)  # the least stands for none
-    if not is_wanted or not has_reached_noise(plan, last, tol):
+    if last.is_cut or not is_wanted or not has_reached_noise(plan, last, tol):
         return False
     tree, record = found.mesh.cells.tree, found.smoothness.record
     model = model_of(plan, found.mesh, found.state)
     try:
-        last = run_pass(plan, tree, model, record, tol, math.inf, 0, lambda: None)
+        last = run_pass(plan, tree, model, record, tol, math.inf, 0, clock.check)
         plan.fit.check(last.misfits, max(tol, last.estimate.worst))
     except Unsuited:
         return False

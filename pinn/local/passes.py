@@ -1,6 +1,7 @@
 """One pass of an adaptive solve: solve on a tree, estimate the error, and choose the next tree."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -33,6 +34,7 @@ class Pass(NamedTuple):
     first: dict[int, np.ndarray]  # the same before its steps
     steps: int
     points: int
+    is_cut: bool  # the time ran out before Newton's method had settled
     is_confirmed: bool
     is_doubtful: bool  # it may have no solution, or many
     is_stable: bool  # as far as is known
@@ -59,19 +61,24 @@ def run_pass(
     enough: float,
     most_steps: float,
     watch: Callable[[], None],
+    deadline: float = math.inf,
 ) -> Pass:
-    """An estimate that is small `enough` is taken again, by the fine rule."""
+    """An estimate that is small `enough` is taken again, by the fine rule.
+
+    After the `deadline` no step is begun, but the error is still estimated.
+    """
     mesh = Mesh(Cells.of(plan.form.materials, tree))
     assemble = Assembler(plan, mesh, mesh.rule, watch)
     state = start(mesh) if isinstance(start, Carried) else first_state(plan, start, mesh)
     state = state._replace(weights=state.weights * mesh.live(0))
     if plan.has_branches and start is None and most_steps and not plan.whole.system.guesses:
         state = relaxed(assemble, state)
-    state, at, first, coarse, richer, steps = settle(assemble, state, tol, most_steps)
+    settled = settle(assemble, state, tol, most_steps, deadline)
+    state, at, first, coarse, richer, steps, is_cut = settled
     found, misfits = estimate(richer, state, at, record), misfits_at(assemble, state)
     is_doubtful, is_stable = found.worst > tol and _drifts(plan, found), True
     accounts = None
-    if is_confirmed := found.worst <= enough:
+    if is_confirmed := found.worst <= enough and not is_cut:
         at = Assembler(plan, mesh, mesh.fine_rule(), watch)(*state)
         if (found := estimate(richer, state, at, record)).worst <= tol:
             accounts = accounts_of(Assembler(plan, mesh, mesh.fine_rule(1), watch), state)
@@ -87,6 +94,7 @@ def run_pass(
         first,
         steps,
         points,
+        is_cut,
         is_confirmed,
         is_doubtful,
         is_stable,

@@ -15,6 +15,7 @@ from ..problem.lowering import Layout
 from .fluxes import Fluxes, Summands, Traces, picked
 
 CHUNK = {1: 256, 2: 1024, 3: 2048, 4: 2048}  # by the dimension
+LONG = 2**15  # points, as of a long table, that are worth a program for larger chunks
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +55,8 @@ class Pointwise:
         return self._run(program, fluxes, points, points, jets)
 
     def _run(self, program: Callable[..., Any], terms: object, *batches: np.ndarray) -> Any:
-        size = CHUNK[batches[0].shape[1]]
+        count, dimension = batches[0].shape
+        size = CHUNK[dimension] if count < LONG else LONG // 4
         return in_chunks(functools.partial(program, terms, self.parameters), *batches, size=size)
 
 

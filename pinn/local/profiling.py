@@ -54,12 +54,14 @@ def _continued(
     state = state._replace(weights=state.weights * mesh.live(0))
     width, most = span / len(mesh.cells), MOST_GROWTH * max(len(mesh.cells), FEW)
     memory, units = first * width, plan.structure.scales.scale
+    if time.perf_counter() > deadline:
+        return tree, Carried.at(mesh, state)
     for _ in range(MOST_STAGES):
-        if time.perf_counter() > deadline:
-            return tree, Carried.at(mesh, state)
         if memory > span:
             break
-        state = _least(stage := Penalised(plan, mesh, state, units, width, memory))
+        state = _least(stage := Penalised(plan, mesh, state, units, width, memory), deadline)
+        if time.perf_counter() > deadline:
+            return tree, Carried.at(mesh, state)
         units = units_of(plan, mesh, state.weights)
         if np.abs(np.log(units / stage.units)).max() > np.log(LENGTHENING):
             continue
@@ -74,7 +76,7 @@ def _continued(
 
 
 @np.errstate(all="ignore")
-def _least(stage: Penalised) -> State:
+def _least(stage: Penalised, deadline: float) -> State:
     """By the method of Levenberg and Marquardt."""
     from scipy import sparse  # slow to import
     from scipy.sparse.linalg import splu
@@ -83,6 +85,8 @@ def _least(stage: Penalised) -> State:
     if not np.isfinite(rows := stage.residual(state)).all():
         raise Unsuited("its terms are not finite at the start")
     for _ in range(MOST_STEPS):
+        if time.perf_counter() > deadline:
+            break
         slopes, loss, last = stage.slopes(state), rows @ rows, move
         square, metric = slopes.T @ slopes, sparse.diags_array(stage.metric(state))
         while damping < 1e8:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core import clock
 from ..core.threads import one_thread
 from ..estimate.correlation import span
 from ..estimate.noise_floor import BELOW, is_below, is_noise, spread_of
@@ -21,6 +22,12 @@ from .newton import settle
 from .passes import Pass
 from .plan import Plan
 from .pointwise import Pointwise
+
+UNTESTED: Causes = (
+    "",
+    "The misfit was not tested in time, so the standard errors assume independent noise and "
+    "right conditions.",
+)
 
 
 class Uncertainty(NamedTuple):
@@ -42,11 +49,14 @@ def independent(plan: Plan, last: Pass) -> Uncertainty:
 
 
 def widened(plan: Plan, last: Pass) -> Uncertainty:
-    """With what else the misfit shows."""
+    """With what else the misfit shows, unless the clock rings."""
     if last.estimate not in _KNOWN:
         white = independent(plan, last)
         is_testable = _has_noise(plan, last, white) and np.isfinite(white.noise).all()
-        _KNOWN[last.estimate] = _widened(plan, last, white) if is_testable else white
+        try:
+            _KNOWN[last.estimate] = _widened(plan, last, white) if is_testable else white
+        except TimeoutError:
+            _KNOWN[last.estimate] = white._replace(causes=UNTESTED)
     return _KNOWN[last.estimate]
 
 
@@ -90,7 +100,7 @@ def _widened(plan: Plan, last: Pass, white: Uncertainty) -> Uncertainty:
     if len(rows) != sum(counts):  # a column has no misfit at all
         return white
     inverse = plan.fit.influence(last.slopes, last.misfits)[0]
-    assemble, offsets = Assembler(plan, mesh, mesh.rule, lambda: None), offsets_of(plan.structure)
+    assemble, offsets = Assembler(plan, mesh, mesh.rule, clock.check), offsets_of(plan.structure)
     misfits = functools.partial(misfits_at, assemble)
     settled = settle(assemble, state, 1.0, 0)
     moves, effects = [], np.zeros((len(rows), len(offsets)))
