@@ -195,11 +195,13 @@ class Search:
     def _samples(self, lower: np.ndarray, size: np.ndarray) -> np.ndarray:
         """[box, point, function], on a grid of three points a side. NaN where they do not count."""
         points = self._placed(self._grid(lower, size), 0.5)
-        low, high = self._bounded(points, points)
-        counts = np.isfinite(low + high)
-        if self.inside:
-            counts &= self.inside(points.reshape(-1, points.shape[2])).reshape(len(low), -1, 1)
-        return np.where(counts, low, np.nan)
+        flat = points.reshape(-1, points.shape[2])
+        # Outside, nothing ends the search along a jump, so most of its points may be there.
+        rows = np.flatnonzero(self.inside(flat)) if self.inside else np.arange(len(flat))
+        low, high = self._bounded(flat[rows], flat[rows])
+        found = np.full((len(flat), len(self.columns)), np.nan, low.dtype)
+        found[rows] = np.where(np.isfinite(low + high), low, np.nan)
+        return found.reshape(*points.shape[:2], -1)
 
 
 def _variations(samples: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
