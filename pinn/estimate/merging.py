@@ -41,6 +41,7 @@ def merged(state: State) -> Merged:
     for group, long, points, rows in zip(groups, is_long, sample.batch, residuals, strict=True):
         live = [array[points.weights > 0] for array in (*points, rows)]
         parts.append(_in_bins(group.region, *live) if long else [*live, 0 * live[-1]])
+    clock.check(pauses=1)  # blocks of another size are compiled anew
     blocks = math.ceil(max(len(part[0]) for part in parts) / BLOCK_POINTS)
     dealt = [_dealt(part, blocks) for part in parts]
     plan = dataclasses.replace(state.plan, counts=tuple(part[0].shape[1] for part in dealt))
@@ -52,6 +53,7 @@ def merged(state: State) -> Merged:
 
 def fitted_slope(state: State) -> np.ndarray:
     """Jᵀr over the fitted rows, which needs no J."""
+    clock.check(pauses=1)  # it compiles
     evaluator, (sample, residuals) = state.evaluator, state.validation
     rows = evaluator.flat(residuals) * evaluator.fitted[evaluator.row_numbers]
     pairs = (pair for pair in zip(blocks_of(sample.batch), rows, strict=True) if pair[1].any())
