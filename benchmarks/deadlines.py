@@ -1,4 +1,4 @@
-"""How well `max_time` is kept, in solves that it ends: `python benchmarks/deadlines.py [CASE ...]`.
+"""How well `max_time` is kept, where it is short: `python benchmarks/deadlines.py [CASE ...]`.
 
 Each solve is a fresh process on one core, with no cache of compiled code.
 """
@@ -8,6 +8,7 @@ import sys
 import time
 import warnings
 
+import jax.numpy as jnp
 import numpy as np
 import truth
 from workers import hardware, run_all, serve
@@ -35,6 +36,22 @@ def rod():
         conditions=[
             pinn.Dirichlet(u=0.0),
             readings(u=lambda x, t: np.sin(np.pi * x) * np.exp(-0.1 * np.pi**2 * t)),
+        ],
+        parameters={"k": pinn.Unknown(0.3)},
+    )
+
+
+def thermocouples():
+    x, t = np.tile([0.2, 0.4, 0.6, 0.8], ROWS // 4), np.linspace(0, 1, ROWS // 4).repeat(4)
+    u = np.sin(np.pi * x) * np.exp(-0.1 * np.pi**2 * t)
+    return pinn.Problem(
+        pinn.Box(x=(0, 1)) * pinn.Time(t=(0, 1)),
+        fields=["u"],
+        equations=[lambda u, x, t, k: d(u, t) - k * d(u, x, x)],
+        conditions=[
+            pinn.Initial(u=lambda x: jnp.sin(jnp.pi * x)),
+            pinn.Dirichlet(u=0.0),
+            pinn.Data(x=x, t=t, u=u + 0.01 * np.random.default_rng(0).normal(size=ROWS)),
         ],
         parameters={"k": pinn.Unknown(0.3)},
     )
@@ -81,11 +98,13 @@ CASES = {  # the problem, max_time, and other settings
     "windows": (gallery("kuramoto_sivashinsky"), 40, DEEP),
     "flow": (gallery("cavity_400"), 40, DEEP),
     "rows": (rod, 25, DEEP),
+    "short_rows": (rod, 10, DEEP),
     "range": (gallery("burgers_sweep"), 20, {}),
     "local": (gallery("bracket"), 10, {"tol": 1e-6}),
     "local_rows": (plate, 10, {"tol": 1e-10}),
-    "short_rows": (rod, 10, {}),
-    "history": (oscillator, 10, {"tol": 1e-10}),
+    "short_local_rows": (plate, 5, {"tol": 1e-10}),
+    "thermocouples": (thermocouples, 5, {"tol": 1e-10}),
+    "history": (oscillator, 5, {"tol": 1e-10}),
     "fallback": (misfit, 10, {}),
     "marched": (gallery("kuramoto_sivashinsky_long"), 10, {}),
 }

@@ -1,18 +1,20 @@
-"""`max_time` is kept, on a clock that only the Jacobians of blocks advance."""
+"""`max_time` is kept, on a clock that only Jacobians of blocks and misfits of data advance."""
 
 import contextlib
 import math
 import re
 import time
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from cases import sagging, solve, true_error
 from test_windows import swinging
 
 import pinn
+from pinn import d
 from pinn.core import clock, quick_compile
-from pinn.local import confirmation
+from pinn.local import confirmation, fit, loop, penalised, uncertainty
 from pinn.system import evaluator
 
 pytestmark = pytest.mark.filterwarnings("ignore::pinn.ConvergenceWarning")
@@ -20,6 +22,15 @@ pytestmark = pytest.mark.filterwarnings("ignore::pinn.ConvergenceWarning")
 
 class Watch:
     now, per_block = 0.0, 0.0
+
+    def charge(self, monkeypatch, owner, name, seconds):
+        function = getattr(owner, name)
+
+        def slow(*arguments):
+            self.now += seconds
+            return function(*arguments)
+
+        monkeypatch.setattr(owner, name, slow)
 
 
 @pytest.fixture
@@ -81,6 +92,76 @@ def test_an_answer_that_a_check_refuted_keeps_that_figure_when_the_time_runs_out
     monkeypatch.setattr(confirmation.audit, "second_opinion", severe)
     solution = solve(sagging(), max_time=50)
     assert solution.status == "max_time" and solution.error_estimate == pytest.approx(0.01, 0.01)
+
+
+def sagged():
+    x = np.linspace(0, 1, 200)
+    u = np.sin(np.pi * x) + 0.01 * np.random.default_rng(0).normal(size=len(x))
+    return pinn.Problem(
+        pinn.Box(x=(0, 1)),
+        fields=["u"],
+        equations=[lambda u, x, k: k * d(u, x, x) + jnp.sin(jnp.pi * x)],
+        conditions=[pinn.Dirichlet(u=0.0), pinn.Data(x=x, u=u)],
+        parameters={"k": pinn.Unknown(1.0)},
+    )
+
+
+def test_the_first_pass_of_local_networks_takes_no_step_after_the_deadline(watch, monkeypatch):
+    watch.charge(monkeypatch, fit.Fit, "misfits", 0.2)
+    whole = pinn.solve(sagged(), progress=False, callbacks=[lambda _: True])
+    solution = pinn.solve(sagged(), max_time=1.5, progress=False)
+    assert (solution.status, solution.stats["space"]) == ("max_time", "local")
+    assert 0 < solution.stats["steps"] < whole.stats["steps"]
+    assert solution.stats["time"] <= 1.5 + clock.LEAST_GRACE < whole.stats["time"]
+    k = solution.parameters["k"]
+    assert 1 / 5 < solution.error_estimates["k"] / abs(1 - np.pi**-2 / k) < 5
+
+
+def test_a_fit_whose_misfit_could_not_be_tested_is_not_converged(watch):
+    def dawdle(present):
+        watch.now += 100 * (present.error_estimate < 5e-5)
+
+    free = pinn.solve(sagged(), progress=False)
+    late = pinn.solve(sagged(), max_time=50, progress=False, callbacks=[dawdle])
+    assert free.converged and late.status == "max_time"
+    assert late.message.endswith(uncertainty.UNTESTED[1])
+    assert late.parameters == free.parameters
+    assert late.standard_errors["k"] == pytest.approx(free.standard_errors["k"])
+
+
+def test_a_fit_is_the_same_if_there_is_no_room_to_keep_its_tables(monkeypatch):
+    kept = pinn.solve(sagged(), progress=False)
+    monkeypatch.setattr(fit, "MOST_KEPT", 0)
+    assert kept.converged and pinn.solve(sagged(), progress=False).parameters == kept.parameters
+
+
+def test_the_start_of_a_fit_in_time_takes_no_step_after_the_deadline(watch, monkeypatch):
+    t = np.linspace(0, 5, 200)
+    cooling = pinn.Problem(
+        pinn.Time(t=(0, 5)),
+        fields=["u"],
+        equations=[lambda u, t, k: d(u, t) + k * u],
+        conditions=[pinn.Data(t=t, u=np.exp(-t))],
+        parameters={"k": pinn.Unknown(0.1)},
+    )
+    watch.charge(monkeypatch, penalised.Penalised, "slopes", 1.0)
+    solution = pinn.solve(cooling, max_time=0.5, progress=False)
+    assert (solution.status, watch.now) == ("max_time", 1.0)
+
+
+def test_the_first_pass_of_a_check_is_abandoned(watch, monkeypatch):
+    finished, run_pass = [], loop.run_pass
+
+    def late(*arguments):
+        watch.now += 100
+        finished.append(False)
+        found = run_pass(*arguments)
+        finished[-1] = True
+        return found
+
+    monkeypatch.setattr(loop, "run_pass", late)
+    solution = solve(sagging(), max_time=50)
+    assert finished == [False] and solution.message.endswith(confirmation.UNCHECKED)
 
 
 @pytest.mark.parametrize("is_abrupt", [False, True])

@@ -73,7 +73,7 @@ class Mesh:
     def rule(self) -> Rule:
         return self.gauss_rule(RICHER + 1)
 
-    def gauss_rule(self, extra: int | np.ndarray) -> Rule:
+    def gauss_rule(self, extra: int | np.integer | np.ndarray) -> Rule:
         """With so many more points along each axis than a leaf's degree, for all or by node."""
         tree = self.cells.tree
         counts = (tree.degrees + extra)[:, None].repeat(tree.lower.shape[1], axis=1)
