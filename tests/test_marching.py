@@ -213,7 +213,7 @@ def test_boxes_follow_a_moving_front():
     lower, upper = np.asarray(solution.network.networks["u"].network.frames).swapaxes(0, 1)
     is_last = upper[:, 1] == 1
     widths = (upper - lower)[is_last, 0]
-    assert abs(lower[is_last, 0][widths.argmin()] - 0.8) < 0.1
+    assert widths[(lower[is_last, 0] < 0.8) & (upper[is_last, 0] > 0.8)] == widths.min()
     assert widths[lower[is_last, 0] < 0.4].min() > 3 * widths.min()
 
 
@@ -326,3 +326,76 @@ def test_it_is_saved_differentiated_and_judged_again(tmp_path):
     judged = pinn.Solution.from_model(other, loaded.network)
     error = true_error(judged, lambda x, t: 1.01 * cooled(x, t))
     assert not judged.converged and judged.error_estimate == pytest.approx(error, rel=0.02)
+
+
+def regrowth(u, t):
+    """It falls to 2e-22 and recovers."""
+    return d(u, t) - u * (t - 10 - u)
+
+
+def regrown(t):
+    path = scipy_path(lambda t, y: t - 10 - np.exp(y), [0], 30, "y", "LSODA", 1e-11)
+    return np.exp(path(t)["y"])
+
+
+def test_a_population_recovers_from_near_extinction():
+    solution = march(Problem(Time(t=(0, 30)), "u", regrowth, Initial(u=1.0)), 1e-4)
+    assert solution.converged and true_error(solution, regrown) < 1e-4
+
+
+@pytest.mark.filterwarnings("ignore::pinn.ConvergenceWarning")
+def test_a_field_that_regrows_from_below_rounding_is_not_called_converged():
+    def diffusing(u, x, t):
+        return regrowth(u, t) - d(u, x, x)
+
+    problem = Problem(LINE * Time(t=(0, 30)), "u", diffusing, [Initial(u=1.0), Neumann(u=0.0)])
+    solution = march(problem, 1e-3, max_steps=45)
+    assert (
+        not solution.converged
+        and solution.error_estimate > true_error(solution, lambda x, t: regrown(t)) / 10
+    )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_window_of_a_field_is_not_stepped_over(seed):
+    random = np.random.default_rng(seed)
+    place, half = random.uniform(0.1, 0.8), 10 ** random.uniform(-5, -2)
+
+    def rates(s, u, t):
+        return [d(s, t) - 1, d(u, t) - jnp.where(abs(s - place) < half, 0.5 / half, 0)]
+
+    solution = march(Problem(SPAN, ["s", "u"], rates, Initial(s=0.0, u=0.0)))
+    assert solution.converged and solution(t=1.0)["u"] == pytest.approx(1, abs=1e-5)
+
+
+def test_goals_with_a_threshold_on_the_field():
+    level, start = 0.9999, Initial(u=0.0, u_t=1.0)
+    problem = Problem(Time(t=(0, 10)), "u", lambda u, t: d(u, t, t) + u, start)
+    goals = {
+        "excess": pinn.Goal(lambda u: jnp.maximum(u - level, 0)),
+        "above": pinn.Goal(lambda u: jnp.where(u > 0.5, 1.0, 0.0)),
+    }
+    solution, angle = march(problem, 1e-4, goals=goals), np.arccos(level)
+    assert solution.converged
+    assert solution.goals["excess"] == pytest.approx(4 * (np.sin(angle) - level * angle), rel=2e-4)
+    assert solution.goals["above"] == pytest.approx(4 * PI / 3, rel=1e-4)
+
+
+def test_time_may_be_far_from_zero():
+    def rate(u, t):
+        return d(u, t) - 10 * jnp.cos(10 * (t - 1.7e9))
+
+    problem = Problem(Time(t=(1.7e9, 1.7e9 + 10)), "u", rate, Initial(u=0.0))
+    assert assert_honest(problem, lambda t: np.sin(10 * (t - 1.7e9)), 1e-4).stats["steps"] < 100
+
+
+def test_tanks_whose_outflow_is_a_square_root():
+    def draining(u, t):
+        return d(u, t) + jnp.sqrt(jnp.maximum(u, 0))
+
+    span = Time(t=(0, 3))
+    emptied = march(Problem(span, "u", draining, Initial(u=1.0)))
+    assert emptied.converged and true_error(emptied, lambda t: (1 - t / 2).clip(0) ** 2) < 1e-5
+    filled = march(Problem(span, "u", lambda u, t: d(u, t) - 1 + jnp.sqrt(u), Initial(u=0.0)))
+    root = np.sqrt(filled(t=3.0)["u"])
+    assert filled.converged and -2 * (root + np.log(1 - root)) == pytest.approx(3, rel=1e-4)

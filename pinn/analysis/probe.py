@@ -13,7 +13,7 @@ from ..notation.expression import LAPLACIAN, Expression, Order
 from ..problem.lowering import Group, Layout
 from ..problem.problem import Problem
 
-POINTS = 512
+POINTS, FEW_OUTPUTS = 512, 8
 QUICK_COMPILE = {"xla_backend_optimization_level": 0}  # for programs that run only briefly
 
 
@@ -102,6 +102,17 @@ class Probe:
             results = _respond(self._layout, expressions, unknowns, self.samples, jets, parameters)
         return [Response(*result) for result in jax.tree.map(np.asarray, results)]
 
+    def residuals(
+        self, jets: Sequence[np.ndarray], parameters: Mapping[str, Any]
+    ) -> list[np.ndarray]:
+        """The slopes of many outputs would cost more than a second program does."""
+        if len(self.problem.outputs) <= FEW_OUTPUTS:
+            return [own.residual for own in self(jets, parameters)]
+        expressions = tuple(group.expression for group in self.groups)
+        with precision("float64"):
+            found = _residuals(self._layout, expressions, self.samples, jets, parameters)
+        return list(map(np.asarray, found))
+
 
 def jacobian(expression: Expression) -> Callable[..., Callable[..., Any]]:
     """By the jet. In forward mode the cost would go as the square of the size of a large one."""
@@ -142,4 +153,19 @@ def _respond(
     return [
         jax.vmap(functools.partial(respond, expression))(points, tags, jet)
         for expression, (points, tags), jet in zip(expressions, samples, jets, strict=True)
+    ]
+
+
+@functools.partial(jax.jit, compiler_options=QUICK_COMPILE)
+def _residuals(
+    layout: Layout,
+    expressions: Sequence[Expression],
+    samples: Sequence[tuple[Array, Array]],
+    jets: Sequence[Array],
+    parameters: dict[str, Any],
+) -> list[jax.Array]:
+    rows = jax.vmap(layout.rows, (None, 0, 0, None, 0))
+    return [
+        rows(own, *sample, parameters, jet)
+        for own, sample, jet in zip(expressions, samples, jets, strict=True)
     ]

@@ -96,7 +96,7 @@ class _Balance:
     values: dict[str, np.ndarray]
 
     def residuals(self, scale: np.ndarray) -> list[np.ndarray]:
-        return [r.residual for r in self.probe(self.probe.jets(self.offset, scale), self.values)]
+        return self.probe.residuals(self.probe.jets(self.offset, scale), self.values)
 
     def answers(
         self,
@@ -246,4 +246,4 @@ def _solve_increasing(function: Callable[[float], float], target: float) -> floa
     for _ in range(34):
         middle = (low + high) / 2
         low, high = (middle, high) if function(10**middle) < target else (low, middle)
-    return 10**high
+    return 10**high if low > -60 else 0.0  # it is NaN at once, as a square root at zero is

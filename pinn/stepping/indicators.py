@@ -17,7 +17,7 @@ from .plan import Evolution
 from .stages import Stages
 
 BRIEF = 1e-4  # of the span: a step in which a field that has no rate may have a larger error
-MISSED = 1e3  # the weight of a switch between the stages, whose error neither solution shows
+MISSED = 10.0  # the weight of a switch between the stages, whose error neither solution shows
 MOST_DECAY = 0.5  # of the squares of the weights over two degrees, as it is taken to go on
 
 

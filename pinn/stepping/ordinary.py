@@ -17,7 +17,7 @@ from .stages import Stages, Stepper, Task
 
 MOST_ITERATIONS, FIRST_ITERATIONS = 15, 60
 POINTS = 192
-EVENT, INSTANT = 10.0, 1e-11  # how much more an error counts at a switch; and a step too short
+EVENT, INSTANT = 100.0, 1e-11  # how much more an error counts at a switch; and a step too short
 ECHO = 4.0  # a step over the shortest that it reads, whose detail could hide between its stages
 
 
