@@ -130,3 +130,12 @@ def test_a_file_of_format_4_keeps_its_goals_and_balances():
     assert_allclose(solution.goals["left"], 0.5 + 2 / np.pi * decay, 1e-4)
     assert_allclose(solution.balances["heat"].stored, -6 / np.pi * (1 - decay), 1e-4)
     assert_allclose(solution(x=0.5, t=0.1)["T"], 0.5 + decay, 1e-3)
+
+
+def test_a_file_of_format_5_keeps_the_steps_of_its_march():
+    """Solved: `heat` of test_marching.py."""
+    solution, x, t = pinn.load(FOLDER.with_name("format5") / "heat.pinn"), 0.3, TIMES / 2
+    exact = np.sin(np.pi * x) * np.exp(-0.1 * np.pi**2 * t)
+    assert solution.stats["windows"] == 8
+    assert (abs(solution(x=x, t=t)["u"] - exact) < 2 * solution.error(x=x, t=t)["u"]).all()
+    assert_allclose(solution(x=x, t=t)["u"], exact, 1e-6)

@@ -14,8 +14,11 @@ from .stages import Span
 LONGEST = 1 / 8  # of the span: a step between whose stages only a narrow feature could hide
 SAFETY, MOST_GROWTH, MOST_SHRINKING = 0.85, 4.0, 0.1
 WORTH = 1.3  # the least growth of a step that pays for new factors
+QUIET = 0.01  # of the squared error allowed: one that may be noise, which no step would lower
 HARD = 14  # iterations, after which a step does not grow
 EARLY = 6.0  # the span over the time after a jump in which diffusion may have larger errors
+INHERITED = 1.5  # times the level: an error that no one step has made
+FEW, MOST_POWER = 8, 2  # steps that tell no trend; and the fastest that is believed
 ROUNDING = 2e-14
 SETTLED = 1e-2  # of a step's error: that of its iteration
 CONSTRAINED = 1e-4  # of that, since a constraint of a higher index magnifies it
@@ -67,15 +70,33 @@ class Control:
         mean, deviation = moments(trial.mesh, trial.series[1])
         sizes, sums = np.hypot(mean, deviation), self._sum(abs(trial.size), mean, deviation)
         usual = (self.march.level * self._units(sizes, self._sums + sums)) ** 2
-        return np.asarray(np.maximum(self._slack(front, end) * usual, (ROUNDING * sizes) ** 2))
+        return np.asarray(np.maximum(self._slack(front, end) * usual, (5 * ROUNDING * sizes) ** 2))
 
     def growth(self, trial: Trial, allowed: np.ndarray) -> float:
         """The next step over this one."""
         excess = np.nan_to_num((trial.in_time / allowed).sum(), nan=np.inf) + 1e-300
         growth = np.clip(SAFETY * excess ** (-0.5 / self.march.stages), MOST_SHRINKING, MOST_GROWTH)
+        growth = max(growth, WORTH * (excess < QUIET))
         is_hard = max(own.iterations for own in trial.solved) > HARD
         is_kept = excess <= 1 and growth > (1 + SAFETY) / 2 and (growth < WORTH or is_hard)
         return 1.0 if is_kept else float(growth)
+
+    def forecast(self) -> float:
+        """The error of the whole, if it is adding up and goes on as a power of the time; else 0."""
+        steps = self.march.steps
+        durations = np.array([own.upper - own.lower for own in steps])
+        shares, units = (
+            np.cumsum(durations) / self.plan.span,
+            self._units(self.march.spreads + np.inf, self._sums),
+        )
+        squares = ((np.array([own.moments[2] for own in steps]) / units) ** 2).sum(axis=(1, 2))
+        ends = shares[-1] / np.array([4, 2, 1])
+        totals = np.interp(ends, np.r_[0, shares], np.cumsum(np.r_[0, squares * durations]))
+        before, now = np.sqrt(np.diff(totals) / np.diff(ends) / self.plan.span)
+        if len(steps) < FEW or not now > max(INHERITED * self.march.level, before):
+            return 0.0
+        power = math.log2(min(now / (before + 1e-300), 2**MOST_POWER))
+        return float(now * (0.75 * shares[-1]) ** -power / math.sqrt(2 * power + 1))
 
     def _slack(self, front: Front, end: float) -> float:
         """Diffusion soon forgets the detail of a jump, and the time just after one counts little.

@@ -157,7 +157,7 @@ class Lines:
             by_level = symbols[..., None] * (patch.levels[:, None] == np.arange(weights.shape[2]))
             rates = plan.rates[plan.materials.outputs[side.material]]
             each = growth_rates(slopes @ by_level[:, :, None, None, None], rates, way).min(axis=2)
-            np.minimum.at(found, (slice(None), patch.tiles.cells[:, 0]), each)
+            np.minimum.at(found.swapaxes(0, 1), patch.tiles.cells[:, 0], each.swapaxes(0, 1))
         return fastest_hump(self.mesh.cells, *found)
 
     @np.errstate(all="ignore")

@@ -25,6 +25,7 @@ EXPECTED = 0.3  # of a field's scale: its spread, until that is known
 MOST_TIGHTENING, LEAST_TIGHTENING = 1e-3, 0.5
 GAIN = 1.5  # by which two more marches must lower the estimate
 ROUND_SHARE, ROUND_STEPS = 0.1, 50  # of the span, or else so many
+LATE = 0.6  # of the span: a march that is worth finishing, whatever its error
 MOST_WEIGHTS = 5 * 10**7  # of one march
 
 Report = Callable[[Marcher, Estimate | None], bool]
@@ -76,30 +77,35 @@ def solve(
     best = Estimate.of(Marcher(plan, progress.best, watch)) if progress.best else None
     marcher = Marcher(plan, progress.march, watch)
     try:
-        while not (stop := _marched(marcher, best, progress, budget[0], report)):
-            if progress.march is not marcher.march:
-                marcher = Marcher(plan, progress.march, watch)
-                continue
-            before, best = best, _better(found := Estimate.of(marcher), best, tol)
-            best = _better(found := found.with_totals(tol, watch), before, tol)
-            if stop := STOPPED if report(marcher, best) else decide(progress, found, tol):
-                break
-            _tighten(progress, found, best, tol)
+        while not (stop := _marched(marcher, best, progress, tol, budget[0], report)):
+            if progress.march is marcher.march:
+                before, best = best, _better(found := Estimate.of(marcher), best, tol)
+                best = _better(found := found.with_totals(tol, watch), before, tol)
+                if stop := STOPPED if report(marcher, best) else decide(progress, found, tol):
+                    break
+                _tighten(progress, found, best, tol)
             marcher = Marcher(plan, progress.march, watch)
     except (TimeoutError, KeyboardInterrupt, Exhausted) as error:
         place = plan.when(marcher.march.fronts[-1].time)
         stop = ENDINGS.get(type(error), ("stalled", f"{error} at {place}"))
-        if isinstance(error, Exhausted) and not (best or marcher.has_blown_up):
+        if isinstance(error, Exhausted) and not (
+            best or marcher.has_blown_up or marcher.has_parted
+        ):
             raise Unsuited(f"a march ends early: {stop[1]}") from None
     progress.decide("stop", stop[1])
     return Ending(best or Estimate.of(marcher), progress, stop[0])
 
 
 def _marched(
-    marcher: Marcher, best: Estimate | None, progress: Progress, most_steps: float, report: Report
+    marcher: Marcher,
+    best: Estimate | None,
+    progress: Progress,
+    tol: float,
+    most_steps: float,
+    report: Report,
 ) -> tuple[str, str] | None:
-    """The status and the reason, if it ends early."""
-    steps, share, count = marcher.march.steps, 0.0, len(marcher.march.steps)
+    """The status and the reason, if the solve ends. It may give up this march for a new one."""
+    march, share, count = marcher.march, 0.0, len(marcher.march.steps)
     while not marcher.is_done:
         if progress.steps >= most_steps:
             return "max_steps", "the steps ran out"
@@ -107,22 +113,29 @@ def _marched(
             return "stalled", f"its history would need more than {MOST_WEIGHTS:,} weights"
         reached = float(np.ptp(marcher.reached)) / marcher.plan.span
         # A report costs as much as all the steps so far, so they grow rarer.
-        if reached - share >= ROUND_SHARE or len(steps) >= 1.2 * count + ROUND_STEPS:
-            share, count = reached, len(steps)
+        if reached - share >= ROUND_SHARE or len(march.steps) >= 1.2 * count + ROUND_STEPS:
+            share, count = reached, len(march.steps)
             if report(marcher, best):
                 return STOPPED
+            is_early = ROUND_SHARE <= share <= LATE and not _is_tightest(march)
+            if is_early and (expected := marcher.control.forecast()) > tol:
+                factor = max(AIM * tol / expected, MOST_TIGHTENING)
+                _restart(progress, factor, False, "its error is adding up")
+                break
         try:
             marcher.step()
         except Exhausted:
-            if marcher.has_blown_up or not marcher.has_parted or _is_tightest(progress.march):
+            if marcher.has_blown_up or not marcher.has_parted or _is_tightest(march):
                 raise
-            progress.march = marcher.march.tightened(MOST_TIGHTENING, marcher.march.spreads, True)
-            progress.decide(
-                "restart", f"it has lost its way, and marches again {_how(progress.march)}"
-            )
-            return None
+            _restart(progress, MOST_TIGHTENING, True, "it has lost its way")
+            break
         progress.steps += 1
     return None
+
+
+def _restart(progress: Progress, factor: float, was_lost: bool, reason: str) -> None:
+    progress.march = progress.march.tightened(factor, progress.march.spreads, was_lost)
+    progress.decide("restart", f"{reason}; it marches again {_how(progress.march)}")
 
 
 def _better(new: Estimate, old: Estimate | None, tol: float) -> Estimate:

@@ -22,6 +22,7 @@ from .start import start_on
 from .transfer import Transfer
 
 SHORTEST = 1e-14  # step, of the time itself
+SLIGHT = 30.0  # times the squared error allowed: one that is let pass if a shorter step has it too
 BLOWN_UP = 1e4  # times the size that a field had, or was expected to have
 
 
@@ -35,7 +36,7 @@ class Marcher:
 
     def __post_init__(self) -> None:
         march = self.march
-        self._mesher, self._control = Mesher(self.plan, march.degree), Control(self.plan, march)
+        self._mesher, self.control = Mesher(self.plan, march.degree), Control(self.plan, march)
         self.meshes = list(map(self._mesher.mesh, march.trees))
         self.weights = sum(step.error.size for step in march.steps)
         if march.fronts:
@@ -83,7 +84,7 @@ class Marcher:
         step = Step.of((front.time, end), self._number(), trial.mesh, *given)
         if is_first:
             lost = lost + (self._start.rest * trial.mesh.shares).sum(axis=0)
-        growth = self._control.growth(trial, allowed)
+        growth = self.control.growth(trial, allowed)
         size = front.size if end in plan.breaks and growth >= 1 else trial.size * growth
         # What diffusion drops is gone within a step.
         later = Front(
@@ -98,25 +99,31 @@ class Marcher:
             fronts[0] = front._replace(tree=step.tree)
         fronts[len(fronts) - (not is_first) :] = [later._replace(tree=self._number())]
         self.march.steps.append(step)
-        self._control.count(step)
+        self.control.count(step)
         self.weights += step.error.size
 
     def _accepted(self, front: Front, is_first: bool) -> tuple[Front, float, Trial, np.ndarray]:
         """The front on the boxes that the step needs, its end, the step, and the error allowed."""
+        longer, before = None, 0.0
         while True:
-            size = (end := self._control.end(front)) - front.time
+            size = (end := self.control.end(front)) - front.time
             if abs(size) <= SHORTEST * max(abs(front.time), SHORTEST * self.plan.span):
                 raise Exhausted("its steps have shrunk to nothing")
             front = self._moved(front, self._mesher.graded(self._tree, (front.time, end)), is_first)
             if (trial := self._tried(front, Span(front.time, size), is_first)) is None:
                 front = front._replace(size=size / 3)
                 continue
-            allowed = self._control.allowed(front, end, trial)
+            allowed = self.control.allowed(front, end, trial)
             excess, parts = (trial.in_time / allowed).sum(), (trial.in_space / allowed).sum(axis=2)
             if excess <= 1 and parts.sum() <= 1:
                 return front, end, trial, allowed
+            # New boxes set free the last ones' error as fast waves, which are better damped.
+            if longer and longer[2].mesh is trial.mesh and before < 1.5 * excess:
+                return longer
+            is_slight = bool(self.plan.materials.axes) and excess < SLIGHT and parts.sum() <= 1
+            longer, before = (front, end, trial, allowed) if is_slight else None, excess
             if not excess <= 1:  # after a jump it hardly falls with the step, so hurry
-                shrinking = min(self._control.growth(trial, allowed) ** 1.5, 0.7)
+                shrinking = min(self.control.growth(trial, allowed) ** 1.5, 0.7)
                 front = front._replace(size=size * shrinking)
             if not parts.sum() <= max(1, excess / 100):  # or else it may come from the long step
                 tree = self._mesher.refined(trial.mesh, parts)
@@ -127,7 +134,7 @@ class Marcher:
     def _tried(self, front: Front, span: Span, is_first: bool) -> Trial | None:
         plan, stepper, (state, richer) = self.plan, self._stepper, front.states
         rule, fine = radau(self.march.stages), radau(self.march.stages + RICHER)
-        errors = self._control.of_iteration(span, stepper.mesh.norms(richer[:, :, 0]))
+        errors = self.control.of_iteration(span, stepper.mesh.norms(richer[:, :, 0]))
         guess = np.zeros((*state.shape[:2], rule.stages, state.shape[3]))
         if (coarse := stepper(Task(0, span, state, guess, *errors, is_first))) is None:
             return None

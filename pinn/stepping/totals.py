@@ -55,11 +55,11 @@ class Totals:
             for patch, step in itertools.product(lines.patches(batches, orders), own):
                 for k, change in enumerate([0 * step.error, *directions(step)]):
                     given = self._sampled(step, step.widened + change, moment)
-                    (((_, *place, shares, jets), plain),) = lines.readings(patch, *given)
-                    rows, slopes = terms(*place, jets)
+                    (((_, points, normals, shares, jets), plain),) = lines.readings(patch, *given)
+                    rows, slopes = terms(points, normals, jets)
                     totals[k] += shares @ rows
                     if not k:
-                        totals[3] += shares @ terms(*place, plain)[0]
+                        totals[3] += shares @ terms(points, normals, plain)[0]
                         scale += shares @ np.abs(np.nan_to_num(slopes) * sizes).sum(axis=(1, 2, 3))
         error = float(np.linalg.norm(totals[1:3] - totals[0]))
         return Aim(error, spread_of(totals[1], error, scale), np.zeros(0), totals[0] - totals[3])
