@@ -105,7 +105,8 @@ def _marched(
     report: Report,
 ) -> tuple[str, str] | None:
     """The status and the reason, if the solve ends. It may give up this march for a new one."""
-    march, share, count = marcher.march, 0.0, len(marcher.march.steps)
+    march, count = marcher.march, len(marcher.march.steps)
+    share = float(np.ptp(marcher.reached)) / marcher.plan.span
     while not marcher.is_done:
         if progress.steps >= most_steps:
             return "max_steps", "the steps ran out"
@@ -115,13 +116,13 @@ def _marched(
         # A report costs as much as all the steps so far, so they grow rarer.
         if reached - share >= ROUND_SHARE or len(march.steps) >= 1.2 * count + ROUND_STEPS:
             share, count = reached, len(march.steps)
-            if report(marcher, best):
-                return STOPPED
             is_early = ROUND_SHARE <= share <= LATE and not _is_tightest(march)
             if is_early and (expected := marcher.control.forecast()) > tol:
                 factor = max(AIM * tol / expected, MOST_TIGHTENING)
                 _restart(progress, factor, False, "its error is adding up")
                 break
+            if report(marcher, best):
+                return STOPPED
         try:
             marcher.step()
         except Exhausted:

@@ -102,6 +102,10 @@ class Marcher:
         self.control.count(step)
         self.weights += step.error.size
 
+    def forget(self) -> None:
+        """Its factors, which a checkpoint lacks, so that a resumed march takes the same course."""
+        self._use(self._stepper.mesh)
+
     def _accepted(self, front: Front, is_first: bool) -> tuple[Front, float, Trial, np.ndarray]:
         """The front on the boxes that the step needs, its end, the step, and the error allowed."""
         longer, before = None, 0.0

@@ -87,6 +87,7 @@ class LocalRun:
                 return marched.result(found, progress, log, "running", RUNNING)
 
             if file:
+                marcher.forget()
                 file.save(
                     lambda: (draft(), _encoded(MARCH_FORMS, progress, log.history)), log, False
                 )
