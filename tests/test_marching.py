@@ -91,7 +91,8 @@ def test_the_estimate_holds_what_chaos_makes_of_early_errors():
     assert solution.error(t=13.5)["x"] > 30 * solution.error(t=0.5)["x"]
 
 
-def test_a_pendulum_with_its_constraint():
+@pytest.mark.parametrize(("end", "tol"), [(5, 1e-5), (10, 1e-5), (7, 1e-3)])
+def test_a_pendulum_with_its_constraint(end, tol):
     def pendulum(x, y, pull, t):
         return [d(x, t, t) + pull * x, d(y, t, t) + pull * y + 9.81, x**2 + y**2 - 1]
 
@@ -99,9 +100,9 @@ def test_a_pendulum_with_its_constraint():
         angle, speed = swing(t).values()
         return {"x": np.sin(angle), "pull": speed**2 + 9.81 * np.cos(angle)}
 
-    swing = scipy_path(lambda _, y: [y[1], -9.81 * np.sin(y[0])], [1, 0], 5, "ab")
+    swing = scipy_path(lambda _, y: [y[1], -9.81 * np.sin(y[0])], [1, 0], end, "ab")
     start = Initial(x=np.sin(1), y=-np.cos(1), x_t=0.0, y_t=0.0)
-    assert_honest(Problem(Time(t=(0, 5)), ["x", "y", "pull"], pendulum, start), exact)
+    assert_honest(Problem(Time(t=(0, end)), ["x", "y", "pull"], pendulum, start), exact, tol)
 
 
 @pytest.mark.parametrize("tol", [1e-3, 1e-5])

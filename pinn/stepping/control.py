@@ -57,11 +57,9 @@ class Control:
 
         Unlike the errors of the rule, these add up over the steps.
         """
-        rates = self.plan.rates
-        level = (
-            SETTLED * self.march.level * np.where((rates > 0) & (not rates.all()), CONSTRAINED, 1)
-        )
-        noise = np.maximum(level * self._units(sizes, self._sums), ROUNDING * sizes)
+        rates, level = self.plan.rates, self.march.level
+        levels = SETTLED * level * np.where((rates > 0) & (not rates.all()), CONSTRAINED, 1)
+        noise = np.maximum(levels * self._units(sizes, self._sums), ROUNDING * sizes)
         share = np.clip(abs(span.size) / self.plan.span / SETTLED, 1e-6, 1)
         return noise * np.where(rates, share, 1), noise
 
@@ -85,10 +83,8 @@ class Control:
         """The error of the whole, if it is adding up and goes on as a power of the time; else 0."""
         steps = self.march.steps
         durations = np.array([own.upper - own.lower for own in steps])
-        shares, units = (
-            np.cumsum(durations) / self.plan.span,
-            self._units(self.march.spreads + np.inf, self._sums),
-        )
+        shares = np.cumsum(durations) / self.plan.span
+        units = self._spreads(self._sums)
         squares = ((np.array([own.moments[2] for own in steps]) / units) ** 2).sum(axis=(1, 2))
         ends = shares[-1] / np.array([4, 2, 1])
         totals = np.interp(ends, np.r_[0, shares], np.cumsum(np.r_[0, squares * durations]))
@@ -111,12 +107,15 @@ class Control:
         return float(max(1, plan.span / ((len(plan.breaks) - 1) * since)))
 
     def _units(self, sizes: np.ndarray, sums: np.ndarray) -> np.ndarray:
-        """By output, what its error is measured against."""
+        """By output, what its error is measured against. A small value may yet grow."""
+        units = self._spreads(sums)
+        return units if self.plan.materials.axes else sizes.clip(self.march.small * units, units)
+
+    def _spreads(self, sums: np.ndarray) -> np.ndarray:
+        """As expected, or else the least that they can be after the time so far."""
         plan, (duration, first, second) = self.plan, sums
-        # The spread over all of the time is at least this, whatever is to come.
         least = plan.by_field((second - first**2 / duration.clip(1e-300)).clip(0) / plan.span)
-        units = np.maximum(self.march.spreads, plan.by_output(np.sqrt(least)))
-        return units if plan.materials.axes else sizes.clip(self.march.small * units, units)
+        return np.maximum(self.march.spreads, plan.by_output(np.sqrt(least)))
 
     def _sum(self, duration: float, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
         about = mean - self.plan.structure.scales.offset

@@ -28,10 +28,8 @@ class Estimate:
     def of(cls, marcher: Marcher) -> "Estimate":
         plan, march = marcher.plan, marcher.march
         known = march.steps or _rests(marcher, 0 * march.spreads)
-        durations, each = (
-            np.array([[own.upper - own.lower] for own in known]),
-            np.array([own.moments for own in known]),
-        )
+        durations = np.array([[own.upper - own.lower] for own in known])
+        each = np.array([own.moments for own in known])
         shares = np.tile(durations / durations.sum(), len(march.spreads))
         spreads = spreads_of(plan, shares, each[:, 0], each[:, 1])
         units = np.array(list(spreads.values()))

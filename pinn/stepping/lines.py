@@ -185,10 +185,8 @@ class Lines:
         """Notes the stiffness of the patch's cells, from a few of their points."""
         if not isinstance(patch.batch.held, int):
             return
-        outputs, sizes = (
-            self.plan.materials.outputs[patch.batch.held],
-            np.abs(_sampled(patch, rows)).max(axis=1),
-        )
+        outputs = self.plan.materials.outputs[patch.batch.held]
+        sizes = np.abs(_sampled(patch, rows)).max(axis=1)
         places = patch.tiles.cells[:, :1], slice(None), outputs
         stiffness[places] = np.tensordot(sizes, self._units[patch.batch.held], 2).swapaxes(1, 2)
 

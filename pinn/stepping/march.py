@@ -109,6 +109,7 @@ class Marcher:
     def _accepted(self, front: Front, is_first: bool) -> tuple[Front, float, Trial, np.ndarray]:
         """The front on the boxes that the step needs, its end, the step, and the error allowed."""
         longer, before = None, 0.0
+        may_inherit = bool(self.plan.materials.axes) or not self.plan.rates.all()
         while True:
             size = (end := self.control.end(front)) - front.time
             if abs(size) <= SHORTEST * max(abs(front.time), SHORTEST * self.plan.span):
@@ -121,10 +122,11 @@ class Marcher:
             excess, parts = (trial.in_time / allowed).sum(), (trial.in_space / allowed).sum(axis=2)
             if excess <= 1 and parts.sum() <= 1:
                 return front, end, trial, allowed
-            # New boxes set free the last ones' error as fast waves, which are better damped.
+            # No step lowers an error that the state holds, which a constraint magnifies or new
+            # boxes set free as fast waves. A long step damps it.
             if longer and longer[2].mesh is trial.mesh and before < 1.5 * excess:
                 return longer
-            is_slight = bool(self.plan.materials.axes) and excess < SLIGHT and parts.sum() <= 1
+            is_slight = may_inherit and excess < SLIGHT and parts.sum() <= 1
             longer, before = (front, end, trial, allowed) if is_slight else None, excess
             if not excess <= 1:  # after a jump it hardly falls with the step, so hurry
                 shrinking = min(self.control.growth(trial, allowed) ** 1.5, 0.7)

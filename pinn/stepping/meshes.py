@@ -58,10 +58,8 @@ class Mesher:
         along = parts[marked] @ (each / each.sum(axis=1, keepdims=True).clip(1)) ** 2
         nodes, which = np.unique(cells.leaves[marked], return_inverse=True)
         np.add.at(by_node := np.zeros((len(nodes), each.shape[1])), which, along)
-        axes = (
-            by_node >= LEADING * by_node.max(axis=1, keepdims=True)
-        ) & cells.materials.is_spanned
-        axes &= tree.sizes[nodes] > SMALLEST * cells.materials.step
+        is_wide = cells.materials.is_spanned & (tree.sizes[nodes] > SMALLEST * cells.materials.step)
+        axes = is_wide & (by_node >= LEADING * by_node.max(axis=1, keepdims=True))
         middles = np.where(axes, (tree.lower + tree.upper)[nodes] / 2, np.nan)
         return tree.divided(nodes, middles) if axes.any() else tree
 

@@ -77,10 +77,8 @@ class Ordinary(Stepper):
         times = task.span.times(self.plan, nodes if places is None else places)
         sites, points, count = self._sites(times), times[:, None], len(self.plan.rates)
         earlier = (self._earlier(task, weights, sites[:, -2 - o[0]], len(o) - 1) for o in remote)
-        orders, jets = (
-            (*((0,) * k for k in range(len(levels))), *remote),
-            np.stack([*levels, *earlier], 1),
-        )
+        orders = (*((0,) * k for k in range(len(levels))), *remote)
+        jets = np.stack([*levels, *earlier], axis=1)
         rows, slopes = self.plan.form.pointwise.rows(expression, orders, points, points, jets)
         slopes = slopes[:, :count, :, : len(levels)]
         if not (is_finite := np.isfinite(slopes)).all():  # as that of a square root at zero

@@ -69,9 +69,8 @@ class Partial(Stepper):
         if not self.plan.has_switches:
             return None
         rule, time = task.rule, task.span.times(self.plan, np.zeros(1))
-        rows = (
-            self._lines[RICHER].residual(time, (rule.at_start @ found.weights)[:, :, :, None]).rows
-        )
+        first = (rule.at_start @ found.weights)[:, :, :, None]
+        rows = self._lines[RICHER].residual(time, first).rows
         return np.nan_to_num(self._step(task, rows * rule.gap[:, None]))
 
     def growth(self, task: Task, found: Stages) -> float:

@@ -1,5 +1,7 @@
 """The state that meets the initial conditions."""
 
+import dataclasses
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -30,58 +32,73 @@ def start_on(plan: Evolution, mesh: Mesh, is_fine: bool) -> Start:
     """
     is_finer = is_fine & ~mesh.cells.near.any(axis=1)
     sites = mesh.gauss_rule(RICHER + 1 + MORE_POINTS[mesh.cells.dimension] * is_finer).inside
-    system, time, count = plan.structure.system, plan.time, int(plan.rates.max())
-    groups = {g: own for g, own in enumerate(system.groups) if time in own.region.fixed}
-    read = (order for group in groups.values() for order in group.expression.orders)
-    orders = tuple(dict.fromkeys([*((time,) * k for k in range(count)), *read]))
-    levels = np.array([order.count(time) for order in orders]).clip(0, count - 1)
-    units = plan.structure.scales.scale / plan.span ** np.arange(count)[:, None]
-    is_needed = np.arange(count)[:, None] < plan.rates
-    guess = first_state(plan, None, mesh).weights
-    state = guess[:, :, None] * (np.arange(count) == 0)[:, None]
-    is_given, squares = np.zeros(len(plan.rates), bool), dict[int, np.ndarray]()
-
-    def changes(cells: np.ndarray, points: np.ndarray, table: np.ndarray) -> np.ndarray:
-        flat = points.reshape(-1, points.shape[2]).copy()
-        flat[:, time] = plan.origin
-        jets = np.einsum("tsof,tfoi->tsoi", table, plain[cells][:, :, levels])
-        rows, slopes = [], []
-        for g, group in groups.items():
-            given = flat, flat, jets.reshape(len(flat), len(orders), -1)
-            own, by_jet = plan.form.pointwise.rows(group.expression, orders, *given)
-            holds = (
-                np.ones(len(flat), bool)
-                if group.domain is plan.problem.domain
-                else group.domain.contains(flat)
-            )
-            by_state = (by_jet[..., :count].swapaxes(2, 3) * units).reshape(*own.shape, -1)
-            sizes = np.linalg.norm(by_state, axis=2) + 1e-300
-            rows.append(np.where(holds[:, None], own / sizes, 0))
-            slopes.append(np.where(holds[:, None, None], by_state / sizes[..., None], 0))
-            squares[g] = (
-                np.mean(own[holds] ** 2, axis=0) if holds.any() else squares.get(g, 0 * own[0])
-            )
-        r, s = np.hstack(rows)[..., None], np.concatenate(slopes, axis=1)
-        inverse = np.linalg.solve(s.mT @ s + RIDGE * np.eye(units.size), s.mT)
-        is_fixed = ((inverse * s.mT).sum(axis=2) > 0.99).reshape(len(cells), -1, *units.shape)
-        is_short = is_needed & ~is_fixed & mesh.live(0)[cells, None, :1]
-        if is_short.any() or (np.abs(r - s @ inverse @ r) > 1e-6 * (1 + np.abs(r).max())).any():
-            raise Unsuited("its initial conditions do not give one state")
-        is_given[:] |= is_fixed[:, :, 0].any(axis=(0, 1))
-        found = -(inverse @ r).reshape(*points.shape[:2], -1) * units.ravel()
-        return np.concatenate([found, found**2], axis=2)
-
+    conditions = _Conditions(plan, mesh)
+    units, guess = conditions.units, first_state(plan, None, mesh).weights
+    state = guess[:, :, None] * (np.arange(len(units)) == 0)[:, None]
     for _ in range(MOST_ITERATIONS):
         plain = mesh.plain(state.reshape(*state.shape[:2], -1)).reshape(state.shape)
-        change, rest = np.split(mesh.projected(changes, orders, sites), 2, axis=2)
-        state = state + (change := change.reshape(state.shape))
-        if not np.isfinite(state).all():
-            break
-        rest = (rest[:, 0].reshape(change[:, 0].shape) - (change**2).sum(axis=1)).clip(0)
-        moved, size, left = (
-            (mesh.shares[:, None] * own / units**2).sum()
-            for own in ((change**2).sum(axis=1), (state**2).sum(axis=1), rest)
+        both = mesh.projected(
+            functools.partial(conditions.changes, plain), conditions.orders, sites
         )
+        change, squares = (own.reshape(state.shape) for own in np.split(both, 2, axis=2))
+        if not np.isfinite(state := state + change).all():
+            break
+        each = (change**2).sum(axis=1), (state**2).sum(axis=1)
+        rest = (squares[:, 0] - each[0]).clip(0)
+        moved, size, left = ((mesh.shares[:, None] * own / units**2).sum() for own in (*each, rest))
         if moved <= max(SETTLED**2 * size, left / 100):
-            return Start(state * mesh.live(RICHER)[:, :, None], rest[:, 0], is_given, squares)
+            state = state * mesh.live(RICHER)[:, :, None]
+            return Start(state, rest[:, 0], conditions.is_given, conditions.squares)
     raise Unsuited("no state was found that meets its initial conditions")
+
+
+@dataclasses.dataclass(eq=False)
+class _Conditions:
+    """It notes what they give, and their residuals, as it meets them."""
+
+    plan: Evolution
+    mesh: Mesh
+
+    def __post_init__(self) -> None:
+        plan, time, levels = self.plan, self.plan.time, np.arange(self.plan.rates.max())
+        groups = plan.structure.system.groups
+        self.groups = {g: own for g, own in enumerate(groups) if time in own.region.fixed}
+        read = (order for group in self.groups.values() for order in group.expression.orders)
+        self.orders = tuple(dict.fromkeys([*((time,) * k for k in levels.tolist()), *read]))
+        self.units = plan.structure.scales.scale / plan.span ** levels[:, None]
+        self.is_given, self.squares = np.zeros(len(plan.rates), bool), dict[int, np.ndarray]()
+
+    def changes(
+        self, plain: np.ndarray, cells: np.ndarray, points: np.ndarray, table: np.ndarray
+    ) -> np.ndarray:
+        """[tile, site, entry]: the least change of the state that meets them, and its square."""
+        plan, units, flat = self.plan, self.units, points.reshape(-1, points.shape[2]).copy()
+        flat[:, plan.time] = plan.origin
+        levels = np.array([order.count(plan.time) for order in self.orders]).clip(0, len(units) - 1)
+        jets = np.einsum("tsof,tfoi->tsoi", table, plain[cells][:, :, levels])
+        found = (self._rows(g, flat, jets.reshape(len(flat), *jets.shape[2:])) for g in self.groups)
+        rows, slopes = (np.concatenate(own, axis=1) for own in zip(*found, strict=True))
+        inverse = np.linalg.solve(slopes.mT @ slopes + RIDGE * np.eye(units.size), slopes.mT)
+        is_fixed = ((inverse * slopes.mT).sum(axis=2) > 0.99).reshape(len(cells), -1, *units.shape)
+        is_needed = (np.arange(len(units))[:, None] < plan.rates) & self.mesh.live(0)[
+            cells, None, :1
+        ]
+        unmet = np.abs(rows - slopes @ (change := inverse @ rows))
+        if (is_needed & ~is_fixed).any() or (unmet > 1e-6 * (1 + np.abs(rows).max())).any():
+            raise Unsuited("its initial conditions do not give one state")
+        self.is_given |= is_fixed[:, :, 0].any(axis=(0, 1))
+        change = -change.reshape(*points.shape[:2], -1) * units.ravel()
+        return np.concatenate([change, change**2], axis=2)
+
+    def _rows(self, g: int, points: np.ndarray, jets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """[point, row, 1], and the slopes by the state, scaled alike; zero off its subdomain."""
+        group, holds = self.groups[g], np.ones(len(points), bool)
+        if group.domain is not self.plan.problem.domain:
+            holds = group.domain.contains(points)
+        given = group.expression, self.orders, points, points, jets
+        rows, slopes = self.plan.form.pointwise.rows(*given)
+        if holds.any():
+            self.squares[g] = np.mean(rows[holds] ** 2, axis=0)
+        slopes = (slopes[..., : len(self.units)].mT * self.units).reshape(*rows.shape, -1)
+        sizes, holds = np.linalg.norm(slopes, axis=2, keepdims=True) + 1e-300, holds[:, None, None]
+        return np.where(holds, rows[..., None] / sizes, 0), np.where(holds, slopes / sizes, 0)

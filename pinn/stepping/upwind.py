@@ -71,10 +71,8 @@ class Upwind(Weak):
 
     def _matrices(self, side: Side, normals: np.ndarray) -> tuple[np.ndarray, ...]:
         """[point, row, output]: M, with the sign of the way that time runs; Aₙ; and M⁻¹ Aₙ."""
-        time, points = (
-            self.materials.domain.time or 0,
-            self.materials.inset(side.points, side.normals),
-        )
+        time = self.materials.domain.time or 0
+        points = self.materials.inset(side.points, side.normals)
         slopes = self.term(side.material, self.face_orders, side._replace(points=points))[1][
             ..., 1:
         ]

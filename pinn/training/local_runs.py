@@ -47,14 +47,11 @@ class LocalRun:
         """Raises `Unsuited`, with the history and the checkpoint left as if it had not begun."""
         structure, file, failures = self.setup.structure, self.watchers.checkpoint, []
         saved = file and file.network
+        is_history = structure.initial_time is not None and not structure.problem.unknowns
         if saved not in (None, LOCAL, MARCHED) and not is_forced:
             raise Unsuited("the checkpoint is of another network")
         try:
-            if (
-                structure.initial_time is not None
-                and not structure.problem.unknowns
-                and saved != LOCAL
-            ):
+            if is_history and saved != LOCAL:
                 return self._marched(evolution_of(structure, self.targets))
         except Unsuited as error:
             failures.append(self._forgotten(error))
