@@ -47,7 +47,8 @@ def remark(found, expected):
 def row(name, runs):
     column = {key: [run[key] for run in runs] for key in runs[0]}
     remarks = [f"{label}: {text}" for label, text in runs[0]["checks"].items()]
-    counts = {key: max(column[key]) for key in ("boxes", "windows")}
+    boxes, windows = max(column["boxes"]), max(column["windows"])
+    counts = {"boxes": boxes * (boxes > windows), "steps" if boxes else "windows": windows}
     cells = [
         f"[`{name}`](../problems/{name}.py)",
         *(

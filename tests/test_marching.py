@@ -281,11 +281,12 @@ def test_a_blow_up_is_named_with_its_time():
 
 @pytest.mark.filterwarnings("ignore::pinn.ConvergenceWarning")
 def test_a_march_that_is_cut_short_says_how_far_it_is_good_and_goes_on():
-    part = march(heat(), max_steps=2)
+    goals = {"middle": pinn.Goal(lambda u: u, x=0.5, t=0.2)}
+    part = march(heat(), max_steps=2, goals=goals)
     assert part.status == "max_steps" and part.error_estimate > 0.5
     assert "good up to t = 0.25." in part.message
-    assert part(x=0.5, t=0.2)["u"] == pytest.approx(cooled(0.5, 0.2))
-    whole = march(heat(), start=part)
+    assert part.goals["middle"] == pytest.approx(cooled(0.5, 0.2))
+    whole = march(heat(), start=part, goals=goals)
     assert whole.converged and whole.stats["steps"] == march(heat()).stats["steps"] - 2
     assert true_error(whole, cooled) < 1e-5
     assert true_error(march(heat(2.0), start=part), cooled) < 1e-5

@@ -308,8 +308,8 @@ def test_the_verdict_and_the_error_bars_are_kept(again, inferred):
     assert loaded.parameters == inferred.parameters
 
 
-def test_a_loaded_solution_is_a_start_but_holds_no_equations(again, inferred):
-    loaded = again(inferred)
+def test_a_loaded_solution_is_a_start_but_holds_no_equations(again):
+    loaded = again(inferred := pinn.solve(decay(1.0), tol=None, max_steps=10, progress=False))
     resumed = pinn.solve(decay(1.0), tol=None, start=loaded, max_steps=0, progress=False)
     assert_same(resumed, inferred, t=X)
     with pytest.raises(ProblemError, match="State the problem again"):
@@ -334,7 +334,7 @@ def test_no_class_has_a_field_that_its_form_forgets():
     kinds = {form.tag: form.kind for form in FORMS} | {"solution": pinn.Solution, "moves": ErrorMap}
     counts = {tag: len(dataclasses.fields(kind)) for tag, kind in kinds.items() if is_ours(kind)}
     assert counts == {
-        "solution": 15,
+        "solution": 16,  # the last is never saved
         "moves": 4,
         "formula": 3,
         "function": 3,
@@ -342,6 +342,7 @@ def test_no_class_has_a_field_that_its_form_forgets():
         "waves": 1,
         "perceptron": 4,
         "mosaic": 13,
+        "slabs": 15,
         "gated block": 2,
         "gated": 4,
         "units": 3,

@@ -45,7 +45,7 @@ class Confirmation:
         """`state` has the points that the estimate was taken on."""
         try:
             if self.tol is None or not math.isfinite(result.error_estimate):
-                return Confirmed(_with_goals(result, self.targets))
+                return Confirmed(with_goals(result, self.targets))
             return self._checked(result, state, self.tol)
         except KeyboardInterrupt:
             return Confirmed(_ended(result, "interrupted", "Interrupted before it was checked."))
@@ -70,7 +70,7 @@ class Confirmation:
         except TimeoutError:
             is_late = True
         balances = {name: account.balance for name, account in accounts.items()}
-        result = dataclasses.replace(_with_goals(result, self.targets), balances=balances)
+        result = dataclasses.replace(with_goals(result, self.targets), balances=balances)
         if not (result.converged or own.converged):
             return Confirmed(result)
 
@@ -141,16 +141,19 @@ def _corrected(
         status, message = "stalled", f"{new} The problem is very sensitive. {TRY_LOCAL}"
     elif result.converged and errors[worst] > allowed:
         status = "unconverged"
+    history = result.history["error_estimate"]
+    history = np.where(history == result.error_estimate, errors[worst], history)
     return dataclasses.replace(
         _ended(result, status, message),
         error_estimates=errors,
+        history=result.history | {"error_estimate": history},
         undetermined=structure.free_fields,
         stats=result.stats | {"spreads": opinion.spreads},
         _error_map=opinion.error_map if is_refuted else result._error_map,
     )
 
 
-def _with_goals(result: Result, targets: Mapping[str, Target]) -> Result:
+def with_goals(result: Result, targets: Mapping[str, Target]) -> Result:
     values = {name: own.value(result) for name, own in targets.items()}
     spreads = {name: float(np.linalg.norm(value)) + 1e-300 for name, value in values.items()}
     estimated = targets.items() if result._error_map else ()

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..local import outcome
+from ..local.confirmation import with_goals
 from ..local.estimate import ROUNDING
 from ..local.loop import NEAR_ROUNDING
 from ..results.advice import on_leak
@@ -38,14 +39,14 @@ def result(found: Estimate, progress: Progress, log: Log, status: str, message: 
     marcher, steps = found.marcher, found.steps
     plan, meshes = marcher.plan, [marcher.meshes[step.tree] for step in steps]
     model, error_map = network_of(marcher, steps)
+    sites = sum(len(own.weights) for mesh in meshes for own in mesh.rule)
     stats = {
         "steps": progress.steps,
         "space": "local",
         "boxes": sum(len(mesh.cells) for mesh in meshes),
         "weights": sum(step.weights.size for step in steps),
         "windows": len(steps),
-        "points": marcher.march.stages
-        * sum(len(own.weights) for mesh in meshes for own in mesh.rule),
+        "points": marcher.march.stages * sites,
         "engine": model.engine,
         "dtype": "float64",
         "spreads": found.spreads | {name: own.spread for name, own in found.aims.items()},
@@ -64,6 +65,8 @@ def result(found: Estimate, progress: Progress, log: Log, status: str, message: 
         balances={name: own.balance for name, own in (found.accounts or {}).items()},
         _error_map=error_map,
     )
+    if not found.aims and status != "running":  # it ended before they were integrated
+        return with_goals(plain, plan.targets)
     goals = {
         name: plan.targets[name].value(plain, own.correction) for name, own in found.aims.items()
     }
@@ -94,10 +97,8 @@ def verdict(ending: Ending, tol: float) -> tuple[str, str]:
         advice = "That is near rounding error. Raise tol."
     elif marcher.has_blown_up and not marcher.is_done:
         advice = "The solution seems to blow up there. End the time sooner."
-    return (
-        status,
-        f"The march stopped, since {progress.decisions[-1].reason}. {figure} {state} {advice}",
-    )
+    reason = f"The march stopped, since {progress.decisions[-1].reason}."
+    return status, f"{reason} {figure} {state} {advice}"
 
 
 def _on_reach(found: Estimate, tol: float) -> str:
