@@ -18,7 +18,7 @@ from .plan import Evolution
 from .transfer import Transfer
 
 FIRST_BOXES = {0: 1, 1: 4, 2: 4, 3: 2}  # along the longest side, by the dimension of space
-MOST_BOXES = {0: 1, 1: 4000, 2: 4000, 3: 1000}
+MOST_BOXES = {0: 1, 1: 4000, 2: 4000, 3: 600}
 # Of the squared error allowed in space: at which boxes are split ahead of need, what splitting
 # leaves, and what all the boxes may have once they are merged.
 AHEAD, LEFT, MERGED = 0.5, 0.05, 0.1
