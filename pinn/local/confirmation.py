@@ -141,12 +141,9 @@ def _corrected(
         status, message = "stalled", f"{new} The problem is very sensitive. {TRY_LOCAL}"
     elif result.converged and errors[worst] > allowed:
         status = "unconverged"
-    history = result.history["error_estimate"]
-    history = np.where(history == result.error_estimate, errors[worst], history)
     return dataclasses.replace(
         _ended(result, status, message),
         error_estimates=errors,
-        history=result.history | {"error_estimate": history},
         undetermined=structure.free_fields,
         stats=result.stats | {"spreads": opinion.spreads},
         _error_map=opinion.error_map if is_refuted else result._error_map,

@@ -125,8 +125,8 @@ def plans(structure: Structure, is_forced: bool, targets: Targets) -> Iterator[P
 
 def _square_plan(structure: Structure, fit: Fit, targets: Targets) -> Plan:
     """With rows that all hold."""
-    is_history = structure.problem.domain.time is not None and (fit.numbers or fit.size)
-    if is_history and _is_ordinary(structure):
+    is_fitted = fit.size or fit.numbers and structure.initial_time is None
+    if structure.problem.domain.time is not None and is_fitted and _is_ordinary(structure):
         return _shooting_plan(structure, targets)
     try:
         plan = _weak_plan(structure, fit, targets)
