@@ -401,3 +401,15 @@ def test_tanks_whose_outflow_is_a_square_root():
     filled = march(Problem(span, "u", lambda u, t: d(u, t) - 1 + jnp.sqrt(u), Initial(u=0.0)))
     root = np.sqrt(filled(t=3.0)["u"])
     assert filled.converged and -2 * (root + np.log(1 - root)) == pytest.approx(3, rel=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::pinn.ConvergenceWarning")
+@pytest.mark.parametrize("latent", [0.0, 1.0])
+def test_a_narrow_range_of_melting_is_not_passed_over(latent):
+    def freezing(u, x, t):
+        capacity = 1 + jnp.where(abs(u - 0.5) < 1e-6, latent / 2e-6, 0)
+        return capacity * d(u, t) - 0.1 * d(u, x, x)
+
+    conditions = [Initial(u=lambda x: jnp.sin(PI * x)), Dirichlet(u=0.0)]
+    solution = march(Problem(LINE * SPAN, "u", freezing, conditions), 1e-3, max_steps=200)
+    assert solution.converged == (not latent)

@@ -15,12 +15,13 @@ from scipy import sparse
 from ..local.assembly import Assembler, Batch, add_slopes, join, tested
 from ..local.basis import with_value
 from ..local.conservation import Reading
-from ..local.forms import Form, Product, Rows, Side
+from ..local.forms import Form, Product, Rows, Side, applied
 from ..local.matrix import Matrix
 from ..local.mesh import RICHER, Mesh, Rule, Tiles
 from ..local.weak import Weak
 from ..notation.expression import Order
 from ..spaces.local import feature_count
+from .crossings import passed_over
 from .growth import fastest_hump, growth_rates, symbol
 from .plan import Evolution
 
@@ -95,12 +96,7 @@ class Lines:
         for patch in self._patches:
             rows, shares = self._rows(form, patch, times, weights), patch.tiles.weights
             self._measure(stiffness, patch, rows)
-            for k, force in enumerate(rows.forces):
-                force = force.reshape(shares.size, -1, force.shape[2])
-                own = tested(force, rows.tested_by(patch.tables[k]), shares)
-                own = patch.sums[k] @ own.reshape(len(own), -1)
-                outputs = form.materials.outputs[patch.batch.materials[k]]
-                found[..., outputs] += own.reshape(*found.shape[:3], -1)
+            self._add(found, patch, rows)
             for g, own in rows.terms.items():
                 total = shares.ravel() @ (own**2).reshape(shares.size, -1)
                 squares[g] = squares.get(g, 0) + total.reshape(len(times), -1)
@@ -180,6 +176,28 @@ class Lines:
             shares = np.outer(patch.tiles.weights, durations).ravel()
             points = form.materials.inset(points, normals)
             yield Reading(material, points, normals, shares, corrected), plain
+
+    @np.errstate(all="ignore")
+    def passed_over(self, times: np.ndarray, weights: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+        """The rows of what happens between the times. `gaps` weigh that after each."""
+        found, form = np.zeros(weights[:, :, 0].shape), self.plan.form
+        for patch in (own for own in self._patches if own.batch.sites is self.rule.inside):
+            (side,) = self._sides(patch, times, weights)
+            terms = passed_over(self.plan, side, patch.batch.orders(form), len(times))
+            if terms.any():
+                rows = patch.batch.rows_of(form, [side])
+                terms = (terms * gaps[:, None]).reshape(len(side.points), -1)
+                self._add(found, patch, rows._replace(forces=[applied(terms, rows.own[0].tests)]))
+        return found
+
+    def _add(self, found: np.ndarray, patch: Patch, rows: Rows) -> None:
+        """Their forces, tested by the features."""
+        for k, force in enumerate(rows.forces):
+            force = force.reshape(patch.tiles.weights.size, -1, force.shape[2])
+            own = tested(force, rows.tested_by(patch.tables[k]), patch.tiles.weights)
+            own = patch.sums[k] @ own.reshape(len(own), -1)
+            outputs = self.plan.materials.outputs[patch.batch.materials[k]]
+            found[..., outputs] += own.reshape(*found.shape[:3], -1)
 
     def _measure(self, stiffness: np.ndarray, patch: Patch, rows: Rows) -> None:
         """Notes the stiffness of the patch's cells, from a few of their points."""

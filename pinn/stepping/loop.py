@@ -88,9 +88,11 @@ def solve(
     except (TimeoutError, KeyboardInterrupt, Exhausted) as error:
         place = plan.when(marcher.march.fronts[-1].time)
         stop = ENDINGS.get(type(error), ("stalled", f"{error} at {place}"))
-        if isinstance(error, Exhausted) and not (
-            best or marcher.has_blown_up or marcher.has_parted
-        ):
+        # No other method would see a switch on the fields that has stopped the steps.
+        is_final = (
+            marcher.has_blown_up or marcher.has_parted or plan.has_switches and progress.steps
+        )
+        if isinstance(error, Exhausted) and not (best or is_final):
             raise Unsuited(f"a march ends early: {stop[1]}") from None
     progress.decide("stop", stop[1])
     return Ending(best or Estimate.of(marcher), progress, stop[0])

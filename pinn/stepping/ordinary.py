@@ -72,7 +72,7 @@ class Ordinary(Stepper):
         [place, row, output, level], with the fields at other times held fixed.
         """
         self.watch()
-        nodes, (expression, remote) = task.rule.nodes, _localised(self.plan.with_switches)
+        nodes, (expression, remote) = task.rule.nodes, _localised(self.plan.with_switches[0])
         levels = weights[0, 0] if places is None else lagrange(nodes, places) @ weights[0, 0]
         times = task.span.times(self.plan, nodes if places is None else places)
         sites, points, count = self._sites(times), times[:, None], len(self.plan.rates)
@@ -108,7 +108,7 @@ class Ordinary(Stepper):
 
     def _sites(self, times: np.ndarray) -> np.ndarray:
         """[time, site]: the times at which the fields are read, if any is another."""
-        if (expression := self.plan.with_switches).is_local:
+        if (expression := self.plan.with_switches[0]).is_local:
             return np.zeros((len(times), 0))
         return sites_at(expression, times[:, None], self.plan.problem.values)[..., 0]
 

@@ -97,6 +97,8 @@ def verdict(ending: Ending, tol: float) -> tuple[str, str]:
         advice = "That is near rounding error. Raise tol."
     elif marcher.has_blown_up and not marcher.is_done:
         advice = "The solution seems to blow up there. End the time sooner."
+    elif plan.has_switches and not marcher.is_done:
+        advice = "A term may switch with the fields there. Smooth it, or widen its range."
     reason = f"The march stopped, since {progress.decisions[-1].reason}."
     return status, f"{reason} {figure} {state} {advice}"
 

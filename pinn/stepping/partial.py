@@ -65,13 +65,15 @@ class Partial(Stepper):
 
     @np.errstate(all="ignore")
     def missed(self, task: Task, found: Stages) -> np.ndarray | None:
-        """Inside the step, a switch is likely to show at some point in space."""
+        """Before the first stage, or on and off again between two."""
         if not self.plan.has_switches:
             return None
         rule, time = task.rule, task.span.times(self.plan, np.zeros(1))
         first = (rule.at_start @ found.weights)[:, :, :, None]
         rows = self._lines[RICHER].residual(time, first).rows
-        return np.nan_to_num(self._step(task, rows * rule.gap[:, None]))
+        times, gaps = task.span.times(self.plan, rule.nodes), np.diff(rule.nodes, append=1)
+        between = self._lines[RICHER].passed_over(times, found.weights, gaps / rule.weights)
+        return np.nan_to_num(self._step(task, rows * rule.gap[:, None] + between))
 
     def growth(self, task: Task, found: Stages) -> float:
         times, way = task.span.times(self.plan, task.rule.nodes[[0, -1]]), np.sign(task.span.size)

@@ -62,12 +62,14 @@ class Evolution(Plan):
         return np.union1d(inner[is_apart & (np.diff(inner, prepend=-np.inf) > slack)], given)
 
     @functools.cached_property
-    def with_switches(self) -> Expression:
-        """The first equations, and then what changes sign where they jump or kink."""
-        group = self.structure.system.equations[0]
-        found = field_switches(group)
-        found = group.graph.apply(lambda *each: real_vector(each), *found) if found else []
-        return Expression.of(group.graph.nodes, [*group.outputs, *found])
+    def with_switches(self) -> list[Expression]:
+        """By material: its equations, and then what changes sign where they jump or kink."""
+        found = []
+        for group in self.structure.system.equations:
+            nodes = field_switches(group)
+            nodes = group.graph.apply(lambda *each: real_vector(each), *nodes) if nodes else []
+            found.append(Expression.of(group.graph.nodes, [*group.outputs, *nodes]))
+        return found
 
     @functools.cached_property
     def has_switches(self) -> bool:
