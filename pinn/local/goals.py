@@ -47,6 +47,11 @@ def aim(
     return Aim(error, spread, parts / spread**2, now.value - now.plain)
 
 
+def scrambled(error: np.ndarray) -> np.ndarray:
+    """Its weights with other signs: it passes through zero where the true error need not."""
+    return np.asarray(np.random.default_rng(0).choice([-DOUBT, DOUBT], error.shape) * error)
+
+
 def spread_of(value: np.ndarray, error: float, scale: float) -> float:
     """A goal that cannot be told from zero, as by symmetry, has no relative error."""
     size = float(np.linalg.norm(value))

@@ -82,8 +82,8 @@ class Mesh:
     def fine_rule(self, least: int = FINE_POINTS) -> Rule:
         """Other and more points, which show what those of `rule` miss."""
         tree, dimension = self.cells.tree, self.cells.dimension
-        whole = tree.sizes[0].prod(where=self.cells.materials.is_spanned)
-        spacing = (max(self.volumes.sum() / whole, 0.1) / least) ** (1 / max(dimension, 1))
+        share = max(self.volumes.sum() / tree.sizes[0].prod(), 0.1)
+        spacing = (share / least) ** (1 / dimension)
         counts = np.ceil(tree.sizes / tree.sizes[0] / spacing).astype(int)
         counts = np.maximum(
             counts, (tree.degrees[:, None] + RICHER + 2) * (1 if dimension > 1 else 4)

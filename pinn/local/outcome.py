@@ -18,7 +18,7 @@ from ..results.verdict import REASONS, figure_of, met, unseen, warn_of_collapse
 from ..spaces.model import Model
 from .assembly import Assembler
 from .estimate import ROUNDING
-from .goals import DOUBT
+from .goals import scrambled
 from .limits import Unsuited
 from .linearisation import State
 from .loop import NEAR_ROUNDING, Ending, Progress
@@ -100,11 +100,8 @@ def result(
 
 
 def _directions(error: State) -> list[State]:
-    """The error, and its weights with other signs: it passes through zero where the true one need
-    not. A map is the root mean square of its directions.
-    """
-    signs = np.random.default_rng(0).choice([-DOUBT, DOUBT], error.weights.shape)
-    both = error, State(signs * error.weights, 0 * error.positions)
+    """A map is the root mean square of its directions."""
+    both = error, State(scrambled(error.weights), 0 * error.positions)
     return [State(*(math.sqrt(2) * own for own in each)) for each in both]
 
 

@@ -1,7 +1,7 @@
 """What a problem must be like for local networks, and for weak rows."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from ..analysis.freedom import CONSTANT
 from ..analysis.structure import Structure
 from ..geometry.regions import low_discrepancy
 from ..notation.expression import Expression, degree_of
+from ..problem.lowering import Group
 from ..problem.terms import Dirichlet
 from ..results.goals import Target
 from .beginning import first_tree
@@ -61,8 +62,13 @@ def require_forward(structure: Structure) -> None:
     time = problem.domain.time
     if initial_time(structure.system) != problem.domain.lower[time]:
         raise Unsuited("it is not an initial-value problem")
-    if any(time in o and set(o) != {time} for group in groups for o in group.expression.orders):
+    if mixes_time(groups, time):
         raise Unsuited("a derivative mixes space and time")
+
+
+def mixes_time(groups: Iterable[Group], time: int | None) -> bool:
+    """Whether any of them has a derivative in both space and time."""
+    return any(time in o and set(o) != {time} for group in groups for o in group.expression.orders)
 
 
 def time_orders(structure: Structure, materials: Materials) -> np.ndarray:

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from ..local.assembly import Assembler, Batch, add_slopes, join, tested
 from ..local.basis import with_value
@@ -257,5 +256,7 @@ def _of_level(product: Product, is_own: np.ndarray) -> Product:
 
 
 def _sum_by(cells: np.ndarray, count: int) -> Any:
+    from scipy import sparse  # slow to import
+
     tiles = np.arange(len(cells) + 1)
     return sparse.csc_array((np.ones(len(cells)), cells, tiles), (count, len(cells)))

@@ -147,9 +147,8 @@ class Marcher:
         changes = lagrange(rule.nodes, fine.nodes) @ coarse.weights[:, :, 0] - state[:, :, :1]
         rate = coarse.rate if plan.form.is_linear and coarse.iterations == 2 else 1.0
         task = Task(RICHER, span, richer, padded(changes, richer.shape[1]), *errors, is_first, rate)
-        if (better := stepper(task)) is None or stepper.growth(task, better) * abs(
-            span.size
-        ) > rule.stages:
+        better = stepper(task)
+        if better is None or stepper.growth(task, better) * abs(span.size) > rule.stages:
             return None
         levels = np.arange(state.shape[2])[:, None]
         is_held = (levels < plan.rates) | (levels == 0) & (is_first and self._start.is_given)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core.trainable import pack
 from ..estimate import ErrorMap
-from ..local.goals import DOUBT
+from ..local.goals import scrambled
 from ..local.linearisation import State
 from ..local.mesh import Mesh
 from ..local.network import model_with
@@ -20,9 +20,7 @@ from .records import Step
 
 
 def directions(step: Step) -> list[np.ndarray]:
-    """The error, and its weights with other signs, since it passes through zero by chance."""
-    signs = np.random.default_rng(0).choice([-DOUBT, DOUBT], step.error.shape)
-    return [step.error, signs * step.error]
+    return [step.error, scrambled(step.error)]
 
 
 def network_of(marcher: Marcher, steps: Sequence[Step]) -> tuple[Model, ErrorMap]:

@@ -15,6 +15,7 @@ from ..local.plan import Plan, Targets, fluxes_of
 from ..local.pointwise import Pointwise
 from ..local.suitability import (
     materials_of,
+    mixes_time,
     principal_part,
     require_followed,
     require_plain,
@@ -136,13 +137,12 @@ def _require_well_posed(
     domain, time = materials.domain, materials.domain.time or 0
     ways = np.sign([own[time] - origin for own in (domain.lower, domain.upper)])
     for g, outputs in enumerate(materials.outputs if materials.axes else ()):
-        orders, rate = structure.system.groups[g].expression.orders, rates[outputs].max()
-        if (rates[outputs] < rate).any() or any(time in o and set(o) != {time} for o in orders):
+        group, rate = structure.system.groups[g], rates[outputs].max()
+        if (rates[outputs] < rate).any() or mixes_time([group], time):
             continue
         top, symbols = principal_part(structure, g, outputs)
-        masses = structure.responses[g].by_jet[::8, :, 0, orders.index((time,) * rate)][
-            ..., outputs
-        ]
+        highest = group.expression.orders.index((time,) * rate)
+        masses = structure.responses[g].by_jet[::8, :, 0, highest][..., outputs]
         matrices = np.linalg.pinv(np.nan_to_num(masses))[:, None] @ np.nan_to_num(symbols)
         powers = -(1j**top) * np.linalg.eigvals(matrices)[..., None]
         growths = powers ** (1 / rate) * np.exp(2j * np.pi * np.arange(rate) / rate)
@@ -184,8 +184,7 @@ def _is_first_order(structure: Structure) -> bool:
 
 def _weak(structure: Structure, materials: Materials, pointwise: Pointwise) -> Weak:
     time, groups = materials.domain.time, structure.system.groups
-    orders = (o for g in groups if time not in g.region.fixed for o in g.expression.orders)
-    if any(time in order and set(order) != {time} for order in orders):
+    if mixes_time((group for group in groups if time not in group.region.fixed), time):
         raise Unsuited("a derivative mixes space and time")
     fluxes = fluxes_of(structure, materials) if materials.axes else []
     require_followed(structure, materials, [operand for own in fluxes for operand in own.operands])

@@ -6,8 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import LinearOperator, gmres
 
 from ..core.banded import lu_of, sparse_of
 from ..core.frontal import Factors, Front
@@ -48,6 +46,8 @@ class Pencil:
 
     def _together(self, shifts: np.ndarray) -> Solve:
         """All the shifts in one sparse matrix, since on a line calls cost more than arithmetic."""
+        from scipy import sparse  # slow to import
+
         parts, size = [self._sparse(0), *self._rates], self._sizes.sum()
         values = np.hstack([np.outer(shifts**k, own.data) for k, own in enumerate(parts)]).ravel()
         places = np.hstack([(own.row, own.col) for own in parts])[:, None]
@@ -63,6 +63,8 @@ class Pencil:
 
     def _iterated(self, shifts: np.ndarray) -> Solve:
         """In a solid factors cost most, so those for one real shift precondition all of them."""
+        from scipy.sparse.linalg import LinearOperator, gmres  # slow to import
+
         wanted = float(np.abs(shifts).mean() * np.sign(shifts.real.sum()))
         if not self._real or not 1 / NEAR < wanted / self._real[0] < NEAR:
             self._real = None
