@@ -39,7 +39,10 @@ def grid(problem):
 
 
 def errors(solution, coordinates, exact):
-    """By name: the RMS error, the RMS of the exact values, and their standard deviation."""
+    """By name: the RMS error, the RMS of the exact values, and their standard deviation.
+
+    For a field in `stats["norms"]`, all three are mean absolute values.
+    """
     found = solution(**coordinates) | solution.parameters
     rows = {}
     for name, values in exact.items():
@@ -52,8 +55,14 @@ def errors(solution, coordinates, exact):
         if "added" in solution.undetermined.get(name, ""):
             values, gap = (_less_free_part(solution, name, own, a) for a in (values, gap))
         parts = (gap, values, values - values.mean(axis=0))
-        rows[name] = tuple(np.linalg.norm(part) / np.sqrt(len(gap)) for part in parts)
+        power = 1 if name in solution.stats.get("norms", {}) else 2
+        rows[name] = tuple(_mean_size(part, power) for part in parts)
     return rows
+
+
+def _mean_size(values, power):
+    lengths = np.linalg.norm(values.reshape(len(values), -1), axis=1)
+    return np.mean(lengths**power) ** (1 / power)
 
 
 def scored(solution, case):

@@ -1,5 +1,6 @@
 """What is said of a state: why the solve ended, how wrong it may be, and what to try."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ REASONS = {
 }
 UNESTIMATED = "No time was left to estimate the error of the whole answer."
 RUNNING = "The solve had not ended at this step."
+MEAN_ABSOLUTE = "mean absolute"  # in stats["norms"]; such a field's spread is of this kind too
 
 
 class Answer(NamedTuple):
@@ -133,6 +135,16 @@ def unseen(fault: str) -> str:
 def figure_of(errors: dict[str, float], tol: float) -> str:
     name = max(errors, key=errors.__getitem__)
     return f"The estimated error is {errors[name]:.1e} (in {name}), for tol = {tol:g}."
+
+
+def on_norms(names: Sequence[str], reason: str) -> str:
+    """That these fields' errors are not RMS ones. `reason` follows "Since", as "it jumps" does."""
+    if not names:
+        return ""
+    *others, last = names
+    if not others:
+        return f"Since {reason}, the error of {last} is a mean absolute one."
+    return f"Since {reason}, the errors of {', '.join(others)} and {last} are mean absolute ones."
 
 
 def _hidden_fault(state: State, tol: float) -> str | None:
