@@ -53,6 +53,22 @@ def free_parts(system: System, responses: Sequence[Response]) -> dict[int, str]:
     return free
 
 
+def gauges(
+    system: System, responses: Sequence[Response], multipliers: np.ndarray
+) -> tuple[int, ...]:
+    """The groups that hold one of these outputs at one place, where nothing else feels its level."""
+    found, space = [], set(system.problem.domain.space)
+    for g, (group, own) in enumerate(zip(system.groups, responses, strict=False)):
+        is_point = group.kind == "section" and set(group.region.fixed) == space
+        if not (is_point and len(group.rows) == 1 and group.expression.orders == ((),)):
+            continue
+        reads = np.flatnonzero(own.by_jet.any(axis=(0, 1, 2, 3)))
+        if len(reads) == 1 and multipliers[reads[0]]:
+            without = [*responses[:g], own._replace(by_jet=0 * own.by_jet), *responses[g + 1 :]]
+            found += [g] * (reads[0] in free_parts(system, without))
+    return tuple(found)
+
+
 def free_axes(domain: Domain, part: str) -> list[int]:
     """Those along which a free part can vary."""
     times = [domain.time or 0] * part.startswith(FUNCTION_OF_TIME)

@@ -15,6 +15,7 @@ from ..problem.problem import Problem
 from . import evolution, freedom, narrows
 from .exact import exact_formulas
 from .probe import Probe, Response
+from .saddles import Saddle, saddle_of
 from .scales import Scales, find_scales
 from .search import Features
 
@@ -110,6 +111,23 @@ class Structure:
     def features(self) -> Features:
         """The narrow ones, of every term."""
         return narrows.features_of(self.problem, self.probe.groups[: len(self.system.groups)])
+
+    @cached_property
+    def saddles(self) -> list[Saddle]:
+        """For each group of equations."""
+        pairs = zip(self.system.equations, self.responses, strict=False)
+        return [saddle_of(*own, self.problem.domain.time) for own in pairs]
+
+    @cached_property
+    def multipliers(self) -> np.ndarray:
+        """By output: whether it is one, as the pressure of an incompressible flow is."""
+        none = np.zeros(len(self.problem.outputs), bool)
+        return np.any([none, *(own.multipliers for own in self.saddles)], axis=0)
+
+    @cached_property
+    def gauges(self) -> tuple[int, ...]:
+        """The groups of `Point`s that do nothing but fix the level of a multiplier."""
+        return freedom.gauges(self.system, self.responses, self.multipliers)
 
     @cached_property
     def free_parts(self) -> dict[int, str]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..notation.expression import Order
 from .basis import jets_of, with_value
+from .flow import Flow
 from .forms import Form, Rows, Side
 from .limits import Unsuited
 from .materials import end_of
@@ -87,10 +88,11 @@ class Assembler:
         return found + list(map(self._at_point, self.plan.points))
 
     def _at_point(self, g: int) -> Batch:
-        """A `Point` among least squares weighs as much as its cell."""
-        cells = self.mesh.cells
-        points = self.plan.structure.system.groups[g].region.spread(1, cells.dimension)[0]
-        own = cells.locate(points, np.ones(len(cells), bool))
+        """A `Point` among the rows weighs as much as its cell."""
+        cells, structure = self.mesh.cells, self.plan.structure
+        points = structure.system.groups[g].region.spread(1, len(structure.problem.inputs))[0]
+        reads = structure.responses[g].by_jet.any(axis=(0, 1, 2, 3))
+        own = cells.locate(points, self.mesh.live(0)[:, 0, reads.argmax()])
         sites = Sites(own[:, None], points[:, None], self.mesh.volumes[own], 0 * points)
         return Batch(sites, np.arange(1), (cells.kinds[own[0]],), g)
 
@@ -127,13 +129,25 @@ class Assembler:
         with np.errstate(all="ignore"):
             for batch in (batch for batch in self.batches if batch.has_rows):
                 join(matrix, pieces(batch))
-        for cell in mesh.mixes if with_slopes else ():
-            matrix.fill(cell)
-        for output in self.plan.structure.free_parts if with_slopes else ():
-            matrix.pin(int(mesh.volumes.argmax()), output)
+        if with_slopes:
+            self.complete(matrix)
         return Assembled(
             mesh.mixed(residual), matrix, {g: own / measures[g] for g, own in squares.items()}, loss
         )
+
+    def complete(self, matrix: Matrix) -> None:
+        """Makes it regular where the rows leave a weight free, in the whole or in a cell."""
+        plan, mesh, structure = self.plan, self.mesh, self.plan.structure
+        if isinstance(plan.form, Flow):
+            pairs = zip(structure.saddles, plan.form.materials.outputs, strict=True)
+            each = [(own.constraints, own.multipliers[outputs]) for own, outputs in pairs]
+            each = [(np.flatnonzero(rows), np.flatnonzero(outputs)) for rows, outputs in each]
+            kinds = enumerate(mesh.cells.kinds.tolist())
+            matrix.loosen({cell: each[kind] for cell, kind in kinds if len(each[kind][0])})
+        for cell in mesh.mixes:
+            matrix.fill(cell)
+        for output in (own for own in structure.free_parts if not plan.floating[own]):
+            matrix.pin(int(mesh.volumes.argmax()), output)
 
     @np.errstate(all="ignore")
     def lost(self, weights: np.ndarray, positions: np.ndarray) -> np.ndarray:

@@ -28,6 +28,7 @@ class Jacobian:
 
     live: np.ndarray
     factors: Factors | LineFactors | LeastFactors
+    floating: np.ndarray | None = None  # [cell, output]: the shares in a mean that is kept
 
     @classmethod
     @np.errstate(all="ignore")
@@ -45,7 +46,9 @@ class Jacobian:
             return cls(live, LeastFactors.of(matrix.blocks, sizes, (live * units)[live]))
         if isinstance(assemble.plan.form, Tau):  # a cell's own block may be singular
             return cls(live, LineFactors.of(matrix.blocks, sizes))
-        return cls(live, Factors.of(matrix.blocks, fronts, sizes, assemble.watch))
+        factors = Factors.of(matrix.blocks, fronts, sizes, assemble.watch)
+        floating = assemble.plan.floating
+        return cls(live, factors, assemble.mesh.shares * floating if floating.any() else None)
 
     def kernel(self) -> np.ndarray:
         """The changes of the weights that no row notices."""
@@ -57,10 +60,15 @@ class Jacobian:
 
     def solve(self, rows: np.ndarray, transposed: bool = False) -> np.ndarray:
         solve = self.factors.solve_transposed if transposed else self.factors.solve
+        if transposed and self.floating is not None:
+            rows = rows.copy()
+            rows[:, 0] -= self.floating * rows[:, 0].sum(axis=0)
         found, given = np.zeros_like(rows), rows[self.live]
         with np.errstate(all="ignore"):
             padded = np.pad(given, (0, len(self.factors.scales) - len(given)))
             found[self.live] = solve(padded)[: len(given)]
+        if not transposed and self.floating is not None:
+            found[:, 0] -= (self.floating > 0) * (self.floating * found[:, 0]).sum(axis=0)
         return found
 
 

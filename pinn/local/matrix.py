@@ -6,13 +6,14 @@ face and not with those of a cell.
 """
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy.linalg import lapack
 
 RANK = 1e-13  # of the largest: a function on a face that is only rounding
 PIN = 1e-4  # of the stiffness with which a cell's faces hold it
+LOOSE = 1e-8  # likewise, for a mean pressure
 
 
 @dataclasses.dataclass
@@ -42,6 +43,21 @@ class Matrix:
         If the rows cannot all hold, each step then moves the level, which counts as error.
         """
         self.blocks[cell, cell][output, output] *= 1 + PIN
+
+    def loosen(self, places: Mapping[int, tuple[np.ndarray, np.ndarray]]) -> None:
+        """Let the fluid in each cell be very slightly compressed by a change of its mean pressure.
+
+        That enters the rows only through the joints, so the cell's own block would be singular.
+        The residual is not changed, and so neither is the solution. `places` are the rows of the
+        constraints and the outputs of the multipliers, by cell.
+        """
+        held = dict.fromkeys(places, 0.0)
+        for joint, pair in enumerate(self.pairs, len(self.coarse) - len(self.pairs)):
+            for cell in places.keys() & pair:
+                rows, outputs = places[cell]
+                held[cell] += self.blocks[cell, joint][rows] @ self.blocks[joint, cell][:, outputs]
+        for cell, own in held.items():
+            self.blocks[cell, cell][np.ix_(*places[cell])] -= LOOSE * (own if np.any(own) else 1)
 
     def couple(
         self, cells: tuple[int, int], tests: Sequence[np.ndarray], slopes: Sequence[np.ndarray]

@@ -228,8 +228,14 @@ class Mesh:
         return np.sqrt((self.shares * (weights**2).sum(axis=1)).sum(axis=0))
 
     def deviations(self, weights: np.ndarray) -> np.ndarray:
-        means = (self.shares * weights[:, 0]).sum(axis=0)
-        return self.norms(weights - means * (np.arange(weights.shape[1]) == 0)[:, None])
+        return self.norms(self.centred(weights))
+
+    def centred(self, weights: np.ndarray, chosen: np.ndarray | bool = True) -> np.ndarray:
+        """[cell, feature, ..., output], less the means of the chosen outputs."""
+        found, shares = weights.copy(), self.shares * chosen
+        means = np.einsum("co,c...o->...o", shares, weights[:, 0])
+        found[:, 0] -= np.einsum("co,...o->c...o", shares > 0, means)
+        return found
 
     def plain(self, weights: np.ndarray) -> np.ndarray:
         """The same functions, by the Legendre features of the frames."""

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from ..analysis.checks.outlets import crowded_side
 from ..analysis.structure import Structure
 from ..core.errors import ProblemError
 from ..notation.expression import Expression, degree_of
@@ -16,6 +17,7 @@ from ..results.goals import Target
 from .elimination import Elimination, eliminations
 from .evolving import Evolving
 from .fit import Fit
+from .flow import Flow
 from .fluxes import Fluxes
 from .forms import Form
 from .limits import Unsuited
@@ -77,7 +79,7 @@ class Plan:
     @property
     def has_branches(self) -> bool:
         """Whether it may have several solutions, of which stability tells the physical ones."""
-        is_plain = type(self.form) is Weak and not any(f.complex for f in self.problem.fields)
+        is_plain = type(self.form) in (Weak, Flow) and not any(f.complex for f in self.problem.fields)
         return is_plain and not (self.structure.is_linear or self.fit.size)
 
     @functools.cached_property
@@ -91,6 +93,13 @@ class Plan:
                 symbols.mean(axis=1), axis=0
             )
         return found
+
+    @functools.cached_property
+    def floating(self) -> np.ndarray:
+        """By output: whether it is a pressure whose level nothing fixes, so that its mean is kept."""
+        structure = self.structure
+        is_free = np.isin(np.arange(len(structure.multipliers)), list(structure.free_parts))
+        return np.asarray(is_free & structure.multipliers & isinstance(self.form, Flow))
 
     def form_at(self, positions: np.ndarray) -> Form:
         """With these values of the unknowns."""
@@ -110,7 +119,8 @@ def plans(structure: Structure, is_forced: bool, targets: Targets) -> Iterator[P
     is_listed = [g.kind in ("data", "section") and end_of(g) is None for g in groups]
     listed = tuple(np.flatnonzero(is_listed).tolist())
     try:
-        plan = _square_plan(structure, Fit(structure, listed), targets)
+        fit = Fit(structure, tuple(g for g in listed if g not in structure.gauges))
+        plan = _square_plan(structure, fit, targets)
         if not is_forced and is_plain_solid(plan.structure, plan.form.materials):
             raise Unsuited("a deep network is faster in a stout, curved solid with one field")
         yield plan
@@ -165,9 +175,11 @@ def _tau_plan(structure: Structure, fit: Fit, targets: Targets, kind: type[Tau] 
 def _weak_plan(structure: Structure, fit: Fit, targets: Targets) -> Plan:
     if structure.problem.domain.time is not None:
         require_forward(structure)
+        if structure.multipliers.any():
+            raise Unsuited("it is a flow in time that cannot be marched")
         return Plan(structure, structure, _weak(structure, targets), fit, targets)
     try:
-        return Plan(structure, structure, _weak(structure, targets), fit, targets)
+        return Plan(structure, structure, _weak(structure, targets), fit, targets, structure.gauges)
     except Unsuited:
         is_plain = all(group.kind != "section" for group in structure.system.groups)
         if fit.numbers or fit.size or structure.free_parts or not is_plain:
@@ -185,21 +197,30 @@ def _weak_plan(structure: Structure, fit: Fit, targets: Targets) -> Plan:
 
 
 def _weak(structure: Structure, targets: Targets) -> Weak:
-    problem, materials = structure.problem, materials_of(structure, targets)
-    fluxes = fluxes_of(structure, materials) if problem.domain.space else []
+    form = weak_in_space(structure, materials := materials_of(structure, targets))
+    if structure.problem.domain.time is None:
+        return form
+    given = materials, form.pointwise, form.is_linear, form.fluxes, form.thinnest
+    return Evolving(*given, time_orders(structure, materials))
+
+
+def weak_in_space(structure: Structure, materials: Materials) -> Weak:
+    problem = structure.problem
+    fluxes = _fluxes_of(structure, materials) if problem.domain.space else []
     require_followed(structure, materials, [operand for own in fluxes for operand in own.operands])
     given = materials, Pointwise(Layout.of(problem), problem.values), structure.is_linear, fluxes
-    thinnest = thinnest_layer(structure, materials)
-    if problem.domain.time is None:
-        return Weak(*given, thinnest)
-    return Evolving(*given, thinnest, time_orders(structure, materials))
+    # A condition that is one too many leaves an error on its wall, as a thin layer does.
+    thinnest = 0.0 if crowded_side(structure) else thinnest_layer(structure, materials)
+    return (Flow if structure.multipliers.any() else Weak)(*given, thinnest)
 
 
-def fluxes_of(structure: Structure, materials: Materials) -> list[Fluxes]:
+def _fluxes_of(structure: Structure, materials: Materials) -> list[Fluxes]:
     system, time = structure.system, structure.problem.domain.time
     orders = {elliptic_order(structure, g, own) for g, own in enumerate(materials.outputs)}
     if len(orders) > 1 or (order := orders.pop()) not in (2, 4):
         raise Unsuited("its equations are not elliptic and all of order two, or all of order four")
+    if order > 2 and structure.multipliers.any():
+        raise Unsuited("it has a constraint, and is of the fourth order")
     on_faces = [g for g in system.groups if g.kind in ("boundary", "interface") or end_of(g)]
     read = (o for g in on_faces if time not in g.region.fixed for o in g.expression.orders)
     if any(degree_of(o) >= order for o in read):

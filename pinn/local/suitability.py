@@ -27,11 +27,13 @@ FEW_BOXES = 16
 
 def require_plain(structure: Structure, is_marched: bool = False) -> None:
     problem, groups = structure.problem, structure.system.groups
+    groups = [group for g, group in enumerate(groups) if g not in structure.gauges]
     dimension, count = len(problem.inputs), sum(u.guess.size for u in problem.unknowns.values())
     is_exact = [isinstance(term, Dirichlet) and term.exact for term in problem.conditions]
     sections = [g for g in groups if not (is_marched and problem.domain.time in g.region.fixed)]
     is_slice = [g.kind == "section" and not g.region.count and end_of(g) is None for g in sections]
-    is_loose = structure.system.is_divided or set(structure.free_parts.values()) - {CONSTANT}
+    free = [own for i, own in structure.free_parts.items() if not structure.multipliers[i]]
+    is_loose = structure.system.is_divided or set(free) - {CONSTANT}
     expression = groups[0].expression
     has_delays = is_marched and dimension == 1 and expression.count == len(expression.sites)
     obstacles = {
@@ -52,7 +54,7 @@ def require_plain(structure: Structure, is_marched: bool = False) -> None:
         raise Unsuited(reason)
     if structure.has_free_corner:
         raise Unsuited("two free edges meet, and their conditions leave a force at the corner open")
-    if structure.free_slopes or structure.free_parts and is_loose:
+    if structure.free_slopes or free and is_loose:
         raise Unsuited("its terms do not single out one solution")
 
 
@@ -107,6 +109,8 @@ def materials_of(
     goals = [own.group for own in targets.values() if not own.point]
     materials = Materials(structure, goals, is_marched)
     for a, b in itertools.combinations(materials.outputs, 2):
+        if structure.multipliers[np.intersect1d(a, b)].any():
+            raise Unsuited("one flow has other equations in two subdomains")
         if np.intersect1d(a, b).size and not np.array_equal(a, b):
             raise Unsuited("two subdomains share some of their fields, but not all")
     if len(np.unique(np.concatenate(materials.outputs))) < len(structure.problem.outputs):
@@ -124,8 +128,12 @@ def require_followed(structure: Structure, materials: Materials, fluxes: list[Ex
             raise Unsuited(f"{term} differentiates a jump at {place}, which no weak row can hold")
 
 
-def principal_part(structure: Structure, g: int, outputs: np.ndarray) -> tuple[int, np.ndarray]:
-    """The highest order in space, and the slopes by it [point, direction, row, output]."""
+def principal_part(
+    structure: Structure, g: int, outputs: np.ndarray, below: int = 0
+) -> tuple[int, np.ndarray]:
+    """The highest order in space, and the slopes [point, direction, row, output] by it, or by one
+    so far `below` it.
+    """
     orders, domain = structure.system.groups[g].expression.orders, structure.problem.domain
     slopes = structure.responses[g].by_jet[::8, :, 0][..., outputs]  # [point, row, order, output]
     used = (o for k, o in enumerate(orders) if slopes[:, :, k].any() and domain.time not in o)
@@ -133,7 +141,7 @@ def principal_part(structure: Structure, g: int, outputs: np.ndarray) -> tuple[i
     directions = np.vstack([np.eye(dimension), 2 * low_discrepancy(DIRECTIONS, dimension) - 1])
     directions = directions @ np.eye(len(domain.axes))[list(domain.space)]
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    along = normal_parts(orders, directions, top + 1)[:, top]
+    along = normal_parts(orders, directions, top + 1)[:, top - below]
     return top, np.einsum("proj,no->pnrj", slopes, along)
 
 
@@ -141,6 +149,11 @@ def principal_part(structure: Structure, g: int, outputs: np.ndarray) -> tuple[i
 def elliptic_order(structure: Structure, g: int, outputs: np.ndarray) -> int:
     """Zero unless the principal part has an inverse along every direction."""
     top, symbols = principal_part(structure, g, outputs)
+    constraints, multipliers, _ = structure.saddles[g]
+    if constraints.any():  # in the sense of Douglis and Nirenberg (1955)
+        is_lower = constraints[:, None] | multipliers[outputs]
+        symbols = np.where(is_lower, principal_part(structure, g, outputs, 1)[1], symbols)
+        symbols[..., multipliers[outputs]] *= np.abs(symbols[..., ~is_lower]).max()
     if symbols.shape[2] != len(outputs) or not np.isfinite(symbols).all():
         return 0
     symbols /= np.abs(symbols).max(axis=3, keepdims=True)
@@ -154,6 +167,7 @@ def thinnest_layer(structure: Structure, materials: Materials) -> float:
     """That equations of the second order can make, at the probe's points."""
     found, time = [np.inf], materials.domain.time
     for g, outputs in enumerate(materials.outputs if materials.domain.space else ()):
+        outputs = outputs[~structure.multipliers[outputs]]
         top, symbols = principal_part(structure, g, outputs)
         orders = structure.system.groups[g].expression.orders
         slopes = np.abs(structure.responses[g].by_jet[::8, :, 0][..., outputs]).swapaxes(2, 3)

@@ -78,15 +78,21 @@ class Weak(Form):
             rows, slopes, terms = self.conditions(sides, held)
         lifts, tests = zip(*map(self._defects, sides, traces), strict=True)
         first, size = tests[0].shape[1], sum(test.shape[1] for test in tests)
+        unmet: np.ndarray | float = 0.0
+        if len(sides) == 1:
+            rows, slopes[0], unmet = self.restated(sides[0], traces[0], lifts[0], rows, slopes[0])
         if rows.shape[1] != size:
             place = self.materials.domain.describe(sides[0].points[0])
             raise Unsuited(f"it has {rows.shape[1]} condition(s) at {place}, and needs {size}")
-        by_defect = [own.reshape(len(rows), size, -1) for own in map(_times, slopes, lifts)]
+        by_defect = [
+            times(own[:, :, self.corrected(side)], lift).reshape(len(rows), size, -1)
+            for side, own, lift in zip(sides, slopes, lifts, strict=True)
+        ]
         inverse = -inverse_of(np.concatenate(by_defect, axis=2))
         defects = np.split((inverse @ rows[..., None])[..., 0], [first], axis=1)
         forces = list(map(applied, defects, tests))
         pairs = zip(sides, traces, defects, strict=False) if self.counts_losses else ()
-        lost = [self._in_layer(*each) for each in pairs]
+        lost = [self._in_layer(*each) + unmet for each in pairs]
         if len(sides) == 1:
             by_jet = combined(inverse, slopes[0])
             wall = Defects(defects[0], self._each(sides[0], lifts[0].mT), by_jet)
@@ -110,18 +116,32 @@ class Weak(Form):
         moves = (self._each(side, lift.mT) for side, lift in zip(sides, lifts, strict=True))
         return found._replace(defects=list(map(Defects, defects, moves)))
 
+    def corrected(self, side: Side) -> np.ndarray | slice:
+        """The material's outputs that have defects."""
+        return slice(None)
+
+    def conserved(self, side: Side) -> np.ndarray | slice:
+        """The rows whose fluxes must be made continuous, once those outputs are."""
+        return slice(None)
+
+    def restated(
+        self, side: Side, traces: Traces, lift: np.ndarray, rows: np.ndarray, slopes: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | float]:
+        """A wall's conditions and their slopes as defects can meet them, and what is then lost."""
+        return rows, slopes, 0.0
+
     def _in_layer(self, side: Side, traces: Traces, defects: np.ndarray) -> np.ndarray:
         """[point, output]: the square of a defect of the value, times the width of its layer."""
         outputs, orders = self.materials.outputs[side.material], self.face_orders
-        along = normal_parts(orders, side.normals, 2).mT
-        speeds, diffusions = np.abs(_times(combined(traces.slopes[0], traces.by_jet[0]), along)).T
+        along, own = normal_parts(orders, side.normals, 2).mT, self.corrected(side)
+        by_jet = combined(traces.slopes[0], traces.by_jet[0][:, :, own])
+        speeds, diffusions = np.abs(times(by_jet, along)).T
         points = self.materials.inset(side.points, side.normals)
         slopes = self.term(side.material, orders, side._replace(points=points))[1][:, :, outputs]
-        rates = (np.abs(slopes) @ self.materials.decay_rates(orders)).T
+        rates = (np.abs(slopes[:, :, own]) @ self.materials.decay_rates(orders)).T
         widths = layer_widths(diffusions, speeds, rates).T
-        return np.asarray(
-            defects**2 * np.nan_to_num(widths / 2 / (1 + (widths * side.penalties[:, None]) ** 4))
-        )
+        lengths = np.nan_to_num(widths / 2 / (1 + (widths * side.penalties[:, None]) ** 4))
+        return np.asarray(defects**2 * lengths @ np.eye(len(outputs))[own])
 
     def _lower(self, side: Side, count: int) -> np.ndarray:
         """[point, output and k, output, order]: each output's k-th derivative along the normal."""
@@ -130,7 +150,7 @@ class Weak(Form):
     def _each(self, side: Side, alike: np.ndarray) -> np.ndarray:
         """From [point, k, order] to [point, output and k, output, order]."""
         size = len(self.materials.outputs[side.material])
-        found = np.eye(size)[:, None, :, None] * alike[:, None, :, None]
+        found = np.eye(size)[self.corrected(side), None, :, None] * alike[:, None, :, None]
         return np.asarray(found.reshape(len(alike), -1, size, alike.shape[2]))
 
     def _traces(self, side: Side, is_wall: bool) -> Traces:
@@ -152,6 +172,7 @@ class Weak(Form):
         rows = [np.einsum("prio,poi->pr", lower, (sides[0].jets - sides[1].jets)[:, :, outputs])]
         slopes = [[lower], [-lower]]
         for level, factor in enumerate(traces[0].slopes if is_alike else ()):
+            factor = factor[:, self.conserved(sides[0])]
             jump = traces[0].operands[level] - traces[1].operands[level]
             rows.append((factor @ jump[..., None])[..., 0])
             for own, each, sign in zip(slopes, traces, (1, -1), strict=True):
@@ -164,18 +185,19 @@ class Weak(Form):
         """
         count, orders = self.half_order, self.face_orders
         along = normal_parts(orders, side.normals, 2 * count)
-        slopes = list(map(combined, traces.slopes, traces.by_jet))
+        moved = self.corrected(side)
+        slopes = list(map(combined, traces.slopes, (own[:, :, moved] for own in traces.by_jet)))
         penalty = PENALTY * side.penalties
         if count == 1:  # with the speed across the face, so that convection is taken from upwind
-            speeds, diffusions = np.abs(_times(slopes[0], along.mT)).transpose(3, 0, 1, 2)
+            speeds, diffusions = np.abs(times(slopes[0], along.mT)).transpose(3, 0, 1, 2)
             most = diffusions.max(axis=1, keepdims=True)
             penalty = penalty + (speeds * (diffusions == most) / most).max(axis=(1, 2))
         factors = [penalty] if count == 1 else [-SHEAR_PENALTY * penalty**3, penalty]
         lift = (along[:, :count] + np.transpose(factors)[..., None] * along[:, : count - 1 : -1]).mT
         normal = normal_derivatives(orders, side.normals, count)
-        tests = np.stack([-((-1) ** k) * dual for k, dual in enumerate(traces.duals)], axis=2)
+        tests = np.stack([-((-1) ** k) * dual[:, moved] for k, dual in enumerate(traces.duals)], axis=2)
         for level, own in enumerate(slopes):
-            change = _times(own, lift).transpose(0, 2, 3, 1)
+            change = times(own, lift).transpose(0, 2, 3, 1)
             tests += (-1) ** level * change[..., None] * normal[:, level, None, None, None]
         return lift, tests.reshape(len(tests), -1, *tests.shape[3:])
 
@@ -195,6 +217,6 @@ def inverse_of(matrices: np.ndarray) -> np.ndarray:
         raise Unsuited("its conditions do not fix the fields or their fluxes") from None
 
 
-def _times(slopes: np.ndarray, lift: np.ndarray) -> np.ndarray:
+def times(slopes: np.ndarray, lift: np.ndarray) -> np.ndarray:
     """[point, row, output, order] by [point, order, k]."""
     return (slopes.reshape(len(slopes), -1, slopes.shape[3]) @ lift).reshape(*slopes.shape[:3], -1)

@@ -11,7 +11,7 @@ from ..local.fit import Fit
 from ..local.forms import Form
 from ..local.limits import Unsuited
 from ..local.materials import Materials, end_of
-from ..local.plan import Plan, Targets, fluxes_of
+from ..local.plan import Plan, Targets, weak_in_space
 from ..local.pointwise import Pointwise
 from ..local.suitability import (
     materials_of,
@@ -19,7 +19,6 @@ from ..local.suitability import (
     principal_part,
     require_followed,
     require_plain,
-    thinnest_layer,
     time_orders,
 )
 from ..local.tau import Tau
@@ -160,7 +159,7 @@ def _form(structure: Structure, materials: Materials, rates: np.ndarray) -> Form
         given = materials, pointwise, structure.is_linear, (), 0.0
         return Upwind(*given, structure.scales.scale, structure.initial_time or 0.0)
     try:
-        weak = _weak(structure, materials, pointwise)
+        weak = _weak(structure, materials)
         if not weak.fluxes or weak.half_order == 1:
             return weak
     except Unsuited as error:
@@ -182,11 +181,8 @@ def _is_first_order(structure: Structure) -> bool:
     return not system.is_divided and max(excess) <= 0
 
 
-def _weak(structure: Structure, materials: Materials, pointwise: Pointwise) -> Weak:
+def _weak(structure: Structure, materials: Materials) -> Weak:
     time, groups = materials.domain.time, structure.system.groups
     if mixes_time((group for group in groups if time not in group.region.fixed), time):
         raise Unsuited("a derivative mixes space and time")
-    fluxes = fluxes_of(structure, materials) if materials.axes else []
-    require_followed(structure, materials, [operand for own in fluxes for operand in own.operands])
-    thinnest = thinnest_layer(structure, materials)
-    return Weak(materials, pointwise, structure.is_linear, fluxes, thinnest)
+    return weak_in_space(structure, materials)

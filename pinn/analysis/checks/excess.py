@@ -41,7 +41,7 @@ def _check_agreement(
             name = problem.outputs[output]
             what = f"the same derivative of {name}" if order else name
             fix = f"{WHERE} Give each its own part." if "boundary" in (a.kind, b.kind) else ""
-            place = _place(structure, points[i], normals[i])
+            place = place_of(structure, points[i], normals[i])
             raise ProblemError(
                 f"{a.term} and {b.term} both prescribe {what} {place}, with "
                 f"different values: {_shown(first[i], typical)} and {_shown(second[i], typical)} "
@@ -81,7 +81,7 @@ def _check_counts(
                 terms = dict.fromkeys(
                     found[row].term for row in np.flatnonzero(alone[i, :, output])
                 )
-                place = _place(structure, points[here[i]], normals[here[i]])
+                place = place_of(structure, points[here[i]], normals[here[i]])
                 raise ProblemError(
                     f"{' and '.join(terms)}: {name} has too many conditions "
                     f"{place}. At {domain.describe(points[here[i]])} it "
@@ -118,7 +118,7 @@ def _check_walls(
         terms = dict.fromkeys(found[row].term for row in np.flatnonzero(symbols[i].any(axis=1)))
         raise ProblemError(
             f"{' and '.join(terms)}: {problem.outputs[0]} has too many conditions "
-            f"{_place(structure, points[i], normals[i])}. At {domain.describe(points[i])} it has "
+            f"{place_of(structure, points[i], normals[i])}. At {domain.describe(points[i])} it has "
             f"{count[crowded.argmax()]}, but its order is {order}. {WHERE} Give each its own "
             "part, or remove one. To fix a free constant, use Point."
         )
@@ -128,7 +128,7 @@ def _both_ends(count: np.ndarray) -> np.ndarray:
     return count + np.roll(count, len(count) // 2)
 
 
-def _place(structure: Structure, point: np.ndarray, normal: np.ndarray) -> str:
+def place_of(structure: Structure, point: np.ndarray, normal: np.ndarray) -> str:
     domain = structure.problem.domain
     if not normal[list(domain.space)].any():
         return f"at the {'start' if normal.sum() < 0 else 'end'}"

@@ -18,6 +18,7 @@ from .dependence import (
     reads,
     trials,
 )
+from .outlets import short_side
 
 
 class _Row(NamedTuple):
@@ -37,7 +38,8 @@ def shortage(structure: Structure) -> str | None:
         g.expression.orders and g.expression.is_local for g in system.equations
     ):
         return None
-    return next((m for e in range(len(system.equations)) for m in _shortages(structure, e)), None)
+    found = (m for e in range(len(system.equations)) for m in _shortages(structure, e))
+    return next(found, None) or short_side(structure)
 
 
 def _shortages(structure: Structure, e: int) -> Iterator[str]:
