@@ -19,6 +19,7 @@ from .linearisation import Linearisation, State
 from .mesh import Mesh
 from .plan import Plan
 from .smoothness import Record, Smoothness, smoothness
+from .walls import Walls, walls_of
 
 UNRESOLVED = 0.1  # an error at which the fields have not even the right shape
 CANCELLED = 0.2  # the share with which a cell is charged of what cancels in it
@@ -40,6 +41,8 @@ class Estimate:
     parts: np.ndarray  # [cell, feature]: of the squares of the relative errors
     smoothness: Smoothness
     aims: dict[str, Aim]  # by goal
+    walls: Walls
+    singular: list[str]  # the fields with no mean square, whose figures are mean absolute values
 
     @property
     def relative(self) -> dict[str, float]:
@@ -60,7 +63,13 @@ def estimate(linear: Linearisation, state: State, at: Assembled, record: Record 
     spreads = spreads_of(plan, shares, whole, _completed(plan, mesh, richer.weights))
     units = np.repeat(list(spreads.values()), [own.size for own in columns.values()])
 
-    found = smoothness(mesh, richer.weights / units[solved], record, plan.form.half_order)
+    walls, multipliers = walls_of(linear.assemble, state, units[solved]), plan.whole.multipliers
+    is_singular = multipliers & is_coarse[walls.has_jump, 0].any(axis=0)[plan.sources]
+    singular = [name for name, own in columns.items() if is_singular[own].any()]
+    # A pressure is as rough as the slopes of the velocity are.
+    sizes = (np.diff(mesh.cells.frames, axis=1) / mesh.cells.tree.sizes[0]).max(axis=2)[..., None]
+    alike = np.where(multipliers[solved], sizes, 1) / units[solved]
+    found = smoothness(mesh, richer.weights * alike, record, plan.form.half_order)
     residual = np.where(is_coarse, at.residual, at.residual / (1 - found.hidden[:, None, None]))
     if at.loss:  # what least squares cannot remove is taken to cause error at the same rate
         removed = np.clip(-(at.residual * step.weights).sum(), 1e-12 * at.loss, at.loss)
@@ -71,6 +80,12 @@ def estimate(linear: Linearisation, state: State, at: Assembled, record: Record 
     lost[:, solved] = _lost(linear.assemble, state, richer) / mesh.volumes[:, None] * mesh.shares
 
     loads = (shares[:, None] * error / units**2)[..., solved]
+    totals = (squares + shares[:, None] * (np.finfo(float).eps * whole) ** 2).sum(axis=(0, 1))
+    if singular:
+        deviations, (means, slopes) = mean_size(mesh, mesh.centred(whole))[0], mean_size(mesh, error)
+        spreads |= {name: float(np.linalg.norm(deviations[columns[name]])) for name in singular}
+        totals = np.where(is_singular, means**2, totals)
+        loads = np.where(is_singular, means * slopes / deviations**2, loads)
     parts = _charged((residual * linear.jacobian.solve(loads, transposed=True)).sum(axis=2))
     aims = {name: aim(own, linear, state, true, residual) for name, own in plan.targets.items()}
     parts = sum((_charged(own.parts) for own in aims.values()), parts)
@@ -79,7 +94,6 @@ def estimate(linear: Linearisation, state: State, at: Assembled, record: Record 
     derived = (squares / units**2)[..., ~solved].sum(axis=(1, 2)) + (lost / units**2).sum(axis=1)
     parts += (derived / (finest.sum(axis=1) + 1e-300))[:, None] * finest
 
-    totals = (squares + shares[:, None] * (np.finfo(float).eps * whole) ** 2).sum(axis=(0, 1))
     totals += lost.sum(axis=0)
     errors = {name: float(np.sqrt(totals[own].sum())) for name, own in columns.items()}
     values = plan.fit.values(state.positions)
@@ -93,7 +107,16 @@ def estimate(linear: Linearisation, state: State, at: Assembled, record: Record 
     errors |= {name: own.error for name, own in aims.items()}
     spreads |= {name: own.spread for name, own in aims.items()}
     both = State(whole, state.positions), State(error, true.positions - state.positions)
-    return Estimate(mesh, *both, richer, errors, spreads, units, np.nan_to_num(parts), found, aims)
+    rest = np.nan_to_num(parts), found, aims, walls, singular
+    return Estimate(mesh, *both, richer, errors, spreads, units, *rest)
+
+
+def mean_size(mesh: Mesh, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """By output, the mean absolute value; and its slopes by the weights."""
+    plain = mesh.plain(weights)
+    signs = mesh.projected(lambda c, _, table: np.sign(table[:, :, 0] @ plain[c, : table.shape[3]]))
+    slopes = signs * mesh.shares[:, None]
+    return (slopes * weights).sum(axis=(0, 1)), slopes
 
 
 def _charged(signed: np.ndarray) -> np.ndarray:

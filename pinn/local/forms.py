@@ -55,6 +55,7 @@ class Rows(NamedTuple):
     loss: np.ndarray | float = 0.0  # by point, if the rows make a sum of squares least
     lost: Sequence[np.ndarray] = ()  # [point, output]: see `Weak.counts_losses`
     defects: Sequence[Defects] = ()
+    widths: np.ndarray | None = None  # [point, output]: with `lost`, of the layers on a wall
     are_own_rows: bool = False  # the k-th order of a test then stands for the row of feature k
 
     def tested_by(self, table: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from ..geometry import Cloud, Domain
 from ..geometry.faces import step_of
 from ..geometry.polytopes import Polytope
 from ..geometry.solids import Slab
-from ..notation.expression import Order
+from ..notation.expression import Order, degree_of
 from ..problem.lowering import Group, System
 from ..problem.lowering.placement import fields_here
 from ..problem.terms import Interface
@@ -90,9 +90,12 @@ class Materials:
         ]
 
     def decay_rates(self, orders: Sequence[Order]) -> np.ndarray:
-        """By order: its least size over the value's, in a field that is even in space."""
+        """By order: its least size over the value's, in a layer that time or a flow along the wall
+        has let grow for as long as they can.
+        """
         time, lengths = self.domain.time, self.domain.upper - self.domain.lower
-        return np.array([(set(o) <= {time}) / lengths[time or 0] ** len(o) for o in orders])
+        counts = (set(order) <= {time} or degree_of(order) == 1 for order in orders)
+        return np.array([1 / lengths[list(o)].prod() if c else 0 for o, c in zip(orders, counts, strict=True)])
 
     def share_fields(self, a: int, b: int) -> bool:
         return np.array_equal(self.outputs[a], self.outputs[b])

@@ -5,16 +5,17 @@ import math
 
 import numpy as np
 
+from ..analysis.checks.outlets import crowded_side
 from ..core import clock
 from ..core.trainable import pack
 from ..estimate import ErrorMap
 from ..estimate.maps import DIRECTIONS
-from ..results.advice import BY_ENDING, UNSTABLE, on_leak
+from ..results.advice import BY_ENDING, UNBOUNDED, UNSTABLE, on_leak
 from ..results.decisions import Decisions
 from ..results.inference import error_bars, misfit_verdict, warn_of_bounds
 from ..results.log import Log
 from ..results.result import Result
-from ..results.verdict import REASONS, figure_of, met, unseen, warn_of_collapse
+from ..results.verdict import MEAN_ABSOLUTE, REASONS, figure_of, met, on_norms, unseen, warn_of_collapse
 from ..spaces.model import Model
 from .assembly import Assembler
 from .estimate import ROUNDING
@@ -68,6 +69,7 @@ def result(
         "engine": model.engine,
         "dtype": "float64",
         "spreads": found.spreads,
+        "norms": dict.fromkeys(found.singular, MEAN_ABSOLUTE),
         "noise": {
             groups[g].names[0]: own
             for g, own in fit.by_group(noise).items()
@@ -113,7 +115,7 @@ def map_of(plan: Plan, mesh: Mesh, model: Model, changes: list[State]) -> ErrorM
 def verdict(plan: Plan, ending: Ending, tol: float) -> tuple[str, str]:
     """The status and the message."""
     (last, progress, status, closing), found, fit = ending, ending.last.estimate, plan.fit
-    figure = figure_of(found.relative, tol)
+    figure = f"{figure_of(found.relative, tol)} {on_norms(found.singular, UNBOUNDED)}".strip()
     try:
         with clock.Clock().until(closing):
             *_, columns, causes = widened(plan, last)
@@ -141,6 +143,7 @@ def verdict(plan: Plan, ending: Ending, tol: float) -> tuple[str, str]:
         place = ""
     elif found.worst <= tol:
         place = "But that has not been confirmed on other points."
+    place = f"{place} {crowded_side(plan.whole) or ''}".strip()
     if status != "stalled":
         parts = [REASONS[status], figure, place, BY_ENDING.get(status), *causes]
         return status, " ".join(filter(None, parts))

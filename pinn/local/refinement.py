@@ -16,6 +16,7 @@ MOST_CUT_DEGREE = 10  # past which the features of a cut cell are too nearly ali
 LEFT = 0.02, 0.3  # the least and the most of the error that is left to unmarked cells
 LEADING = 0.4  # of the error along a cell's worst axis: that along another, for it to be split too
 MOST_HALVINGS = 4  # towards a singularity, in one pass
+LAYER = 4.0  # times its width: a cell that can hold a boundary layer
 SMALLEST = 100  # times the step within which surfaces coincide
 
 
@@ -51,7 +52,17 @@ def refined(found: Estimate, goal: float, is_even: bool) -> Tree:
     along = found.parts[split] @ (each / each.sum(axis=1, keepdims=True).clip(1)) ** 2
     axes = (along >= LEADING * along.max(axis=1, keepdims=True)) | is_missed[split, None]
     axes |= is_even  # or waves would cross many cells in one, which is unstable
-    new = _halved(found, dataclasses.replace(tree, degrees=degrees), split, axes, halvings[split])
+    # On the way to the width of a layer, a cell has wiggles. So it goes there at once.
+    walls, sizes = found.walls, np.diff(cells.frames[split], axis=1)[:, 0]
+    across = np.abs(walls.normals[split]) == 1
+    steps = np.ceil(np.log2(((sizes * across).sum(axis=1) / walls.widths[split] / LAYER).clip(1)))
+    is_layer = (axes & across).any(axis=1) & (steps > 1) & (walls.defects[split] > goal)
+    halvings, axes = halvings[split], np.where(is_layer[:, None], across, axes)
+    halvings, targets = np.where(is_layer, steps, halvings), walls.points[split]
+    for i in np.flatnonzero((halvings > 1) & ~is_layer):
+        targets[i] = _worst_point(found, split[i])
+    tree_after = dataclasses.replace(tree, degrees=degrees)
+    new = _halved(found, tree_after, split, axes, halvings, targets)
     return tree if len(new) == len(tree) and np.array_equal(degrees, tree.degrees) else new
 
 
@@ -69,13 +80,11 @@ def _marks(found: Estimate, need: float) -> np.ndarray:
 
 
 def _halved(
-    found: Estimate, tree: Tree, chosen: np.ndarray, axes: np.ndarray, halvings: np.ndarray
+    found: Estimate, tree: Tree, chosen: np.ndarray, axes: np.ndarray, halvings: np.ndarray, targets: np.ndarray
 ) -> Tree:
-    """Each chosen cell along its `axes`. Two halvings towards its worst point are one cut."""
+    """Each chosen cell along its `axes`. Two halvings towards its target are one cut."""
     cells = found.mesh.cells
-    nodes, frames, targets = cells.leaves[chosen], cells.frames[chosen], cells.frames[chosen, 0]
-    for i in np.flatnonzero(halvings > 1):
-        targets[i] = _worst_point(found, chosen[i])
+    nodes, frames = cells.leaves[chosen], cells.frames[chosen]
     while len(nodes):
         start, end = tree.lower[nodes], tree.upper[nodes]
         lower, upper = np.maximum(frames[:, 0], start), np.minimum(frames[:, 1], end)

@@ -91,12 +91,13 @@ class Weak(Form):
         inverse = -inverse_of(np.concatenate(by_defect, axis=2))
         defects = np.split((inverse @ rows[..., None])[..., 0], [first], axis=1)
         forces = list(map(applied, defects, tests))
-        pairs = zip(sides, traces, defects, strict=False) if self.counts_losses else ()
-        lost = [self._in_layer(*each) + unmet for each in pairs]
+        widths = list(map(self._widths, sides, traces)) if self.counts_losses else []
+        lost = [own + unmet for own in map(self._in_layer, sides, widths, defects)]
         if len(sides) == 1:
             by_jet = combined(inverse, slopes[0])
             wall = Defects(defects[0], self._each(sides[0], lifts[0].mT), by_jet)
-            return Rows(forces, [Product(tests[0], by_jet)], [], terms, lost=lost, defects=[wall])
+            found = Rows(forces, [Product(tests[0], by_jet)], [], terms, lost=lost, defects=[wall])
+            return found._replace(widths=widths[0]) if widths else found
 
         # The sides share the corrected values, which are alike on both if the fields go on.
         values = [self._lower(side, self.half_order) for side in sides]
@@ -130,18 +131,20 @@ class Weak(Form):
         """A wall's conditions and their slopes as defects can meet them, and what is then lost."""
         return rows, slopes, 0.0
 
-    def _in_layer(self, side: Side, traces: Traces, defects: np.ndarray) -> np.ndarray:
-        """[point, output]: the square of a defect of the value, times the width of its layer."""
+    def _widths(self, side: Side, traces: Traces) -> np.ndarray:
+        """[point, output]: of the layer that a jump of the value would be spread over."""
         outputs, orders = self.materials.outputs[side.material], self.face_orders
-        along, own = normal_parts(orders, side.normals, 2).mT, self.corrected(side)
-        by_jet = combined(traces.slopes[0], traces.by_jet[0][:, :, own])
-        speeds, diffusions = np.abs(times(by_jet, along)).T
+        along = normal_parts(orders, side.normals, 2).mT
+        speeds, diffusions = np.abs(times(combined(traces.slopes[0], traces.by_jet[0]), along)).T
         points = self.materials.inset(side.points, side.normals)
         slopes = self.term(side.material, orders, side._replace(points=points))[1][:, :, outputs]
-        rates = (np.abs(slopes[:, :, own]) @ self.materials.decay_rates(orders)).T
-        widths = layer_widths(diffusions, speeds, rates).T
+        rates = (np.abs(slopes) @ self.materials.decay_rates(orders)).T
+        return layer_widths(diffusions, speeds, rates).T
+
+    def _in_layer(self, side: Side, widths: np.ndarray, defects: np.ndarray) -> np.ndarray:
+        """[point, output]: the square of a defect of the value, times the width of its layer."""
         lengths = np.nan_to_num(widths / 2 / (1 + (widths * side.penalties[:, None]) ** 4))
-        return np.asarray(defects**2 * lengths @ np.eye(len(outputs))[own])
+        return np.asarray(defects**2 @ np.eye(widths.shape[1])[self.corrected(side)] * lengths)
 
     def _lower(self, side: Side, count: int) -> np.ndarray:
         """[point, output and k, output, order]: each output's k-th derivative along the normal."""

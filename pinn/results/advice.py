@@ -20,6 +20,7 @@ UNSTABLE = (
 ASTRAY = (
     "This state is unstable, and another is reached from rest. Give Field(guess=...) for either."
 )
+UNBOUNDED = "the velocity jumps on a wall, where the pressure has no bound"
 TRY_LOCAL = "Local networks suit this problem: leave out network=, optimizer= and sampler=."
 LEVEL = "The residual has long been level, so a larger budget is unlikely to help."
 BY_ENDING = {
