@@ -40,6 +40,10 @@ class Batch(NamedTuple):
     held: np.ndarray | int  # on a face, its conditions; inside, a group
     has_rows: bool = True
 
+    @property
+    def is_on_wall(self) -> bool:
+        return len(self.materials) == 1 and not isinstance(self.held, int)
+
     def orders(self, form: Form) -> tuple[Order, ...]:
         """Of the jets that its rows take."""
         if isinstance(self.held, int):
@@ -105,7 +109,7 @@ class Assembler:
             self.plan.form_at(positions),
             0.0,
         )
-        matrix = Matrix(*(mesh.live(extra).sum(axis=(1, 2)).tolist() for extra in (0, RICHER)))
+        matrix = self.blank()
         squares, measures = dict[int, Any](), collections.defaultdict[int, float](float)
 
         plain = mesh.plain(weights)
@@ -135,19 +139,25 @@ class Assembler:
             mesh.mixed(residual), matrix, {g: own / measures[g] for g, own in squares.items()}, loss
         )
 
+    def blank(self) -> Matrix:
+        mesh, structure, means = self.mesh, self.plan.structure, {}
+        for g, own in enumerate(structure.saddles if isinstance(self.plan.form, Flow) else ()):
+            outputs = self.plan.form.materials.outputs[g]
+            places = np.flatnonzero(own.constraints), np.flatnonzero(own.multipliers[outputs])
+            cells = np.flatnonzero((mesh.cells.kinds == g) & own.constraints.any())
+            means |= dict.fromkeys(cells.tolist(), places)
+        return Matrix(*(mesh.live(extra).sum(axis=(1, 2)).tolist() for extra in (0, RICHER)), means)
+
     def complete(self, matrix: Matrix) -> None:
-        """Makes it regular where the rows leave a weight free, in the whole or in a cell."""
-        plan, mesh, structure = self.plan, self.mesh, self.plan.structure
-        if isinstance(plan.form, Flow):
-            pairs = zip(structure.saddles, plan.form.materials.outputs, strict=True)
-            each = [(own.constraints, own.multipliers[outputs]) for own, outputs in pairs]
-            each = [(np.flatnonzero(rows), np.flatnonzero(outputs)) for rows, outputs in each]
-            kinds = enumerate(mesh.cells.kinds.tolist())
-            matrix.loosen({cell: each[kind] for cell, kind in kinds if len(each[kind][0])})
-        for cell in mesh.mixes:
+        """Makes it regular where the rows leave a weight free."""
+        for cell in self.mesh.mixes:
             matrix.fill(cell)
-        for output in (own for own in structure.free_parts if not plan.floating[own]):
-            matrix.pin(int(mesh.volumes.argmax()), output)
+        for output in self.plan.structure.free_parts:
+            cell = int(self.mesh.shares[:, output].argmax())
+            if self.plan.floating[output]:
+                matrix.pin_pressure(cell)
+            else:
+                matrix.pin(cell, output)
 
     @np.errstate(all="ignore")
     def lost(self, weights: np.ndarray, positions: np.ndarray) -> np.ndarray:

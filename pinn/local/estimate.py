@@ -64,8 +64,7 @@ def estimate(linear: Linearisation, state: State, at: Assembled, record: Record 
     units = np.repeat(list(spreads.values()), [own.size for own in columns.values()])
 
     walls, multipliers = walls_of(linear.assemble, state, units[solved]), plan.whole.multipliers
-    is_singular = multipliers & is_coarse[walls.has_jump, 0].any(axis=0)[plan.sources]
-    singular = [name for name, own in columns.items() if is_singular[own].any()]
+    singular = plan.pressures * bool(walls.has_jump.any())
     # A pressure is as rough as the slopes of the velocity are.
     sizes = (np.diff(mesh.cells.frames, axis=1) / mesh.cells.tree.sizes[0]).max(axis=2)[..., None]
     alike = np.where(multipliers[solved], sizes, 1) / units[solved]
@@ -84,8 +83,8 @@ def estimate(linear: Linearisation, state: State, at: Assembled, record: Record 
     if singular:
         deviations, (means, slopes) = mean_size(mesh, mesh.centred(whole))[0], mean_size(mesh, error)
         spreads |= {name: float(np.linalg.norm(deviations[columns[name]])) for name in singular}
-        totals = np.where(is_singular, means**2, totals)
-        loads = np.where(is_singular, means * slopes / deviations**2, loads)
+        totals = np.where(multipliers, means**2, totals)
+        loads = np.where(multipliers, means * slopes / deviations**2, loads)
     parts = _charged((residual * linear.jacobian.solve(loads, transposed=True)).sum(axis=2))
     aims = {name: aim(own, linear, state, true, residual) for name, own in plan.targets.items()}
     parts = sum((_charged(own.parts) for own in aims.values()), parts)

@@ -13,7 +13,6 @@ from scipy.linalg import lapack
 
 RANK = 1e-13  # of the largest: a function on a face that is only rounding
 PIN = 1e-4  # of the stiffness with which a cell's faces hold it
-LOOSE = 1e-8  # likewise, for a mean pressure
 
 
 @dataclasses.dataclass
@@ -22,6 +21,8 @@ class Matrix:
 
     coarse: list[int]  # by node, the unknowns of the space of the solution
     richer: list[int]
+    # By cell of a flow: the rows of the mean constraints, and the columns of the mean pressures.
+    means: Mapping[int, tuple[np.ndarray, np.ndarray]] = dataclasses.field(default_factory=dict)
     blocks: dict[tuple[int, int], np.ndarray] = dataclasses.field(default_factory=dict)
     pairs: list[tuple[int, int]] = dataclasses.field(default_factory=list)  # of each joint
 
@@ -44,20 +45,11 @@ class Matrix:
         """
         self.blocks[cell, cell][output, output] *= 1 + PIN
 
-    def loosen(self, places: Mapping[int, tuple[np.ndarray, np.ndarray]]) -> None:
-        """Let the fluid in each cell be very slightly compressed by a change of its mean pressure.
-
-        That enters the rows only through the joints, so the cell's own block would be singular.
-        The residual is not changed, and so neither is the solution. `places` are the rows of the
-        constraints and the outputs of the multipliers, by cell.
-        """
-        held = dict.fromkeys(places, 0.0)
-        for joint, pair in enumerate(self.pairs, len(self.coarse) - len(self.pairs)):
-            for cell in places.keys() & pair:
-                rows, outputs = places[cell]
-                held[cell] += self.blocks[cell, joint][rows] @ self.blocks[joint, cell][:, outputs]
-        for cell, own in held.items():
-            self.blocks[cell, cell][np.ix_(*places[cell])] -= LOOSE * (own if np.any(own) else 1)
+    def pin_pressure(self, cell: int) -> None:
+        """The same for the mean pressure. It is a source of mass, if the flows do not add up."""
+        block, places = self.blocks[cell, cell], np.ix_(*self.means[cell])
+        is_joined = any(cell in pair for pair in self.pairs)
+        block[places] += block[places] if is_joined else 1
 
     def couple(
         self, cells: tuple[int, int], tests: Sequence[np.ndarray], slopes: Sequence[np.ndarray]
@@ -72,6 +64,8 @@ class Matrix:
     ) -> None:
         """Couple two cells by Σ testᵀ slope. By side, these are [point and row, weight]."""
         a, b = (self.coarse[cell] for cell in cells)
+        for side in (k for k, cell in enumerate(cells) if cell in self.means):
+            tests, slopes = self._with_mean(cells[side], side, tests, slopes)
         floor = RANK * max(np.abs(own).max() for own in slopes)
         first = _range(np.hstack([slopes[0][:, :a], slopes[1][:, :b]]), floor)
         rest = np.hstack([slopes[0][:, a:], slopes[1][:, b:]])
@@ -84,6 +78,23 @@ class Matrix:
         for cell, test, slope in zip(cells, tests, slopes, strict=True):
             self.add(cell, joint, test.T @ basis)
             self.add(joint, cell, -basis.T @ slope)
+
+    def _with_mean(
+        self, cell: int, side: int, tests: Sequence[np.ndarray], slopes: Sequence[np.ndarray]
+    ) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """With the velocity given on its joints, any set of cells leaves its mean pressure free,
+        and its front would be singular. So the cell's own block takes over the slope by that.
+        """
+        (rows, columns), size = self.means[cell], np.abs(slopes[side]).max()
+        own = tests[side][:, rows].T @ slopes[side][:, columns]
+        self.blocks[cell, cell][np.ix_(rows, columns)] += own
+        tests, slopes = (
+            [np.vstack([each, np.zeros((len(rows), each.shape[1]))]) for each in part]
+            for part in (tests, slopes)
+        )
+        tests[side][-len(rows) :, rows] = -own.T / size
+        slopes[side][-len(rows) :, columns] = size * np.eye(len(rows))
+        return tests, slopes
 
 
 def _range(matrix: np.ndarray, floor: float) -> np.ndarray:

@@ -94,6 +94,11 @@ class Plan:
             )
         return found
 
+    @property
+    def pressures(self) -> list[str]:
+        """The fields that are multipliers."""
+        return [n for n, own in self.problem.columns.items() if self.whole.multipliers[own].any()]
+
     @functools.cached_property
     def floating(self) -> np.ndarray:
         """By output: whether it is a pressure whose level nothing fixes, so that its mean is kept."""

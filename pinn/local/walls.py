@@ -7,10 +7,12 @@ import numpy as np
 
 from .assembly import Assembler
 from .flow import Flow
+from .forms import Defects
 from .linearisation import State
+from .plan import Plan
 from .weak import Weak
 
-JUMP = 0.2  # of a field's spread, in a cell as large as the domain
+JUMP = 0.2  # of the velocity's spread, in a cell as large as the domain
 SHRINKING = 1 / 3  # the power of a cell's size as which the defects at any corner fall, at least
 
 
@@ -33,24 +35,35 @@ def walls_of(assemble: Assembler, state: State, units: np.ndarray) -> Walls:
     if not (isinstance(form, Weak) and (is_flow or mesh.has_layers(form.thinnest))):
         return found
     form, plain = dataclasses.replace(form, counts_losses=True), mesh.plain(state.weights)
-    sizes = np.diff(mesh.cells.frames, axis=1)[:, 0] / mesh.cells.tree.sizes[0]
-    for batch in assemble.batches:
-        if batch.sites is not assemble.rule.faces or len(batch.materials) > 1 or not batch.has_rows:
-            continue
-        outputs = form.materials.outputs[batch.materials[0]]
-        velocities = assemble.plan.structure.saddles[batch.materials[0]].velocities[outputs]
+    for batch in (own for own in assemble.batches if own.is_on_wall and own.has_rows):
+        material = batch.materials[0]
         for tiles, _, rows in assemble.rows(form, batch, plain):
             if rows.widths is None:
                 break
-            (wall,), sites = rows.defects, tiles.rows.ravel()
-            each = np.abs(np.einsum("pe,pei->pi", wall.values, wall.lifts[..., 0])) / units[outputs]
-            cells, worst = batch.sites.cells[sites, 0], each.max(axis=1)
+            cells, points, _, normals = batch.sites.at(tiles.rows.ravel())
+            each = _sizes(rows.defects[0]) / units[form.materials.outputs[material]]
+            cells, worst = cells[:, 0], each.max(axis=1)
             np.maximum.at(found.defects, cells, worst)
             at = np.flatnonzero(worst == found.defects[cells])
-            _, points, _, normals = batch.sites.at(sites[at])
-            found.points[cells[at]] = form.materials.inset(points[:, 0], normals)
-            found.normals[cells[at]] = normals
+            found.points[cells[at]] = form.materials.inset(points[at, 0], normals[at])
+            found.normals[cells[at]] = normals[at]
             found.widths[cells[at]] = rows.widths[at, each[at].argmax(axis=1)]
-            slips = (each * velocities).max(axis=1)
-            found.has_jump[cells[slips > JUMP * sizes[cells].max(axis=1) ** SHRINKING]] = True
+            sizes = np.diff(mesh.cells.frames[cells], axis=1)[:, 0]
+            found.has_jump[cells[jumps(assemble.plan, material, sizes, rows.defects[0], units)]] = 1
     return found
+
+
+def jumps(
+    plan: Plan, material: int, sizes: np.ndarray, defects: Defects, units: np.ndarray
+) -> np.ndarray:
+    """By point on a wall: whether a velocity's defect is too large for a cell of these sizes."""
+    domain, outputs = plan.problem.domain, plan.form.materials.outputs[material]
+    velocities, space = plan.structure.saddles[material].velocities, list(domain.space)
+    slips = np.linalg.norm(_sizes(defects) * velocities[outputs], axis=1)
+    shares = sizes[:, space].max(axis=1) / (domain.upper - domain.lower)[space].min()
+    return np.asarray(slips > JUMP * np.linalg.norm(units[velocities]) * shares**SHRINKING)
+
+
+def _sizes(defects: Defects) -> np.ndarray:
+    """[point, output]: of the values."""
+    return np.abs(np.einsum("pe,pei->pi", defects.values, defects.lifts[..., 0]))

@@ -58,7 +58,8 @@ class Control:
         Unlike the errors of the rule, these add up over the steps.
         """
         rates, level = self.plan.rates, self.march.level
-        levels = SETTLED * level * np.where((rates > 0) & (not rates.all()), CONSTRAINED, 1)
+        is_constrained = not (rates + self.plan.structure.multipliers).all()
+        levels = SETTLED * level * np.where((rates > 0) & is_constrained, CONSTRAINED, 1)
         noise = np.maximum(levels * self._units(sizes, self._sums), ROUNDING * sizes)
         share = np.clip(abs(span.size) / self.plan.span / SETTLED, 1e-6, 1)
         return noise * np.where(rates, share, 1), noise
@@ -68,7 +69,8 @@ class Control:
         mean, deviation = moments(trial.mesh, trial.series[1])
         sizes, sums = np.hypot(mean, deviation), self._sum(abs(trial.size), mean, deviation)
         usual = (self.march.level * self._units(sizes, self._sums + sums)) ** 2
-        return np.asarray(np.maximum(self._slack(front, end) * usual, (5 * ROUNDING * sizes) ** 2))
+        slack = self._slack(front, end) ** (1 + trial.is_singular)  # as a mean absolute error has
+        return np.asarray(np.maximum(slack * usual, (5 * ROUNDING * sizes) ** 2))
 
     def growth(self, trial: Trial, allowed: np.ndarray) -> float:
         """The next step over this one."""
@@ -77,7 +79,7 @@ class Control:
         growth = max(growth, WORTH * (excess < QUIET))
         is_hard = max(own.iterations for own in trial.solved) > HARD
         is_kept = excess <= 1 and growth > (1 + SAFETY) / 2 and (growth < WORTH or is_hard)
-        return 1.0 if is_kept else float(growth)
+        return min(1.0 if is_kept else float(growth), max(SAFETY * trial.room, 1.0))
 
     def forecast(self) -> float:
         """The error of the whole, if it is adding up and goes on as a power of the time; else 0."""

@@ -38,9 +38,18 @@ class Estimate:
         )
         each = (np.array([own.moments for own in steps]) ** 2).sum(axis=2)
         squares = each[:, 2] + np.finfo(float).eps ** 2 * each[:, 0] + [own.unseen for own in steps]
-        return cls(
-            marcher, steps, spreads, np.nan_to_num(plan.by_field(squares) / units**2, nan=math.inf)
-        )
+        if march.has_jump:
+            sizes, deviations = _mean_sizes(marcher, steps)
+            squares = np.where(plan.structure.multipliers, sizes, squares)
+            by_field = dict(zip(spreads, np.sqrt(plan.by_field(deviations**2)), strict=True))
+            spreads |= {name: float(by_field[name]) for name in plan.pressures}
+        squares = plan.by_field(squares) / np.array(list(spreads.values())) ** 2
+        return cls(marcher, steps, spreads, np.nan_to_num(squares, nan=math.inf))
+
+    @property
+    def singular(self) -> list[str]:
+        """The fields with no mean square, whose figures are mean absolute values."""
+        return self.marcher.plan.pressures * self.marcher.march.has_jump
 
     @property
     def relative(self) -> dict[str, float]:
@@ -91,6 +100,18 @@ class Estimate:
     @property
     def _durations(self) -> np.ndarray:
         return np.array([own.upper - own.lower for own in self.steps])
+
+
+def _mean_sizes(marcher: Marcher, steps: list[Step]) -> tuple[np.ndarray, np.ndarray]:
+    """[step, output]: what has the squared mean size of the error as its mean, or a little more.
+    And by output, the mean size of the deviations, or a little less.
+    """
+    durations = np.array([own.upper - own.lower for own in steps]) / marcher.plan.span
+    pairs = [(marcher.meshes[own.tree].shares, own) for own in steps]
+    mean = durations @ [own.moments[0, 0] for own in steps]
+    deviations = [(shares * np.abs(own.weights[:, 0, 0] - mean)).sum(0) for shares, own in pairs]
+    sizes = [(shares * np.sqrt((own.error**2).sum(axis=(1, 2)))).sum(0) for shares, own in pairs]
+    return sizes * (durations @ sizes), durations @ deviations
 
 
 def _rests(marcher: Marcher, spreads: np.ndarray) -> list[Step]:

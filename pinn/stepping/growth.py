@@ -11,8 +11,14 @@ from ..notation.expression import LAPLACIAN, Order
 
 
 @np.errstate(all="ignore")
-def growth_rates(slopes: np.ndarray, rates: np.ndarray, way: float) -> np.ndarray:
-    """From slopes [..., row, output, level] to [...]. It is zero under a hidden constraint."""
+def growth_rates(
+    slopes: np.ndarray, rates: np.ndarray, way: float, velocities: np.ndarray | None = None
+) -> np.ndarray:
+    """From slopes [..., row, output, level] to [...]. It is zero under a hidden constraint.
+
+    The pressure turns a change of the `velocities` of a flow, which can thus feed on any shear. So
+    theirs is the rate at which its energy can grow (Reynolds, 1895; Orr, 1907).
+    """
     slopes, count = np.nan_to_num(slopes, posinf=0, neginf=0), len(rates)
     outputs, levels = np.nonzero(np.arange(slopes.shape[-1]) < rates[:, None])
     leading, scales = slopes[..., np.arange(count), rates], np.abs(slopes).max(axis=(-2, -1))
@@ -25,6 +31,9 @@ def growth_rates(slopes: np.ndarray, rates: np.ndarray, way: float) -> np.ndarra
     matrices = way * np.nan_to_num(
         np.where(is_last, highest[..., outputs, :], np.eye(len(levels), k=1))
     )
+    if velocities is not None:
+        is_turned = np.outer(velocities[outputs], velocities[outputs])
+        matrices = np.where(is_turned, (matrices + matrices.mT) / 2, matrices)
     values = matrices[..., 0] if len(levels) == 1 else np.linalg.eigvals(matrices)
     return np.asarray(values.real.max(axis=-1))
 

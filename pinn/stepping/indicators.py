@@ -33,6 +33,8 @@ class Trial:
     is_held: np.ndarray  # [level, output]: whether it must go on from the state
     skipped: np.ndarray  # [cell, output]: what is known to be beyond the richer space
     missed: np.ndarray | None  # see `Stepper.missed`
+    room: float  # how many times as long it could be, and not damp what grows
+    is_singular: np.ndarray  # by output: a pressure whose error counts by its mean absolute value
 
     @functools.cached_property
     def series(self) -> list[np.ndarray]:
@@ -54,7 +56,8 @@ class Trial:
         """[cell, feature, output]"""
         fine = self.squares * (self._above > 0)[:, None] + 1e-300 * (self._above > 0)[:, None]
         more = self.skipped * self.mesh.shares / fine.sum(axis=1).clip(1e-300)
-        return np.asarray(fine + fine * more.clip(0, 1e250)[:, None])
+        found = fine + fine * more.clip(0, 1e250)[:, None]
+        return np.asarray(found * self._emphasis(found.sum(axis=1))[:, None])
 
     @functools.cached_property
     def in_time(self) -> np.ndarray:
@@ -106,10 +109,15 @@ class Trial:
     def _jumps(self) -> list[np.ndarray]:
         """Of both. That of a rate counts as one of a wave that is too fast for the step."""
         lags = self.is_held * (self.size / RESOLVED) ** np.arange(len(self.is_held))[:, None]
-        firsts = (
-            radau(own.weights.shape[3]).at_start @ own.weights[:, :, :-1] for own in self.solved
-        )
-        return [self._mean((a - b) * lags) for a, b in zip(firsts, self.states, strict=True)]
+        pairs = zip(self.solved, self.states, strict=True)
+        return [self._mean((own.start - state) * lags) for own, state in pairs]
 
     def _mean(self, weights: np.ndarray) -> np.ndarray:
-        return np.asarray(((weights**2).sum(axis=(1, 2)) * self.mesh.shares).sum(axis=0))
+        parts = (weights**2).sum(axis=(1, 2)) * self.mesh.shares
+        return np.asarray((parts * self._emphasis(parts)).sum(axis=0))
+
+    def _emphasis(self, parts: np.ndarray) -> np.ndarray:
+        """What makes parts [cell, output] of a mean square those of a squared mean size."""
+        shares = self.mesh.shares
+        sizes = np.sqrt(parts / shares.clip(1e-300)).clip(1e-300)
+        return np.where(self.is_singular, (shares * sizes).sum(axis=0) / sizes, 1)

@@ -16,7 +16,8 @@ from ..local.basis import with_value
 from ..local.conservation import Reading
 from ..local.forms import Form, Product, Rows, Side, applied
 from ..local.matrix import Matrix
-from ..local.mesh import RICHER, Mesh, Rule, Tiles
+from ..local.mesh import Mesh, Rule, Tiles
+from ..local.walls import jumps
 from ..local.weak import Weak
 from ..notation.expression import Order
 from ..spaces.local import feature_count
@@ -106,8 +107,7 @@ class Lines:
     def slopes(self, time: float, weights: np.ndarray) -> tuple[list[Matrix], np.ndarray]:
         """By level, at one time, where only the values couple the cells; and the stiffness."""
         stiffness = np.zeros((len(weights), 1, *weights.shape[:1:-2]))
-        sizes = [self.mesh.live(extra).sum(axis=(1, 2)) for extra in (0, RICHER)]
-        matrices = [Matrix(*(own.tolist() for own in sizes)) for _ in range(weights.shape[2])]
+        matrices = [self.assembler.blank() for _ in range(weights.shape[2])]
 
         def pieces(patch: Patch) -> Iterator[Any]:
             rows = self._rows(self.plan.form, patch, np.array([time]), weights)
@@ -122,8 +122,7 @@ class Lines:
                     yield from add_slopes(matrix, patch.tiles, patch.tables, part)
 
         join(matrices[0], (piece for patch in self._patches for piece in pieces(patch)))
-        for cell in self.mesh.mixes:
-            matrices[0].fill(cell)
+        self.assembler.complete(matrices[0])
         return matrices, stiffness
 
     @np.errstate(all="ignore")
@@ -142,6 +141,16 @@ class Lines:
         return found / mesh.volumes[:, None, None]
 
     @np.errstate(all="ignore")
+    def has_jump(self, times: np.ndarray, weights: np.ndarray, units: np.ndarray) -> bool:
+        """Of a velocity on a wall."""
+        for patch in (own for own in self._patches if own.batch.is_on_wall):
+            (side,) = self._sides(patch, times, weights)
+            (defects,) = patch.batch.rows_of(self.plan.form, [side]).defects
+            if jumps(self.plan, side.material, side.sizes, defects, units).any():
+                return True
+        return False
+
+    @np.errstate(all="ignore")
     def growth(self, times: np.ndarray, weights: np.ndarray, way: float) -> float:
         plan, found = self.plan, np.full((2, len(weights), len(times)), np.inf)
         for patch in (own for own in self._patches if own.batch.sites is self.rule.inside):
@@ -150,8 +159,11 @@ class Lines:
             waves = np.multiply.outer([0, np.pi], 1 / side.sizes[:: patch.tiles.rows.shape[1]])
             symbols = np.stack([symbol(own, waves, plan.materials.is_spanned) for own in orders], 2)
             by_level = symbols[..., None] * (patch.levels[:, None] == np.arange(weights.shape[2]))
-            rates = plan.rates[plan.materials.outputs[side.material]]
-            each = growth_rates(slopes @ by_level[:, :, None, None, None], rates, way).min(axis=2)
+            outputs = plan.materials.outputs[side.material]
+            constraints, multipliers, velocities = plan.structure.saddles[side.material]
+            slopes = slopes[..., ~constraints, :, :][..., (kept := ~multipliers[outputs]), :]
+            given = plan.rates[outputs[kept]], way, velocities[outputs[kept]]
+            each = growth_rates(slopes @ by_level[:, :, None, None, None], *given).min(axis=2)
             np.minimum.at(found.swapaxes(0, 1), patch.tiles.cells[:, 0], each.swapaxes(0, 1))
         return fastest_hump(self.mesh.cells, *found)
 
@@ -200,12 +212,12 @@ class Lines:
 
     def _measure(self, stiffness: np.ndarray, patch: Patch, rows: Rows) -> None:
         """Notes the stiffness of the patch's cells, from a few of their points."""
-        if not isinstance(patch.batch.held, int):
+        if patch.batch.sites is not self.rule.inside:
             return
-        outputs = self.plan.materials.outputs[patch.batch.held]
+        outputs = self.plan.materials.outputs[material := patch.batch.materials[0]]
         sizes = np.abs(_sampled(patch, rows)).max(axis=1)
         places = patch.tiles.cells[:, :1], slice(None), outputs
-        stiffness[places] = np.tensordot(sizes, self._units[patch.batch.held], 2).swapaxes(1, 2)
+        stiffness[places] = np.tensordot(sizes, self._units[material], 2).swapaxes(1, 2)
 
     @functools.cached_property
     def _units(self) -> list[np.ndarray]:

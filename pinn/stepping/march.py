@@ -17,13 +17,16 @@ from .ordinary import Ordinary
 from .partial import Partial
 from .plan import Evolution
 from .records import Front, March, Step
-from .stages import Span, Stepper, Task, padded
+from .stages import Span, Stages, Stepper, Task, padded
 from .start import start_on
 from .transfer import Transfer
 
 SHORTEST = 1e-14  # step, of the time itself
 SLIGHT = 30.0  # times the squared error allowed: one that is let pass if a shorter step has it too
 BLOWN_UP = 1e4  # times the size that a field had, or was expected to have
+KICK = 1e-3  # of a step
+
+States = tuple[np.ndarray, np.ndarray]
 
 
 @dataclasses.dataclass(eq=False)
@@ -99,6 +102,7 @@ class Marcher:
             fronts[0] = front._replace(tree=step.tree)
         fronts[len(fronts) - (not is_first) :] = [later._replace(tree=self._number())]
         self.march.steps.append(step)
+        self.march.has_jump = bool(trial.is_singular.any())
         self.control.count(step)
         self.weights += step.error.size
 
@@ -138,26 +142,56 @@ class Marcher:
                 front = self._moved(front, tree, is_first)
 
     def _tried(self, front: Front, span: Span, is_first: bool) -> Trial | None:
-        plan, stepper, (state, richer) = self.plan, self._stepper, front.states
-        rule, fine = radau(self.march.stages), radau(self.march.stages + RICHER)
-        errors = self.control.of_iteration(span, stepper.mesh.norms(richer[:, :, 0]))
-        guess = np.zeros((*state.shape[:2], rule.stages, state.shape[3]))
-        if (coarse := stepper(Task(0, span, state, guess, *errors, is_first))) is None:
+        plan, stepper, states = self.plan, self._stepper, front.states
+        if plan.structure.multipliers.any() and front.time in plan.breaks:
+            if (states := self._kicked(states, span)) is None:
+                return None
+        errors = self.control.of_iteration(span, stepper.mesh.norms(states[1][:, :, 0]))
+        if (solved := self._solved(states, span, errors, is_first)) is None:
             return None
-        changes = lagrange(rule.nodes, fine.nodes) @ coarse.weights[:, :, 0] - state[:, :, :1]
-        rate = coarse.rate if plan.form.is_linear and coarse.iterations == 2 else 1.0
-        task = Task(RICHER, span, richer, padded(changes, richer.shape[1]), *errors, is_first, rate)
-        better = stepper(task)
-        if better is None or stepper.growth(task, better) * abs(span.size) > rule.stages:
+        task, coarse, better = solved
+        if (turns := stepper.growth(task, better) * abs(span.size)) > self.march.stages:
             return None
-        levels = np.arange(state.shape[2])[:, None]
+        levels = np.arange(states[0].shape[2])[:, None]
         is_held = (levels < plan.rates) | (levels == 0) & (is_first and self._start.is_given)
+        is_held &= ~plan.structure.multipliers
         skipped = stepper.skipped(task, better)
         if is_first:  # what the start lacks lasts as its finest features do
-            before, after = (self._finest(own) for own in (richer, better.weights[:, :, 0]))
+            before, after = (self._finest(own) for own in (states[1], better.weights[:, :, 0]))
             skipped = skipped + self._start.rest * np.fmin(after / (before + 1e-300), 1)
         given = (coarse, better), is_held, skipped, stepper.missed(task, better)
-        return Trial(plan, stepper.mesh, span.size, front.states, *given)
+        has_jump = self.march.has_jump or stepper.has_jump(task, better, self.march.spreads)
+        rest = self.march.stages / max(turns, 1e-300), plan.structure.multipliers & has_jump
+        return Trial(plan, stepper.mesh, span.size, states, *given, *rest)
+
+    def _solved(
+        self, states: States, span: Span, errors: tuple[np.ndarray, np.ndarray], is_first: bool
+    ) -> tuple[Task, Stages, Stages] | None:
+        """The task of the richer solution, and the stages of both."""
+        state, richer = states
+        rule, fine = radau(self.march.stages), radau(self.march.stages + RICHER)
+        guess = np.zeros((*state.shape[:2], rule.stages, state.shape[3]))
+        if (coarse := self._stepper(Task(0, span, state, guess, *errors, is_first))) is None:
+            return None
+        changes = lagrange(rule.nodes, fine.nodes) @ coarse.weights[:, :, 0] - state[:, :, :1]
+        rate = coarse.rate if self.plan.form.is_linear and coarse.iterations == 2 else 1.0
+        task = Task(RICHER, span, richer, padded(changes, richer.shape[1]), *errors, is_first, rate)
+        return None if (better := self._stepper(task)) is None else (task, coarse, better)
+
+    def _kicked(self, states: States, span: Span) -> States | None:
+        """After the impulse of pressure with which a flow meets a sudden change on its walls.
+
+        They are the start of a very short step, which leaves a state that needs none as it is.
+        """
+        span, is_left = span._replace(size=KICK * span.size), self.plan.structure.multipliers
+        errors = self.control.of_iteration(span, self._stepper.mesh.norms(states[1][:, :, 0]))
+        noise = np.where(is_left, np.inf, errors[1])
+        if (solved := self._solved(states, span, (noise, noise), True)) is None:
+            return None
+        state, richer = (
+            np.where(is_left, old, new.start) for old, new in zip(states, solved[1:], strict=True)
+        )
+        return state, richer
 
     def _finest(self, weights: np.ndarray) -> np.ndarray:
         """[cell, output]: the square of the richer features, at the first level or stage."""

@@ -39,7 +39,7 @@ def network_of(marcher: Marcher, steps: Sequence[Step]) -> tuple[Model, ErrorMap
     # A map is the root mean square of its directions.
     changes = [pack(model(own, 2**0.5))[0] for own in zip(*map(directions, steps), strict=True)]
     found = model((step.widened for step in steps), 1)
-    return found, ErrorMap(plan.problem.domain, {}, found, np.stack(changes))
+    return found, ErrorMap(plan.problem.domain, plan.whole.free_parts, found, np.stack(changes))
 
 
 def _joined(marcher: Marcher, steps: Sequence[Step]) -> tuple[Mesh, np.ndarray]:

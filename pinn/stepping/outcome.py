@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from ..analysis.checks.outlets import crowded_side
 from ..local import outcome
 from ..local.confirmation import with_goals
 from ..local.estimate import ROUNDING
 from ..local.loop import NEAR_ROUNDING
-from ..results.advice import on_leak
+from ..results.advice import UNBOUNDED, on_leak
 from ..results.decisions import Decisions
 from ..results.log import Log
 from ..results.result import Result
-from ..results.verdict import REASONS, figure_of, unseen, warn_of_collapse
+from ..results.verdict import MEAN_ABSOLUTE, REASONS, figure_of, on_norms, unseen, warn_of_collapse
 from .estimate import Estimate
 from .loop import Ending, Progress
 from .march import Marcher
@@ -50,6 +51,7 @@ def result(found: Estimate, progress: Progress, log: Log, status: str, message: 
         "engine": model.engine,
         "dtype": "float64",
         "spreads": found.spreads | {name: own.spread for name, own in found.aims.items()},
+        "norms": dict.fromkeys(found.singular, MEAN_ABSOLUTE),
         "noise": {},
     }
     plain = Result(
@@ -58,7 +60,7 @@ def result(found: Estimate, progress: Progress, log: Log, status: str, message: 
         status,
         message,
         found.relative,
-        undetermined={},
+        undetermined=plan.whole.free_fields,
         history=log.history,
         stats=stats | log.times,
         decisions=Decisions(progress.decisions),
@@ -76,8 +78,8 @@ def result(found: Estimate, progress: Progress, log: Log, status: str, message: 
 def verdict(ending: Ending, tol: float) -> tuple[str, str]:
     """The status and the message."""
     found, progress, status = ending
-    marcher, figure = found.marcher, figure_of(found.relative, tol)
-    plan, steps = marcher.plan, found.steps
+    figure = f"{figure_of(found.relative, tol)} {on_norms(found.singular, UNBOUNDED)}".strip()
+    marcher, plan, steps = found.marcher, found.marcher.plan, found.steps
     if found.meets(tol):
         sizes = np.max([np.hypot(*step.moments[0]) for step in steps], axis=0)
         warn_of_collapse(plan.whole, sizes < ROUNDING * plan.structure.scales.scale)
@@ -90,6 +92,7 @@ def verdict(ending: Ending, tol: float) -> tuple[str, str]:
         state = on_leak({name: own.leak for name, own in found.accounts.items()})
     else:
         state = "The checks of that were cut short."
+    state = f"{state} {crowded_side(plan.whole) or ''}".strip()
     if status != "stalled":
         return status, " ".join(filter(None, [REASONS[status], figure, state, ADVICE.get(status)]))
     advice = "Raise tol, or end the time sooner."

@@ -83,6 +83,15 @@ class Partial(Stepper):
         times = task.span.times(self.plan, task.rule.nodes)
         return np.asarray(task.rule.weights @ self._lines[RICHER].skipped(times, found.weights))
 
+    def has_jump(self, task: Task, found: Stages, spreads: np.ndarray) -> bool:
+        if not self.plan.structure.multipliers.any():
+            return False
+        weights = found.weights[:, :, :, [0, -1]]
+        weights[:, :, :-1, 0] = task.state
+        units = np.maximum(spreads, self.mesh.deviations(found.end[:, :, 0]))
+        times = task.span.times(self.plan, np.arange(2.0))
+        return self._lines[RICHER].has_jump(times, weights, units)
+
     def _is_too_stiff(self, task: Task, stiffness: np.ndarray) -> bool:
         rates = (task.rule.stages / abs(task.span.size)) ** np.arange(stiffness.shape[3])
         return bool((self._stiffness @ rates > TOO_STIFF * stiffness @ rates).any())
@@ -99,7 +108,7 @@ class Partial(Stepper):
         rows = to_modes @ residual.swapaxes(2, 3)[live].T
         modes = self._pencils[task.extra].solve(1 / (task.span.size * values), rows)
         step.swapaxes(2, 3)[live] = -(from_modes @ modes).real.T
-        return step
+        return self.mesh.centred(step, self.plan.floating) if self.plan.floating.any() else step
 
 
 def _mixed(past: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:

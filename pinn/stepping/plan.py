@@ -99,9 +99,10 @@ def evolution_of(structure: Structure, targets: Targets) -> Evolution:
     problem, groups = structure.problem, structure.system.groups
     require_plain(structure, is_marched=True)
     time, origin = problem.domain.time, structure.initial_time
-    sections = (group for group in groups if group.kind == "section")
+    sections = (own for g, own in enumerate(groups) if own.kind == "section" and g not in structure.gauges)
     has_points = any(end_of(g) is None and set(g.region.fixed) != {time} for g in sections)
-    if origin is None or problem.unknowns or has_points or structure.free_parts:
+    is_loose = not structure.multipliers[list(structure.free_parts)].all()
+    if origin is None or problem.unknowns or has_points or is_loose:
         raise Unsuited("it is not a plain initial-value problem")
     if not groups[0].expression.is_local and origin != problem.domain.lower[time]:
         raise Unsuited("it reads later times")
@@ -115,7 +116,7 @@ def evolution_of(structure: Structure, targets: Targets) -> Evolution:
             raise Unsuited(f"{group.names[0]} has too high a derivative in time")
     _require_well_posed(structure, materials, rates, origin)
     given = structure, structure, _form(structure, materials, rates), Fit(structure, ()), targets
-    return Evolution(*given, rates=rates, origin=origin)
+    return Evolution(*given, structure.gauges, rates=rates, origin=origin)
 
 
 def _require_still(materials: Materials) -> None:

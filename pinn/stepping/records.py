@@ -70,6 +70,7 @@ class March:
     spreads: np.ndarray  # by output, as they are expected to be
     dimension: int  # of space
     small: float = 1e-4  # of its spread: down to this, an ordinary equation's error is relative
+    has_jump: bool = False  # of a velocity on a wall, so that the pressure has no bound
     trees: list[Tree] = dataclasses.field(default_factory=list)
     steps: list[Step] = dataclasses.field(default_factory=list)
     # At the origin, and as far as it has come in each direction.

@@ -39,6 +39,11 @@ class Stages(NamedTuple):
     rate: float  # at which the last correction fell
 
     @property
+    def start(self) -> np.ndarray:
+        """The state from which its polynomials begin."""
+        return np.asarray(radau(self.weights.shape[3]).at_start @ self.weights[:, :, :-1])
+
+    @property
     def end(self) -> np.ndarray:
         return self.weights[:, :, :-1, -1]
 
@@ -94,6 +99,10 @@ class Stepper(abc.ABC):
     def skipped(self, task: Task, found: Stages) -> np.ndarray:
         """[cell, output]: the mean squared error in layers that are too thin to show."""
         return np.zeros(self.mesh.shares.shape)
+
+    def has_jump(self, task: Task, found: Stages, spreads: np.ndarray) -> bool:
+        """Whether the velocity of a flow jumps on a wall, at either end of the step."""
+        return False
 
 
 def padded(weights: np.ndarray, width: int) -> np.ndarray:
