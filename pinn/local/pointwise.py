@@ -24,6 +24,7 @@ class Pointwise:
 
     layout: Layout
     parameters: Mapping[str, Any]
+    is_busy: bool = False  # so that optimising them pays
 
     def rows(
         self,
@@ -34,7 +35,7 @@ class Pointwise:
         jets: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The residuals [point, row], and their slopes [point, row, output, order]."""
-        return self._run(_compiled(_rows, self.layout, orders), expression, points, tags, jets)
+        return self._run(_compiled(_rows, self.is_busy, self.layout, orders), expression, points, tags, jets)
 
     def traces(
         self,
@@ -45,13 +46,13 @@ class Pointwise:
         normals: np.ndarray,
         jets: np.ndarray,
     ) -> Traces:
-        program = _compiled(Fluxes.traces, self.layout, orders, tuple(outputs.tolist()))
+        program = _compiled(Fluxes.traces, self.is_busy, self.layout, orders, tuple(outputs.tolist()))
         return self._run(program, fluxes, points, normals, jets)
 
     def summands(
         self, fluxes: Fluxes, orders: tuple[Order, ...], points: np.ndarray, jets: np.ndarray
     ) -> Summands:
-        program = _compiled(Fluxes.summands, self.layout, orders)
+        program = _compiled(Fluxes.summands, self.is_busy, self.layout, orders)
         return self._run(program, fluxes, points, points, jets)
 
     def _run(self, program: Callable[..., Any], terms: object, *batches: np.ndarray) -> Any:
@@ -78,10 +79,10 @@ def _rows(
 
 
 @functools.lru_cache(256)
-def _compiled(function: Callable[..., Any], *settings: Hashable) -> Callable[..., Any]:
+def _compiled(function: Callable[..., Any], is_busy: bool, *settings: Hashable) -> Callable[..., Any]:
     """The terms are an argument, so that their numbers are no part of the program."""
 
     def at(terms: Expression | Fluxes, *given: object) -> Any:
         return function(terms, *settings, *given)
 
-    return quick_jit(jax.vmap(at, (None, None, 0, 0, 0)))
+    return (jax.jit if is_busy else quick_jit)(jax.vmap(at, (None, None, 0, 0, 0)))

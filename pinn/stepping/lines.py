@@ -25,6 +25,8 @@ from .crossings import passed_over
 from .growth import fastest_hump, growth_rates, symbol
 from .plan import Evolution
 
+BUSY = 15_000  # sites times outputs, from which the terms' programs are optimised
+
 
 class Patch(NamedTuple):
     """Some tiles of a batch, with all of them that no time changes. Lists are by side."""
@@ -58,6 +60,12 @@ class Lines:
         return feature_count(self.mesh.cells.dimension, self.mesh.degrees[0] + self.extra)
 
     @functools.cached_property
+    def form(self) -> Form:
+        form, entries = self.plan.form, len(self.rule.inside.weights) * len(self.plan.rates)
+        busy = dataclasses.replace(form.pointwise, is_busy=True)
+        return dataclasses.replace(form, pointwise=busy) if entries > BUSY else form
+
+    @functools.cached_property
     def live(self) -> np.ndarray:
         return self.mesh.live(self.extra)[:, : self.width]
 
@@ -73,7 +81,7 @@ class Lines:
         """Their tables end with `more` orders."""
         found, count = [], len(self.mesh.cells)
         for batch in batches:
-            orders = (*(first := batch.orders(self.plan.form)), *more)
+            orders = (*(first := batch.orders(self.form)), *more)
             copies = np.reshape([float(a == b) for a in more for b in first], (-1, len(first)))
             levels = np.array([order.count(self.plan.time) for order in orders])
             # A condition at the start may read what no row in space does.
@@ -90,7 +98,7 @@ class Lines:
 
     @np.errstate(all="ignore")
     def residual(self, times: np.ndarray, weights: np.ndarray) -> Residual:
-        found, form = np.zeros(weights[:, :, 0].shape), self.plan.form
+        found, form = np.zeros(weights[:, :, 0].shape), self.form
         stiffness = np.zeros((*found.shape[::2], *weights.shape[:1:-2]))
         squares, measures = dict[int, Any](), collections.defaultdict[int, float](float)
         for patch in self._patches:
@@ -110,7 +118,7 @@ class Lines:
         matrices = [self.assembler.blank() for _ in range(weights.shape[2])]
 
         def pieces(patch: Patch) -> Iterator[Any]:
-            rows = self._rows(self.plan.form, patch, np.array([time]), weights)
+            rows = self._rows(self.form, patch, np.array([time]), weights)
             self._measure(stiffness, patch, rows)
             for level, matrix in enumerate(matrices):
                 own, shared = (
@@ -128,7 +136,7 @@ class Lines:
     @np.errstate(all="ignore")
     def skipped(self, times: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """[cell, time, output]: the mean squared error in layers that are too thin to show."""
-        form, mesh, found = self.plan.form, self.mesh, np.zeros(weights[:, 0, 0].shape)
+        form, mesh, found = self.form, self.mesh, np.zeros(weights[:, 0, 0].shape)
         if not isinstance(form, Weak) or not mesh.has_layers(form.thinnest):
             return found
         form = dataclasses.replace(form, counts_losses=True)
@@ -145,7 +153,7 @@ class Lines:
         """Of a velocity on a wall."""
         for patch in (own for own in self._patches if own.batch.is_on_wall):
             (side,) = self._sides(patch, times, weights)
-            (defects,) = patch.batch.rows_of(self.plan.form, [side]).defects
+            (defects,) = patch.batch.rows_of(self.form, [side]).defects
             if jumps(self.plan, side.material, side.sizes, defects, units).any():
                 return True
         return False
@@ -154,7 +162,7 @@ class Lines:
     def growth(self, times: np.ndarray, weights: np.ndarray, way: float) -> float:
         plan, found = self.plan, np.full((2, len(weights), len(times)), np.inf)
         for patch in (own for own in self._patches if own.batch.sites is self.rule.inside):
-            slopes = _sampled(patch, self._rows(plan.form, patch, times, weights))
+            slopes = _sampled(patch, self._rows(self.form, patch, times, weights))
             side, orders = patch.sides[0], patch.batch.orders(plan.form)
             waves = np.multiply.outer([0, np.pi], 1 / side.sizes[:: patch.tiles.rows.shape[1]])
             symbols = np.stack([symbol(own, waves, plan.materials.is_spanned) for own in orders], 2)
@@ -172,7 +180,7 @@ class Lines:
         self, patch: Patch, times: np.ndarray, durations: np.ndarray, weights: np.ndarray
     ) -> Iterator[tuple[Reading, np.ndarray]]:
         """By side, in the orders that were added to the patch; and the jets without the defects."""
-        form, batch = self.plan.form, patch.batch
+        form, batch = self.form, patch.batch
         sides, count = self._sides(patch, times, weights), len(batch.orders(form))
         defects: Sequence[Any] = ()
         if batch.has_rows and not isinstance(batch.held, int):
@@ -191,7 +199,7 @@ class Lines:
     @np.errstate(all="ignore")
     def passed_over(self, times: np.ndarray, weights: np.ndarray, gaps: np.ndarray) -> np.ndarray:
         """The rows of what happens between the times. `gaps` weigh that after each."""
-        found, form = np.zeros(weights[:, :, 0].shape), self.plan.form
+        found, form = np.zeros(weights[:, :, 0].shape), self.form
         for patch in (own for own in self._patches if own.batch.sites is self.rule.inside):
             (side,) = self._sides(patch, times, weights)
             terms = passed_over(self.plan, side, patch.batch.orders(form), len(times))

@@ -14,6 +14,7 @@ from .plan import Evolution
 MOST_ITERATIONS = 30
 MORE_POINTS = {0: 0, 1: 32, 2: 5, 3: 1}  # along each axis, for the fine rule
 RIDGE = 1e-10
+ZERO = 1e-6  # of the scales: the size that a state in space is taken to have, at least
 SETTLED = 1e-9  # of the state: a change after which the next is rounding
 
 
@@ -46,6 +47,7 @@ def start_on(plan: Evolution, mesh: Mesh, is_fine: bool) -> Start:
         each = (change**2).sum(axis=1), (state**2).sum(axis=1)
         rest = (squares[:, 0] - each[0]).clip(0)
         moved, size, left = ((mesh.shares[:, None] * own / units**2).sum() for own in (*each, rest))
+        size += ZERO**2 * bool(mesh.cells.dimension)
         if moved <= max(SETTLED**2 * size, left / 100):
             state = state * mesh.live(RICHER)[:, :, None]
             return Start(state, rest[:, 0], conditions.is_given, conditions.squares)

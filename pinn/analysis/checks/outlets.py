@@ -12,6 +12,7 @@ from .sides import conditions, opposite_points
 TRACTION = "Boundary(..., lambda u, v, p, normal: mu * dn(jnp.array([u, v])) - p * normal)"
 
 
+@np.errstate(all="ignore")
 def short_side(structure: Structure) -> str | None:
     """What says that one has too few, unless those of another may stand in for them."""
     found = list(_counts(structure))
@@ -25,6 +26,7 @@ def short_side(structure: Structure) -> str | None:
     return None
 
 
+@np.errstate(all="ignore")
 def crowded_side(structure: Structure) -> str | None:
     """What says that one has more than a flow can meet, but by chance."""
     for place, count, needed in _counts(structure):
