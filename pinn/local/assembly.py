@@ -11,7 +11,6 @@ import numpy as np
 
 from ..notation.expression import Order
 from .basis import jets_of, with_value
-from .flow import Flow
 from .forms import Form, Rows, Side
 from .limits import Unsuited
 from .materials import end_of
@@ -141,7 +140,7 @@ class Assembler:
 
     def blank(self) -> Matrix:
         mesh, structure, means = self.mesh, self.plan.structure, {}
-        for g, own in enumerate(structure.saddles if isinstance(self.plan.form, Flow) else ()):
+        for g, own in enumerate(structure.saddles if self.plan.is_flow else ()):
             outputs = self.plan.form.materials.outputs[g]
             places = np.flatnonzero(own.constraints), np.flatnonzero(own.multipliers[outputs])
             cells = np.flatnonzero((mesh.cells.kinds == g) & own.constraints.any())

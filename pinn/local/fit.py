@@ -13,6 +13,7 @@ import numpy as np
 
 from ..analysis.structure import Structure
 from ..problem.data import Data
+from ..problem.fields import Unknown
 from ..problem.lowering import Group
 from ..problem.lowering.observations import stated_noise
 from ..results.inference import Column
@@ -34,6 +35,7 @@ class Fit:
 
     structure: Structure
     numbers: tuple[int, ...]  # of the groups that are fitted
+    is_frozen: bool = False  # so that the unknowns stay at their guesses
     _kept: dict[Mesh, list[Gauges]] = dataclasses.field(default_factory=dict, init=False)
 
     @property
@@ -41,12 +43,16 @@ class Fit:
         return [self.structure.system.groups[g] for g in self.numbers]
 
     @property
+    def _sought(self) -> Mapping[str, Unknown]:
+        return {} if self.is_frozen else self.structure.problem.unknowns
+
+    @property
     def size(self) -> int:
-        return sum(unknown.guess.size for unknown in self.structure.problem.unknowns.values())
+        return sum(unknown.guess.size for unknown in self._sought.values())
 
     def unknowns(self, positions: np.ndarray) -> dict[str, Inferred]:
         problem, found, end = self.structure.problem, {}, 0
-        for name, unknown in problem.unknowns.items():
+        for name, unknown in self._sought.items():
             start, end = end, end + unknown.guess.size
             own: Any = positions[start:end].reshape(unknown.guess.shape)
             found[name] = Inferred(own, inferred(problem, name, self.structure.scales).units)
@@ -54,7 +60,7 @@ class Fit:
 
     def positions(self, earlier: Mapping[str, Any]) -> np.ndarray:
         """Those of any earlier values that fit, by bisection, and otherwise of the guesses."""
-        values = {name: own.guess for name, own in self.structure.problem.unknowns.items()}
+        values = {name: own.guess for name, own in self._sought.items()}
         values |= {n: v for n, v in earlier.items() if n in values and v.shape == values[n].shape}
         wanted = np.concatenate([[], *map(np.ravel, values.values())])
         low, high = np.outer([-30.0, 30.0], np.ones(self.size))

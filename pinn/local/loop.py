@@ -15,6 +15,7 @@ from ..results.decisions import Row
 from ..spaces.local import Mosaic, mosaics
 from ..spaces.model import Model
 from .beginning import first_tree
+from .continuation import continued
 from .estimate import UNRESOLVED
 from .limits import MOST_LEAVES, Exhausted, Unsettled, Unsuited
 from .minima import require_explained
@@ -35,8 +36,9 @@ AIM, SECOND_AIM = 0.5, 0.75  # of tol: for the first estimate that meets it, and
 PATIENCE, GROWTH, GAIN = 4, 4, 1.5
 SMALL = 20_000  # weights
 NEAR_ROUNDING = 1e-9
-MOST_DOUBTS = 3
+MOST_DOUBTS = MOST_CONTINUATIONS = 3
 MOST_TO_HALVE = {1: 512, 2: 256, 3: 16}  # boxes, by the dimension, when Newton's method fails
+NO_STEADY_FLOW = "a steady flow was found for only {:.0%} of the speeds, heat and forces that drive it"
 STOPPED = "stopped", "a callback asked for it"
 ENDINGS: dict[type, tuple[str, str]] = {
     TimeoutError: ("max_time", "the time ran out"),
@@ -55,6 +57,7 @@ class Progress(NamedTuple):
     doubts: int = 0  # passes that were doubtful
     carried: Carried | None = None
     record: Record | None = None
+    continuations: int = 0
 
     def decided(self, action: str, reason: str) -> "Progress":
         return self._replace(decisions=(*self.decisions, Row(self.steps, action, reason)))
@@ -94,6 +97,7 @@ def adapt(
     only to judge the start, unless the caller's clock rings.
     """
     last: Pass | None = None
+    reached = 1.0  # by continuation
     closing = clock.Clock.of(time.perf_counter(), budget[1]).closing
 
     def watch() -> None:
@@ -107,7 +111,7 @@ def adapt(
                 tree, carried = profiled(plan, progress.tree, earlier, budget[1])
                 progress = progress._replace(tree=tree, carried=carried)
             start = progress.carried or earlier
-            is_late = time.perf_counter() > budget[1]
+            is_late = time.perf_counter() > budget[1] or reached < 1
             steps, before = 0 if is_late else budget[0] - progress.steps, progress
             enough = tol if steps <= 1 else _aim(progress.errors, tol)
             try:
@@ -116,7 +120,10 @@ def adapt(
             except Unsettled as error:
                 if isinstance(plan.form, Shooting):  # whose start has made the cells short enough
                     raise
-                progress = _started_again(progress, error, time.perf_counter() < budget[1])
+                if plan.is_flow and progress.continuations < MOST_CONTINUATIONS:
+                    progress, reached = _continued(plan, progress, budget)
+                else:
+                    progress = _started_again(progress, error, time.perf_counter() < budget[1])
                 continue
             if last and _is_swamped(new, last):
                 raise Exhausted("rounding error swamps the rows of smaller boxes")
@@ -137,6 +144,8 @@ def adapt(
             if last.error > tol and has_reached_noise(plan, last, tol, NEGLIGIBLE):
                 raise Exhausted("the error is far below that from the noise")
             watch()
+            if reached < 1:
+                raise Exhausted(NO_STEADY_FLOW.format(reached))
             progress = _refined(progress, last, tol, plan.has_waves)
     except (TimeoutError, KeyboardInterrupt, Exhausted) as error:
         if last is None:
@@ -173,6 +182,19 @@ def _is_swamped(new: Pass, last: Pass) -> bool:
     """Whether very small boxes have made nonsense of fields that had their shape."""
     sizes, is_lost = new.estimate.mesh.cells.tree.sizes, not new.estimate.worst < 1 / UNRESOLVED
     return is_lost and last.estimate.worst < UNRESOLVED and bool((sizes < 1e-3 * sizes[0]).any())
+
+
+def _continued(
+    plan: Plan, progress: Progress, budget: tuple[float, float]
+) -> tuple[Progress, float]:
+    """And the share of its load that the flow has reached."""
+    found = continued(plan, progress.tree, (budget[0] - progress.steps, budget[1]))
+    progress = progress._replace(tree=found.tree, carried=found.carried, record=None)
+    progress = progress._replace(
+        steps=progress.steps + found.steps, continuations=progress.continuations + 1
+    )
+    reason = f"Newton's method failed; the load was raised to {found.share:.0%} in {found.stages} stages"
+    return progress.decided("continue", reason), found.share
 
 
 def _started_again(progress: Progress, error: Unsettled, has_time: bool) -> Progress:

@@ -15,6 +15,7 @@ from .matrix import Matrix
 from .mesh import RICHER, Mesh
 
 MOST_STEPS, SHORTEST = 40, 1 / 256
+IN_FLOW = 12, 1 / 8  # the same, where continuation is the better way and keeps to one branch
 SETTLED = 1e-7  # a relative step that may fail to shrink through rounding alone
 LONGEST = 2.0  # step of an unknown, over its scale and its distance from the guess
 
@@ -35,7 +36,8 @@ def settle(
     """Steps are shortened until the next, by the same factors, is smaller (Deuflhard, 2004)."""
     mesh, plan, first = assemble.mesh, assemble.plan, dict[int, np.ndarray]()
     _require_room(mesh, 4 * mesh.sizes @ mesh.sizes)
-    for steps in range(1, MOST_STEPS):
+    most, shortest = IN_FLOW if plan.is_flow and not plan.fit.size else (MOST_STEPS, SHORTEST)
+    for steps in range(1, most):
         at, start = assemble(*state, with_slopes=True), state
         first = first or at.squares
         matrix, fronts = at.matrix, fronts_of(mesh, at.matrix)
@@ -59,14 +61,14 @@ def settle(
                 is_short = size < (tol if coarse.responses else 0.1)
                 is_done = is_exact or left < tol / 100 and is_short
                 break
-            if (share := share / 2) < SHORTEST:
+            if (share := share / 2) < shortest:
                 raise Unsettled("Newton's method found no solution near the start")
         is_cut = not is_done and time.perf_counter() > deadline
         if is_done or is_cut or steps >= most_steps:
             jacobian = Jacobian.of(assemble, matrix, fronts, RICHER, units)
             richer = Linearisation.of(assemble, jacobian, start, by_unknown)
             return Settled(state, at, first, coarse, richer, int(min(steps, most_steps)), is_cut)
-    raise Unsettled(f"Newton's method did not settle in {MOST_STEPS} steps")
+    raise Unsettled(f"Newton's method did not settle in {most} steps")
 
 
 def fronts_of(mesh: Mesh, matrix: Matrix) -> list[Front]:

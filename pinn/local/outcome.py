@@ -148,7 +148,9 @@ def verdict(plan: Plan, ending: Ending, tol: float) -> tuple[str, str]:
         parts = [REASONS[status], figure, place, BY_ENDING.get(status), *causes]
         return status, " ".join(filter(None, parts))
     advice = "Raise tol, or round off a corner there, or solve a symmetric part of the shape."
-    if found.worst < NEAR_ROUNDING:
+    if progress.decisions[-2].action == "continue":
+        place, advice = "", "There may be none. Solve it in time, or give Field(guess=...)."
+    elif found.worst < NEAR_ROUNDING:
         place, advice = "That is near rounding error.", "Raise tol."
     reason = f"Refining stopped, since {progress.decisions[-1].reason}."
     return status, " ".join(filter(None, [reason, figure, place, advice, *causes]))

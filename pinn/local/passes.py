@@ -71,7 +71,8 @@ def run_pass(
     assemble = Assembler(plan, mesh, mesh.rule, watch)
     state = start(mesh) if isinstance(start, Carried) else first_state(plan, start, mesh)
     state = state._replace(weights=state.weights * mesh.live(0))
-    if plan.has_branches and start is None and most_steps and not plan.whole.system.guesses:
+    is_at_rest = start is None and not plan.whole.system.guesses
+    if plan.has_branches and is_at_rest and most_steps and not plan.is_flow:
         state = relaxed(assemble, state)
     settled = settle(assemble, state, tol, most_steps, deadline)
     state, at, first, coarse, richer, steps, is_cut = settled

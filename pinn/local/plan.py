@@ -77,6 +77,10 @@ class Plan:
         return isinstance(self.form, Evolving) and bool(self.form.rates.max() > 1)
 
     @property
+    def is_flow(self) -> bool:
+        return isinstance(self.form, Flow)
+
+    @property
     def has_branches(self) -> bool:
         """Whether it may have several solutions, of which stability tells the physical ones."""
         is_plain = type(self.form) in (Weak, Flow) and not any(f.complex for f in self.problem.fields)
@@ -104,7 +108,7 @@ class Plan:
         """By output: whether it is a pressure whose level nothing fixes, so that its mean is kept."""
         structure = self.structure
         is_free = np.isin(np.arange(len(structure.multipliers)), list(structure.free_parts))
-        return np.asarray(is_free & structure.multipliers & isinstance(self.form, Flow))
+        return np.asarray(is_free & structure.multipliers & self.is_flow)
 
     def form_at(self, positions: np.ndarray) -> Form:
         """With these values of the unknowns."""

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .assembly import Assembler
-from .flow import Flow
 from .forms import Defects
 from .linearisation import State
 from .plan import Plan
 from .weak import Weak
 
 JUMP = 0.2  # of the velocity's spread, in a cell as large as the domain
+SMALL = 0.02  # of the domain: in a larger cell, a boundary layer may pass for a jump
 SHRINKING = 1 / 3  # the power of a cell's size as which the defects at any corner fall, at least
 
 
@@ -31,8 +31,7 @@ def walls_of(assemble: Assembler, state: State, units: np.ndarray) -> Walls:
     form, mesh = assemble.plan.form_at(state.positions), assemble.mesh
     count, lower = len(mesh.cells), mesh.cells.frames[:, 0]
     found = Walls(np.zeros(count), 0 * lower, 0 * lower, np.full(count, np.inf), np.zeros(count, bool))
-    is_flow = isinstance(form, Flow)
-    if not (isinstance(form, Weak) and (is_flow or mesh.has_layers(form.thinnest))):
+    if not (isinstance(form, Weak) and (assemble.plan.is_flow or mesh.has_layers(form.thinnest))):
         return found
     form, plain = dataclasses.replace(form, counts_losses=True), mesh.plain(state.weights)
     for batch in (own for own in assemble.batches if own.is_on_wall and own.has_rows):
@@ -49,7 +48,8 @@ def walls_of(assemble: Assembler, state: State, units: np.ndarray) -> Walls:
             found.normals[cells[at]] = normals[at]
             found.widths[cells[at]] = rows.widths[at, each[at].argmax(axis=1)]
             sizes = np.diff(mesh.cells.frames[cells], axis=1)[:, 0]
-            found.has_jump[cells[jumps(assemble.plan, material, sizes, rows.defects[0], units)]] = 1
+            is_jump = jumps(assemble.plan, material, sizes, rows.defects[0], units)
+            found.has_jump[cells[is_jump & (_shares(assemble.plan, sizes) < SMALL)]] = True
     return found
 
 
@@ -57,11 +57,16 @@ def jumps(
     plan: Plan, material: int, sizes: np.ndarray, defects: Defects, units: np.ndarray
 ) -> np.ndarray:
     """By point on a wall: whether a velocity's defect is too large for a cell of these sizes."""
-    domain, outputs = plan.problem.domain, plan.form.materials.outputs[material]
-    velocities, space = plan.structure.saddles[material].velocities, list(domain.space)
+    outputs, (*_, velocities) = plan.form.materials.outputs[material], plan.structure.saddles[material]
     slips = np.linalg.norm(_sizes(defects) * velocities[outputs], axis=1)
-    shares = sizes[:, space].max(axis=1) / (domain.upper - domain.lower)[space].min()
-    return np.asarray(slips > JUMP * np.linalg.norm(units[velocities]) * shares**SHRINKING)
+    usual = JUMP * np.linalg.norm(units[velocities]) * _shares(plan, sizes) ** SHRINKING
+    return np.asarray(slips > usual)
+
+
+def _shares(plan: Plan, sizes: np.ndarray) -> np.ndarray:
+    """The lengths of cells, over the width of the domain."""
+    domain, space = plan.problem.domain, list(plan.problem.domain.space)
+    return np.asarray(sizes[:, space].max(axis=1) / (domain.upper - domain.lower)[space].min())
 
 
 def _sizes(defects: Defects) -> np.ndarray:

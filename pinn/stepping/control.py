@@ -69,7 +69,9 @@ class Control:
         mean, deviation = moments(trial.mesh, trial.series[1])
         sizes, sums = np.hypot(mean, deviation), self._sum(abs(trial.size), mean, deviation)
         usual = (self.march.level * self._units(sizes, self._sums + sums)) ** 2
-        slack = self._slack(front, end) ** (1 + trial.is_singular)  # as a mean absolute error has
+        # A flow carries its errors on, and may magnify them. A mean absolute error has more room.
+        is_forgetful = trial.is_singular.any() or not self.plan.is_flow
+        slack = self._slack(front, end) ** (is_forgetful + 1 * trial.is_singular)
         return np.asarray(np.maximum(slack * usual, (5 * ROUNDING * sizes) ** 2))
 
     def growth(self, trial: Trial, allowed: np.ndarray) -> float:

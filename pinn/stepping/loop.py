@@ -53,6 +53,8 @@ class Ending(NamedTuple):
 
 def begin(plan: Evolution, tol: float) -> Progress:
     scales = plan.by_output(np.sqrt(plan.by_field(plan.structure.scales.scale**2)))
+    for *_, velocities in plan.structure.saddles:  # a cross-flow may grow from nothing
+        scales = np.where(velocities, scales.max(initial=0, where=velocities), scales)
     level = float(np.clip(FIRST * tol, TIGHTEST, LOOSEST))
     march = March(level, EXPECTED * scales, len(plan.materials.axes))
     return Progress(march, [Row(0, "start", f"local networks, marched in time {_how(march)}")])
