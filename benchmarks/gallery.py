@@ -20,7 +20,8 @@ def measure(name, seed):
 
     warnings.simplefilter("ignore")
     case = truth.load(name)
-    solution = pinn.solve(case.problem, seed=seed, **truth.settings(case))
+    goals = getattr(case, "goals", None)
+    solution = pinn.solve(case.problem, seed=seed, goals=goals, **truth.settings(case))
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     rows = truth.scored(solution, case)
     checks = case.checks(solution) if hasattr(case, "checks") else {}

@@ -2,6 +2,7 @@
 
 Refinement doubles the modes and the snapshots, and quarters the tolerance of the steps in time.
 For finite elements it halves the cells, or in a mesh of tetrahedra doubles their number.
+The change is measured on the points where `truth.py` scores a solution.
 The exit status is 1 unless every reference is ten times better than its problem's `tol`.
 """
 
@@ -12,14 +13,10 @@ import time
 import numpy as np
 import truth
 
-POINTS = 20_000
-
 
 def measure(case):
     """The worst RMS change over the field's standard deviation, and the plain run's seconds."""
-    domain = case.problem.domain
-    points = domain.interior().spread(POINTS, len(domain.axes))[0]
-    points = {name: points[:, index] for name, index in domain.coordinates.items()}
+    points = truth.grid(case.problem)
     start = time.process_time()
     plain = case.reference(**points)
     seconds = time.process_time() - start

@@ -6,7 +6,7 @@ import diffrax
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpy.polynomial import legendre, polynomial
+from numpy.polynomial import polynomial
 from scipy.interpolate import make_interp_spline
 
 
@@ -116,91 +116,3 @@ def _in_chunks(evaluate, x, t, size=1000):
     chunks = np.split(order, range(size, t.size, size))
     values = np.concatenate([evaluate(x.flat[chunk], t.flat[chunk]) for chunk in chunks])
     return values[np.argsort(order)].reshape(x.shape)
-
-
-@functools.cache
-def cavity(lid, viscosity, size):
-    """The function (x, y) that gives u and v in the unit square, under a lid of speed lid(x).
-
-    Galerkin's method for the stream function ψ: a part that carries the lid, plus products of
-    `size` polynomials each way that are clamped at both walls.
-    """
-    n = np.arange(size)
-    basis = np.zeros((size + 4, size))
-    basis[n, n], basis[n + 4, n] = 1, (2 * n + 3) / (2 * n + 7)
-    basis[n + 2, n] = -2 * (2 * n + 5) / (2 * n + 7)
-    basis /= (2 * n + 3) ** 1.5
-
-    def table(x, order):
-        return legendre.legvander(2 * x - 1, size + 3 - order) @ legendre.legder(basis, order, 2)
-
-    nodes, weights = legendre.leggauss(2 * size)
-    nodes, area = (nodes + 1) / 2, np.outer(weights, weights)
-    tables = [table(nodes, order) for order in range(3)]
-    carried = jax.jit(jnp.vectorize(functools.partial(_lid_flow, lid)))
-    given = [np.asarray(part) for part in carried(nodes[:, None], nodes)]
-    psi = np.zeros((size, size))
-
-    def form(test, factor, trial):
-        """∫ ∂ᵗᵉˢᵗφ · factor · ∂ᵗʳⁱᵃˡψ, with both functions' x indices along the rows."""
-        across, up = (
-            (tables[i][:, :, None] * tables[j][:, None]).reshape(len(nodes), -1)
-            for i, j in zip(test, trial, strict=True)
-        )
-        return across.T @ (area * factor) @ up
-
-    def newton_step(nu):
-        """For ∫ Δψ (ν Δφ + u φ_x + v φ_y) = 0, where u = ψ_y and v = −ψ_x."""
-        u = given[0] + tables[0] @ psi @ tables[1].T
-        v = given[1] - tables[1] @ psi @ tables[0].T
-        spin = given[2] + tables[2] @ psi @ tables[0].T + tables[0] @ psi @ tables[2].T
-        tests = {(2, 0): nu, (0, 2): nu, (1, 0): u, (0, 1): v}
-        residual = sum(
-            tables[i].T @ (area * spin * factor) @ tables[j] for (i, j), factor in tests.items()
-        )
-        slopes = form((1, 0), spin, (0, 1)) - form((0, 1), spin, (1, 0))
-        for test, factor in tests.items():
-            slopes += form(test, factor, (2, 0)) + form(test, factor, (0, 2))
-        slopes = slopes.reshape((size,) * 4).transpose(0, 2, 1, 3).reshape(size**2, -1)
-        return np.linalg.solve(slopes, -residual.ravel()).reshape(size, size)
-
-    for nu in np.r_[np.geomspace(1, viscosity, 7), [viscosity] * 10]:  # from nearly Stokes flow
-        step = newton_step(nu)
-        psi += step
-        if nu == viscosity and np.abs(tables[0] @ step @ tables[1].T).max() < 1e-7:
-            break
-    else:
-        raise RuntimeError("Newton's method did not converge for the cavity.")
-
-    def evaluate(x, y):
-        x, y = np.broadcast_arrays(x, y)
-        u, v, _ = map(np.asarray, carried(x, y))
-        return {
-            "u": u + np.sum(table(x, 0) @ psi * table(y, 1), axis=-1),
-            "v": v - np.sum(table(x, 1) @ psi * table(y, 0), axis=-1),
-        }
-
-    return evaluate
-
-
-def _lid_flow(lid, x, y):
-    """u, v and Δψ of a flow that meets all four walls' conditions.
-
-    At each of the lid's corners it is Taylor's scraping flow, which no polynomial could follow.
-    """
-
-    def fade(distance):
-        return (1 - distance) ** 2 * (1 + 2 * distance)
-
-    def corner(along, depth):
-        angle = jnp.arctan2(depth, along)
-        flow = angle * (along + np.pi / 2 * depth) - np.pi**2 / 4 * depth
-        return flow / (np.pi**2 / 4 - 1) * fade(along) * fade(depth)
-
-    def psi(point):
-        x, depth = point[0], 1 - point[1]
-        return lid(x) * (corner(x, depth) + corner(1 - x, depth))
-
-    point = jnp.array([x, y])
-    slope = jax.jacfwd(psi)(point)
-    return slope[1], -slope[0], jnp.trace(jax.jacfwd(jax.jacfwd(psi))(point))

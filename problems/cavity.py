@@ -35,7 +35,6 @@ tol = 1e-3
 
 
 def reference(x, y, refinement=1):
-    """The velocity alone: the pressure is unbounded at the lid's corners."""
-    from problems._spectral import cavity
+    from problems._vessels import cavity
 
-    return cavity(lid, NU, 36 * refinement)(x, y)
+    return cavity(lid, NU, refinement)(x, y)

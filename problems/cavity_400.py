@@ -6,8 +6,6 @@ import numpy as np
 import pinn
 from pinn import div, grad, laplacian
 
-NU = 1 / 400
-
 
 def momentum(u, v, p, nu):
     velocity = jnp.array([u, v])
@@ -18,24 +16,27 @@ def continuity(u, v):
     return div([u, v])
 
 
-problem = pinn.Problem(
-    pinn.Box(x=(0, 1), y=(0, 1)),
-    fields=["u", "v", "p"],
-    equations=[momentum, continuity],
-    conditions=[
-        pinn.Dirichlet("y_max", u=1.0, v=0.0),
-        pinn.Dirichlet(["x_min", "x_max", "y_min"], u=0.0, v=0.0),
-    ],
-    parameters={"nu": NU},
-)
-tol = 1e-2
+def cavity(reynolds):
+    return pinn.Problem(
+        pinn.Box(x=(0, 1), y=(0, 1)),
+        fields=["u", "v", "p"],
+        equations=[momentum, continuity],
+        conditions=[
+            pinn.Dirichlet("y_max", u=1.0, v=0.0),
+            pinn.Dirichlet(["x_min", "x_max", "y_min"], u=0.0, v=0.0),
+        ],
+        parameters={"nu": 1 / reynolds},
+    )
 
 
-def reference(x, y, refinement=1):
-    """The velocity alone. It jumps at the lid's corners, where the pressure is unbounded."""
-    from problems._spectral import cavity
+problem, tol = cavity(400), 1e-3
 
-    return cavity(jnp.ones_like, NU, 36 * refinement)(x, y)
+
+def reference(x, y, refinement=1, reynolds=400):
+    """The velocity jumps at the lid's corners, where the pressure grows as 1 / r."""
+    from problems import _vessels
+
+    return _vessels.cavity(np.ones_like, 1 / reynolds, refinement)(x, y)
 
 
 def checks(solution):

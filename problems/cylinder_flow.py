@@ -33,21 +33,28 @@ problem = pinn.Problem(
         pinn.Boundary("x_max", traction),
     ],
 )
-tol = 1e-2
+# The normal points out of the fluid, so the traction is the cylinder's on the fluid.
+FORCE = -(MEAN_SPEED**2) * RADIUS
+goals = {
+    "drag": pinn.Goal(lambda u, v, p, normal: traction(u, v, p, normal)[0] / FORCE, "cylinder"),
+    "lift": pinn.Goal(lambda u, v, p, normal: traction(u, v, p, normal)[1] / FORCE, "cylinder"),
+    "front": pinn.Goal(lambda p: p, x=CENTRE - RADIUS, y=CENTRE),
+    "back": pinn.Goal(lambda p: p, x=CENTRE + RADIUS, y=CENTRE),
+}
+tol = 1e-4
 
 
-def reference(x, y):
-    from problems._channel import flow
+def reference(x, y, refinement=1):
+    from problems._vessels import cylinder
 
-    return flow(LENGTH, HEIGHT, CENTRE, RADIUS, NU, inflow)(x, y)
+    return cylinder(LENGTH, HEIGHT, CENTRE, RADIUS, NU, inflow, refinement)(x, y)
 
 
 def checks(solution):
-    """By name, the measured value and the published one."""
-    # The normal points out of the fluid, so this traction is the cylinder's on the fluid.
-    drag = -solution.integrate(traction, "cylinder")[0]
-    front, back = solution(x=[CENTRE - RADIUS, CENTRE + RADIUS], y=CENTRE)["p"]
+    """By name, the measured value and that of Nabh (1998), as the FeatFlow benchmark gives it."""
+    found = solution.goals
     return {
-        "drag coefficient": (float(drag / (MEAN_SPEED**2 * RADIUS)), 5.5795),
-        "pressure difference": (float(front - back), 0.11752),
+        "drag coefficient": (found["drag"], 5.579535),
+        "lift coefficient": (found["lift"], 0.0106189),
+        "pressure difference": (found["front"] - found["back"], 0.117520),
     }
