@@ -19,6 +19,7 @@ class Elements:
         self.basis = skfem.Basis(mesh, skfem.ElementTriP4(), intorder=10)
         self.pressure = self.basis.with_element(skfem.ElementTriP3())
         self.size = len(carried) * self.basis.N + self.pressure.N
+        self.boundary = self.basis.get_dofs().all()
         # Every form is a product of these, which take nodes' values to the quadrature's points.
         self.values = _table(self.basis, np.asarray)
         self.slopes = [_table(self.basis, lambda f, i=i: f.grad[i]) for i in range(2)]
@@ -44,10 +45,10 @@ class Elements:
 
     def given(self, walls):
         """A state of the values on the boundary, with NaN for all others."""
-        state, nodes = np.full(self.size, np.nan), self.basis.get_dofs().all()
-        values = walls(*self.basis.doflocs[:, nodes])
+        state = np.full(self.size, np.nan)
+        values = walls(*self.basis.doflocs[:, self.boundary])
         for name, part in zip(self.carried, self.split(state), strict=False):
-            part[nodes] = values[name]
+            part[self.boundary] = values[name]
         return state
 
     def solver(self, matrix, free):
@@ -124,7 +125,7 @@ def steady(meshes, walls, viscosity, diffusivity=None):
         state = np.where(free, state if coarser else 0.0, given)
         for factor in [1] if coarser else stages:
             _newton(space, state, free, factor * np.array(diffusion), 1e-5 if factor == 1 else 0.1)
-    if not space.split(free)[0][space.basis.get_dofs().all()].any():  # closed, so the level is free
+    if not space.split(free)[0][space.boundary].any():  # closed, so the level is free
         pressure = space.split(state)[-1]
         pressure -= np.average(pressure, weights=space.areas)
     return lambda x, y: space.at(state, x, y)

@@ -21,8 +21,8 @@ def cavity(lid, viscosity, refinement):
         return {"u": moving * lid(x), "v": 0.0}
 
     meshes = [
-        _towards(_square(cells), [(0, 1), (1, 1)], 2 + cells.bit_length() * 2)
-        for cells in _doublings(16, 2 * refinement)
+        _towards(_square(cells), [(0, 1), (1, 1)], 0.02, 2 + cells.bit_length() * 2)
+        for cells in _doublings(20, 2 * refinement)
     ]
     return steady(meshes, walls, viscosity)
 
@@ -34,7 +34,7 @@ def heated_cavity(rayleigh, prandtl, refinement):
     def walls(x, y):
         return {"u": 0.0, "v": 0.0, "T": np.where(abs(x - 0.5) > 0.5 - NEAR, 0.5 - x, np.nan)}
 
-    meshes = map(_square, _doublings(14, 2 * refinement))
+    meshes = map(_square, _doublings(12, 2 * refinement))
     return steady(meshes, walls, np.sqrt(prandtl / rayleigh), 1 / np.sqrt(prandtl * rayleigh))
 
 
@@ -55,15 +55,15 @@ def step(before, after, viscosity, refinement):
         ]
         whole = skfem.MeshTri.init_tensor(along, np.linspace(-1, 1, 2 * cells + 1))
         fluid = whole.restrict(whole.elements_satisfying(lambda p: p.max(axis=0) > 0))
-        return _towards(fluid, [(0, 0)], 8 + cells.bit_length() * 2)
+        return _towards(fluid, [(0, 0)], 0.1, 8 + cells.bit_length() * 2)
 
-    return steady(map(mesh, _doublings(3, 2 * refinement)), walls, viscosity)
+    return steady(map(mesh, _doublings(4, 2 * refinement)), walls, viscosity)
 
 
 @functools.cache
 def cylinder(length, height, centre, radius, viscosity, inflow, refinement):
     """In a channel, past a disc at (centre, centre)."""
-    cells = _doublings(8, 2 * refinement)
+    cells = _doublings(10, 2 * refinement)
     meshes = [channel(length, height, centre, radius, count) for count in cells]
     return steady(meshes, functools.partial(channel_walls, length, height, inflow), viscosity)
 
@@ -105,9 +105,9 @@ def _square(cells):
     return skfem.MeshTri.init_tensor(line, line)
 
 
-def _towards(mesh, corners, levels):
-    """Halved so many times at the corners, where the flow is singular."""
-    for _ in range(levels):
+def _towards(mesh, corners, reach, levels):
+    """Halved so many times ever nearer to the corners, where the flow is singular."""
+    for level in range(levels):
         gaps = abs(mesh.p[:, mesh.t, None] - np.transpose(corners)[:, None, None]).max(axis=0)
-        mesh = mesh.refined(np.flatnonzero(gaps.min(axis=(0, 2)) < 1e-14))
+        mesh = mesh.refined(np.flatnonzero(gaps.min(axis=(0, 2)) < reach / 3**level))
     return skfem.MeshTri(mesh.p, mesh.t)  # with sorted corners, as elements of high degree need
