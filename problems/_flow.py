@@ -66,6 +66,19 @@ class Elements:
         rates = sum(speeds[:, i, None] * (slope @ fields) for i, slope in enumerate(self.slopes))
         return np.r_[(self.tested @ rates).T.ravel(), self.pressure.zeros()]
 
+    def advection(self, state):
+        """The matrix of (u · ∇) f, with u held at this state's."""
+        pairs = zip(self.split(state), self.slopes, strict=False)
+        along = sum(self.weighted(self.values @ speed, slope) for speed, slope in pairs)
+        return self.padded(sparse.block_diag([along] * len(self.carried)))
+
+    def weighted(self, factor, trial):
+        return self.tested @ sparse.diags(factor) @ trial
+
+    def padded(self, matrix):
+        matrix.resize(self.size, self.size)
+        return matrix.tocsr()
+
     def probes(self, x, y):
         """For each field, the matrix that takes its part of a state to the points."""
         points = np.array([np.ravel(x), np.ravel(y)], float)
@@ -132,22 +145,16 @@ def steady(meshes, walls, viscosity, diffusivity=None):
 
 
 def _newton(space, state, free, diffusion, last_step):
-    def weighted(factor, trial):
-        return space.tested @ sparse.diags(factor) @ trial
-
     blocks = space.stokes([each * space.stiffness for each in diffusion])
     if "T" in space.carried:
         blocks[1, 2] = -space.mass
     linear = sparse.bmat(blocks, "csr")
     for _ in range(12):
         fields = space.split(state)[:-1]
-        along = sum(weighted(space.values @ fields[j], space.slopes[j]) for j in range(2))
-        inertia = [[weighted(slope @ f, space.values) for slope in space.slopes] for f in fields]
-        parts = sparse.bmat(inertia, "csr"), sparse.block_diag([along] * len(fields), "csr")
-        for part in parts:
-            part.resize(linear.shape)
+        by_speed = [[space.weighted(d @ f, space.values) for d in space.slopes] for f in fields]
+        jacobian = linear + space.padded(sparse.bmat(by_speed)) + space.advection(state)
         step, residual = np.zeros(space.size), linear @ state + space.convection(state)
-        step[free] = space.solver(sum(parts, linear), free)(residual[free])
+        step[free] = space.solver(jacobian, free)(residual[free])
         state -= step
         if abs(np.r_[*space.split(step)[:2]]).max() < last_step * abs(np.r_[*fields[:2]]).max():
             return
