@@ -14,7 +14,8 @@ import numpy as np
 import pinn
 from pinn import d, div, grad, laplacian
 
-NU, PERIOD, NOISE = 1e-3, 0.33, 0.015
+NU, NOISE = 1e-3, 0.015
+PERIOD, LATEST = 0.33, 2.5
 TABLE = pathlib.Path(__file__).with_suffix(".csv")
 WINDOW = {"x": (0.3, 0.8), "y": (0.05, 0.35)}
 
@@ -31,15 +32,19 @@ def reference(x, y, t, refinement=1):
 
 @functools.cache
 def shedding(refinement):
-    """The flow, and a time at which its lift peaks once the shedding has all but settled."""
+    """The flow, and the time of its last peak of lift, which is four fifths of the settled one."""
+    from scipy.signal import find_peaks
+
     from problems._shedding import HEIGHT, Shedding
 
     def inflow(y, t):
-        return 6 * y * (HEIGHT - y) / HEIGHT**2 * np.sin(np.pi / 2 * min(t / 0.2, 1)) ** 2
+        """Lopsided at first, so that shedding starts sooner."""
+        rise, tilt = np.sin(np.pi * np.minimum([t / 0.2, t / 0.4], [0.5, 1])) ** 2
+        return 6 * y * (HEIGHT - y) / HEIGHT**2 * rise * (1 + tilt * (y / HEIGHT - 0.5))
 
-    flow = Shedding(inflow, 4.6 + PERIOD, 6 + 4 * refinement, 3 + 2 * refinement)
-    lift = np.where(flow.times < 4.6, flow.forces[:, 1], 0)
-    near = lift.argmax() + np.arange(-2, 3)
+    flow = Shedding(inflow, LATEST + PERIOD, 8 + 4 * refinement, 4 + 2 * refinement)
+    lift = flow.forces[flow.times < LATEST, 1]
+    near = find_peaks(lift)[0][-1] + np.arange(-1, 2)
     return flow, np.polynomial.Polynomial.fit(flow.times[near], lift[near], 2).deriv().roots()[0]
 
 
