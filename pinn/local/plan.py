@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from ..analysis.checks.outlets import crowded_side
+from ..analysis.checks.outlets import crowded_side, loose_side
 from ..analysis.structure import Structure
 from ..core.errors import ProblemError
 from ..notation.expression import Expression, degree_of
@@ -215,6 +215,8 @@ def _weak(structure: Structure, targets: Targets) -> Weak:
 
 def weak_in_space(structure: Structure, materials: Materials) -> Weak:
     problem = structure.problem
+    if place := loose_side(structure):
+        raise Unsuited(f"nothing holds the pressure or the velocity {place}")
     fluxes = _fluxes_of(structure, materials) if problem.domain.space else []
     require_followed(structure, materials, [operand for own in fluxes for operand in own.operands])
     given = materials, Pointwise(Layout.of(problem), problem.values), structure.is_linear, fluxes

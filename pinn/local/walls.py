@@ -22,7 +22,7 @@ class Walls(NamedTuple):
     defects: np.ndarray  # over the spread of the field; zero if it was not looked at
     points: np.ndarray
     normals: np.ndarray
-    widths: np.ndarray  # of the layer there
+    widths: np.ndarray  # of the layer there, or negative
     has_jump: np.ndarray  # in a velocity, beside which the pressure goes as 1/r
 
 

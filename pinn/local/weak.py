@@ -132,18 +132,21 @@ class Weak(Form):
         return rows, slopes, 0.0
 
     def _widths(self, side: Side, traces: Traces) -> np.ndarray:
-        """[point, output]: of the layer that a jump of the value would be spread over."""
+        """[point, output]: of the layer that a jump of the value would be spread over. It is
+        negative where the flow comes in, which makes none on this side.
+        """
         outputs, orders = self.materials.outputs[side.material], self.face_orders
         along = normal_parts(orders, side.normals, 2).mT
-        speeds, diffusions = np.abs(times(combined(traces.slopes[0], traces.by_jet[0]), along)).T
+        speeds, diffusions = times(combined(traces.slopes[0], traces.by_jet[0]), along).T
         points = self.materials.inset(side.points, side.normals)
         slopes = self.term(side.material, orders, side._replace(points=points))[1][:, :, outputs]
         rates = (np.abs(slopes) @ self.materials.decay_rates(orders)).T
-        return layer_widths(diffusions, speeds, rates).T
+        signs = np.where((speeds * diffusions).sum(axis=1) > 0, -1, 1)
+        return np.asarray(signs * layer_widths(np.abs(diffusions), np.abs(speeds), rates)).T
 
     def _in_layer(self, side: Side, widths: np.ndarray, defects: np.ndarray) -> np.ndarray:
         """[point, output]: the square of a defect of the value, times the width of its layer."""
-        lengths = np.nan_to_num(widths / 2 / (1 + (widths * side.penalties[:, None]) ** 4))
+        lengths = np.nan_to_num(np.abs(widths) / 2 / (1 + (widths * side.penalties[:, None]) ** 4))
         return np.asarray(defects**2 @ np.eye(widths.shape[1])[self.corrected(side)] * lengths)
 
     def _lower(self, side: Side, count: int) -> np.ndarray:

@@ -5,6 +5,7 @@ from .corners import check_corners
 from .excess import check_excess
 from .laws import check_laws
 from .materials import check_materials
+from .outlets import check_outlets
 from .shortage import shortage
 from .sites import check_sites
 from .usage import check_usage
@@ -15,6 +16,7 @@ __all__ = [
     "check_excess",
     "check_laws",
     "check_materials",
+    "check_outlets",
     "check_sites",
     "check_usage",
     "shortage",

@@ -37,6 +37,7 @@ def check_problem(setup: Setup) -> None:
         checks.check_materials(structure)
         checks.check_excess(structure)
         _check_shortage(setup)
+        checks.check_outlets(structure)
         checks.check_laws(structure)
         checks.check_corners(structure)
 
