@@ -63,7 +63,7 @@ def estimate(linear: Linearisation, state: State, at: Assembled, record: Record 
     spreads = spreads_of(plan, shares, whole, _completed(plan, mesh, richer.weights))
     units = np.repeat(list(spreads.values()), [own.size for own in columns.values()])
 
-    walls, multipliers = walls_of(linear.assemble, state, units[solved]), plan.whole.multipliers
+    walls, multipliers = walls_of(linear.assemble, richer, units[solved]), plan.whole.multipliers
     singular = plan.pressures * bool(walls.has_jump.any())
     # A pressure is as rough as the slopes of the velocity are.
     sizes = (np.diff(mesh.cells.frames, axis=1) / mesh.cells.tree.sizes[0]).max(axis=2)[..., None]

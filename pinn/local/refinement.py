@@ -56,7 +56,8 @@ def refined(found: Estimate, goal: float, is_even: bool) -> Tree:
     walls, sizes = found.walls, np.diff(cells.frames[split], axis=1)[:, 0]
     across = np.abs(walls.normals[split]) == 1
     steps = np.ceil(np.log2(((sizes * across).sum(axis=1) / walls.widths[split] / LAYER).clip(1)))
-    is_layer = (axes & across).any(axis=1) & (steps > 1) & (walls.defects[split] > goal)
+    is_layer = (axes & across).any(axis=1) & (steps > 1)
+    is_layer &= (walls.defects > np.maximum(goal, smoothness.tails))[split]  # which no feature shows
     halvings, axes = halvings[split], np.where(is_layer[:, None], across, axes)
     halvings, targets = np.where(is_layer, steps, halvings), walls.points[split]
     for i in np.flatnonzero((halvings > 1) & ~is_layer):
