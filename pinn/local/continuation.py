@@ -44,9 +44,7 @@ class Reached(NamedTuple):
     stages: int
 
 
-def continued(
-    plan: Plan, tree: Tree, budget: tuple[float, float]
-) -> Reached:
+def continued(plan: Plan, tree: Tree, budget: tuple[float, float]) -> Reached:
     """As far as the steps and the deadline allow. The unknowns stay at their guesses."""
 
     def watch() -> None:
@@ -110,4 +108,6 @@ class _Eased(Pointwise):
     ) -> tuple[np.ndarray, np.ndarray]:
         still = np.broadcast_to(np.outer([not order for order in orders], self.rest), jets.shape)
         rows, slopes = super().rows(expression, orders, points, tags, jets)
-        return rows - (1 - self.share) * super().rows(expression, orders, points, tags, still)[0], slopes
+        return rows - (1 - self.share) * super().rows(expression, orders, points, tags, still)[
+            0
+        ], slopes

@@ -81,7 +81,10 @@ def estimate(linear: Linearisation, state: State, at: Assembled, record: Record 
     loads = (shares[:, None] * error / units**2)[..., solved]
     totals = (squares + shares[:, None] * (np.finfo(float).eps * whole) ** 2).sum(axis=(0, 1))
     if singular:
-        deviations, (means, slopes) = mean_size(mesh, mesh.centred(whole))[0], mean_size(mesh, error)
+        deviations, (means, slopes) = (
+            mean_size(mesh, mesh.centred(whole))[0],
+            mean_size(mesh, error),
+        )
         spreads |= {name: float(np.linalg.norm(deviations[columns[name]])) for name in singular}
         totals = np.where(multipliers, means**2, totals)
         loads = np.where(multipliers, means * slopes / deviations**2, loads)

@@ -36,7 +36,11 @@ def check_intake(plan: Plan) -> None:
         least = LEAST_FLOW * mesh.volumes.sum() * structure.usual_sizes(0)
         gaps = np.abs(rows.sum(axis=0)) / (np.abs(rows).sum(axis=0) / 2 + least)
         for row in np.flatnonzero(structure.saddles[0].constraints & (gaps > MISMATCH)):
-            when = "" if domain.time is None else f" at {domain.labels[domain.time]} = {moment[domain.time]:.6g}"
+            when = (
+                ""
+                if domain.time is None
+                else f" at {domain.labels[domain.time]} = {moment[domain.time]:.6g}"
+            )
             raise ProblemError(
                 f"{structure.system.equations[0].rows[row]}: the flows in and out through the "
                 f"walls differ by {abs(rows[:, row].sum()):.3g}{when}, so no flow can meet them. Make "

@@ -38,7 +38,9 @@ SMALL = 20_000  # weights
 NEAR_ROUNDING = 1e-9
 MOST_DOUBTS = MOST_CONTINUATIONS = 3
 MOST_TO_HALVE = {1: 512, 2: 256, 3: 16}  # boxes, by the dimension, when Newton's method fails
-NO_STEADY_FLOW = "a steady flow was found for only {:.0%} of the speeds, heat and forces that drive it"
+NO_STEADY_FLOW = (
+    "a steady flow was found for only {:.0%} of the speeds, heat and forces that drive it"
+)
 STOPPED = "stopped", "a callback asked for it"
 ENDINGS: dict[type, tuple[str, str]] = {
     TimeoutError: ("max_time", "the time ran out"),
@@ -193,7 +195,9 @@ def _continued(
     progress = progress._replace(
         steps=progress.steps + found.steps, continuations=progress.continuations + 1
     )
-    reason = f"Newton's method failed; the load was raised to {found.share:.0%} in {found.stages} stages"
+    reason = (
+        f"Newton's method failed; the load was raised to {found.share:.0%} in {found.stages} stages"
+    )
     return progress.decided("continue", reason), found.share
 
 

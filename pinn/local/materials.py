@@ -95,7 +95,9 @@ class Materials:
         """
         time, lengths = self.domain.time, self.domain.upper - self.domain.lower
         counts = (set(order) <= {time} or degree_of(order) == 1 for order in orders)
-        return np.array([1 / lengths[list(o)].prod() if c else 0 for o, c in zip(orders, counts, strict=True)])
+        return np.array(
+            [1 / lengths[list(o)].prod() if c else 0 for o, c in zip(orders, counts, strict=True)]
+        )
 
     def share_fields(self, a: int, b: int) -> bool:
         return np.array_equal(self.outputs[a], self.outputs[b])

@@ -15,7 +15,15 @@ from ..results.decisions import Decisions
 from ..results.inference import error_bars, misfit_verdict, warn_of_bounds
 from ..results.log import Log
 from ..results.result import Result
-from ..results.verdict import MEAN_ABSOLUTE, REASONS, figure_of, met, on_norms, unseen, warn_of_collapse
+from ..results.verdict import (
+    MEAN_ABSOLUTE,
+    REASONS,
+    figure_of,
+    met,
+    on_norms,
+    unseen,
+    warn_of_collapse,
+)
 from ..spaces.model import Model
 from .assembly import Assembler
 from .estimate import ROUNDING

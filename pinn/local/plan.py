@@ -83,7 +83,9 @@ class Plan:
     @property
     def has_branches(self) -> bool:
         """Whether it may have several solutions, of which stability tells the physical ones."""
-        is_plain = type(self.form) in (Weak, Flow) and not any(f.complex for f in self.problem.fields)
+        is_plain = type(self.form) in (Weak, Flow) and not any(
+            f.complex for f in self.problem.fields
+        )
         return is_plain and not (self.structure.is_linear or self.fit.size)
 
     @functools.cached_property

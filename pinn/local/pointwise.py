@@ -35,7 +35,9 @@ class Pointwise:
         jets: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The residuals [point, row], and their slopes [point, row, output, order]."""
-        return self._run(_compiled(_rows, self.is_busy, self.layout, orders), expression, points, tags, jets)
+        return self._run(
+            _compiled(_rows, self.is_busy, self.layout, orders), expression, points, tags, jets
+        )
 
     def traces(
         self,
@@ -46,7 +48,9 @@ class Pointwise:
         normals: np.ndarray,
         jets: np.ndarray,
     ) -> Traces:
-        program = _compiled(Fluxes.traces, self.is_busy, self.layout, orders, tuple(outputs.tolist()))
+        program = _compiled(
+            Fluxes.traces, self.is_busy, self.layout, orders, tuple(outputs.tolist())
+        )
         return self._run(program, fluxes, points, normals, jets)
 
     def summands(
@@ -79,7 +83,9 @@ def _rows(
 
 
 @functools.lru_cache(256)
-def _compiled(function: Callable[..., Any], is_busy: bool, *settings: Hashable) -> Callable[..., Any]:
+def _compiled(
+    function: Callable[..., Any], is_busy: bool, *settings: Hashable
+) -> Callable[..., Any]:
     """The terms are an argument, so that their numbers are no part of the program."""
 
     def at(terms: Expression | Fluxes, *given: object) -> Any:

@@ -57,7 +57,9 @@ def refined(found: Estimate, goal: float, is_even: bool) -> Tree:
     across = np.abs(walls.normals[split]) == 1
     steps = np.ceil(np.log2(((sizes * across).sum(axis=1) / walls.widths[split] / LAYER).clip(1)))
     is_layer = (axes & across).any(axis=1) & (steps > 1)
-    is_layer &= (walls.defects > np.maximum(goal, smoothness.tails))[split]  # which no feature shows
+    is_layer &= (walls.defects > np.maximum(goal, smoothness.tails))[
+        split
+    ]  # which no feature shows
     halvings, axes = halvings[split], np.where(is_layer[:, None], across, axes)
     halvings, targets = np.where(is_layer, steps, halvings), walls.points[split]
     for i in np.flatnonzero((halvings > 1) & ~is_layer):
@@ -81,7 +83,12 @@ def _marks(found: Estimate, need: float) -> np.ndarray:
 
 
 def _halved(
-    found: Estimate, tree: Tree, chosen: np.ndarray, axes: np.ndarray, halvings: np.ndarray, targets: np.ndarray
+    found: Estimate,
+    tree: Tree,
+    chosen: np.ndarray,
+    axes: np.ndarray,
+    halvings: np.ndarray,
+    targets: np.ndarray,
 ) -> Tree:
     """Each chosen cell along its `axes`. Two halvings towards its target are one cut."""
     cells = found.mesh.cells

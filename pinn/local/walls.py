@@ -30,7 +30,9 @@ class Walls(NamedTuple):
 def walls_of(assemble: Assembler, state: State, units: np.ndarray) -> Walls:
     form, mesh = assemble.plan.form_at(state.positions), assemble.mesh
     count, lower = len(mesh.cells), mesh.cells.frames[:, 0]
-    found = Walls(np.zeros(count), 0 * lower, 0 * lower, np.full(count, np.inf), np.zeros(count, bool))
+    found = Walls(
+        np.zeros(count), 0 * lower, 0 * lower, np.full(count, np.inf), np.zeros(count, bool)
+    )
     if not (isinstance(form, Weak) and (assemble.plan.is_flow or mesh.has_layers(form.thinnest))):
         return found
     form, plain = dataclasses.replace(form, counts_losses=True), mesh.plain(state.weights)
@@ -57,7 +59,10 @@ def jumps(
     plan: Plan, material: int, sizes: np.ndarray, defects: Defects, units: np.ndarray
 ) -> np.ndarray:
     """By point on a wall: whether a velocity's defect is too large for a cell of these sizes."""
-    outputs, (*_, velocities) = plan.form.materials.outputs[material], plan.structure.saddles[material]
+    outputs, (*_, velocities) = (
+        plan.form.materials.outputs[material],
+        plan.structure.saddles[material],
+    )
     slips = np.linalg.norm(_sizes(defects) * velocities[outputs], axis=1)
     usual = JUMP * np.linalg.norm(units[velocities]) * _shares(plan, sizes) ** SHRINKING
     return np.asarray(slips > usual)

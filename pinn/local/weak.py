@@ -201,7 +201,9 @@ class Weak(Form):
         factors = [penalty] if count == 1 else [-SHEAR_PENALTY * penalty**3, penalty]
         lift = (along[:, :count] + np.transpose(factors)[..., None] * along[:, : count - 1 : -1]).mT
         normal = normal_derivatives(orders, side.normals, count)
-        tests = np.stack([-((-1) ** k) * dual[:, moved] for k, dual in enumerate(traces.duals)], axis=2)
+        tests = np.stack(
+            [-((-1) ** k) * dual[:, moved] for k, dual in enumerate(traces.duals)], axis=2
+        )
         for level, own in enumerate(slopes):
             change = times(own, lift).transpose(0, 2, 3, 1)
             tests += (-1) ** level * change[..., None] * normal[:, level, None, None, None]

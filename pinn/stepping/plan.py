@@ -99,7 +99,9 @@ def evolution_of(structure: Structure, targets: Targets) -> Evolution:
     problem, groups = structure.problem, structure.system.groups
     require_plain(structure, is_marched=True)
     time, origin = problem.domain.time, structure.initial_time
-    sections = (own for g, own in enumerate(groups) if own.kind == "section" and g not in structure.gauges)
+    sections = (
+        own for g, own in enumerate(groups) if own.kind == "section" and g not in structure.gauges
+    )
     has_points = any(end_of(g) is None and set(g.region.fixed) != {time} for g in sections)
     is_loose = not structure.multipliers[list(structure.free_parts)].all()
     if origin is None or problem.unknowns or has_points or is_loose:

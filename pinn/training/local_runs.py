@@ -7,6 +7,7 @@ import math
 from typing import Any
 
 from ..local import loop, outcome
+from ..local.intake import check_intake
 from ..local.limits import Unsuited
 from ..local.passes import Carried, Pass
 from ..local.plan import Plan, Targets, plans
@@ -70,6 +71,7 @@ class LocalRun:
     def _marched(self, plan: Evolution) -> Result:
         """A start serves only if it is this very march, cut short."""
         log, file, tol = self.watchers.log, self.watchers.checkpoint, self.tol
+        check_intake(plan)
         if self._earlier and not self.budget[0]:
             return assess(plan, self._earlier, tol, log, self.budget[1])
         progress = (
@@ -113,6 +115,7 @@ class LocalRun:
     def _adapted(self, plan: Plan) -> Result:
         """A checkpoint holds what the last pass began from, so resuming repeats that pass."""
         log, file, tol = self.watchers.log, self.watchers.checkpoint, self.tol
+        check_intake(plan)
         progress = self._resumed(LOCAL, FORMS) or loop.begin(plan, self._earlier)
 
         def report(last: Pass, before: loop.Progress, after: loop.Progress) -> bool:

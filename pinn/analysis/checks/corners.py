@@ -21,7 +21,8 @@ def check_corners(structure: Structure) -> None:
         return
     corners, away, normals = found
     points, selected_at = (corners + gap * away for gap in (VALUE_AT, SELECTED_AT))
-    warned = set()
+    # The lid of a cavity is meant as it is, and the solution's message tells of it.
+    warned = {i for own in structure.saddles for i in np.flatnonzero(own.velocities).tolist()}
     for a, b, (order, output) in rivals(conditions(structure, points, normals, selected_at)):
         first, second = a.values[order, output][:PAIRS], b.values[order, output][PAIRS:]
         gap = np.nan_to_num(np.abs(first - second)) / structure.scales.scale[output]

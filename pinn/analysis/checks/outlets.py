@@ -80,7 +80,10 @@ def _on_walls(
     if structure.system.is_divided or not structure.multipliers.any():
         return
     points, normals = opposite_points(domain)
-    found, (_, multipliers, velocities) = conditions(structure, points, normals), structure.saddles[0]
+    found, (_, multipliers, velocities) = (
+        conditions(structure, points, normals),
+        structure.saddles[0],
+    )
     orders = list(dict.fromkeys([(), *(order for own in found for order in own.orders)]))
     slopes = np.zeros((len(points), len(found) + 1, len(orders), len(velocities)))
     for k, own in enumerate(found):
