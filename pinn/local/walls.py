@@ -50,28 +50,28 @@ def walls_of(assemble: Assembler, state: State, units: np.ndarray) -> Walls:
             found.normals[cells[at]] = normals[at]
             found.widths[cells[at]] = rows.widths[at, each[at].argmax(axis=1)]
             sizes = np.diff(mesh.cells.frames[cells], axis=1)[:, 0]
-            is_jump = jumps(assemble.plan, material, sizes, rows.defects[0], units)
-            found.has_jump[cells[is_jump & (_shares(assemble.plan, sizes) < SMALL)]] = True
+            found.has_jump[cells[jumps(assemble.plan, material, sizes, rows.defects[0], units)]] = 1
     return found
 
 
 def jumps(
-    plan: Plan, material: int, sizes: np.ndarray, defects: Defects, units: np.ndarray
+    plan: Plan,
+    material: int,
+    sizes: np.ndarray,
+    defects: Defects,
+    units: np.ndarray,
+    is_sudden: bool = False,
 ) -> np.ndarray:
-    """By point on a wall: whether a velocity's defect is too large for a cell of these sizes."""
-    outputs, (*_, velocities) = (
-        plan.form.materials.outputs[material],
-        plan.structure.saddles[material],
-    )
+    """By point on a wall: whether a velocity's defect is too large for a cell of these sizes.
+
+    Just after a sudden change there is no boundary layer yet, so a cell of any size tells.
+    """
+    domain, outputs = plan.problem.domain, plan.form.materials.outputs[material]
+    velocities, space = plan.structure.saddles[material].velocities, list(domain.space)
     slips = np.linalg.norm(_sizes(defects) * velocities[outputs], axis=1)
-    usual = JUMP * np.linalg.norm(units[velocities]) * _shares(plan, sizes) ** SHRINKING
-    return np.asarray(slips > usual)
-
-
-def _shares(plan: Plan, sizes: np.ndarray) -> np.ndarray:
-    """The lengths of cells, over the width of the domain."""
-    domain, space = plan.problem.domain, list(plan.problem.domain.space)
-    return np.asarray(sizes[:, space].max(axis=1) / (domain.upper - domain.lower)[space].min())
+    shares = sizes[:, space].max(axis=1) / (domain.upper - domain.lower)[space].min()
+    is_large = slips > JUMP * np.linalg.norm(units[velocities]) * shares**SHRINKING
+    return np.asarray(is_large & (is_sudden | (shares < SMALL)))
 
 
 def _sizes(defects: Defects) -> np.ndarray:

@@ -86,11 +86,12 @@ class Partial(Stepper):
     def has_jump(self, task: Task, found: Stages, spreads: np.ndarray) -> bool:
         if not self.plan.structure.multipliers.any():
             return False
-        weights = found.weights[:, :, :, [0, -1]]
+        lines, (start, end) = self._lines[RICHER], task.span.times(self.plan, np.array([[0.0], [1.0]]))
+        units, weights = np.maximum(spreads, self.mesh.deviations(found.end[:, :, 0])), found.weights[:, :, :, -1:].copy()
+        if lines.has_jump(end, weights, units, False):
+            return True
         weights[:, :, :-1, 0] = task.state
-        units = np.maximum(spreads, self.mesh.deviations(found.end[:, :, 0]))
-        times = task.span.times(self.plan, np.arange(2.0))
-        return self._lines[RICHER].has_jump(times, weights, units)
+        return task.span.start in self.plan.breaks and lines.has_jump(start, weights, units, True)
 
     def _is_too_stiff(self, task: Task, stiffness: np.ndarray) -> bool:
         rates = (task.rule.stages / abs(task.span.size)) ** np.arange(stiffness.shape[3])
