@@ -24,7 +24,7 @@ from ..system.setup import Setup
 from ..system.state import State
 from .equation import ErrorEquation
 from .findings import Estimate
-from .leftovers import initial_defect, without_spikes
+from .leftovers import initial_defect, scattered, without_spikes
 from .maps import DIRECTIONS, field_changes, modulo, sample, unknown_changes
 from .uncertainty import from_noise
 
@@ -104,8 +104,14 @@ def estimate_error(
         entry_errors[name] = np.reshape([entry.error for entry in entries], value.shape)
     is_plain = all(space.holds_conditions == "no" for space in setup.spaces)
     rigid, free = setup.structure.free_slopes * is_plain, setup.structure.free_parts
-    has_data = setup.data_fit.observed.any()
     worst = max(measures[name].error / measures[name].spread for name in setup.problem.columns)
+    uncertainty = None
+    if setup.data_fit.observed.any():
+        # The step is one signed change. It holds neither the bias nor the places of what it does
+        # not explain, and a fit that stops near the noise has much of both.
+        unplaced = math.sqrt(1 - explained) * output_errors
+        spread = _sized(state, scattered(equation, rest * ~fitted, random), unplaced)
+        uncertainty = from_noise(equation, left, worst, random).with_changes([bias, *spread])
     return Estimate(
         errors={name: each.error for name, each in measures.items()},
         spreads={name: each.spread for name, each in measures.items()},
@@ -124,7 +130,7 @@ def estimate_error(
         entry_errors=entry_errors,
         step=step,
         bias=max(each.bias for each in measures.values()),
-        uncertainty=from_noise(equation, left, worst, random) if has_data else None,
+        uncertainty=uncertainty,
     )
 
 
@@ -155,6 +161,13 @@ def _statistics(
         sizes = np.sqrt(np.mean(changes**2, axis=1))
         found[:, outputs] = np.vstack([means, values.std(axis=0), sizes])[:, outputs]
     return found[0], found[1], found[2:]
+
+
+def _sized(state: State, changes: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Scaled together, so that in quadrature they move the outputs about as far as is wanted."""
+    batches, scale = np.split(changes, len(changes) // DIRECTIONS), state.setup.scales.scale
+    size = _norm([_statistics(state, batch)[2] / scale for batch in batches])
+    return changes * (_norm(wanted / scale) / (size or 1))
 
 
 class _Measure(NamedTuple):

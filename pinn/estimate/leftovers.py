@@ -1,8 +1,11 @@
-"""Two parts of a residual that say little of the error by their size alone."""
+"""Parts of a residual that say little of the error by their size alone."""
 
 import numpy as np
 
 from .equation import ErrorEquation
+from .maps import DIRECTIONS
+
+SCATTERINGS = 4 * DIRECTIONS
 
 
 def without_spikes(equation: ErrorEquation, residuals: np.ndarray) -> float:
@@ -38,3 +41,13 @@ def initial_defect(
     )
     change, after = equation.solve(noise)
     return change * np.linalg.norm(defect) / np.linalg.norm((after - noise)[noise != 0])
+
+
+def scattered(equation: ErrorEquation, left: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Changes of the weights that show where a residual that no step removes causes error.
+
+    Each answers that residual with random signs, as in the wild bootstrap (Wu, 1986). Their size
+    means little, since the residual is smooth and the signs are not.
+    """
+    signs = random.choice([-1.0, 1.0], (SCATTERINGS, len(left)))
+    return np.stack([equation.solve(own * left)[0] for own in signs])

@@ -7,6 +7,7 @@ which are counted by Hutchinson's (1989) estimate of a trace.
 """
 
 import dataclasses
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -31,6 +32,13 @@ class Uncertainty:
     sizes: dict[str, float]  # roughly, each field's and unknown's RMS error from independent noise
     share: float  # the largest misfit, over the spread of its data
     causes: Causes  # of the widening
+
+    def with_changes(self, changes: Iterable[np.ndarray]) -> "Uncertainty":
+        """With bands to which these changes of the weights add in quadrature."""
+        # A map is the root mean square over whole batches of directions.
+        replicas = np.vstack([self.replicas / len(self.replicas) ** 0.5, *changes])
+        replicas = np.pad(replicas, ((0, -len(replicas) % DIRECTIONS), (0, 0)))
+        return dataclasses.replace(self, replicas=replicas * len(replicas) ** 0.5)
 
 
 def from_noise(
@@ -121,15 +129,8 @@ def _widened(
     if not more:
         return white
     moved = np.array([[k * own[i] for i, k in entries] for own in more], float)
-    # A map is the root mean square over whole batches of directions.
-    replicas = np.vstack([white.replicas / REPLICAS**0.5, *more])
-    replicas = np.pad(replicas, ((0, -len(replicas) % DIRECTIONS), (0, 0)))
-    return dataclasses.replace(
-        white,
-        covariance=white.covariance + moved.T @ moved,
-        replicas=replicas * len(replicas) ** 0.5,
-        causes=found.causes,
-    )
+    covariance = white.covariance + moved.T @ moved
+    return dataclasses.replace(white.with_changes(more), covariance=covariance, causes=found.causes)
 
 
 def _series(equation: ErrorEquation, size: np.ndarray) -> tuple[list[Series], dict[int, float]]:
