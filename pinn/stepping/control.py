@@ -94,7 +94,11 @@ class Control:
         totals = np.interp(ends, np.r_[0, shares], np.cumsum(np.r_[0, squares * durations]))
         before, now = np.sqrt(np.diff(totals) / np.diff(ends) / self.plan.span)
         # A flow's grows only until its eddies have their full size.
-        if len(steps) < FEW or self.plan.is_flow or not now > max(INHERITED * self.march.level, before):
+        if (
+            len(steps) < FEW
+            or self.plan.is_flow
+            or not now > max(INHERITED * self.march.level, before)
+        ):
             return 0.0
         power = math.log2(min(now / (before + 1e-300), 2**MOST_POWER))
         return float(now * (0.75 * shares[-1]) ** -power / math.sqrt(2 * power + 1))

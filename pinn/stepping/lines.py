@@ -149,7 +149,9 @@ class Lines:
         return found / mesh.volumes[:, None, None]
 
     @np.errstate(all="ignore")
-    def has_jump(self, times: np.ndarray, weights: np.ndarray, units: np.ndarray, is_sudden: bool) -> bool:
+    def has_jump(
+        self, times: np.ndarray, weights: np.ndarray, units: np.ndarray, is_sudden: bool
+    ) -> bool:
         """Of a velocity on a wall."""
         for patch in (own for own in self._patches if own.batch.is_on_wall):
             (side,) = self._sides(patch, times, weights)

@@ -22,6 +22,7 @@ from .records import TIGHTEST, March
 FIRST, AIM, ENOUGH = 0.3, 0.4, 0.9
 LOOSEST = 1e-3  # level; a march with a larger one may lose its way
 EXPECTED = 0.3  # of a field's scale: its spread, until that is known
+SLIGHT_PRESSURE = 0.1  # of that, since most of a flow may be slower than what drives it
 MOST_TIGHTENING, LEAST_TIGHTENING = 1e-3, 0.5
 GAIN = 1.5  # by which two more marches must lower the estimate
 ROUND_SHARE, ROUND_STEPS = 0.1, 50  # of the span, or else so many
@@ -55,8 +56,9 @@ def begin(plan: Evolution, tol: float) -> Progress:
     scales = plan.by_output(np.sqrt(plan.by_field(plan.structure.scales.scale**2)))
     for *_, velocities in plan.structure.saddles:  # a cross-flow may grow from nothing
         scales = np.where(velocities, scales.max(initial=0, where=velocities), scales)
+    scales = scales * np.where(plan.structure.multipliers, SLIGHT_PRESSURE, 1)
     level = float(np.clip(FIRST * tol, TIGHTEST, LOOSEST))
-    march = March(level, EXPECTED * scales, len(plan.materials.axes))
+    march = March(level, EXPECTED * scales, len(plan.materials.axes), plan.is_flow)
     return Progress(march, [Row(0, "start", f"local networks, marched in time {_how(march)}")])
 
 

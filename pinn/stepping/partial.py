@@ -86,8 +86,14 @@ class Partial(Stepper):
     def has_jump(self, task: Task, found: Stages, spreads: np.ndarray) -> bool:
         if not self.plan.structure.multipliers.any():
             return False
-        lines, (start, end) = self._lines[RICHER], task.span.times(self.plan, np.array([[0.0], [1.0]]))
-        units, weights = np.maximum(spreads, self.mesh.deviations(found.end[:, :, 0])), found.weights[:, :, :, -1:].copy()
+        lines, (start, end) = (
+            self._lines[RICHER],
+            task.span.times(self.plan, np.array([[0.0], [1.0]])),
+        )
+        units, weights = (
+            np.maximum(spreads, self.mesh.deviations(found.end[:, :, 0])),
+            found.weights[:, :, :, -1:].copy(),
+        )
         if lines.has_jump(end, weights, units, False):
             return True
         weights[:, :, :-1, 0] = task.state

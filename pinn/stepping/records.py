@@ -12,6 +12,7 @@ from ..local.tree import Tree
 # By the dimension of space: what is added to the digits that are wanted, the least and the most.
 DEGREES = {0: (0, 0, 0), 1: (4, 6, 14), 2: (2, 4, 8), 3: (1, 3, 5)}
 STAGES = {0: (3, 6, 12), 1: (3, 6, 12), 2: (0, 4, 6), 3: (-1, 4, 4)}
+CARRIED = 2  # degrees more in a plane flow, whose eddies cross many boxes
 TIGHTEST, SMALLEST = 1e-14, 1e-120  # `level` and `small`
 
 
@@ -69,6 +70,7 @@ class March:
     level: float  # the error that a step may make, over the spreads
     spreads: np.ndarray  # by output, as they are expected to be
     dimension: int  # of space
+    is_flow: bool = False
     small: float = 1e-4  # of its spread: down to this, an ordinary equation's error is relative
     has_jump: bool = False  # of a velocity on a wall, so that the pressure has no bound
     trees: list[Tree] = dataclasses.field(default_factory=list)
@@ -78,7 +80,8 @@ class March:
 
     @property
     def degree(self) -> int:
-        return self._by_digits(*DEGREES[self.dimension])
+        more, least, most = DEGREES[self.dimension]
+        return self._by_digits(more + CARRIED * (self.is_flow and self.dimension < 3), least, most)
 
     @property
     def stages(self) -> int:
@@ -87,7 +90,9 @@ class March:
     def tightened(self, factor: float, spreads: np.ndarray, was_lost: bool) -> "March":
         """A new one. The way may have been lost in a value that was tiny before it grew."""
         small = max(self.small**4, SMALLEST) if was_lost else self.small
-        return March(max(self.level * factor, TIGHTEST), spreads, self.dimension, small)
+        return March(
+            max(self.level * factor, TIGHTEST), spreads, self.dimension, self.is_flow, small
+        )
 
     def _by_digits(self, more: int, least: int, most: int) -> int:
         return min(max(round(-math.log10(self.level)) + more, least), most)
