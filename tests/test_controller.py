@@ -55,6 +55,10 @@ def test_without_a_shape_each_restart_is_tried_once():
     assert decisions[-1].status == "stalled"
 
 
+def test_fields_have_a_shape_even_if_an_unknown_is_far_off():
+    assert actions(PLAIN, [{"error": 0.3, "field_error": 0.05}] * 6) == ["enrich"]
+
+
 def test_an_initial_value_problem_is_marched_instead():
     assert actions(TIMED, [0.9] * 3) == ["march"]
     assert actions(TIMED, [{"error": 1e-2, "weights": 1100}] * 6) == ["march"]

@@ -74,6 +74,11 @@ class Estimate:
     def worst(self) -> float:
         return self.against(self)
 
+    @property
+    def field_error(self) -> float:
+        """The worst without the unknowns, which may be far off while the fields are close."""
+        return max(self.relative[name] for name in self.outputs)
+
     def against(self, other: "Estimate") -> float:
         """The worst error over the spreads that another estimate found, to compare the two."""
         shares = [error / other.spreads[name] for name, error in self.errors.items()]
@@ -87,8 +92,7 @@ class Estimate:
     @property
     def has_noise(self) -> bool:
         """Whether there are data whose misfit is more than the numerical error would make it."""
-        error = max(self.relative[name] for name in self.outputs)
-        return self.uncertainty is not None and is_noise(self.uncertainty.share, error)
+        return self.uncertainty is not None and is_noise(self.uncertainty.share, self.field_error)
 
     def is_below_noise(self, tol: float, share: float = BELOW) -> bool:
         """Whether each error that misses `tol` is under this share of its standard error."""

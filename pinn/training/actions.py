@@ -1,5 +1,6 @@
 """Carrying out the controller's decisions."""
 
+import dataclasses
 import math
 
 import numpy as np
@@ -90,8 +91,13 @@ def off_march(task: Task, progress: Progress) -> Progress:
 
 
 def _restarted(task: Task, progress: Progress, number: int) -> Progress:
-    old, random = progress.state, task.random
-    state = State.of(old.setup, _fresh(old.setup, random, number), old.plan, random)
+    """With the guesses and the data's weight as at first, not as a lost fit has left them."""
+    old, first, random = progress.state, task.setup, task.random
+    scales = dataclasses.replace(
+        first.scales, offset=old.setup.scales.offset, scale=old.setup.scales.scale
+    )
+    setup = dataclasses.replace(old.setup, scales=scales, data_fit=first.data_fit)
+    state = State.of(setup, _fresh(setup, random, number), old.plan, random)
     if number == 0:
         state = remodelling.with_conditions_weighed(state, RELAXING, random)
     return _afresh(task, progress, state) if math.isfinite(state.loss) else progress

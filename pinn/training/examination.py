@@ -120,7 +120,6 @@ def _of_training(task: Task, progress: Progress, step: int, trained: float) -> O
         weights=state.vector.size,
         can_enrich=can_enrich(state),
         can_add_points=with_more_rows(state).plan.blocks > state.plan.blocks,
-        can_lighten=can_lighten(state),
         condition_weight=state.setup.condition_weight,
         is_newton=isinstance(task.stages[progress.stage].optimizer, GaussNewton),
         is_last_stage=progress.stage == len(task.stages) - 1,
@@ -136,9 +135,11 @@ def _of_estimate(seen: Observation, progress: Progress, tol: float) -> Observati
     rest = [e for name, e in estimate.relative.items() if name not in estimate.undetermined]
     return seen._replace(
         error=estimate.worst,
+        field_error=estimate.field_error,
         bound=estimate.bound,
         determined_error=max(rest, default=0.0) if estimate.is_undetermined else math.inf,
         is_biased=estimate.is_biased,
+        can_lighten=can_lighten(state, estimate),
         is_below_noise=estimate.is_below_noise(tol),
         is_negligible=estimate.is_below_noise(tol, NEGLIGIBLE),
         scale_mismatch=measured_scales(state, estimate)[1],

@@ -59,7 +59,6 @@ class Observation(NamedTuple):
     weights: int = 0
     can_enrich: bool = False
     can_add_points: bool = False
-    can_lighten: bool = False
     condition_weight: float = 1.0
     is_newton: bool = True
     is_last_stage: bool = True
@@ -67,9 +66,11 @@ class Observation(NamedTuple):
     best_error: float = math.inf  # of the best state so far, in this window if there is one
     # These are known only in rounds with an estimate.
     error: float = math.inf
+    field_error: float = math.inf  # the same, without the unknowns
     bound: float = math.inf  # the least tolerance that the estimate meets
     determined_error: float = math.inf  # of the other fields, if some are undetermined
     is_biased: bool = False
+    can_lighten: bool = False
     is_below_noise: bool = False  # each error that misses tol is well under its standard error
     is_negligible: bool = False  # or far under it
     scale_mismatch: float = 1.0  # the largest factor between a scale and its measured size

@@ -1,6 +1,7 @@
 """Changes to the space, the points and the weights of the terms, in the middle of a solve."""
 
 import dataclasses
+import math
 
 import numpy as np
 
@@ -48,8 +49,12 @@ def with_conditions_weighed(state: State, times: int, random: np.random.Generato
     return State.of(setup, state.model, state.plan, random)
 
 
-def can_lighten(state: State) -> bool:
-    return state.setup.data_fit.level > LIGHTEST_DATA
+def can_lighten(state: State, estimate: Estimate) -> bool:
+    """Not below what the network lacks in the equations, which would draw it off the data."""
+    fit = state.setup.data_fit
+    misfit = math.sqrt(state.validation.squares[fit.fitted].sum())
+    lack = estimate.residual * math.sqrt(1 - estimate.explained)
+    return fit.level > LIGHTEST_DATA and misfit > REWEIGHING * lack
 
 
 def with_lighter_data(state: State, estimate: Estimate, random: np.random.Generator) -> State:

@@ -37,7 +37,7 @@ def has_long_been_level(history: History) -> bool:
 def is_lost(history: History) -> bool:
     """Whether the fields are still far off. Without an estimate, the residual must tell."""
     if last := history.phase.estimated:
-        return last.error > UNRESOLVED
+        return min(last.error, last.field_error) > UNRESOLVED
     return min(history.phase.series("loss"), default=math.inf) > 1e-2
 
 
