@@ -23,6 +23,7 @@ from .walls import Walls, walls_of
 
 UNRESOLVED = 0.1  # an error at which the fields have not even the right shape
 CANCELLED = 0.2  # the share with which a cell is charged of what cancels in it
+AT_JUMP = 0.6  # the hidden share of an error that falls as h/p², with no effect far away
 LEAK = 4.0  # least squares smooths a singularity at the cost of flux, in the richer space too
 ROUNDING = 1e-11  # of a field's scale and level: a spread that is none
 
@@ -69,7 +70,8 @@ def estimate(linear: Linearisation, state: State, at: Assembled, record: Record 
     sizes = (np.diff(mesh.cells.frames, axis=1) / mesh.cells.tree.sizes[0]).max(axis=2)[..., None]
     alike = np.where(multipliers[solved], sizes, 1) / units[solved]
     found = smoothness(mesh, richer.weights * alike, record, plan.form.half_order)
-    residual = np.where(is_coarse, at.residual, at.residual / (1 - found.hidden[:, None, None]))
+    hidden = np.where(walls.slips, np.minimum(found.hidden, AT_JUMP), found.hidden)
+    residual = np.where(is_coarse, at.residual, at.residual / (1 - hidden[:, None, None]))
     if at.loss:  # what least squares cannot remove is taken to cause error at the same rate
         removed = np.clip(-(at.residual * step.weights).sum(), 1e-12 * at.loss, at.loss)
         residual *= math.sqrt(at.loss / removed) * (1 if found.is_smooth.all() else LEAK)

@@ -23,6 +23,7 @@ class Walls(NamedTuple):
     points: np.ndarray
     normals: np.ndarray
     widths: np.ndarray  # of the layer there, or negative
+    slips: np.ndarray  # whether a velocity misses its wall by as much as a jump would make it
     has_jump: np.ndarray  # in a velocity, beside which the pressure goes as 1/r
 
 
@@ -31,7 +32,7 @@ def walls_of(assemble: Assembler, state: State, units: np.ndarray) -> Walls:
     form, mesh = assemble.plan.form_at(state.positions), assemble.mesh
     count, lower = len(mesh.cells), mesh.cells.frames[:, 0]
     found = Walls(
-        np.zeros(count), 0 * lower, 0 * lower, np.full(count, np.inf), np.zeros(count, bool)
+        np.zeros(count), 0 * lower, 0 * lower, np.full(count, np.inf), *np.zeros((2, count), bool)
     )
     if not (isinstance(form, Weak) and (assemble.plan.is_flow or mesh.has_layers(form.thinnest))):
         return found
@@ -50,28 +51,22 @@ def walls_of(assemble: Assembler, state: State, units: np.ndarray) -> Walls:
             found.normals[cells[at]] = normals[at]
             found.widths[cells[at]] = rows.widths[at, each[at].argmax(axis=1)]
             sizes = np.diff(mesh.cells.frames[cells], axis=1)[:, 0]
-            found.has_jump[cells[jumps(assemble.plan, material, sizes, rows.defects[0], units)]] = 1
+            slips, is_small = slips_of(assemble.plan, material, sizes, rows.defects[0], units)
+            found.slips[cells[slips]] = found.has_jump[cells[slips & is_small]] = True
     return found
 
 
-def jumps(
-    plan: Plan,
-    material: int,
-    sizes: np.ndarray,
-    defects: Defects,
-    units: np.ndarray,
-    is_sudden: bool = False,
-) -> np.ndarray:
-    """By point on a wall: whether a velocity's defect is too large for a cell of these sizes.
-
-    Just after a sudden change there is no boundary layer yet, so a cell of any size tells.
+def slips_of(
+    plan: Plan, material: int, sizes: np.ndarray, defects: Defects, units: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """By point on a wall: whether a velocity's defect is too large for a cell of these sizes, and
+    whether that is too small for a boundary layer to be the cause.
     """
     domain, outputs = plan.problem.domain, plan.form.materials.outputs[material]
     velocities, space = plan.structure.saddles[material].velocities, list(domain.space)
     slips = np.linalg.norm(_sizes(defects) * velocities[outputs], axis=1)
     shares = sizes[:, space].max(axis=1) / (domain.upper - domain.lower)[space].min()
-    is_large = slips > JUMP * np.linalg.norm(units[velocities]) * shares**SHRINKING
-    return np.asarray(is_large & (is_sudden | (shares < SMALL)))
+    return slips > JUMP * np.linalg.norm(units[velocities]) * shares**SHRINKING, shares < SMALL
 
 
 def _sizes(defects: Defects) -> np.ndarray:

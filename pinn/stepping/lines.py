@@ -17,7 +17,7 @@ from ..local.conservation import Reading
 from ..local.forms import Form, Product, Rows, Side, applied
 from ..local.matrix import Matrix
 from ..local.mesh import Mesh, Rule, Tiles
-from ..local.walls import jumps
+from ..local.walls import slips_of
 from ..local.weak import Weak
 from ..notation.expression import Order
 from ..spaces.local import feature_count
@@ -152,11 +152,12 @@ class Lines:
     def has_jump(
         self, times: np.ndarray, weights: np.ndarray, units: np.ndarray, is_sudden: bool
     ) -> bool:
-        """Of a velocity on a wall."""
+        """Of a velocity on a wall. Just after a sudden change there is no boundary layer yet."""
         for patch in (own for own in self._patches if own.batch.is_on_wall):
             (side,) = self._sides(patch, times, weights)
             (defects,) = patch.batch.rows_of(self.form, [side]).defects
-            if jumps(self.plan, side.material, side.sizes, defects, units, is_sudden).any():
+            slips, is_small = slips_of(self.plan, side.material, side.sizes, defects, units)
+            if (slips & (is_small | is_sudden)).any():
                 return True
         return False
 
