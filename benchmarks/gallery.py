@@ -20,8 +20,8 @@ def measure(name, seed):
 
     warnings.simplefilter("ignore")
     case = truth.load(name)
-    goals = getattr(case, "goals", None)
-    solution = pinn.solve(case.problem, seed=seed, goals=goals, **truth.settings(case))
+    stated = {key: getattr(case, key) for key in ("goals", "max_time") if hasattr(case, key)}
+    solution = pinn.solve(case.problem, seed=seed, **stated, **truth.settings(case))
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     rows = truth.scored(solution, case)
     checks = case.checks(solution) if hasattr(case, "checks") else {}

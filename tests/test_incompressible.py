@@ -174,6 +174,24 @@ def test_heat_across_a_cavity():
     assert solution.goals["heat"] == pytest.approx(2.2448, rel=1e-3)
 
 
+def test_a_plug_of_fluid_develops_in_a_pipe():
+    def law(u, w, p, r):
+        velocity = jnp.array([u, w])
+        friction = laplacian(velocity) + d(velocity, r) / r - jnp.array([u / r**2, 0])
+        return grad(velocity) @ velocity + grad(p) - friction / 10
+
+    conditions = [
+        Dirichlet("z_min", u=0.0, w=1.0),
+        Dirichlet("r_max", u=0.0, w=0.0),
+        Boundary("r_min", lambda u, w: [u, dn(w)]),
+        Dirichlet("z_max", u=0.0, p=0.0),
+    ]
+    equations = [law, lambda u, w, r, z: d(r * u, r) / r + d(w, z)]
+    solution = solve(Problem(Box(r=(0, 0.5), z=(0, 3)), [*"uwp"], equations, conditions), 1e-2)
+    found = solution(r=0.0, z=2.0)
+    assert_allclose([found["w"], found["p"]], [2, 3.2], rtol=3e-3)
+
+
 def test_a_viscosity_is_found_from_two_pressures():
     base, data = channel(Boundary("x_max", traction)), pinn.Data(x=[1, 2], y=0.5, p=[1.2, 0.6])
     parameters = {"rho": 1.0, "mu": pinn.Unknown(0.2, bounds=(0, None))}

@@ -38,9 +38,7 @@ SMALL = 20_000  # weights
 NEAR_ROUNDING = 1e-9
 MOST_DOUBTS = MOST_CONTINUATIONS = 3
 MOST_TO_HALVE = {1: 512, 2: 256, 3: 16}  # boxes, by the dimension, when Newton's method fails
-NO_STEADY_FLOW = (
-    "a steady flow was found for only {:.0%} of the speeds, heat and forces that drive it"
-)
+NO_STEADY_FLOW = "a steady flow was found for only"
 STOPPED = "stopped", "a callback asked for it"
 ENDINGS: dict[type, tuple[str, str]] = {
     TimeoutError: ("max_time", "the time ran out"),
@@ -147,7 +145,7 @@ def adapt(
                 raise Exhausted("the error is far below that from the noise")
             watch()
             if reached < 1:
-                raise Exhausted(NO_STEADY_FLOW.format(reached))
+                raise Exhausted(f"{NO_STEADY_FLOW} {100 * reached:.2g}% of what drives it")
             progress = _refined(progress, last, tol, plan.has_waves)
     except (TimeoutError, KeyboardInterrupt, Exhausted) as error:
         if last is None:

@@ -30,7 +30,7 @@ from .estimate import ROUNDING
 from .goals import scrambled
 from .limits import Unsuited
 from .linearisation import State
-from .loop import NEAR_ROUNDING, Ending, Progress
+from .loop import NEAR_ROUNDING, NO_STEADY_FLOW, Ending, Progress
 from .mesh import Mesh
 from .network import model_of
 from .passes import Pass, run_pass
@@ -156,7 +156,7 @@ def verdict(plan: Plan, ending: Ending, tol: float) -> tuple[str, str]:
         parts = [REASONS[status], figure, place, BY_ENDING.get(status), *causes]
         return status, " ".join(filter(None, parts))
     advice = "Raise tol, or round off a corner there, or solve a symmetric part of the shape."
-    if progress.decisions[-2].action == "continue":
+    if progress.decisions[-1].reason.startswith(NO_STEADY_FLOW):
         place, advice = "", "There may be none. Solve it in time, or give Field(guess=...)."
     elif found.worst < NEAR_ROUNDING:
         place, advice = "That is near rounding error.", "Raise tol."

@@ -52,20 +52,13 @@ def refined(found: Estimate, goal: float, is_even: bool) -> Tree:
     along = found.parts[split] @ (each / each.sum(axis=1, keepdims=True).clip(1)) ** 2
     axes = (along >= LEADING * along.max(axis=1, keepdims=True)) | is_missed[split, None]
     axes |= is_even  # or waves would cross many cells in one, which is unstable
-    # On the way to the width of a layer, a cell has wiggles. So it goes there at once.
-    walls, sizes = found.walls, np.diff(cells.frames[split], axis=1)[:, 0]
-    across = np.abs(walls.normals[split]) == 1
-    steps = np.ceil(np.log2(((sizes * across).sum(axis=1) / walls.widths[split] / LAYER).clip(1)))
+    across, steps = _to_layers(found, split, goal)
     is_layer = (axes & across).any(axis=1) & (steps > 1)
-    is_layer &= (walls.defects > np.maximum(goal, smoothness.tails))[
-        split
-    ]  # which no feature shows
-    halvings, axes = halvings[split], np.where(is_layer[:, None], across, axes)
-    halvings, targets = np.where(is_layer, steps, halvings), walls.points[split]
+    axes, targets = np.where(is_layer[:, None], across, axes), found.walls.points[split]
+    halvings = np.where(is_layer, steps, halvings[split])
     for i in np.flatnonzero((halvings > 1) & ~is_layer):
         targets[i] = _worst_point(found, split[i])
-    tree_after = dataclasses.replace(tree, degrees=degrees)
-    new = _halved(found, tree_after, split, axes, halvings, targets)
+    new = _halved(found, dataclasses.replace(tree, degrees=degrees), split, axes, halvings, targets)
     return tree if len(new) == len(tree) and np.array_equal(degrees, tree.degrees) else new
 
 
@@ -80,6 +73,20 @@ def _marks(found: Estimate, need: float) -> np.ndarray:
     marked = order[is_marked]
     first = np.unique(found.mesh.cells.leaves[marked], return_index=True)[1]
     return np.isin(np.arange(len(parts)), marked[first])
+
+
+@np.errstate(all="ignore")
+def _to_layers(found: Estimate, chosen: np.ndarray, goal: float) -> tuple[np.ndarray, np.ndarray]:
+    """For each cell, the axis across a boundary layer that its features do not show, if any, and
+    the halvings to its width. They are made at once, since each size on the way has wiggles.
+    """
+    cells, (defects, _, normals, widths, *_) = found.mesh.cells, found.walls
+    across = np.abs(normals) == 1
+    lengths = (np.diff(cells.frames, axis=1)[:, 0] * across).sum(axis=1)
+    # On an axis of symmetry a coefficient is infinite, which seems a layer of no width.
+    is_real = widths > SMALLEST * across @ cells.materials.step
+    across &= (is_real & (defects > np.maximum(goal, found.smoothness.tails)))[:, None]
+    return across[chosen], np.ceil(np.log2(lengths / widths / LAYER))[chosen]
 
 
 def _halved(

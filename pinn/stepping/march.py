@@ -42,6 +42,7 @@ class Marcher:
         self._mesher, self.control = Mesher(self.plan, march.degree), Control(self.plan, march)
         self.meshes = list(map(self._mesher.mesh, march.trees))
         self.weights = sum(step.error.size for step in march.steps)
+        self._trend: np.ndarray | None = None  # the rates at the front, in a flow
         if march.fronts:
             self._use(self.meshes[march.fronts[-1].tree])
         else:
@@ -89,6 +90,9 @@ class Marcher:
             lost = lost + (self._start.rest * trial.mesh.shares).sum(axis=0)
         growth = self.control.growth(trial, allowed)
         size = front.size if end in plan.breaks and growth >= 1 else trial.size * growth
+        self._trend = (
+            coarse.weights[:, :, 1, -1:] if plan.is_flow and end not in plan.breaks else None
+        )
         # What diffusion drops is gone within a step.
         later = Front(
             end, size, 0, (coarse.end, richer.end), lost * (not plan.structure.is_diffusive)
@@ -107,7 +111,8 @@ class Marcher:
         self.weights += step.error.size
 
     def forget(self) -> None:
-        """Its factors, which a checkpoint lacks, so that a resumed march takes the same course."""
+        """What a checkpoint lacks, so that a resumed march takes the same course."""
+        self._trend = None
         self._use(self._stepper.mesh)
 
     def _accepted(self, front: Front, is_first: bool) -> tuple[Front, float, Trial, np.ndarray]:
@@ -171,6 +176,8 @@ class Marcher:
         state, richer = states
         rule, fine = radau(self.march.stages), radau(self.march.stages + RICHER)
         guess = np.zeros((*state.shape[:2], rule.stages, state.shape[3]))
+        if self._trend is not None:  # so that its first Jacobian is that of the middle of the step
+            guess += self._trend * span.size * rule.nodes[:, None] * (self.plan.rates > 0)
         if (coarse := self._stepper(Task(0, span, state, guess, *errors, is_first))) is None:
             return None
         changes = lagrange(rule.nodes, fine.nodes) @ coarse.weights[:, :, 0] - state[:, :, :1]
@@ -206,6 +213,7 @@ class Marcher:
         lost = transfer.old.norms(transfer.loss(front.states[1][:, :, 0])) ** 2
         self._use(transfer.new)
         states = transfer(front.states[0]), transfer(front.states[1])
+        self._trend = None if self._trend is None else transfer(self._trend)
         return front._replace(states=states, lost=front.lost + lost)
 
     def _begun(self, tree: Tree, size: float) -> Front:

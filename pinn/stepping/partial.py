@@ -33,7 +33,9 @@ class Partial(Stepper):
 
     @np.errstate(all="ignore")
     def __call__(self, task: Task) -> Stages | None:
-        rule, rate, renewals = task.rule, task.rate, FIRST_RENEWALS if task.is_first else RENEWALS
+        # A flow's is slow because the stages differ, which a second new one does not mend.
+        renewals = FIRST_RENEWALS if task.is_first else 1 if self.plan.is_flow else RENEWALS
+        rule, rate = task.rule, task.rate
         times = task.span.times(self.plan, rule.nodes)
         shares = np.sqrt(self.mesh.shares[:, None, None] * rule.weights[:, None])
         changes = best = task.guess
