@@ -55,7 +55,7 @@ def _elements(refinement):
 
 
 def checks(solution):
-    """From the last two periods of the cross-flow behind it. Schäfer and Turek have 0.295 to 0.305."""
+    """From the last two periods of the cross-flow. Schäfer and Turek have 0.295 to 0.305."""
     times = np.linspace(END / 2, END, 3001)
     v = solution(x=CENTRE + 4 * RADIUS, y=CENTRE, t=times)["v"]
     rises = times[1:][(v[:-1] < 0) & (v[1:] >= 0)]

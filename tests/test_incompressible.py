@@ -199,6 +199,25 @@ def test_a_viscosity_is_found_from_two_pressures():
     assert solve(problem, 1e-5).parameters["mu"] == pytest.approx(0.05, rel=1e-5)
 
 
+def test_data_fix_the_level_of_the_pressure_in_a_closed_flow():
+    base = channel(Dirichlet("x_max", u=lambda y: 6 * y * (1 - y), v=0.0))
+    data = pinn.Data(x=[1, 2], y=0.5, p=[101.2, 100.6])
+    solution = solve(flow(base.domain, [*base.conditions, data], 0.05), 1e-5)
+    assert solution(x=3.0, y=0.2)["p"] == pytest.approx(100, abs=1e-6)
+
+
+def test_a_fluid_with_no_viscosity_needs_one_condition_on_a_wall():
+    equations = [
+        lambda u, v, p, T, t: d(jnp.array([u, v]), t) + grad(p) - jnp.array([0, T]),
+        continuity,
+        lambda T, t: d(T, t) - laplacian(T),
+    ]
+    walls = Boundary(None, lambda u, v, T, normal: [jnp.array([u, v]) @ normal, T])
+    conditions = [walls, Initial(u=0.0, v=0.0, T=lambda x, y: x * y * (1 - x) * (1 - y))]
+    problem = Problem(SQUARE * Time(t=(0, 1)), [*"uvpT"], equations, conditions)
+    assert pinn.solve(problem, tol=None, max_steps=0, progress=False).status == "finished"
+
+
 def test_a_flow_in_three_dimensions():
     def velocity(x, y, z):
         return jnp.array(

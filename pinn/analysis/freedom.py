@@ -1,7 +1,7 @@
 """What a problem's terms, by their form, leave free."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -17,8 +17,11 @@ CONSTANT, FUNCTION_OF_TIME = "an added constant", "an added function of time"
 FOR_EACH = ", for each value of the Range"
 
 
-def free_parts(system: System, responses: Sequence[Response]) -> dict[int, str]:
-    """For each output that can be shifted without any residual changing, by what.
+def free_parts(
+    system: System, responses: Sequence[Response], apart: Collection[int] = ()
+) -> dict[int, str]:
+    """For each output that can be shifted without any residual changing, `apart` from those of
+    some groups, by what.
 
     Outputs that an interface ties together are shifted together.
     """
@@ -28,8 +31,8 @@ def free_parts(system: System, responses: Sequence[Response]) -> dict[int, str]:
     feelings = np.zeros((3, len(problem.outputs)), bool)
     feels_value, feels_time, feels_range = feelings
     tied = np.eye(len(problem.outputs), dtype=bool)
-    for group, response in zip(system.groups, responses, strict=False):
-        for k, order in enumerate(group.expression.orders):
+    for g, (group, response) in enumerate(zip(system.groups, responses, strict=False)):
+        for k, order in enumerate(() if g in apart else group.expression.orders):
             if any(order_along(order, axis, space) for axis in space):
                 continue
             # Summed over the sites, since a periodic condition subtracts one from the other.
@@ -56,7 +59,7 @@ def free_parts(system: System, responses: Sequence[Response]) -> dict[int, str]:
 def gauges(
     system: System, responses: Sequence[Response], multipliers: np.ndarray
 ) -> tuple[int, ...]:
-    """The groups that hold one of these outputs at one place, where nothing else feels its level."""
+    """The groups that hold one of these outputs at one place, and alone feel its level."""
     found, space = [], set(system.problem.domain.space)
     for g, (group, own) in enumerate(zip(system.groups, responses, strict=False)):
         is_point = group.kind == "section" and set(group.region.fixed) == space
@@ -64,8 +67,7 @@ def gauges(
             continue
         reads = np.flatnonzero(own.by_jet.any(axis=(0, 1, 2, 3)))
         if len(reads) == 1 and multipliers[reads[0]]:
-            without = [*responses[:g], own._replace(by_jet=0 * own.by_jet), *responses[g + 1 :]]
-            found += [g] * (reads[0] in free_parts(system, without))
+            found += [g] * (reads[0] in free_parts(system, responses, [g]))
     return tuple(found)
 
 

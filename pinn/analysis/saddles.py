@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..notation.expression import degree_of
+from ..notation.expression import LAPLACIAN, degree_of
 from ..problem.lowering import Group
 from .probe import Response
 
@@ -17,19 +17,21 @@ class Saddle(NamedTuple):
     velocities: np.ndarray  # the outputs that are constrained
 
 
-def saddle_of(group: Group, response: Response, time: int | None) -> Saddle:
-    """Among equations of the second order in space, a constraint is of the first and has no rate.
-    So is a multiplier, which no constraint reads.
+def saddle_of(group: Group, response: Response) -> Saddle:
+    """A constraint is of the first order in space, and has no rate. So is a multiplier, which no
+    constraint reads. What is constrained diffuses along each of several axes.
     """
-    orders = group.expression.orders
+    orders, time, space = group.expression.orders, group.domain.time, group.domain.space
     degrees = np.array([np.inf if time in order else degree_of(order) for order in orders])
     enters = (response.by_jet != 0).any(axis=(0, 2))  # [row, order, output]
     highest = np.where(enters, degrees[:, None], -1).max(axis=1, initial=-1)
     constraints, multipliers = highest.max(axis=1) == 1, highest.max(axis=0) == 1
+    velocities = (highest[constraints] == 1).any(axis=0)
+    bends = ([order in (LAPLACIAN, (axis, axis)) for order in orders] for axis in space)
     is_saddle = (
-        enters[:, degrees == 2].any()
+        len(space) > 1
         and constraints.sum() == multipliers.sum()
         and (highest[np.ix_(constraints, multipliers)] < 0).all()
+        and all(enters[:, own].any(axis=(0, 1))[velocities].all() for own in bends)
     )
-    velocities = (highest[constraints] == 1).any(axis=0)
     return Saddle(*(own & is_saddle for own in (constraints, multipliers, velocities)))

@@ -115,8 +115,7 @@ class Structure:
     @cached_property
     def saddles(self) -> list[Saddle]:
         """For each group of equations."""
-        pairs = zip(self.system.equations, self.responses, strict=False)
-        return [saddle_of(*own, self.problem.domain.time) for own in pairs]
+        return list(map(saddle_of, self.system.equations, self.responses))
 
     @cached_property
     def multipliers(self) -> np.ndarray:

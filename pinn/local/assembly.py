@@ -15,7 +15,7 @@ from .forms import Form, Rows, Side
 from .limits import Unsuited
 from .materials import end_of
 from .matrix import Matrix
-from .mesh import RICHER, Mesh, Rule, Tiles, widths
+from .mesh import Mesh, Rule, Tiles, widths
 from .plan import Plan
 from .rules import STRAY, Sites
 from .weak import Weak
@@ -139,22 +139,23 @@ class Assembler:
         )
 
     def blank(self) -> Matrix:
-        mesh, structure, means = self.mesh, self.plan.structure, {}
+        mesh, structure, means = self.mesh, self.plan.structure, dict[int, Any]()
         for g, own in enumerate(structure.saddles if self.plan.is_flow else ()):
             outputs = self.plan.form.materials.outputs[g]
             places = np.flatnonzero(own.constraints), np.flatnonzero(own.multipliers[outputs])
             cells = np.flatnonzero((mesh.cells.kinds == g) & own.constraints.any())
             means |= dict.fromkeys(cells.tolist(), places)
-        return Matrix(*(mesh.live(extra).sum(axis=(1, 2)).tolist() for extra in (0, RICHER)), means)
+        return Matrix(mesh.live(0).sum(axis=(1, 2)).tolist(), mesh.sizes.tolist(), means)
 
     def complete(self, matrix: Matrix) -> None:
         """Makes it regular where the rows leave a weight free."""
         for cell in self.mesh.mixes:
             matrix.fill(cell)
-        for output in self.plan.structure.free_parts:
-            cell = int(self.mesh.shares[:, output].argmax())
-            if self.plan.floating[output]:
-                matrix.pin_pressure(cell)
+        plan, mesh = self.plan, self.mesh
+        for output in {*plan.structure.free_parts, *np.flatnonzero(plan.floating).tolist()}:
+            cell = int(mesh.shares[:, output].argmax())
+            if plan.floating[output]:
+                matrix.pin_pressure(cell, int(mesh.live(0)[cell, 0, :output].sum()))
             else:
                 matrix.pin(cell, output)
 

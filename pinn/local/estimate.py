@@ -111,8 +111,10 @@ def estimate(linear: Linearisation, state: State, at: Assembled, record: Record 
     errors |= {name: own.error for name, own in aims.items()}
     spreads |= {name: own.spread for name, own in aims.items()}
     both = State(whole, state.positions), State(error, true.positions - state.positions)
-    rest = np.nan_to_num(parts), found, aims, walls, singular
-    return Estimate(mesh, *both, richer, errors, spreads, units, *rest)
+    parts = np.nan_to_num(parts)
+    return Estimate(
+        mesh, *both, richer, errors, spreads, units, parts, found, aims, walls, singular
+    )
 
 
 def mean_size(mesh: Mesh, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -36,13 +36,12 @@ def check_intake(plan: Plan) -> None:
         least = LEAST_FLOW * mesh.volumes.sum() * structure.usual_sizes(0)
         gaps = np.abs(rows.sum(axis=0)) / (np.abs(rows).sum(axis=0) / 2 + least)
         for row in np.flatnonzero(structure.saddles[0].constraints & (gaps > MISMATCH)):
-            when = (
-                ""
-                if domain.time is None
-                else f" at {domain.labels[domain.time]} = {moment[domain.time]:.6g}"
+            name, gap = structure.system.equations[0].rows[row], abs(rows[:, row].sum())
+            when = "".join(
+                f" at {domain.labels[a]} = {moment[a]:.6g}" for a in np.flatnonzero(in_time)
             )
             raise ProblemError(
-                f"{structure.system.equations[0].rows[row]}: the flows in and out through the "
-                f"walls differ by {abs(rows[:, row].sum()):.3g}{when}, so no flow can meet them. Make "
-                "them equal, or give the pressure or the traction at an outlet."
+                f"{name}: the flows in and out through the walls differ by {gap:.3g}{when}, so no "
+                "flow can meet them. Make them equal, or give the pressure or the traction at an "
+                "outlet."
             )

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -103,6 +103,7 @@ class Linearisation:
         units, misfits = np.eye(len(by_unknown)), functools.partial(misfits_at, assemble)
         responses = list(map(State, (-jacobian.solve(own) for own in by_unknown), units))
         responses += [State(own, 0 * state.positions) for own in jacobian.kernel()]
+        responses += [State(own, 0 * state.positions) for own in _fitted_levels(assemble)]
         responses = [own.times(1 / (size_of(assemble, state, own) or 1)) for own in responses]
         here, each = misfits(state), [slope(misfits, state, own) for own in responses]
         slopes = np.reshape(each, (len(responses), len(here)))
@@ -127,6 +128,16 @@ class Linearisation:
         if np.linalg.matrix_rank(even, rtol=DISTINCT) < len(self.responses):
             raise Unsuited("its data do not tell its unknowns apart")
         return np.linalg.pinv(np.nan_to_num(self.slopes * self.weights[:, None]), rtol=0)
+
+
+def _fitted_levels(assemble: Assembler) -> Iterator[np.ndarray]:
+    """Changes of the weights that raise a pressure whose level only the data fix."""
+    plan, live = assemble.plan, assemble.mesh.live(0)
+    for output in np.flatnonzero(plan.floating) if plan.fit.numbers else ():
+        if output not in plan.structure.free_parts:
+            found = np.zeros(live.shape)
+            found[:, 0, output] = live[:, 0, output]
+            yield found
 
 
 def units_of(plan: Plan, mesh: Mesh, weights: np.ndarray) -> np.ndarray:

@@ -45,9 +45,9 @@ class Matrix:
         """
         self.blocks[cell, cell][output, output] *= 1 + PIN
 
-    def pin_pressure(self, cell: int) -> None:
+    def pin_pressure(self, cell: int, output: int) -> None:
         """The same for the mean pressure. It is a source of mass, if the flows do not add up."""
-        block, places = self.blocks[cell, cell], np.ix_(*self.means[cell])
+        block, places = self.blocks[cell, cell], (self.means[cell][0], output)
         is_joined = any(cell in pair for pair in self.pairs)
         block[places] += block[places] if is_joined else 1
 

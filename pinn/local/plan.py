@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from ..analysis.checks.outlets import crowded_side, loose_side
+from ..analysis.freedom import free_parts
 from ..analysis.structure import Structure
 from ..core.errors import ProblemError
 from ..notation.expression import Expression, degree_of
@@ -107,10 +108,12 @@ class Plan:
 
     @functools.cached_property
     def floating(self) -> np.ndarray:
-        """By output: whether it is a pressure whose level nothing fixes, so that its mean is kept."""
-        structure = self.structure
-        is_free = np.isin(np.arange(len(structure.multipliers)), list(structure.free_parts))
-        return np.asarray(is_free & structure.multipliers & self.is_flow)
+        """By output: whether it is a pressure whose level the rows leave free, or to the fit."""
+        structure, listed = self.structure, _listed(self.structure)
+        if not self.is_flow:
+            return np.zeros_like(structure.multipliers)
+        free = free_parts(structure.system, structure.responses, set(listed) - set(self.points))
+        return structure.multipliers & np.isin(range(len(structure.multipliers)), list(free))
 
     def form_at(self, positions: np.ndarray) -> Form:
         """With these values of the unknowns."""
@@ -127,8 +130,7 @@ def plans(structure: Structure, is_forced: bool, targets: Targets) -> Iterator[P
     """
     problem, groups = structure.problem, structure.system.groups
     require_plain(structure)
-    is_listed = [g.kind in ("data", "section") and end_of(g) is None for g in groups]
-    listed = tuple(np.flatnonzero(is_listed).tolist())
+    listed = _listed(structure)
     try:
         fit = Fit(structure, tuple(g for g in listed if g not in structure.gauges))
         plan = _square_plan(structure, fit, targets)
@@ -142,6 +144,12 @@ def plans(structure: Structure, is_forced: bool, targets: Targets) -> Iterator[P
         points = tuple(g for g in listed if groups[g].kind == "section" and not problem.unknowns)
         fit = Fit(structure, tuple(g for g in listed if g not in points))
         yield Plan(structure, structure, _squares(structure, targets), fit, targets, points)
+
+
+def _listed(structure: Structure) -> tuple[int, ...]:
+    """The groups that hold at listed points, inside the domain or on it."""
+    groups = enumerate(structure.system.groups)
+    return tuple(g for g, own in groups if own.kind in ("data", "section") and end_of(own) is None)
 
 
 def _square_plan(structure: Structure, fit: Fit, targets: Targets) -> Plan:

@@ -26,8 +26,8 @@ FEW_BOXES = 16
 
 
 def require_plain(structure: Structure, is_marched: bool = False) -> None:
-    problem, groups = structure.problem, structure.system.groups
-    groups = [group for g, group in enumerate(groups) if g not in structure.gauges]
+    problem = structure.problem
+    groups = [own for g, own in enumerate(structure.system.groups) if g not in structure.gauges]
     dimension, count = len(problem.inputs), sum(u.guess.size for u in problem.unknowns.values())
     is_exact = [isinstance(term, Dirichlet) and term.exact for term in problem.conditions]
     sections = [g for g in groups if not (is_marched and problem.domain.time in g.region.fixed)]

@@ -147,10 +147,10 @@ class Marcher:
                 front = self._moved(front, tree, is_first)
 
     def _tried(self, front: Front, span: Span, is_first: bool) -> Trial | None:
-        plan, stepper, states = self.plan, self._stepper, front.states
-        if plan.structure.multipliers.any() and front.time in plan.breaks:
-            if (states := self._kicked(states, span)) is None:
-                return None
+        plan, stepper = self.plan, self._stepper
+        is_sudden = plan.is_flow and front.time in plan.breaks
+        if (states := self._kicked(front.states, span) if is_sudden else front.states) is None:
+            return None
         errors = self.control.of_iteration(span, stepper.mesh.norms(states[1][:, :, 0]))
         if (solved := self._solved(states, span, errors, is_first)) is None:
             return None

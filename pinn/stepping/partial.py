@@ -86,7 +86,7 @@ class Partial(Stepper):
         return np.asarray(task.rule.weights @ self._lines[RICHER].skipped(times, found.weights))
 
     def has_jump(self, task: Task, found: Stages, spreads: np.ndarray) -> bool:
-        if not self.plan.structure.multipliers.any():
+        if not self.plan.is_flow:
             return False
         lines, (start, end) = (
             self._lines[RICHER],
