@@ -174,6 +174,18 @@ def test_heat_across_a_cavity():
     assert solution.goals["heat"] == pytest.approx(2.2448, rel=1e-3)
 
 
+def test_a_box_heated_from_below_turns_the_way_that_it_is_pushed():
+    """Ouertatani and others, Comptes Rendus Mécanique 336 (2008), have 2.158 with no push."""
+    buoyant, energy = boussinesq(1e4, 0.71)
+    sides = Dirichlet(WALLS, T=lambda x, y: 0.5 - y + 1e-4 * x), Neumann(["x_min", "x_max"], T=0.0)
+    conditions = [Dirichlet(u=0.0, v=0.0), *sides]
+    problem = Problem(SQUARE, [*"uvpT"], [buoyant, continuity, energy], conditions)
+    solution = solve(problem, 1e-2, goals={"heat": Goal(lambda T: dn(T), "y_min")})
+    assert solution.goals["heat"] == pytest.approx(2.158, rel=3e-3)
+    assert solution(x=0.8, y=0.5)["v"] > 10
+    assert "unstable" not in solution.message
+
+
 def test_a_plug_of_fluid_develops_in_a_pipe():
     def law(u, w, p, r):
         velocity = jnp.array([u, w])

@@ -28,6 +28,7 @@ from .plan import Plan
 from .pointwise import Pointwise
 from .refinement import refined
 from .rules import Cells
+from .stability import relaxed
 from .tree import Tree
 
 FIRST, RISE, LEAST_RISE = 1 / 8, 3.0, 1.03  # λ, and its factor in a stage, at most and at least
@@ -75,17 +76,20 @@ def continued(plan: Plan, tree: Tree, budget: tuple[float, float]) -> Reached:
     return last
 
 
+def from_rest(plan: Plan, mesh: Mesh, watch: Callable[[], None]) -> Carried | None:
+    """The state at which it settles, if it does. Newton's method may have passed that by."""
+    start = State(mesh.even(plan.rest), np.zeros(0))
+    found = relaxed(Assembler(plan, mesh, mesh.rule, watch), start)
+    return None if found is start else Carried.at(mesh, found)
+
+
 def _stage(
     plan: Plan, last: Reached, share: float, most_steps: float, watch: Callable[[], None]
 ) -> tuple[Estimate, int]:
-    structure, mesh = plan.structure, Mesh(Cells.of(plan.form.materials, last.tree))
-    velocities = np.any([own.velocities for own in structure.saddles], axis=0)
-    rest, terms = structure.scales.offset * ~velocities, plan.form.pointwise
-    eased = _Eased(terms.layout, terms.parameters, share=share, rest=rest)
+    mesh, terms = Mesh(Cells.of(plan.form.materials, last.tree)), plan.form.pointwise
+    eased = _Eased(terms.layout, terms.parameters, share=share, rest=plan.rest)
     plan = dataclasses.replace(plan, form=dataclasses.replace(plan.form, pointwise=eased))
-    weights = np.zeros(mesh.live(0).shape)
-    weights[:, 0] = rest
-    weights = last.carried(mesh).weights if last.carried else weights
+    weights = last.carried(mesh).weights if last.carried else mesh.even(plan.rest)
     start = State(weights * mesh.live(0), np.zeros(0))
     found = settle(Assembler(plan, mesh, mesh.rule, watch), start, 1.0, most_steps)
     return estimate(found.richer, found.state, found.at, None), found.steps

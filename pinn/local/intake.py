@@ -26,9 +26,7 @@ def check_intake(plan: Plan) -> None:
         return
     mesh = Mesh(Cells.of(materials, first_tree(materials)))
     rule, plan = mesh.gauss_rule(POINTS[len(domain.space)]), dataclasses.replace(plan, points=())
-    rest = np.zeros(mesh.live(0).shape)
-    rest[:, 0] = structure.scales.offset * ~structure.saddles[0].velocities
-    in_time = np.arange(len(domain.axes)) == domain.time
+    rest, in_time = mesh.even(plan.rest), np.arange(len(domain.axes)) == domain.time
     for share in TIMES[: 1 if domain.time is None else None]:
         moment = domain.lower + share * (domain.upper - domain.lower)
         now = Rule(*(own._replace(points=np.where(in_time, moment, own.points)) for own in rule))

@@ -132,12 +132,10 @@ class Linearisation:
 
 def _fitted_levels(assemble: Assembler) -> Iterator[np.ndarray]:
     """Changes of the weights that raise a pressure whose level only the data fix."""
-    plan, live = assemble.plan, assemble.mesh.live(0)
+    plan = assemble.plan
     for output in np.flatnonzero(plan.floating) if plan.fit.numbers else ():
         if output not in plan.structure.free_parts:
-            found = np.zeros(live.shape)
-            found[:, 0, output] = live[:, 0, output]
-            yield found
+            yield assemble.mesh.even(np.arange(len(plan.floating)) == output)
 
 
 def units_of(plan: Plan, mesh: Mesh, weights: np.ndarray) -> np.ndarray:

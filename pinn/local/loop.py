@@ -15,7 +15,7 @@ from ..results.decisions import Row
 from ..spaces.local import Mosaic, mosaics
 from ..spaces.model import Model
 from .beginning import first_tree
-from .continuation import continued
+from .continuation import continued, from_rest
 from .estimate import UNRESOLVED
 from .limits import MOST_LEAVES, Exhausted, Unsettled, Unsuited
 from .minima import require_explained
@@ -39,6 +39,7 @@ NEAR_ROUNDING = 1e-9
 MOST_DOUBTS = MOST_CONTINUATIONS = 3
 MOST_TO_HALVE = {1: 512, 2: 256, 3: 16}  # boxes, by the dimension, when Newton's method fails
 NO_STEADY_FLOW = "a steady flow was found for only"
+RELAXED = "the flow is unstable, so it is followed from rest in a pseudo-time"
 STOPPED = "stopped", "a callback asked for it"
 ENDINGS: dict[type, tuple[str, str]] = {
     TimeoutError: ("max_time", "the time ran out"),
@@ -98,6 +99,8 @@ def adapt(
     """
     last: Pass | None = None
     reached = 1.0  # by continuation
+    # Other problems relax at once. For a flow that is slow, and seldom needed.
+    is_relaxed = bool(not plan.is_flow or earlier or plan.whole.system.guesses or not budget[0])
     closing = clock.Clock.of(time.perf_counter(), budget[1]).closing
 
     def watch() -> None:
@@ -137,6 +140,11 @@ def adapt(
                 doubts=progress.doubts + last.is_doubtful,
             )
             is_stopped = report(last, before, progress)
+            if not (last.is_stable or is_stopped or is_relaxed):
+                is_relaxed = True
+                if carried := from_rest(plan, last.estimate.mesh, watch):
+                    progress = progress._replace(carried=carried).decided("restart", RELAXED)
+                    continue
             if stop := STOPPED if is_stopped else decide(progress, last, tol, budget[0]):
                 break
             if last.is_cut:

@@ -223,6 +223,12 @@ class Mesh:
         volumes = self.volumes[:, None] * self.live(0)[:, 0]
         return volumes / volumes.sum(axis=0)
 
+    def even(self, levels: np.ndarray) -> np.ndarray:
+        """The weights of fields that have these values everywhere."""
+        found = np.zeros(self.live(0).shape)
+        found[:, 0] = levels * self.live(0)[:, 0]
+        return found
+
     def norms(self, weights: np.ndarray) -> np.ndarray:
         """By output, the root mean square."""
         return np.sqrt((self.shares * (weights**2).sum(axis=1)).sum(axis=0))

@@ -123,9 +123,7 @@ def first_state(plan: Plan, earlier: Model | None, mesh: Mesh) -> State:
     positions = plan.fit.positions(earlier.parameters if earlier else {})
     if earlier is not None or structure.system.guesses:
         return State(np.nan_to_num(mesh.projected(values)), positions)
-    weights = np.zeros(mesh.live(0).shape)
-    weights[:, 0] = structure.scales.offset
-    return State(weights, positions)
+    return State(mesh.even(plan.rest), positions)
 
 
 @dataclasses.dataclass(frozen=True)

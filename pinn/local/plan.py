@@ -102,6 +102,12 @@ class Plan:
         return found
 
     @property
+    def rest(self) -> np.ndarray:
+        """By output: no velocity, and the usual levels of the others."""
+        velocities = np.any([own.velocities for own in self.structure.saddles], axis=0)
+        return np.where(velocities, 0, self.structure.scales.offset)
+
+    @property
     def pressures(self) -> list[str]:
         """The fields that are multipliers."""
         return [n for n, own in self.problem.columns.items() if self.whole.multipliers[own].any()]
