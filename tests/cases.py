@@ -25,6 +25,13 @@ def sagging(k=2.0):
     )
 
 
+def stream():
+    """Steady transport, which is not elliptic, with u = sin(3x − 6y)."""
+    inflow = pinn.Dirichlet(["x_min", "y_min"], u=lambda x, y: jnp.sin(3 * x - 6 * y))
+    square = pinn.Box(x=(0, 1), y=(0, 1))
+    return pinn.Problem(square, ["u"], [lambda u, x, y: 2 * d(u, x) + d(u, y)], [inflow])
+
+
 def true_error(solution, exact=None):
     exact = np.cosh(2 * XS) if exact is None else exact
     return np.sqrt(np.mean((solution(x=XS)["u"] - exact) ** 2)) / exact.std()

@@ -122,7 +122,7 @@ def test_the_gallery_passes(path):
     elif path.stem == "checkerboard":  # which local networks solve
         with pytest.raises(ProblemError, match="Only a flux may jump"):
             check(problem)
-    elif path.stem in ("cavity_400", "cavity_1000", "cavity_3200", "stepped_rod"):
+    elif path.stem == "stepped_rod":
         with pytest.warns(ProblemWarning, match="disagree at the corner"):
             check(problem)
     else:

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from cases import compilations
+from cases import compilations, stream
 
 import pinn
 from pinn import (
@@ -25,7 +25,6 @@ from problems import (
     cantilever_stresses,
     crack,
     inclusion,
-    kovasznay,
     l_plate,
     mixed_corner,
     wire,
@@ -266,8 +265,8 @@ def test_a_curved_solid_when_asked_for():
         assert pinn.solve(ball, max_steps=0, progress=False).stats["space"] == "deep"
 
 
-def test_least_squares_serves_flows():
-    solution = assert_honest(kovasznay.problem, kovasznay.reference, 1e-3, network=LOCAL)
+def test_least_squares_serves_steady_transport():
+    solution = assert_honest(stream(), lambda x, y: np.sin(3 * x - 6 * y), 1e-3, network=LOCAL)
     assert "least squares" in solution.decisions[0].reason
 
 

@@ -6,13 +6,13 @@ import jax
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-from cases import XS, compilations, sagging, true_error
+from cases import XS, compilations, sagging, stream, true_error
 from numpy.testing import assert_allclose
 from test_local import LOCAL, round_inclusion, solve
 
 import pinn
 from pinn.local import limits, newton
-from problems import heat_sink, inclusion, kovasznay, mixed_corner
+from problems import heat_sink, inclusion, mixed_corner
 
 CORNER, PLACES = (
     mixed_corner.problem,
@@ -157,7 +157,7 @@ def test_the_boxes_are_drawn_on_request(corner):
     assert outlines(solve(sagging()), boxes=True) == [5]
     assert len(outlines(unfinished(heat_sink.problem, max_steps=1), boxes=True)) == 3
     with pytest.raises(pinn.ProblemError, match="local networks"):
-        unfinished(kovasznay.problem, max_steps=0).plot(boxes=True)
+        unfinished(stream(), max_steps=0).plot(boxes=True)
 
 
 @pytest.mark.parametrize(
@@ -175,5 +175,5 @@ def test_what_they_cannot_do_is_named(problem, options, message):
 
 
 def test_the_first_decision_says_why_the_network_is_deep():
-    solution = unfinished(kovasznay.problem, max_steps=0)
+    solution = unfinished(stream(), max_steps=0)
     assert solution.stats["space"] == "deep" and "not elliptic" in solution.decisions[0].reason
