@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import gammaincc
 
 import pinn
 from pinn import (
@@ -108,6 +109,28 @@ def test_flows_with_closed_forms(case):
 def test_outlets_as_they_are_usually_written(outlet):
     found = solve(channel(*outlet), 1e-6)(x=1.0, y=0.25)
     assert_allclose([found["u"], found["p"]], [1.125, 1.2], rtol=1e-7)
+
+
+def test_a_total_pressure_at_an_inlet():
+    inlet = Boundary("x_min", lambda u, v, p, y: [p + u**2 / 2 - 0.6 - 18 * (y - y**2) ** 2, v])
+    conditions = [inlet, Dirichlet("x_max", p=0.0, v=0.0), Dirichlet(WALLS, u=0.0, v=0.0)]
+    assert solve(flow(SQUARE, conditions, 0.05), 1e-5)(x=0.5, y=0.5)["u"] == pytest.approx(
+        1.5, 1e-5
+    )
+
+
+def test_an_outlet_that_resists_backflow():
+    def resisting(u, v, p, mu, normal):
+        return traction(u, v, p, mu, normal) - jnp.minimum(u, 0) * jnp.array([u, v]) / 2
+
+    assert solve(channel(Boundary("x_max", resisting)), 1e-6)(x=1, y=0.2)["p"] == pytest.approx(1.2)
+
+
+def test_a_level_whose_sum_rounds_is_no_scale():
+    outlet = Dirichlet("x_max", u=lambda y: 6 * y * (1 - y), v=0.0)
+    gauge = Point({"x": 3.0, "y": 1.0}, lambda p: p - 101325.0 - 998 * 9.81 * 0.01)
+    found = solve(channel(outlet, gauge), 1e-5)(x=1.0, y=0.5)["p"]
+    assert found - 101325.0 - 97.9038 == pytest.approx(1.2, rel=1e-5)
 
 
 def test_a_pressure_drives_a_channel():
@@ -256,8 +279,9 @@ def test_an_outlet_that_is_short_of_conditions_is_named(outlet, count):
         pinn.solve(channel(*outlet))
 
 
-def test_an_outlet_that_holds_nothing_is_named():
-    problem = channel(Neumann("x_max", u=0.0, v=0.0))
+@pytest.mark.parametrize("along", [Neumann, Dirichlet])
+def test_an_outlet_that_holds_nothing_is_named(along):
+    problem = channel(Neumann("x_max", u=0.0), along("x_max", v=0.0))
     with pytest.warns(pinn.ProblemWarning, match="Nothing holds the pressure .* on x_max"):
         pinn.solve(problem, tol=None, max_steps=0, progress=False)
 
@@ -270,8 +294,18 @@ def test_an_outlet_whose_conditions_cannot_all_hold_does_not_converge():
 
 
 def test_more_cannot_flow_in_than_out():
-    with pytest.raises(pinn.ProblemError, match="continuity: the flows .* differ by 0.1,"):
-        pinn.solve(channel(Dirichlet("x_max", u=0.9, v=0.0)))
+    with pytest.raises(pinn.ProblemError, match="continuity: the flows .* differ by 0.001,"):
+        pinn.solve(channel(Dirichlet("x_max", u=0.999, v=0.0)))
+
+
+def test_a_gas_that_is_heated_leaves_faster():
+    def mass(u, v, T):
+        return div([u * (3 - T), v * (3 - T)])
+
+    equations = [momentum, mass, lambda T: laplacian(T)]
+    walls = Dirichlet(u=lambda x, y: 12 * y * (1 - y) / (2 - x), v=0.0, T=lambda x: 1 + x)
+    problem = Problem(SQUARE, [*"uvpT"], equations, [walls], {"rho": 1.0, "mu": 1.0})
+    assert solve(problem, 1e-2).balances["mass"].leaves == pytest.approx(2, rel=1e-3)
 
 
 def vortices(x, y, t):
@@ -336,3 +370,14 @@ def test_layers_along_a_fast_stream_are_seen_and_have_no_wiggles(tol):
     assert np.sqrt(2 * np.trapezoid(gaps**2, y).mean()) < tol / 12**0.5
     assert found.min() > -0.03
     assert found.max() < 1.03
+
+
+@pytest.mark.filterwarnings("ignore:.*disagree at the corner")
+def test_a_layer_in_a_stream_that_rests_on_the_wall_is_seen():
+    """The closed form is that of Lévêque (1928)."""
+    peclet, tol = 1e9, 1e-2
+    sides = Dirichlet("x_min", T=lambda y: y), Dirichlet(WALLS, T=1.0), Neumann("x_max", T=0.0)
+    problem = Problem(SQUARE, ["T"], [lambda T, x, y: y * d(T, x) - laplacian(T) / peclet], sides)
+    x, y = np.linspace(0.01, 0.99, 50)[:, None], np.geomspace(1e-8, 1, 1000)
+    gaps = solve(problem, tol)(x=x, y=y)["T"] - y - gammaincc(1 / 3, peclet * y**3 / (9 * x))
+    assert np.sqrt(np.trapezoid(gaps**2, y).mean()) < tol / 12**0.5

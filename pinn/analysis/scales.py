@@ -16,6 +16,7 @@ from ..notation.expression import LAPLACIAN, degree_of
 from .levels import constant_roots, fitted_levels, inherited_levels
 from .probe import Probe
 
+ROUNDING = 1e-13  # of a level: a variation that is none
 NEGLIGIBLE = 1e-9  # given values this small beside the forcing are rounding, as sin(π) is
 SHORT = 30.0  # times: a scale that is too small for its own equation
 
@@ -76,7 +77,7 @@ def _given(probe: Probe, enters: list[np.ndarray]) -> tuple[np.ndarray, ...]:
             known[output] = True
             offset[output] = values.mean() if np.ptp(values) else values[0]
             reach[output] = np.abs(values - offset[output]).max()
-    return offset, np.where(reach > 1e-13 * np.abs(offset), reach, 0), known
+    return offset, np.where(reach > ROUNDING * np.abs(offset), reach, 0), known
 
 
 def balancing_scale(probe: Probe, scales: Scales, output: int) -> float:
@@ -127,7 +128,8 @@ class _Balance:
             if group.kind in kinds
             for row in np.flatnonzero(self.enters[g][:, :, output].any(axis=1)).tolist()
         ]
-        return [answer for answer in found if np.isfinite(answer)]
+        least = ROUNDING * abs(self.offset[output])
+        return [answer * (answer > least) for answer in found if np.isfinite(answer)]
 
     def owners(self) -> Iterator[tuple[int, int, int]]:
         """The rows of a system that have their highest derivative of one output alone, with it."""

@@ -39,13 +39,14 @@ class Flow(Weak):
     def restated(
         self, side: Side, traces: Traces, lift: np.ndarray, rows: np.ndarray, slopes: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray | float]:
-        """No defect moves the pressure, so a condition on that alone cannot be met as it is.
+        """No defect moves the pressure, so a condition on it and no slope cannot be met as it is.
 
         It becomes one on p − μ div u, which is a part of the traction. If it is one too many, it
         only pushes fluid through the wall, and what is left of it counts as error.
         """
         moved, kept = self.corrected(side), self.conserved(side)
-        is_idle = ~slopes[:, :, moved].any(axis=(0, 2, 3))
+        is_idle = slopes[:, :, ~moved].any(axis=(0, 2, 3))
+        is_idle &= ~slopes[:, :, moved, 1:].any(axis=(0, 2, 3))
         if not is_idle.any() or moved.all():
             return rows, slopes, 0.0
         along = normal_parts(self.face_orders, side.normals, 2).mT

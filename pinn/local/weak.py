@@ -135,14 +135,28 @@ class Weak(Form):
         """[point, output]: of the layer that a jump of the value would be spread over. It is
         negative where the flow comes in, which makes none on this side.
         """
-        outputs, orders = self.materials.outputs[side.material], self.face_orders
-        along = normal_parts(orders, side.normals, 2).mT
+        along = normal_parts(self.face_orders, side.normals, 2).mT
         speeds, diffusions = times(combined(traces.slopes[0], traces.by_jet[0]), along).T
-        points = self.materials.inset(side.points, side.normals)
-        slopes = self.term(side.material, orders, side._replace(points=points))[1][:, :, outputs]
-        rates = (np.abs(slopes) @ self.materials.decay_rates(orders)).T
-        signs = np.where((speeds * diffusions).sum(axis=1) > 0, -1, 1)
-        return np.asarray(signs * layer_widths(np.abs(diffusions), np.abs(speeds), rates)).T
+        rates, inner = (
+            self._rates(side, depth) for depth in (0 * side.penalties, 1 / side.penalties)
+        )
+        widths = layer_widths(np.abs(diffusions), np.abs(speeds), rates)
+        # A stream that is at rest on the wall thins the layer by its shear (Lévêque, 1928).
+        shears = (inner - rates).clip(0) * side.penalties
+        widths = np.fmin(widths, layer_widths(np.abs(diffusions), 0 * speeds, shears) ** (2 / 3))
+        return np.asarray(widths * np.where((speeds * diffusions).sum(axis=1) > 0, -1, 1)).T
+
+    def _rates(self, side: Side, depths: np.ndarray) -> np.ndarray:
+        """[output, row, point]: at which other terms make a layer decay, so far behind a face."""
+        orders, moves, jets = self.face_orders, -depths[:, None] * side.normals, side.jets.copy()
+        firsts = [orders.index((axis,)) for axis in self.materials.domain.space]
+        jets[:, 0] += np.einsum(
+            "pa,pao->po", moves[:, list(self.materials.domain.space)], jets[:, firsts]
+        )
+        points = self.materials.inset(side.points, side.normals) + moves
+        slopes = self.term(side.material, orders, side._replace(points=points, jets=jets))[1]
+        slopes = slopes[:, :, self.materials.outputs[side.material]]
+        return np.asarray(np.abs(slopes) @ self.materials.decay_rates(orders)).T
 
     def _in_layer(self, side: Side, widths: np.ndarray, defects: np.ndarray) -> np.ndarray:
         """[point, output]: the square of a defect of the value, times the width of its layer."""

@@ -71,7 +71,7 @@ class LocalRun:
     def _marched(self, plan: Evolution) -> Result:
         """A start serves only if it is this very march, cut short."""
         log, file, tol = self.watchers.log, self.watchers.checkpoint, self.tol
-        check_intake(plan)
+        check_intake(plan, tol)
         if self._earlier and not self.budget[0]:
             return assess(plan, self._earlier, tol, log, self.budget[1])
         progress = (
@@ -115,7 +115,7 @@ class LocalRun:
     def _adapted(self, plan: Plan) -> Result:
         """A checkpoint holds what the last pass began from, so resuming repeats that pass."""
         log, file, tol = self.watchers.log, self.watchers.checkpoint, self.tol
-        check_intake(plan)
+        check_intake(plan, tol)
         progress = self._resumed(LOCAL, FORMS) or loop.begin(plan, self._earlier)
 
         def report(last: Pass, before: loop.Progress, after: loop.Progress) -> bool:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...core.errors import warn
-from ...notation.expression import Order
+from ...notation.expression import Order, degree_of
 from ..structure import Structure
-from .dependence import rank
+from .dependence import probe_at, rank
 from .excess import OVERLAP, place_of
 from .sides import conditions, opposite_points
 
@@ -53,9 +53,21 @@ def crowded_side(structure: Structure) -> str | None:
 def loose_side(structure: Structure) -> str | None:
     """A place where nothing holds the pressure, nor the flow through the wall."""
     for points, normals, slopes, orders in _on_walls(structure):
-        _, multipliers, velocities = structure.saddles[0]
-        values = slopes[:, :, orders.index(())][..., velocities].any(axis=(1, 2))
-        is_loose = ~values & ~slopes[..., multipliers].any(axis=(1, 2, 3))
+        (constraints, multipliers, _), own = (
+            structure.saddles[0],
+            structure.system.groups[0].expression,
+        )
+        firsts = [
+            (axis, own.orders.index((axis,)))
+            for axis in range(normals.shape[1])
+            if (axis,) in own.orders
+        ]
+        by_jet = np.nanmean(structure.responses[0].by_jet[:, constraints, 0], axis=0)
+        # The constraint's flux tells which mix of the outputs is the velocity through the wall.
+        through = np.sum([normals[:, a, None, None] * by_jet[:, k] for a, k in firsts], axis=0)
+        values = slopes[:, :, orders.index(())] / structure.scales.scale
+        holds = np.abs(values @ through.mT) > 1e-6 * np.abs(values) @ np.abs(through.mT)
+        is_loose = ~holds.any(axis=(1, 2)) & ~slopes[..., multipliers].any(axis=(1, 2, 3))
         if (is_loose := is_loose & slopes.any(axis=(1, 2, 3))).sum() >= OVERLAP:
             return place_of(structure, points[is_loose][0], normals[is_loose][0])
     return None
@@ -84,11 +96,20 @@ def _on_walls(
         conditions(structure, points, normals),
         structure.saddles[0],
     )
+    groups = structure.system.groups
+    if len(found) < sum(len(g.rows) for g in groups if g.kind in ("boundary", "section")):
+        return  # one has a kink or reads the fields elsewhere, so they cannot be counted
     orders = list(dict.fromkeys([(), *(order for own in found for order in own.orders)]))
     slopes = np.zeros((len(points), len(found) + 1, len(orders), len(velocities)))
     for k, own in enumerate(found):
         slopes[:, k, list(map(orders.index, own.orders))] = own.slopes * (velocities | multipliers)
     repeats = sorted(set[int]().union(*problem.periodic.values()))
     is_wall = normals[:, list(domain.space)].any(axis=1) & (np.abs(normals[:, repeats]) < 1).all(1)
+    # On an axis of symmetry a coefficient vanishes or is infinite, which acts as a condition.
+    probe, scales = probe_at(structure.probe, {0: (points, normals)}), structure.scales
+    there = probe(probe.jets(scales.offset, scales.scale), problem.values)[0].by_jet
+    is_second = [degree_of(order) == 2 for order in groups[0].expression.orders]
+    is_wall &= np.isfinite(there).all(axis=(1, 2, 3, 4))
+    is_wall &= there[:, :, :, is_second][..., velocities].any(axis=(1, 2, 3, 4))
     if is_wall.any():
         yield points[is_wall], normals[is_wall], slopes[is_wall], orders
