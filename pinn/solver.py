@@ -19,6 +19,7 @@ from .problem.problem import Problem
 from .results.goals import Goal, targets_of
 from .results.log import Log
 from .results.result import Result
+from .shocks.law import is_first_order
 from .solution import Solution
 from .spaces.assembly import require_fields
 from .spaces.local import Local, mosaics
@@ -118,12 +119,14 @@ def solve(
         Log() as log,
         contextlib.closing(bar) if bar else contextlib.nullcontext(),
     ):
-        setup, model = checked_setup(_restated(problem, network, start), network, start, dtype)
+        is_plain = network is None and not any(trained.values())
+        problem = _restated(problem, network, start)
+        setup, model = checked_setup(problem, network, start, dtype, is_plain)
         earlier, budget = None if start is None else start.network, (steps, log.started + seconds)
         with precision("float64"):
             targets = targets_of(setup.problem, {} if goals is None else goals)
         watchers, result, origin = Watchers(log, bar, file, stops), None, ""
-        if is_forced or network is None and model is None and not any(trained.values()):
+        if is_forced or is_plain and model is None:
             assert tol is not None
             try:
                 result = LocalRun(setup, start, tol, budget, watchers, seed, targets).solve(
@@ -158,9 +161,12 @@ def _restated(problem: Problem, network: Any, start: Any) -> Problem:
 
 
 def checked_setup(
-    problem: Problem, network: Any, start: Any, dtype: str
+    problem: Problem, network: Any, start: Any, dtype: str, is_plain: bool = False
 ) -> tuple[Setup, Model | None]:
-    """The problem made ready and checked, and the model of `start` if that can be trained."""
+    """The problem made ready and checked, and the model of `start` if that can be trained.
+
+    If the solve `is_plain`, the ends of a law that may have shocks are left to `LocalRun`.
+    """
     model = None
     if start is None:
         setup = set_up(problem, network, dtype)
@@ -180,7 +186,7 @@ def checked_setup(
         setup, model = continued(problem, start.network.models[0], dtype)
     else:
         setup, model = continued(problem, start.network, dtype)
-    check_problem(setup)
+    check_problem(setup, is_plain and model is None and is_first_order(setup.structure))
     return setup, model
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.threads import one_thread
 from ..local.estimate import UNRESOLVED
-from ..local.limits import Exhausted, Unsuited
+from ..local.limits import Exhausted
 from ..local.loop import ENDINGS, STOPPED
 from ..results.decisions import Row
 from .estimate import Estimate
@@ -93,7 +93,7 @@ def solve(
             marcher.has_blown_up or marcher.has_parted or plan.has_switches and progress.steps
         )
         if isinstance(error, Exhausted) and not (best or is_final):
-            raise Unsuited(f"a march ends early: {stop[1]}") from None
+            raise Exhausted(f"a march ends early: {stop[1]}") from None
     progress.decide("stop", stop[1])
     return Ending(best or Estimate.of(marcher), progress, stop[0])
 

@@ -20,7 +20,7 @@ from .optimizers import Stage
 from .optimizers.gradient import Gradient
 
 TRIALS = 64  # points of a region
-LOCAL, MARCHED = "local", "marched"  # in place of the digest of a network
+LOCAL, MARCHED, SHOCKS = "local", "marched", "shocks"  # in place of the digest of a network
 
 
 def fingerprint(

@@ -1,13 +1,16 @@
 """A solve by local networks, marched or all at once, joined to those who watch it."""
 
+import contextlib
 import copy
 import dataclasses
 import functools
 import math
 from typing import Any
 
+from ..core.errors import ProblemError
 from ..local import loop, outcome
-from ..local.limits import Unsuited
+from ..local.limits import Exhausted, Unsuited
+from ..local.loop import STOPPED
 from ..local.passes import Carried, Pass
 from ..local.plan import Plan, Targets, plans
 from ..local.smoothness import Record
@@ -16,6 +19,13 @@ from ..output.files.codec import Form, Reader, Writer
 from ..results.decisions import Row
 from ..results.result import Result
 from ..results.verdict import RUNNING
+from ..shocks import loop as shocks
+from ..shocks import outcome as captured
+from ..shocks.answer import Answer
+from ..shocks.estimate import Level
+from ..shocks.history import Tiling
+from ..shocks.law import is_first_order
+from ..shocks.suitability import Refused
 from ..spaces.model import Model
 from ..stepping import loop as marching
 from ..stepping import outcome as marched
@@ -24,13 +34,15 @@ from ..stepping.estimate import Estimate
 from ..stepping.march import Marcher
 from ..stepping.plan import Evolution, evolution_of
 from ..stepping.records import Front, March, Step
+from ..system.checks import check_ends
 from ..system.setup import Setup
-from .fingerprints import LOCAL, MARCHED, local_fingerprint, settings
+from .fingerprints import LOCAL, MARCHED, SHOCKS, local_fingerprint, settings
 from .records import Encoded, forms_of
 from .watchers import Watchers
 
 FORMS = forms_of([loop.Progress, Tree, Row, Carried, Record])
 MARCH_FORMS = forms_of([marching.Progress, Tree, Row, March, Front, Step])
+SHOCK_FORMS = forms_of([shocks.Progress, Tree, Row, Level, Answer, Tiling])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,13 +60,20 @@ class LocalRun:
         structure, file, failures = self.setup.structure, self.watchers.checkpoint, []
         saved = file and file.network
         is_history = structure.initial_time is not None and not structure.problem.unknowns
-        if saved not in (None, LOCAL, MARCHED) and not is_forced:
+        law = shocks.Plan(structure, self.targets) if is_first_order(structure) else None
+        if law and is_history and saved in (None, SHOCKS) and (found := self._if_it_jumps(law)):
+            return found
+        if law:
+            check_ends(self.setup)
+        if saved not in (None, LOCAL, MARCHED, SHOCKS) and not is_forced:
             raise Unsuited("the checkpoint is of another network")
         try:
             if is_history and saved != LOCAL:
                 return self._marched(evolution_of(structure, self.targets))
         except Unsuited as error:
             failures.append(self._forgotten(error))
+            if law and isinstance(error, Exhausted) and (found := self._after_all(law, error)):
+                return found
         try:
             for plan in plans(structure, is_forced, self.targets):
                 try:
@@ -67,14 +86,73 @@ class LocalRun:
             failures.append(self._forgotten(error))
         raise failures[-1 if is_forced else 0]
 
+    def _if_it_jumps(self, plan: shocks.Plan) -> Result | None:
+        """A linear law cannot make a jump of its own, so smooth data spare it the trial."""
+        try:
+            if plan.structure.is_linear and not plan.may_start_with_jumps:
+                return None
+            return self._captured(plan, may_leave=True)
+        except Unsuited as error:
+            if isinstance(error, Refused) and not plan.structure.is_linear:
+                with contextlib.suppress(Unsuited):
+                    if plan.starts_with_jumps:
+                        raise ProblemError(f"The data of this problem jump, but {error}") from None
+            self._forgotten(error)
+            return None
+
+    def _after_all(self, plan: shocks.Plan, ending: Exhausted) -> Result | None:
+        """Where the march has met a jump that coarse grids did not show."""
+        try:
+            if plan.structure.is_linear and not plan.may_start_with_jumps:
+                return None
+            return self._captured(plan, may_leave=False)
+        except Refused as error:
+            raise ProblemError(f"The solution seems to jump ({ending}), but {error}") from None
+        except Unsuited as error:
+            self._forgotten(error)
+            return None
+
+    def _captured(self, plan: shocks.Plan, may_leave: bool) -> Result:
+        """By finite volumes. A solve that goes on repeats the grid that it was cut short on."""
+        log, file, tol = self.watchers.log, self.watchers.checkpoint, self.tol
+        is_judged = self._earlier and not self.budget[0]
+        budget = (math.inf, self.budget[1]) if is_judged else self.budget
+        progress = self._resumed(SHOCKS, SHOCK_FORMS) or self._continued(shocks.Progress)
+        if not progress and may_leave:
+            progress = shocks.scouted(plan, budget[1])
+        if not progress or progress.steps > budget[0]:
+            progress = shocks.begin(plan)
+        if self._earlier and is_judged:
+            stop = shocks.solve(plan, progress, tol, shocks.Watch(budget), False)
+            return captured.judged(plan, progress, self._earlier, log, tol, stop)
+
+        def report(progress: shocks.Progress) -> bool:
+            assert progress.answer is not None
+            self._note(progress.steps, captured.losses(plan, progress), progress.answer.worst)
+            draft = functools.partial(captured.result, plan, progress, log, tol, None)
+            if file:
+                file.save(lambda: (draft(), _encoded(SHOCK_FORMS, progress, log.history)), log, False)
+            return self.watchers.stops(draft)
+
+        def show(steps: int) -> None:
+            if bar := self.watchers.bar:
+                error = progress.answer.worst if progress.answer else math.nan
+                bar.show(log.elapsed, steps, error**2, error)
+
+        stop = STOPPED if progress.answer and not log.rows and report(progress) else None
+        stop = stop or shocks.solve(plan, progress, tol, shocks.Watch(budget, report, show), may_leave)
+        if not log.rows:
+            log.note(progress.steps, captured.losses(plan, progress), 1.0)
+        result = captured.result(plan, progress, log, tol, stop)
+        return self._ended(result, SHOCK_FORMS, progress)
+
     def _marched(self, plan: Evolution) -> Result:
         """A start serves only if it is this very march, cut short."""
         log, file, tol = self.watchers.log, self.watchers.checkpoint, self.tol
         if self._earlier and not self.budget[0]:
             return assess(plan, self._earlier, tol, log, self.budget[1])
-        progress = (
-            self._resumed(MARCHED, MARCH_FORMS) or self._continued() or marching.begin(plan, tol)
-        )
+        progress = self._resumed(MARCHED, MARCH_FORMS) or self._continued(marching.Progress)
+        progress = progress or marching.begin(plan, tol)
 
         def report(marcher: Marcher, best: Estimate | None) -> bool:
             self._note(progress.steps, marched.losses(marcher), best.worst if best else math.nan)
@@ -95,20 +173,25 @@ class LocalRun:
             log.note(progress.steps, marched.losses(ending.found.marcher), ending.found.worst)
         result = marched.result(ending.found, progress, log, *marched.verdict(ending, tol))
         progress.decisions.pop()
+        return self._ended(result, MARCH_FORMS, progress)
+
+    def _ended(self, result: Result, forms: list[Form], progress: Any) -> Result:
+        log, file = self.watchers.log, self.watchers.checkpoint
         if file:
-            file.save(lambda: (result, _encoded(MARCH_FORMS, progress, log.history)), log, True)
+            file.save(lambda: (result, _encoded(forms, progress, log.history)), log, True)
         is_cut = result.status not in ("converged", "unconverged", "stalled")
         unfinished = (self._identity, progress) if is_cut else None
         return dataclasses.replace(result, stats=result.stats | log.times, _unfinished=unfinished)
 
-    def _continued(self) -> marching.Progress | None:
-        if not (
-            self.start and self.start._unfinished and self.start._unfinished[0] == self._identity
-        ):
+    def _continued(self, kind: type) -> Any:
+        """The progress of the start, if that is of this kind and this very problem."""
+        identity, progress = self.start and self.start._unfinished or (None, None)
+        if not isinstance(progress, kind) or identity != self._identity:
             return None
         reason = "local networks, marched on from an earlier solution"
-        progress: marching.Progress = copy.deepcopy(self.start._unfinished[1])
-        return dataclasses.replace(progress, steps=0, decisions=[Row(0, "start", reason)])
+        progress = copy.deepcopy(progress)
+        progress.steps, progress.decisions = 0, [Row(0, "start", reason)]
+        return progress
 
     def _adapted(self, plan: Plan) -> Result:
         """A checkpoint holds what the last pass began from, so resuming repeats that pass."""

@@ -12,6 +12,7 @@ from .quadrature import nonlocal_error
 from .smoothness import check_smoothness
 
 __all__ = [
+    "check_ends",
     "check_finite",
     "check_problem",
     "check_smoothness",
@@ -28,17 +29,27 @@ def check_start(setup: Setup, model: Model) -> None:
     check_smoothness(setup, model)
 
 
-def check_problem(setup: Setup) -> None:
-    """Refuse, or warn of, the mistakes in a problem's statement."""
+def check_problem(setup: Setup, may_jump: bool = False) -> None:
+    """Refuse, or warn of, the mistakes in a problem's statement.
+
+    If its solution `may_jump`, `check_ends` is left until it is known not to.
+    """
     structure = setup.structure
     with np.errstate(all="ignore"):  # made-up fields may overflow, or leave a logarithm's domain
         checks.check_sites(structure, setup.problem.values)
         checks.check_usage(structure)
         checks.check_materials(structure)
         checks.check_excess(structure)
-        _check_shortage(setup)
         checks.check_laws(structure)
-        checks.check_corners(structure)
+    if not may_jump:
+        check_ends(setup)
+
+
+@np.errstate(all="ignore")
+def check_ends(setup: Setup) -> None:
+    """Missing conditions, and values that disagree at a corner."""
+    _check_shortage(setup)
+    checks.check_corners(setup.structure)
 
 
 def _check_shortage(setup: Setup) -> None:

@@ -1,0 +1,1 @@
+"""Conservation laws whose solutions jump, by explicit finite volumes."""

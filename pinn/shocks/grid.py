@@ -1,0 +1,192 @@
+"""A grid of equal cells between the planes where walls lie or terms jump."""
+
+import dataclasses
+import functools
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..local.materials import Materials
+from .suitability import Refused
+
+# By the dimension of space: the cells along a block, and the blocks along the first grid.
+BLOCK, FIRST = {1: 32, 2: 8, 3: 4}, {1: 8, 2: 6, 3: 4}
+IN_FEATURE = 2  # cells across the narrowest
+MARGIN = 8  # cells inside, for each in a margin
+
+Side = tuple[int, int]  # an axis of the grid, and the sign of the outward normal
+
+
+class Faces(NamedTuple):
+    """Those across one axis that have a cell on one side only."""
+
+    index: tuple[np.ndarray, ...]  # among all faces
+    cells: tuple[np.ndarray, ...]
+    signs: np.ndarray  # of the outward normal
+    points: np.ndarray  # [face, axis], at the start of time
+    normals: np.ndarray
+    areas: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Outline:
+    """What all the grids of a problem share."""
+
+    materials: Materials
+
+    @functools.cached_property
+    def block(self) -> float:
+        """The width of a block of the first grid, which must see every narrow feature."""
+        domain, space = self.materials.domain, list(self.materials.axes)
+        lengths, dimension = (domain.upper - domain.lower)[space], len(space)
+        widest = lengths.prod() ** (1 / dimension) / FIRST[dimension]
+        gaps = min(np.diff(own).min() for own in self._walls)
+        return float(min(widest, 2 * gaps, self.narrowest[space].min() * BLOCK[dimension]))
+
+    @functools.cached_property
+    def narrowest(self) -> np.ndarray:
+        """By axis: the most that a cell or a step may span."""
+        lower, upper, is_resolved = self.materials.features
+        widths = (upper - lower)[is_resolved]
+        return np.asarray(widths.min(axis=0, where=widths > 0, initial=np.inf) / IN_FEATURE)
+
+    @functools.cached_property
+    def planes(self) -> list[np.ndarray]:
+        """By axis of space. A jump is left inside a cell if its plane would make cells thin."""
+        found = []
+        for axis, places in zip(self.materials.axes, self._walls, strict=True):
+            for place in sorted(at for a, at in self.materials.switches.planes if a == axis):
+                if np.abs(places - place).min() >= self.block / 2:
+                    places = np.union1d(places, place)
+            found.append(places)
+        return found
+
+    @functools.cached_property
+    def _walls(self) -> list[np.ndarray]:
+        domain, step = self.materials.domain, self.materials.step
+        points, normals = np.array([domain.lower, domain.upper]), np.ones((2, len(step)))
+        if not domain.is_box:
+            found = [face.sample(16) for face in domain.body.faces]
+            points, normals = (np.vstack([own[k] for own in found]) for k in range(2))
+            for point in points[np.abs(normals).max(axis=1) < 1 - 1e-12][:1]:
+                place = ", ".join(f"{domain.labels[a]} = {point[a]:.3g}" for a in domain.space)
+                raise Refused(
+                    f"its wall at {place} does not lie along an axis, as the cells that follow "
+                    "jumps do. Build the shape from boxes, or add a little viscosity."
+                )
+        each = (np.sort(points[np.abs(normals[:, a]) > 0.5, a]) for a in domain.space)
+        pairs = zip(each, domain.space, strict=True)
+        inner = ((own[np.diff(own, prepend=-np.inf) > step[a]], a) for own, a in pairs)
+        return [np.r_[domain.lower[a], own[1:-1], domain.upper[a]] for own, a in inner]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Grid:
+    """Its arrays have the axes of space. Beyond an open side it may go on, in a *margin* of ever
+    wider cells, since merely copying the last cell would reflect a part of each shock.
+    """
+
+    outline: Outline
+    fineness: float  # over that of the first grid
+    margins: Collection[Side] = ()
+    reach: float = 0.0  # of the margins
+
+    @property
+    def materials(self) -> Materials:
+        return self.outline.materials
+
+    @functools.cached_property
+    def inner(self) -> list[np.ndarray]:
+        """By axis, the edges of the cells in the domain's box."""
+        found, size = [], BLOCK[len(self.materials.axes)]
+        for planes in self.outline.planes:
+            counts = size * np.ceil(np.diff(planes) * self.fineness / self.outline.block - 1e-9)
+            ends = np.r_[0, np.cumsum(counts)]
+            found.append(np.interp(np.arange(ends[-1] + 1), ends, planes))
+        return found
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        return tuple(len(own) - 1 for own in self.inner)
+
+    @property
+    def spacing(self) -> float:
+        """The mean width of the cell at a point."""
+        return float(np.mean([np.average(own, weights=own) for own in map(np.diff, self.inner)]))
+
+    @functools.cached_property
+    def edges(self) -> list[np.ndarray]:
+        return [
+            np.r_[own[0] - self._margin(k, -1)[::-1], own, own[-1] + self._margin(k, 1)]
+            for k, own in enumerate(self.inner)
+        ]
+
+    @functools.cached_property
+    def core(self) -> tuple[slice, ...]:
+        """The cells in the domain's box."""
+        starts = (len(self._margin(k, -1)) for k in range(len(self.inner)))
+        return tuple(slice(a, a + count) for a, count in zip(starts, self.counts, strict=True))
+
+    def _margin(self, k: int, sign: int) -> np.ndarray:
+        """The distances of its edges from the side."""
+        if (k, sign) not in self.margins:
+            return np.zeros(0)
+        width, count = np.diff(self.inner[k])[-(sign > 0)], max(self.counts[k] // MARGIN, MARGIN)
+        sums = np.cumsum(width * np.exp(np.outer(np.arange(100) / 5, np.arange(count) / count)), 1)
+        return np.asarray(sums[min(sums[:, -1].searchsorted(self.reach), len(sums) - 1)])
+
+    def extended(self, values: np.ndarray) -> np.ndarray:
+        """From the core to all cells."""
+        pairs = zip(self.core, self.edges, strict=True)
+        return np.pad(values, [(own.start, len(e) - 1 - own.stop) for own, e in pairs], "edge")
+
+    def along(self, k: int, values: np.ndarray) -> np.ndarray:
+        """Shaped to broadcast."""
+        return values.reshape([-1 if k == axis else 1 for axis in range(len(self.edges))])
+
+    def inset(self, k: int, places: np.ndarray) -> np.ndarray:
+        """Terms are never read on the boundary, or beyond it."""
+        step = self.materials.step[self.materials.axes[k]]
+        return self.along(k, places.clip(self.inner[k][0] + step, self.inner[k][-1] - step))
+
+    @functools.cached_property
+    def centres(self) -> list[np.ndarray]:
+        return [self.inset(k, (own[1:] + own[:-1]) / 2) for k, own in enumerate(self.edges)]
+
+    @functools.cached_property
+    def widths(self) -> list[np.ndarray]:
+        return [self.along(k, np.diff(own)) for k, own in enumerate(self.edges)]
+
+    def points(self, places: Sequence[np.ndarray]) -> np.ndarray:
+        """[..., axis] at the start of time, from coordinates in space that broadcast."""
+        domain = self.materials.domain
+        stacked = np.stack(np.broadcast_arrays(*places), axis=-1)
+        return np.insert(stacked, domain.time or 0, domain.lower[domain.time], axis=-1)
+
+    @functools.cached_property
+    def is_inside(self) -> np.ndarray:
+        """By cell."""
+        return self.materials.domain.contains(self.points(self.centres))
+
+    @functools.cached_property
+    def volumes(self) -> np.ndarray:
+        """Zero outside the domain."""
+        found = np.zeros(self.is_inside.shape)
+        found[self.core] = (self.is_inside * functools.reduce(np.multiply, self.widths))[self.core]
+        return found
+
+    def is_periodic(self, k: int) -> bool:
+        return self.materials.axes[k] in self.materials.periodic
+
+    def faces(self, k: int, has_cell: np.ndarray) -> Faces:
+        pads = [(int(k == axis),) * 2 for axis in range(has_cell.ndim)]
+        padded = np.pad(1 * has_cell, pads, "wrap" if self.is_periodic(k) else "constant")
+        index = np.nonzero(changes := -np.diff(padded, axis=k))
+        signs, cells = changes[index], list(index)
+        cells[k] = (index[k] - (signs > 0)) % has_cell.shape[k]
+        places = [own.ravel()[at] for own, at in zip(self.centres, cells, strict=True)]
+        places[k] = self.edges[k][index[k]].clip(*self.inner[k][[0, -1]])
+        normals = np.outer(signs, np.arange(has_cell.ndim + 1) == self.materials.axes[k])
+        areas = self.volumes[*cells] / self.widths[k].ravel()[cells[k]]
+        return Faces(index, tuple(cells), signs, self.points(places), 1.0 * normals, areas)

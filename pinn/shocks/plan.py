@@ -1,0 +1,197 @@
+"""Whether a problem is a conservation law that finite volumes can take, and its first state."""
+
+import dataclasses
+import functools
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..analysis.structure import Structure
+from ..core.chunks import in_chunks
+from ..core.quick_compile import quick_jit
+from ..local.limits import Unsuited
+from ..local.materials import Materials, end_of
+from ..local.plan import Targets
+from ..local.suitability import materials_of, require_followed, require_plain
+from ..notation.expression import ancestors
+from ..notation.switches import JUMPS, switch_at
+from .conditions import Conditions
+from .grid import Faces, Grid, Outline, Side
+from .law import Law
+from .suitability import jumps, require_conservative
+from .waves import Waves
+
+SITES = {1: 8, 2: 4, 3: 2}  # along each axis of a cell, for its first mean; by the dimension
+SAMPLES = 512  # of the data's states
+CLASH = 1e-2  # of a field's scale: a gap between the initial and the boundary values
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Plan:
+    """Its parts are found on first use, and raise `Unsuited` if they cannot be."""
+
+    structure: Structure
+    targets: Targets
+
+    @functools.cached_property
+    def materials(self) -> Materials:
+        structure, domain = self.structure, self.structure.problem.domain
+        require_plain(structure, is_marched=True)
+        sections = (group for group in structure.system.groups if group.kind == "section")
+        if structure.initial_time != self.ends[0] or not all(map(end_of, sections)):
+            raise Unsuited("it is not a plain initial-value problem")
+        if structure.problem.unknowns or any(field.complex for field in structure.problem.fields):
+            raise Unsuited("it has an unknown, or a complex field")
+        if len(self.law.group.rows) != len(structure.problem.outputs) or len(domain.space) > 3:
+            raise Unsuited("it has not one equation for each field")
+        return materials_of(structure, {}, is_marched=True)
+
+    @functools.cached_property
+    def law(self) -> Law:
+        return Law(self.structure)
+
+    @functools.cached_property
+    def outline(self) -> Outline:
+        return Outline(self.materials)
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        domain = self.structure.problem.domain
+        return float(domain.lower[self.law.time]), float(domain.upper[self.law.time])
+
+    @functools.cached_property
+    def initial(self) -> Conditions:
+        groups = self.structure.system.groups
+        return Conditions(self.structure, [g for g in groups if self.law.time in g.region.fixed])
+
+    @functools.cached_property
+    def boundary(self) -> Conditions:
+        groups = self.structure.system.groups[1:]
+        kept = [g for g in groups if g not in self.initial.groups and g.kind != "periodic"]
+        return Conditions(self.structure, kept)
+
+    def holds(self, faces: Faces) -> np.ndarray:
+        """[group, face]: which conditions on the values hold."""
+        given = faces.points + 0.0, faces.normals, np.ones(len(faces.signs), bool)
+        given[0][:, self.law.time] = np.mean(self.ends)
+        found = self.materials.conditions(*given, self.boundary.groups).T
+        return 1.0 * found * np.isin(range(len(found)), [g for g, *_ in self.boundary.terms])[:, None]
+
+    @functools.cached_property
+    def open_sides(self) -> list[Side]:
+        """Those of the domain's box on which no value is given."""
+        grid, found = Grid(self.outline, 1), []
+        for k, sign in itertools.product(range(len(grid.counts)), (-1, 1)):
+            faces = grid.faces(k, grid.is_inside)
+            is_there = faces.index[k] == (sign > 0) * grid.counts[k]
+            if is_there.any() and not self.holds(faces)[:, is_there].any():
+                found.append((k, sign))
+        return found
+
+    @functools.cached_property
+    def data(self) -> tuple[np.ndarray, np.ndarray, float]:
+        """Some points, the states that the conditions give there, and how far those on the
+        boundary are from the initial ones at first.
+        """
+        domain, time, count = self.materials.domain, self.law.time, len(self.materials.step)
+        inside = domain.interior().spread(SAMPLES, count)[0]
+        lower, upper, _ = self.materials.features
+        inside = np.vstack([inside, ((lower + upper) / 2)[domain.contains((lower + upper) / 2)]])
+        inside[:, time] = self.ends[0]
+        points, states, clash = [inside], [self.first(inside)], 0.0
+        for g, group in enumerate(self.boundary.groups if self.boundary.terms else ()):
+            walls, normals = group.region.spread(SAMPLES // 4, count)
+            normals = normals if normals.shape == walls.shape else 0 * walls
+            start = np.where(np.arange(count) == time, self.ends[0], walls)
+            before = self.first(self.materials.inset(start, normals))
+            holds = np.eye(len(self.boundary.groups))[np.full(len(walls), g)]
+            now, later = (in_chunks(self._met, at, normals, holds, before) for at in (start, walls))
+            clash = max(clash, np.abs((now - before) / self.structure.scales.scale).max())
+            points, states = [*points, self.materials.inset(walls, normals)], [*states, later]
+        return np.vstack(points), np.vstack(states), clash
+
+    @functools.cached_property
+    def may_start_with_jumps(self) -> bool:
+        """Whether a term has a step, or the boundary values disagree with the initial ones."""
+        for group in self.structure.system.groups:
+            nodes = ancestors(group.graph.nodes, group.outputs)
+            if any(switch_at(group.graph, node, JUMPS) for node in nodes):
+                return True
+        return bool(self.boundary.terms) and self.data[2] > CLASH
+
+    @property
+    def starts_with_jumps(self) -> bool:
+        def initial(points: np.ndarray, _: np.ndarray) -> np.ndarray:
+            return self.first(np.where(self.materials.is_spanned, points, self.ends[0]))
+
+        found = (jumps(self.materials.domain, initial, axis) for axis in self.materials.axes)
+        return self.may_start_with_jumps and (self.data[2] > CLASH or any(found))
+
+    def when(self, time: float) -> str:
+        return f"{self.materials.domain.labels[self.law.time]} = {time:.6g}"
+
+    def held(self, grid: Grid, state: np.ndarray, end: int) -> np.ndarray:
+        """By row, the total of U at an end of time."""
+        is_inside = grid.is_inside[grid.core]
+        points = grid.points(grid.centres)[grid.core][is_inside]
+        points[:, self.law.time] = self.ends[end]
+        amounts = in_chunks(self._amounts, points, state[:, is_inside].T)
+        return np.asarray(grid.volumes[grid.core][is_inside] @ amounts * self.waves.signs)
+
+    def first(self, points: np.ndarray) -> np.ndarray:
+        """The initial state [point, output]."""
+        states, is_met = in_chunks(self._first, points, size=4096)
+        if not is_met.all():
+            raise Unsuited("its initial conditions do not give one state")
+        return np.asarray(states)
+
+    def means(self, grid: Grid) -> list[np.ndarray]:
+        """By output, the fields of cells that hold the right amounts at first."""
+        is_inside, count = grid.is_inside[grid.core], SITES[len(grid.counts)]
+        amounts, states = np.zeros((2, is_inside.sum(), len(self.structure.problem.outputs)))
+        for shares in itertools.product(np.arange(0.5, count) / count, repeat=len(grid.counts)):
+            pairs = enumerate(zip(grid.inner, shares, strict=True))
+            places = [grid.along(k, own[:-1] + share * np.diff(own)) for k, (own, share) in pairs]
+            points = grid.points(places)[is_inside]
+            states += (own := self.first(points)) / count ** len(shares)
+            amounts += in_chunks(self._amounts, points, own) / count ** len(shares)
+        centres = grid.points(grid.centres)[grid.core][is_inside]
+        states = in_chunks(self._fields, centres, amounts, states)
+        found = np.broadcast_to(states[0], (*is_inside.shape, states.shape[1])).copy()
+        found[is_inside] = states
+        return [grid.extended(own) for own in np.moveaxis(found, -1, 0)]
+
+    @functools.cached_property
+    def waves(self) -> Waves:
+        require_conservative(self.law, *self.data[:2])
+        require_followed(self.structure, self.materials, self.law.written.operands)
+        return Waves(self.law, *self.data[:2])
+
+    @functools.cached_property
+    def _first(self) -> jax.stages.Wrapped:
+        scales, conditions = self.structure.scales, self.initial
+        if not conditions.terms or any(g.expression.orders != ((),) for g in conditions.groups):
+            raise Unsuited("its initial conditions do not give one state")
+
+        def first(point: jax.Array) -> tuple[jax.Array, jax.Array]:
+            guess = list(scales.offset + scales.scale / 2)
+            found, fixed = conditions.met(point, point, [1.0] * len(conditions.groups), guess)
+            w = jnp.stack(found)
+            return w, (fixed > len(w) - 0.5) & (conditions.misfit(point, w) < 1e-8)
+
+        return quick_jit(jax.vmap(first))
+
+    @functools.cached_property
+    def _met(self) -> jax.stages.Wrapped:
+        return quick_jit(jax.vmap(lambda *given: jnp.stack(self.boundary.met(*given)[0])))
+
+    @functools.cached_property
+    def _amounts(self) -> jax.stages.Wrapped:
+        return quick_jit(jax.vmap(self.law.fluxes[self.law.time]))
+
+    @functools.cached_property
+    def _fields(self) -> jax.stages.Wrapped:
+        waves = self.waves
+        return quick_jit(jax.vmap(lambda *given: jnp.stack(waves.floored(waves.fields(*given)))))
