@@ -48,8 +48,10 @@ class Progress:
     is_convex: bool
     margins: list[Side]  # the open sides that a wave may reach
     speed: float = 0.0  # of the fastest wave
+    busy: np.ndarray | None = None  # the box in which anything happens
     levels: list[Level] = dataclasses.field(default_factory=list)
     answer: Answer | None = None
+    before: Tiling | None = None  # that the answer was compared with
     steps: int = 0
 
     def decide(self, action: str, reason: str) -> None:

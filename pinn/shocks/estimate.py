@@ -18,8 +18,8 @@ from ..local.estimate import ROUNDING
 from .history import Tiling
 
 POINTS = 50_000  # at least, on each history
-ORDERS = np.linspace(0.1, 1, 91)
-TRUSTED = 0.9  # of the measured order, which falls as the slowest part of the error takes over
+ORDERS = np.linspace(0.2, 1, 81)
+DRIFT = 0.12  # by which an order under one may yet fall, as the slowest part of the error takes over
 UNMEASURED = 0.5  # the order until it is known
 
 
@@ -83,7 +83,8 @@ def orders_of(levels: Sequence[Level]) -> np.ndarray:
         return np.full(len(levels[-1].distances), UNMEASURED)
     first, second, third = (own.spacing**ORDERS for own in levels[-3:])
     gains = levels[-2].distances / (levels[-1].distances + 1e-300)
-    return TRUSTED * np.interp(gains, (first - second) / (second - third), ORDERS)
+    measured = np.interp(gains, (first - second) / (second - third), ORDERS)
+    return np.asarray(measured - np.clip(1 - measured, DRIFT / 2, DRIFT))
 
 
 def factors_of(levels: Sequence[Level]) -> np.ndarray:

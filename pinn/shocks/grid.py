@@ -91,29 +91,40 @@ class Grid:
     fineness: float  # over that of the first grid
     margins: Collection[Side] = ()
     reach: float = 0.0  # of the margins
+    busy: np.ndarray | None = None  # [axis, end] of a box, outside which the state is one constant
 
     @property
     def materials(self) -> Materials:
         return self.outline.materials
 
     @functools.cached_property
+    def _stretches(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """By axis: the planes, and between them the number of cells and whether they are busy."""
+        found, block = [], self.outline.block / self.fineness
+        for k, planes in enumerate(self.outline.planes):
+            ends = planes[[0, -1]] if self.busy is None else self.busy[k] + [-block, block]
+            for end in ends.clip(planes[0], planes[-1]):
+                planes = np.union1d(planes, end) if np.abs(planes - end).min() >= block else planes
+            is_busy = (planes[1:] > ends[0]) & (planes[:-1] < ends[1])
+            blocks = np.where(is_busy, np.ceil(np.diff(planes) / block - 1e-9), 1)
+            found.append((planes, BLOCK[len(self.outline.planes)] * blocks, is_busy))
+        return found
+
+    @functools.cached_property
     def inner(self) -> list[np.ndarray]:
         """By axis, the edges of the cells in the domain's box."""
-        found, size = [], BLOCK[len(self.materials.axes)]
-        for planes in self.outline.planes:
-            counts = size * np.ceil(np.diff(planes) * self.fineness / self.outline.block - 1e-9)
-            ends = np.r_[0, np.cumsum(counts)]
-            found.append(np.interp(np.arange(ends[-1] + 1), ends, planes))
-        return found
+        each = ((np.r_[0, np.cumsum(counts)], planes) for planes, counts, _ in self._stretches)
+        return [np.interp(np.arange(ends[-1] + 1), ends, planes) for ends, planes in each]
 
     @property
     def counts(self) -> tuple[int, ...]:
         return tuple(len(own) - 1 for own in self.inner)
 
-    @property
+    @functools.cached_property
     def spacing(self) -> float:
-        """The mean width of the cell at a point."""
-        return float(np.mean([np.average(own, weights=own) for own in map(np.diff, self.inner)]))
+        """The mean width of the cell at a busy point."""
+        each = ((np.diff(planes), *rest) for planes, *rest in self._stretches)
+        return float(np.mean([np.average(own / n, weights=own * on) for own, n, on in each]))
 
     @functools.cached_property
     def edges(self) -> list[np.ndarray]:

@@ -16,8 +16,7 @@ from ..local.tree import Tree
 from .boxes import LEAF, OUTSIDE, Boxes
 from .grid import BLOCK, Grid
 
-import os
-SHARE = float(os.environ.get("SH",0.1))
+SHARE = {1: 0.2, 2: 3.0, 3: 10.0}  # by the dimension of space; each adds a tenth to the error
 AT_ONCE = 2**19  # values, in the blocks that are divided together
 MOST_WEIGHTS = 5 * 10**7  # of the leaves and the blocks
 
@@ -56,7 +55,7 @@ class History:
     def __post_init__(self) -> None:
         dimension = len(self.grid.counts)
         self._size = BLOCK[dimension]
-        self._allowed = SHARE * self.interval * self.grid.spacing**dimension
+        self._allowed = SHARE[dimension] * self.interval * self.grid.spacing**dimension
         self._is_outside = ~self.grid.is_inside[self.grid.core][*[np.s_[:: self._size]] * dimension]
         self._blocks = list[Boxes]()
         self._waiting = list[tuple[np.ndarray, np.ndarray, np.ndarray]]()  # number, place, values

@@ -20,10 +20,10 @@ from .march import March
 from .plan import Plan
 from .scheme import Scheme
 
-AIM = 0.85  # of tol
-# By the dimension of space: how many times finer the next grid is at least, and at most; and how
-# many times finer the last should be, since the order is measured over that step.
-LEAST_RATIO, MOST_RATIO, LAST_RATIO = {1: 2, 2: 1.5, 3: 1.4}, {1: 8, 2: 3, 3: 2}, {1: 4, 2: 2.5, 3: 2}
+AIM = 0.9  # of tol
+# How many times finer than the last a grid is, at least; and at most, by the dimension of space.
+LEAST_RATIO, MOST_RATIO = 1.2, {1: 6, 2: 4, 3: 3}
+APART = 1.9  # the same, for the two to be compared. Nearer ones differ mostly by their cells' places
 MOST_CELLS = {1: 2**18, 2: 2**22, 3: 2**22}
 SMOOTH = 0.75  # the order at which the largest difference between cells falls, if nothing jumps
 SCOUTING = 50_000  # steps that it may take to see whether smooth data make a shock
@@ -65,7 +65,8 @@ def solve(plan: Plan, progress: Progress, tol: float, watch: Watch, may_leave: b
     march, seconds = None, 0.0
     try:
         while isinstance(grid := _decide(plan, progress, tol, seconds, watch.budget[1]), Grid):
-            march = March(Scheme(plan, grid, progress.is_convex), _units(plan, progress))
+            is_brief = math.prod(grid.counts) < 2**14 and len(progress.levels) < 2 and progress.steps < 1000
+            march = March(Scheme(plan, grid, progress.is_convex), _units(plan, progress), is_brief)
             started = time.perf_counter()
             while not march.is_done:
                 if time.perf_counter() > watch.budget[1]:
@@ -110,8 +111,11 @@ def _record(plan: Plan, progress: Progress, march: March, tol: float) -> None:
     deviations, levels = estimate.deviations_of(structure, tiling), progress.levels
     changes = sizes = np.broadcast_to(by_output(structure, deviations), tiling.rest.shape)
     distances, steepest = deviations, lengths(structure, march.steepest)
-    if levels and progress.answer:
-        distances, changes, sizes = estimate.compared(structure, tiling, progress.answer.tiling)
+    before = progress.answer.tiling if levels and progress.answer else None
+    if len(levels) > 2 and levels[-1].spacing < APART * grid.spacing:
+        levels, before = levels[:-1], progress.before
+    if before:
+        distances, changes, sizes = estimate.compared(structure, tiling, before)
     levels = [*levels, Level(grid.fineness, grid.spacing, deviations, distances, steepest)]
     factors = by_output(structure, estimate.factors_of(levels)) if len(levels) > 1 else 1
     figures = estimate.spreads_of(structure, levels), estimate.errors_of(structure, levels)
@@ -119,8 +123,8 @@ def _record(plan: Plan, progress: Progress, march: March, tol: float) -> None:
     answer = Answer(tiling, factors * changes, factors * sizes, *figures, march.time, totals, grid.counts)
     if len(levels) > 2 and answer.errors.max() <= tol:
         answer = answer._replace(goals=goals_of(plan, answer))
-    progress.levels, progress.answer = levels, answer
-    progress.margins, progress.speed = sorted(march.stirred), march.speed
+    progress.levels, progress.answer, progress.before = levels, answer, before
+    progress.margins, progress.speed, progress.busy = march.stirred, march.speed, march.busy
     cells = np.random.default_rng(0).integers(len(tiling.leaves), size=4096)
     points = (tiling.tree.lower + tiling.tree.upper)[tiling.leaves[cells]] / 2
     if progress.is_convex and not plan.waves.is_convex(points, tiling.weights[cells, 0]):
@@ -144,7 +148,7 @@ def _decide(plan: Plan, progress: Progress, tol: float, seconds: float, deadline
     if levels and answer:
         if len(levels) > 2 and answer.worst <= tol:
             return "converged", f"the estimated error, {answer.worst:.1e}, meets {tol:g}"
-        least, ratio = LEAST_RATIO[dimension], _wanted(levels, answer, tol, dimension)
+        least, ratio = LEAST_RATIO if len(levels) > 2 else APART, _wanted(levels, answer, tol, dimension)
         fitting = (MOST_CELLS[dimension] / math.prod(answer.counts)) ** (1 / dimension)
         if fitting < least:
             return "stalled", f"a finer grid would have more than {MOST_CELLS[dimension]:,} cells"
@@ -156,7 +160,7 @@ def _decide(plan: Plan, progress: Progress, tol: float, seconds: float, deadline
             return "max_time", "a finer grid would take more than the time that is left"
         fineness = levels[-1].fineness * min(ratio, fitting, affordable)
     span, is_system = plan.ends[1] - plan.ends[0], len(plan.structure.problem.outputs) > 1
-    grid = Grid(plan.outline, fineness, progress.margins * is_system, progress.speed * span / 2)
+    grid = Grid(plan.outline, fineness, progress.margins * is_system, progress.speed * span / 2, progress.busy)
     if math.prod(grid.counts) > 1.2 * MOST_CELLS[dimension]:
         raise Exhausted(f"its narrowest feature needs more than {MOST_CELLS[dimension]:,} cells")
     if levels and answer:
@@ -167,15 +171,14 @@ def _decide(plan: Plan, progress: Progress, tol: float, seconds: float, deadline
 
 
 def _wanted(levels: list[Level], answer: Answer, tol: float, dimension: int) -> float:
-    """How many times finer the next grid should be."""
-    least, most, last = (own[dimension] for own in (LEAST_RATIO, MOST_RATIO, LAST_RATIO))
+    """How many times finer the next grid should be. Even ratios measure the order best."""
     if len(levels) < 2:
-        return max(most / 2, 2)
-    if len(levels) < 3:  # the error by the first order, which is the least that it may be
-        errors = answer.errors / estimate.factors_of(levels) / (levels[0].spacing / levels[1].spacing - 1)
-        needed = errors.max() / (AIM * tol + 1e-100)
+        return max(MOST_RATIO[dimension] - 2, 2)
+    excess, orders = answer.errors / (AIM * tol + 1e-30), estimate.orders_of(levels)
+    if len(levels) < 3:  # it hopes for the first order
+        excess /= estimate.factors_of(levels) * (levels[0].spacing / levels[1].spacing - 1)
+        needed = max(1.2 * excess.max(), 2)
     else:
-        orders = np.maximum(estimate.orders_of(levels) / estimate.TRUSTED, estimate.UNMEASURED)
-        needed = np.max((answer.errors / (AIM * tol + 1e-100)) ** (1 / orders))
-        needed = max(needed, answer.worst / (AIM * tol + 1e-100))
-    return float(np.clip(needed if needed <= last else needed / (0.75 * last), least, most))
+        needed = np.max(excess ** (1 / np.maximum(orders, 2 / 3)))
+        needed = max(needed, answer.worst / (AIM * tol + 1e-30), LEAST_RATIO)
+    return float(needed ** (1 / math.ceil(math.log(needed, MOST_RATIO[dimension]))))

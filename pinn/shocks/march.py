@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..core.quick_compile import WITHOUT_MLIR
+from ..core.quick_compile import UNOPTIMISED, WITHOUT_MLIR
 from ..local.limits import Exhausted
 from .grid import BLOCK, Side
 from .history import History, Tiling
@@ -18,7 +18,7 @@ from .scheme import COURANT, Flow, Scheme
 STEPS, STIFF_STEPS = 2, 16
 ROOM = 0.96  # of a step's length, so that waves may speed up without needing one more
 MOST_STEPS = 2000  # between two states
-STIRRED = 1e-6  # of a field's spread: a change at a side that shows a wave has come
+STILL = 1e-10  # of a field's spread: a change that is none
 # XLA's older code generator is quicker on both counts here, and only so does it heed barriers.
 OPTIONS = {"xla_disable_hlo_passes": "cse_barrier_expander"}
 
@@ -27,15 +27,18 @@ OPTIONS = {"xla_disable_hlo_passes": "cse_barrier_expander"}
 class March:
     scheme: Scheme
     spreads: np.ndarray  # by output
+    is_brief: bool  # so that optimising its code would take longer than it saves
 
     def __post_init__(self) -> None:
         scheme, (start, self._end) = self.scheme, self.scheme.plan.ends
         self._count, self.flow = BLOCK[len(scheme.grid.counts)] // STEPS, scheme.begin()
         self.first = self.last = np.stack([own[scheme.grid.core] for own in self.flow.w])
         self.time, self.steps, self.speed = start, 0, 0.0
-        self.stirred, self.steepest = set[Side](), self._differences(self.first)
+        self._is_busy = np.zeros(scheme.grid.counts, bool)
+        self.steepest = 0 * self.spreads  # the largest difference between two cells
+        self._note(self.first[:, None])
         times = np.full(self._count, start + 1e-9 * (self._end - start))
-        self._advance = _compiled(jax.jit(scheme.advance).lower(self.flow, times, 0))
+        self._advance = _compiled(jax.jit(scheme.advance).lower(self.flow, times, 0), self.is_brief)
         trial = self._advance(self.flow, times, 1)[0]  # which finds how long a step may be
         self.flow = self.flow._replace(crossings=trial.crossings, rate=trial.rate)
         self._history = History(scheme.grid, self.spreads, self._interval())
@@ -55,9 +58,9 @@ class March:
             if int(flow.steps) - self.steps >= most_steps:
                 return False
             raise Exhausted("its steps have shrunk to nothing")
-        self._history.add(times, np.concatenate([self.last[None], states]).swapaxes(0, 1))
+        self._history.add(times, states := np.concatenate([self.last[None], states]).swapaxes(0, 1))
         self.flow, self.time, self.steps = flow, end, int(flow.steps)
-        self._note(flow, np.asarray(states)[-1])
+        self._note(states)
         return True
 
     def tiling(self) -> Tiling:
@@ -74,28 +77,42 @@ class March:
         rates = float(self.flow.crossings) / STEPS, float(self.flow.rate) / STIFF_STEPS
         return 1 / max(max(rates) / (ROOM * COURANT), 16 * grid.fineness / longest)
 
-    def _note(self, flow: Flow, state: np.ndarray) -> None:
-        grid, self.last = self.scheme.grid, state
-        self.steepest = np.maximum(self.steepest, self._differences(state))
-        self.speed = max(self.speed, float(flow.crossings) * grid.spacing)
-        for k, sign in self.scheme.plan.open_sides:
-            now, before = (own.take(-(sign > 0), 1 + k) for own in (state, self.first))
-            if (np.abs(now - before).T > STIRRED * self.spreads).any():
-                self.stirred.add((k, sign))
+    @property
+    def busy(self) -> np.ndarray:
+        """[axis, end]: of a box around the cells that have ever differed from a neighbour, or
+        from their first state.
+        """
+        found = []
+        for k, edges in enumerate(self.scheme.grid.inner):
+            rows = np.flatnonzero(np.moveaxis(self._is_busy, k, 0).reshape(len(edges) - 1, -1).any(1))
+            first, last = (rows[0] - 2, rows[-1] + 3) if len(rows) else (0, len(edges))
+            found.append(edges.take([first, last], mode="clip"))
+        return np.array(found)
 
-    def _differences(self, state: np.ndarray) -> np.ndarray:
-        """By output, the largest between two cells."""
-        grid, found = self.scheme.grid, np.zeros(len(state))
-        state = np.where(grid.is_inside[grid.core], state, np.nan)
-        for k in range(state.ndim - 1):
-            ends = {"append": state.take([0], 1 + k)} if grid.is_periodic(k) else {}
-            each = np.abs(np.diff(state, axis=1 + k, **ends)).reshape(len(state), -1)
-            found = np.fmax(found, np.fmax.reduce(each, axis=1))
-        return found
+    @property
+    def stirred(self) -> list[Side]:
+        """The open sides that a wave has reached."""
+        sides = self.scheme.plan.open_sides
+        return [(k, sign) for k, sign in sides if self._is_busy.take(-(sign > 0), k).any()]
+
+    def _note(self, states: np.ndarray) -> None:
+        """[output, time, *cell]"""
+        grid, self.last = self.scheme.grid, states[:, -1]
+        self.speed = max(self.speed, float(self.flow.crossings) * grid.spacing)
+        still, is_inside = STILL * self.spreads.reshape(-1, *[1] * len(grid.counts)), grid.is_inside[grid.core]
+        self._is_busy |= (np.ptp(states, axis=1) > still).any(axis=0)
+        state = np.where(is_inside, self.last, np.nan)
+        for k in range(is_inside.ndim):
+            changes = np.abs(np.roll(state, 1, 1 + k) - state)
+            changes[:, *[slice(None)] * k, 0] *= grid.is_periodic(k)
+            self._is_busy |= (changes > still).any(axis=0)
+            steepest = np.fmax.reduce(changes.reshape(len(state), -1), axis=1)
+            self.steepest = np.fmax(self.steepest, steepest)
 
 
-def _compiled(lowered: jax.stages.Lowered) -> Any:
-    for options in ({**OPTIONS, **WITHOUT_MLIR}, OPTIONS) * (jax.default_backend() == "cpu"):
+def _compiled(lowered: jax.stages.Lowered, is_brief: bool) -> Any:
+    wanted = {**OPTIONS, **(UNOPTIMISED if is_brief else {})}
+    for options in ({**wanted, **WITHOUT_MLIR}, wanted) * (jax.default_backend() == "cpu"):
         with contextlib.suppress(jax.errors.JaxRuntimeError):
             return lowered.compile(dict(options))
     return lowered.compile()

@@ -30,7 +30,6 @@ class Sweep:
     def __post_init__(self) -> None:
         plan, grid, k = self.plan, self.grid, self.k
         self._waves, self._axis = plan.waves, plan.waves.space[k]
-        self._is_linear = plan.structure.is_linear
         # The domain's own boundary is apart from the walls where there is a margin.
         self._walls, self._gates = grid.faces(k, grid.is_inside), grid.faces(k, grid.volumes > 0)
         self._holds = plan.holds(self._walls)
@@ -103,10 +102,10 @@ class Sweep:
         Petrova and Popov, 2007). The rest take van Leer's monotonised central one.
         """
         found, has_slope = [], self._has_slope & ~is_flat
-        for own in w:
+        for own, is_carried in zip(w, self._waves.is_carried[self.k], strict=True):
             a, b = self._pair(jnp.diff(own, axis=self.k))
             least, most = jnp.minimum(abs(a), abs(b)), jnp.maximum(abs(a), abs(b))
-            aim = most if self._is_linear else (least + most) / 2
+            aim = most if is_carried else (least + most) / 2
             size = jnp.minimum(least, aim / 2) if self.is_convex else least / 2
             found.append(jnp.where(a * b > 0, jnp.copysign(size, a), 0))
         for i in self._waves.floors:  # beside a vacuum, a ratio of two slopes may be anything

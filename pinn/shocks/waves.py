@@ -56,6 +56,7 @@ class Waves:
             if states[:, i].min() >= -FLOOR * sizes[i]
             and not all(self._is_hyperbolic(points, usual * (1 - k * unit)).all() for k in (1, 2))
         }
+        self.is_carried = self._carried(points, usual)
         self.fluxes = [self._on_grids(flux) for flux in law.fluxes]
         self.amounts, self.source = self.fluxes[law.time], self._on_grids(law.source)
         self._moments = {a: self._on_grids(functools.partial(self._spread, a)) for a in self.space}
@@ -117,15 +118,33 @@ class Waves:
                 return False
         return True
 
+    def _carried(self, points: np.ndarray, w: np.ndarray) -> np.ndarray:
+        """[axis of space, output]: whether a change of it alone is a wave, whose speed it leaves as
+        it is. So is the density of a gas, at a contact, and any field of a linear law.
+        """
+        units = np.eye(w.shape[1])
+        found = np.full((len(self.space), len(units)), self.law.structure.is_linear)
+        for k, j in np.argwhere(~found):
+            matrices = (self._matrices(k, points, own)[0] for own in (w, w * (1 + units[j])))
+            before, after = np.array(list(matrices))[..., j]
+            slack = 1e-9 * np.abs(before).max()
+            found[k, j] = np.allclose([before, after], before * units[j], 0, slack)
+        return found
+
+    def _matrices(self, k: int, points: np.ndarray, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(∂U/∂w)⁻¹ ∂F/∂w along an axis of space, for the scaled fields, and whether it exists."""
+        slopes, is_finite = in_chunks(self._sampled, points, w)
+        is_finite &= np.abs(np.linalg.det(slopes[:, self.law.time])) > 0
+        slopes = np.where(is_finite[:, None, None, None], slopes, np.eye(w.shape[1])) * self.scales
+        matrices = np.linalg.solve(slopes[:, self.law.time], slopes[:, self.space[k]])
+        return np.nan_to_num(matrices), is_finite
+
     def _eigen(self, k: int, points: np.ndarray, states: np.ndarray) -> tuple[np.ndarray, ...]:
         """The speeds along an axis of space, rising and NaN unless real, and the scaled waves."""
         shape, size = states.shape[:-1], states.shape[-1]
         points = np.broadcast_to(points, (*shape, points.shape[-1])).reshape(-1, points.shape[-1])
-        slopes, is_finite = in_chunks(self._sampled, points, states.reshape(-1, size))
-        is_finite &= np.abs(np.linalg.det(slopes[:, self.law.time])) > 0
-        slopes = np.where(is_finite[:, None, None, None], slopes, np.eye(size)) * self.scales
-        matrices = np.linalg.solve(slopes[:, self.law.time], slopes[:, self.space[k]])
-        speeds, vectors = np.linalg.eig(np.nan_to_num(matrices))
+        matrices, is_finite = self._matrices(k, points, states.reshape(-1, size))
+        speeds, vectors = np.linalg.eig(matrices)
         is_real = (np.abs(speeds.imag) <= 1e-4 * np.abs(speeds).max(axis=1, keepdims=True)).all(1)
         order = speeds.real.argsort(axis=1)
         speeds = np.where((is_real & is_finite)[:, None], np.sort(speeds.real), np.nan)
