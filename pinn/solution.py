@@ -12,6 +12,7 @@ from .output.export import Contents, export
 from .problem.problem import Problem
 from .results.assessment import assess
 from .results.result import Result
+from .shocks.assessment import assess_if_it_jumps
 from .spaces.local import mosaics
 from .spaces.model import Model
 from .stepping.assessment import assess_locally
@@ -25,8 +26,8 @@ class Solution(Result):
 
     network: the trained Equinox module, from `problem.inputs` to `problem.outputs`.
     status, message: why the solve ended, in a word and in full.
-    error_estimates: for each field, its estimated RMS error over its spread; for each unknown
-        and goal, its relative error.
+    error_estimates: for each field, its estimated RMS error over its spread, or the mean absolute
+        one if it is in `stats["norms"]`; for each unknown and goal, its relative error.
     undetermined: for each field that the problem does not fix, what is left free.
     history: columns `step`, `time`, `loss`, `error_estimate`, and each term's share of the loss.
     stats: steps, sizes, the jet engine, and compile and run time apart.
@@ -42,7 +43,8 @@ class Solution(Result):
     def from_model(cls, problem: Problem, model: Any, *, tol: float | None = 1e-4) -> "Solution":
         """The solution that a model from `pinn.loss` stands for, judged against `tol`."""
         if isinstance(model, Model) and mosaics(model):
-            return cls(**vars(assess_locally(problem, model, tol)))
+            found = assess_if_it_jumps(problem, model, tol) or assess_locally(problem, model, tol)
+            return cls(**vars(found))
         return cls(**vars(Confirmation({}, tol)(*assess(problem, model, tol)).result))
 
     def save(self, path: str | os.PathLike[str], /) -> None:

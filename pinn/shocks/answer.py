@@ -32,6 +32,7 @@ class Answer(NamedTuple):
     reached: float  # the time
     totals: np.ndarray | None = None  # [kind, row], as in a `Balance`
     counts: tuple[int, ...] = ()  # of the grid's cells
+    blocks: int = 0  # the weights of the history's blocks
     goals: dict[str, tuple[np.ndarray, float]] | None = None  # each one's value and error
 
     @property
@@ -53,6 +54,10 @@ class Progress:
     answer: Answer | None = None
     before: Tiling | None = None  # that the answer was compared with
     steps: int = 0
+
+    @property
+    def error(self) -> float:
+        return self.answer.worst if self.answer else 1.0
 
     def decide(self, action: str, reason: str) -> None:
         self.decisions.append(Row(self.steps, action, reason))
@@ -133,7 +138,9 @@ def _model(plan: Plan, tiling: Tiling) -> Model:
         "weights": weights[:, powers(count, 1) @ np.arange(1, count + 1)],
     }
     periodic = plan.materials.periodic
-    mosaic = Mosaic(**jax.device_put(arrays), switches=None, degree=1, depth=tree.depth, periodic=periodic)
+    mosaic = Mosaic(
+        **jax.device_put(arrays), switches=None, degree=1, depth=tree.depth, periodic=periodic
+    )
     blueprint = Blueprint(Deep(), tuple(problem.axes), tuple(range(count)), ())  # for its units
     branch = frame(problem, blueprint, plan.structure.scales)
     branches = (dataclasses.replace(branch, network=Physical(mosaic)),)

@@ -49,7 +49,9 @@ class Boxes(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence["Boxes"], axis: int) -> "Boxes":
-        return cls(*(np.concatenate(own, axis - parts[0].child.ndim) for own in zip(*parts, strict=True)))
+        return cls(
+            *(np.concatenate(own, axis - parts[0].child.ndim) for own in zip(*parts, strict=True))
+        )
 
     def at(self, *index: slice | np.ndarray) -> "Boxes":
         return Boxes(*(own[..., *index] for own in self))
@@ -66,7 +68,11 @@ class Boxes(NamedTuple):
         """With the next ones along an axis. The new fit is the projection of the two."""
         a = (self.upper - self.lower)[axis] / (above.upper - self.lower)[axis]
         b, gaps, own = 1 - a, above.weights - self.weights, 1 + axis
-        first, second, weights = self.weights[own], above.weights[own], self.weights + (1 - a) * gaps
+        first, second, weights = (
+            self.weights[own],
+            above.weights[own],
+            self.weights + (1 - a) * gaps,
+        )
         weights[own], gaps[own] = 3**0.5 * a * b * gaps[0] + a * a * first + b * b * second, 0
         rest = a * (self.rest + first**2) + b * (above.rest + second**2) - weights[own] ** 2
         rest = (rest + a * b * (gaps**2).sum(axis=0)).clip(0)

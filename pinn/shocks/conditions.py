@@ -15,6 +15,7 @@ from ..problem.lowering import Group, Layout
 from ..problem.terms import Prescribed
 from .algebra import eliminated
 from .entrywise import Entrywise
+from .waves import State, stored
 
 RIDGE = 1e-14
 ITERATIONS = {True: 2, False: 20}  # of Newton's method, by whether the values are given outright
@@ -34,18 +35,18 @@ class Conditions:
         return [term for term in every if term[2].orders == ((),)]
 
     def met(
-        self, point: Sequence[Array], normal: Sequence[Array], holds: Sequence[Array], w: list[Array]
-    ) -> tuple[list[Array], Array]:
+        self, point: State, normal: State, holds: State, w: State
+    ) -> tuple[State, Array | float]:
         """The nearest state that meets the groups that hold, and how many values they fix."""
         if not self.terms:
             return w, 0.0
 
-        def improved(_: int, state: list[Array]) -> list[jax.Array]:
-            return self._newton(point, normal, holds, state[:-1])
+        def improved(_: int, state: State) -> State:
+            return stored(self._newton(point, normal, holds, state[:-1]))
 
         terms = (self.structure.problem.terms[name] for _, name, _ in self.terms)
         count = ITERATIONS[all(isinstance(term, Prescribed) for term in terms)]
-        first = improved(0, [*w, 0.0])
+        first = improved(0, [*w, w[0]])
         *found, fixed = jax.lax.fori_loop(1, count, improved, first, unroll=count == 2)
         return found, fixed
 

@@ -23,8 +23,35 @@ from ..notation.store import CALLS
 MOST_ENTRIES = 512  # an operation on more, as on a table, is left whole
 ARITHMETIC = {"add": "add", "add_any": "add", "sub": "sub", "mul": "mul", "div": "truediv"}
 ELEMENTWISE = set(
-    "neg abs sign max min sqrt rsqrt square pow integer_pow exp log tanh logistic sin cos "
-    "lt le gt ge eq ne and or not select_n convert_element_type".split()
+    [
+        "neg",
+        "abs",
+        "sign",
+        "max",
+        "min",
+        "sqrt",
+        "rsqrt",
+        "square",
+        "pow",
+        "integer_pow",
+        "exp",
+        "log",
+        "tanh",
+        "logistic",
+        "sin",
+        "cos",
+        "lt",
+        "le",
+        "gt",
+        "ge",
+        "eq",
+        "ne",
+        "and",
+        "or",
+        "not",
+        "select_n",
+        "convert_element_type",
+    ]
 )
 
 
@@ -179,7 +206,10 @@ class Entrywise:
         entries = tuple(entry for k in varying for entry in operands[k].ravel())
         every = _Entry(functools.partial(_mapped, at_point), entries)
         names = (_Entry(operator.itemgetter(k), (every,)) for k in itertools.count())
-        return [np.fromiter(names, object, np.prod(own.shape, dtype=int)).reshape(own.shape) for own in outputs]
+        return [
+            np.fromiter(names, object, np.prod(own.shape, dtype=int)).reshape(own.shape)
+            for own in outputs
+        ]
 
 
 @functools.lru_cache(256)

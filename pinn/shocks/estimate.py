@@ -19,8 +19,11 @@ from .history import Tiling
 
 POINTS = 50_000  # at least, on each history
 ORDERS = np.linspace(0.2, 1, 81)
-DRIFT = 0.12  # by which an order under one may yet fall, as the slowest part of the error takes over
+DRIFT = (
+    0.12  # by which an order under one may yet fall, as the slowest part of the error takes over
+)
 UNMEASURED = 0.5  # the order until it is known
+APART = 1.9  # times finer, for two grids to be compared. Nearer ones differ mostly by chance
 
 
 class Level(NamedTuple):
@@ -89,6 +92,8 @@ def orders_of(levels: Sequence[Level]) -> np.ndarray:
 
 def factors_of(levels: Sequence[Level]) -> np.ndarray:
     """By field, the error of the last level over its distance from the one before."""
+    if len(levels) < 2:
+        return np.ones(len(levels[0].distances))
     return np.asarray(1 / ((levels[-2].spacing / levels[-1].spacing) ** orders_of(levels) - 1))
 
 
@@ -100,13 +105,6 @@ def spreads_of(structure: Structure, levels: Sequence[Level]) -> np.ndarray:
     if len(levels) > 1 and len(scales) > 1:
         is_flat |= last.deviations < np.minimum(2 * last.distances, NEARLY_CONSTANT**0.5 * scales)
     return np.where(is_flat, CONSTANT_SPREAD * scales, last.deviations)
-
-
-def errors_of(structure: Structure, levels: Sequence[Level]) -> np.ndarray:
-    """By field, over the spreads. A lone level counts as wholly wrong."""
-    if len(levels) < 2:
-        return np.ones(len(structure.problem.fields))
-    return np.asarray(factors_of(levels) * levels[-1].distances / spreads_of(structure, levels))
 
 
 def scattered(tiling: Tiling) -> tuple[np.ndarray, np.ndarray]:

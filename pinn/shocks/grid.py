@@ -93,6 +93,9 @@ class Grid:
     reach: float = 0.0  # of the margins
     busy: np.ndarray | None = None  # [axis, end] of a box, outside which the state is one constant
 
+    def __str__(self) -> str:
+        return " × ".join(f"{count:,}" for count in self.counts) + " cells"
+
     @property
     def materials(self) -> Materials:
         return self.outline.materials

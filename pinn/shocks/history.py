@@ -42,7 +42,10 @@ class Tiling(NamedTuple):
 
     def at(self, points: np.ndarray, cells: np.ndarray) -> np.ndarray:
         lower, upper = self.tree.lower[self.leaves[cells]], self.tree.upper[self.leaves[cells]]
-        units, weights = 3**0.5 * (2 * points - lower - upper) / (upper - lower), self.weights[cells]
+        units, weights = (
+            3**0.5 * (2 * points - lower - upper) / (upper - lower),
+            self.weights[cells],
+        )
         return np.asarray(weights[:, 0] + np.einsum("pa,pao->po", units, weights[:, 1:]))
 
 
@@ -60,7 +63,7 @@ class History:
         self._blocks = list[Boxes]()
         self._waiting = list[tuple[np.ndarray, np.ndarray, np.ndarray]]()  # number, place, values
         self._nodes, self._leaves = list[tuple[np.ndarray, ...]](), list[tuple[np.ndarray, ...]]()
-        self._count = self._weights = 0
+        self._count = self._weights = self.in_blocks = 0
 
     def add(self, times: np.ndarray, states: np.ndarray) -> None:
         """[output, time, *cell], at even times. The first is the last of the call before."""
@@ -70,6 +73,7 @@ class History:
         blocks = Boxes.fitted(padded[..., None], edges, [len(times) - 1, *[size] * dimension])
         blocks.child[0, self._is_outside] = OUTSIDE
         self._blocks.append(blocks)
+        self.in_blocks += blocks.weights.size
         self._spend(blocks.weights.size)
         is_rough = (blocks.errors(self.spreads) > self._allowed) & (blocks.child == LEAF)
         windows = sliding_window_view(padded, [size + 2] * dimension, range(2, 2 + dimension))
@@ -84,13 +88,19 @@ class History:
         self._divide()
         blocks, self._blocks = Boxes.joined(self._blocks, 0), []
         self._keep(self._root(blocks).at(*[0] * (blocks.child.ndim - 1), slice(None)))
-        lower, upper, child = (np.concatenate(own, -1)[..., ::-1] for own in zip(*self._nodes, strict=True))
-        weights, rest = (np.concatenate(own, -1)[..., ::-1] for own in zip(*self._leaves, strict=True))
+        lower, upper, child = (
+            np.concatenate(own, -1)[..., ::-1] for own in zip(*self._nodes, strict=True)
+        )
+        weights, rest = (
+            np.concatenate(own, -1)[..., ::-1] for own in zip(*self._leaves, strict=True)
+        )
         parents, split = np.full(self._count, -1), np.flatnonzero(child >= 0)
         parents[self._count - 1 - child[split]] = parents[self._count - 2 - child[split]] = split
         materials = self.grid.materials
         order = np.argsort([materials.domain.time or 0, *materials.axes])
-        tree = Tree(lower[order].T.copy(), upper[order].T.copy(), parents, np.ones(self._count, int))
+        tree = Tree(
+            lower[order].T.copy(), upper[order].T.copy(), parents, np.ones(self._count, int)
+        )
         weights = np.moveaxis(weights[[0, *(1 + order)]], -1, 0).copy()
         return Tiling(tree, np.flatnonzero(child == LEAF), weights, np.sqrt(rest.T))
 

@@ -54,6 +54,11 @@ class Law:
         axes = range(len(self.structure.problem.inputs))
         return [jax.jit(functools.partial(self._flux, axis)) for axis in axes]
 
+    @functools.cached_property
+    def jacobians(self) -> list[Pointwise]:
+        """Of those, by the fields."""
+        return [jax.jit(jax.jacfwd(flux, 1)) for flux in self.fluxes]
+
     def source(self, point: jax.Array, w: jax.Array) -> jax.Array:
         found = -self._rows(point, w, [0 * own for own in self._operands(point, w)])
         for axis, unit in enumerate(np.eye(len(point))):
@@ -91,7 +96,9 @@ class Law:
         problem, expression = self.structure.problem, self.written.expression
         nodes = [expression.outputs[place] for place in self.written.levels[0].derivatives]
 
-        def values(point: jax.Array, w: jax.Array, rates: list[jax.Array] | None) -> list[jax.Array]:
+        def values(
+            point: jax.Array, w: jax.Array, rates: list[jax.Array] | None
+        ) -> list[jax.Array]:
             given = dict[int, jax.Array]()
             for node, rate in zip(nodes, rates or [0.0] * len(nodes), strict=True):
                 given[node] = given.get(node, jnp.zeros(expression.nodes[node].shape)) + rate

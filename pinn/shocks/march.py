@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import math
 from typing import Any
 
@@ -12,11 +13,12 @@ from ..core.quick_compile import UNOPTIMISED, WITHOUT_MLIR
 from ..local.limits import Exhausted
 from .grid import BLOCK, Side
 from .history import History, Tiling
-from .scheme import COURANT, Flow, Scheme
+from .scheme import COURANT, Scheme
 
 # The steps between two states that are kept; and the most, where the source sets their length.
 STEPS, STIFF_STEPS = 2, 16
 ROOM = 0.96  # of a step's length, so that waves may speed up without needing one more
+FEWEST = 16  # intervals between states, on the first grid
 MOST_STEPS = 2000  # between two states
 STILL = 1e-10  # of a field's spread: a change that is none
 # XLA's older code generator is quicker on both counts here, and only so does it heed barriers.
@@ -63,6 +65,18 @@ class March:
         self._note(states)
         return True
 
+    @property
+    def blocks(self) -> int:
+        """Their weights."""
+        return self._history.in_blocks
+
+    @property
+    def totals(self) -> np.ndarray:
+        """[kind, row], as in a `Balance`."""
+        held = functools.partial(self.scheme.plan.held, self.scheme.grid)
+        return np.vstack([self.flow.totals, held(self.last, 1) - held(self.first, 0)])
+
+    @functools.cached_property
     def tiling(self) -> Tiling:
         """Any time that was not reached repeats the last state."""
         if not self.is_done:
@@ -73,9 +87,9 @@ class March:
     def _interval(self) -> float:
         """Still fields have steps that shrink with the cells too, or no estimate would see them."""
         plan, grid = self.scheme.plan, self.scheme.grid
-        longest = min(self._end - plan.ends[0], plan.outline.narrowest[plan.law.time] * 16)
+        longest = min((self._end - plan.ends[0]) / FEWEST, plan.outline.narrowest[plan.law.time])
         rates = float(self.flow.crossings) / STEPS, float(self.flow.rate) / STIFF_STEPS
-        return 1 / max(max(rates) / (ROOM * COURANT), 16 * grid.fineness / longest)
+        return 1 / max(max(rates) / (ROOM * COURANT), grid.fineness / longest)
 
     @property
     def busy(self) -> np.ndarray:
@@ -84,7 +98,9 @@ class March:
         """
         found = []
         for k, edges in enumerate(self.scheme.grid.inner):
-            rows = np.flatnonzero(np.moveaxis(self._is_busy, k, 0).reshape(len(edges) - 1, -1).any(1))
+            rows = np.flatnonzero(
+                np.moveaxis(self._is_busy, k, 0).reshape(len(edges) - 1, -1).any(1)
+            )
             first, last = (rows[0] - 2, rows[-1] + 3) if len(rows) else (0, len(edges))
             found.append(edges.take([first, last], mode="clip"))
         return np.array(found)
@@ -99,7 +115,10 @@ class March:
         """[output, time, *cell]"""
         grid, self.last = self.scheme.grid, states[:, -1]
         self.speed = max(self.speed, float(self.flow.crossings) * grid.spacing)
-        still, is_inside = STILL * self.spreads.reshape(-1, *[1] * len(grid.counts)), grid.is_inside[grid.core]
+        still, is_inside = (
+            STILL * self.spreads.reshape(-1, *[1] * len(grid.counts)),
+            grid.is_inside[grid.core],
+        )
         self._is_busy |= (np.ptp(states, axis=1) > still).any(axis=0)
         state = np.where(is_inside, self.last, np.nan)
         for k in range(is_inside.ndim):

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +21,7 @@ from ..notation.switches import JUMPS, switch_at
 from .conditions import Conditions
 from .grid import Faces, Grid, Outline, Side
 from .law import Law
+from .spectrum import Spectrum
 from .suitability import jumps, require_conservative
 from .waves import Waves
 
@@ -73,20 +75,33 @@ class Plan:
         return Conditions(self.structure, kept)
 
     def holds(self, faces: Faces) -> np.ndarray:
-        """[group, face]: which conditions on the values hold."""
-        given = faces.points + 0.0, faces.normals, np.ones(len(faces.signs), bool)
-        given[0][:, self.law.time] = np.mean(self.ends)
-        found = self.materials.conditions(*given, self.boundary.groups).T
-        return 1.0 * found * np.isin(range(len(found)), [g for g, *_ in self.boundary.terms])[:, None]
+        """[group, face]: one where its conditions hold, if it has any on the values."""
+        has_values = np.isin(range(len(self.boundary.groups)), [g for g, *_ in self.boundary.terms])
+        return 1.0 * self._conditions(faces) * has_values[:, None]
 
     @functools.cached_property
     def open_sides(self) -> list[Side]:
         """Those of the domain's box on which no value is given."""
+        return self._sides_without(self.holds)
+
+    @functools.cached_property
+    def bare_sides(self) -> list[str]:
+        """Those that have no condition at all."""
+        domain, space = self.materials.domain, self.materials.axes
+        ends = ((space[k], sign > 0) for k, sign in self._sides_without(self._conditions))
+        return [f"{domain.labels[a]} = {(domain.lower, domain.upper)[end][a]:g}" for a, end in ends]
+
+    def _conditions(self, faces: Faces) -> np.ndarray:
+        points = np.where(self.materials.is_spanned, faces.points, np.mean(self.ends))
+        is_wall = np.ones(len(points), bool)
+        return self.materials.conditions(points, faces.normals, is_wall, self.boundary.groups).T
+
+    def _sides_without(self, conditions: Callable[[Faces], np.ndarray]) -> list[Side]:
         grid, found = Grid(self.outline, 1), []
         for k, sign in itertools.product(range(len(grid.counts)), (-1, 1)):
             faces = grid.faces(k, grid.is_inside)
             is_there = faces.index[k] == (sign > 0) * grid.counts[k]
-            if is_there.any() and not self.holds(faces)[:, is_there].any():
+            if is_there.any() and not conditions(faces)[:, is_there].any():
                 found.append((k, sign))
         return found
 
@@ -112,6 +127,11 @@ class Plan:
             points, states = [*points, self.materials.inset(walls, normals)], [*states, later]
         return np.vstack(points), np.vstack(states), clash
 
+    @property
+    def may_jump(self) -> bool:
+        """A linear law makes no jump of its own."""
+        return not self.structure.is_linear or self.may_start_with_jumps
+
     @functools.cached_property
     def may_start_with_jumps(self) -> bool:
         """Whether a term has a step, or the boundary values disagree with the initial ones."""
@@ -124,7 +144,10 @@ class Plan:
     @property
     def starts_with_jumps(self) -> bool:
         def initial(points: np.ndarray, _: np.ndarray) -> np.ndarray:
-            return self.first(np.where(self.materials.is_spanned, points, self.ends[0]))
+            states = in_chunks(
+                self._first, np.where(self.materials.is_spanned, points, self.ends[0])
+            )[0]
+            return np.where(self.materials.domain.contains(points)[:, None], states, np.nan)
 
         found = (jumps(self.materials.domain, initial, axis) for axis in self.materials.axes)
         return self.may_start_with_jumps and (self.data[2] > CLASH or any(found))
@@ -138,7 +161,7 @@ class Plan:
         points = grid.points(grid.centres)[grid.core][is_inside]
         points[:, self.law.time] = self.ends[end]
         amounts = in_chunks(self._amounts, points, state[:, is_inside].T)
-        return np.asarray(grid.volumes[grid.core][is_inside] @ amounts * self.waves.signs)
+        return np.asarray(grid.volumes[grid.core][is_inside] @ amounts * self.waves.spectrum.signs)
 
     def first(self, points: np.ndarray) -> np.ndarray:
         """The initial state [point, output]."""
@@ -167,7 +190,7 @@ class Plan:
     def waves(self) -> Waves:
         require_conservative(self.law, *self.data[:2])
         require_followed(self.structure, self.materials, self.law.written.operands)
-        return Waves(self.law, *self.data[:2])
+        return Waves(self.law, Spectrum(self.law, *self.data[:2]))
 
     @functools.cached_property
     def _first(self) -> jax.stages.Wrapped:

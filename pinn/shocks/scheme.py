@@ -1,7 +1,7 @@
-"""Explicit steps on a grid, by the MUSCL–Hancock method (van Leer, 1984), one axis after another.
+"""Explicit steps on a grid, one axis after another.
 
-The flux is that of Harten, Lax and van Leer (1983). A step that leaves a state which cannot be is
-made again, without slopes around that cell (Clain, Diot and Loubère, 2011), and then shorter.
+A step that leaves a state which cannot be is made again: first without slopes around that cell
+(Clain, Diot and Loubère, 2011), and then shorter.
 """
 
 import dataclasses
@@ -15,7 +15,8 @@ import numpy as np
 from ..core.arrays import Array
 from .grid import Grid
 from .plan import Plan
-from .sweep import Speeds, Sweep, largest
+from .sweep import Sweep
+from .waves import Speeds, State
 
 COURANT = 0.92  # that a step aims at; one is the most that it may have
 STIFF = 2.0  # steps, in the time in which the source changes a field
@@ -25,7 +26,7 @@ MOST_TRIES = 30
 class Flow(NamedTuple):
     """All that one step hands to the next."""
 
-    w: list[Array]
+    w: State
     speeds: Speeds  # along the first axis
     time: Array
     steps: Array
@@ -47,7 +48,6 @@ class Scheme:
         self._sweeps = [Sweep(self.plan, self.grid, k, self.is_convex) for k in axes]
 
     def begin(self) -> Flow:
-        """The speeds are found by a step of no length."""
         w, zero = self.plan.means(self.grid), np.float64(0)
         totals, is_flat = np.zeros((3, len(w))), np.zeros(w[0].shape, bool)
         time, count = np.float64(self.plan.ends[0]), np.int64(0)
@@ -81,7 +81,7 @@ class Scheme:
         if not self.plan.waves.stiffness.vanishes.all():
             (squares,) = self.plan.waves.stiffness(sweeps[0].point(later), w)
             squares = jnp.where(self.grid.is_inside & ~is_bad, jnp.abs(squares), 0)
-            rate = jnp.fmax(rate, STIFF * jnp.sqrt(largest(squares)))
+            rate = jnp.fmax(rate, STIFF * jnp.sqrt(squares.max()))
 
         def accepted() -> Flow:
             rest = crossed, rate, jnp.zeros_like(is_bad), 0 * flow.tries

@@ -1,0 +1,90 @@
+"""Whether a solve by finite volumes ends, and if not, on which grid it goes on."""
+
+import math
+
+import numpy as np
+
+from . import estimate
+from .answer import Answer, Progress
+from .estimate import APART, Level
+from .grid import Grid
+from .history import MOST_WEIGHTS
+from .plan import Plan
+from .suitability import Refused
+
+AIM = 0.9  # of tol
+# How many times finer than the last a grid is, at least; and at most, by the dimension of space.
+LEAST_RATIO, MOST_RATIO = 1.2, {1: 6, 2: 4, 3: 3}
+MOST_CELLS = {1: 2**18, 2: 2**22, 3: 2**22}
+HOPELESS = 2.0  # times tol: the error that the finest grid would have at best
+SMOOTH = 0.75  # the order at which the largest difference between cells falls, if nothing jumps
+
+Stop = tuple[str, str]  # the status and the reason
+
+
+def first_grid(plan: Plan, progress: Progress) -> Grid:
+    grid, most = _grid(plan, progress, 1), MOST_CELLS[len(plan.materials.axes)]
+    if math.prod(grid.counts) * APART ** (2 * len(grid.counts)) > most:
+        raise Refused(
+            f"its narrowest feature or gap would need more than {most:,} equal cells. Widen that, "
+            "or make the domain smaller."
+        )
+    return grid
+
+
+def decide(plan: Plan, progress: Progress, tol: float, marches_left: float) -> Grid | Stop:
+    """`marches_left` is how many like the last there is time for."""
+    levels, answer, dimension = progress.levels, progress.answer, len(plan.materials.axes)
+    if not (levels and answer):
+        return first_grid(plan, progress)
+    if (is_measured := len(levels) > 2) and answer.worst <= tol:
+        return "converged", f"the estimated error, {answer.worst:.1e}, meets {tol:g}"
+    least, fitting = LEAST_RATIO if is_measured else APART, _fitting(answer, dimension)
+    if fitting < least or is_measured and answer.worst / fitting > HOPELESS * tol:
+        best = answer.worst / max(fitting, 1)
+        return "stalled", f"the largest grid that it may have would reach {best:.0e} at best"
+    # A march that cannot end in time is wasted.
+    if (affordable := (0.7 * marches_left) ** (1 / (dimension + 1))) < least:
+        return "max_time", "a finer grid would take more than the time that is left"
+    ratio = min(_wanted(levels, answer, tol, dimension), fitting, affordable)
+    grid = _grid(plan, progress, levels[-1].fineness * ratio)
+    figure = f"the estimate is {answer.worst:.1e}" if levels[1:] else "an estimate takes more grids"
+    progress.decide("refine", f"{figure}; it marches again on {grid}")
+    return grid
+
+
+def is_smooth(plan: Plan, levels: list[Level]) -> bool:
+    if len(levels) < 2:
+        return False
+    before, last = levels[-2:]
+    is_level = last.steepest < 1e-6 * estimate.spreads_of(plan.structure, levels)
+    falls = last.steepest < before.steepest * (last.spacing / before.spacing) ** SMOOTH
+    return bool((falls | is_level).all())
+
+
+def _grid(plan: Plan, progress: Progress, fineness: float) -> Grid:
+    """A lone field needs no margin, since no wave of it goes back."""
+    margins = progress.margins * (len(plan.structure.problem.outputs) > 1)
+    reach = progress.speed * (plan.ends[1] - plan.ends[0]) / 2
+    return Grid(plan.outline, fineness, margins, reach, progress.busy)
+
+
+def _fitting(answer: Answer, dimension: int) -> float:
+    """How many times finer a grid is within the limits. Leaves fill surfaces, and blocks volumes."""
+    cells = MOST_CELLS[dimension] / math.prod(answer.counts)
+    leaves, blocks = (MOST_WEIGHTS / 2 / own for own in (answer.tiling.weights.size, answer.blocks))
+    return float(min(min(cells, leaves) ** (1 / dimension), blocks ** (1 / (dimension + 1))))
+
+
+def _wanted(levels: list[Level], answer: Answer, tol: float, dimension: int) -> float:
+    """How many times finer the next grid should be. Even ratios measure the order best."""
+    if len(levels) < 2:
+        return max(MOST_RATIO[dimension] - 2, 2)
+    aim = AIM * tol + 1e-30
+    if len(levels) < 3:  # it hopes for nearly the first order
+        ratio = levels[0].spacing / levels[1].spacing
+        needed = max((levels[1].distances / answer.spreads).max() / (ratio**0.85 - 1) / aim, 2)
+    else:
+        orders = np.maximum(estimate.orders_of(levels) + estimate.DRIFT / 2, 2 / 3)
+        needed = max(*(answer.errors / aim) ** (1 / orders), answer.worst / aim, LEAST_RATIO)
+    return float(needed ** (1 / math.ceil(math.log(needed, MOST_RATIO[dimension]))))
