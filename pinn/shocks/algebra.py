@@ -4,8 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..core.arrays import Array
 
-def eliminated(matrix: jax.Array, right: jax.Array) -> jax.Array:
+
+def eliminated(matrix: Array, right: Array) -> jax.Array:
     """matrix⁻¹ right, by Gauss–Jordan elimination with the pivots on the diagonal."""
     size = len(matrix)
     both = jnp.hstack([matrix, right])
@@ -19,7 +21,7 @@ def pivots(matrices: np.ndarray) -> tuple[list[int], list[int], bool]:
     """An order of the rows and one of the columns of [sample, row, column], and whether these
     make it lower triangular. Otherwise they are those of complete pivoting.
     """
-    is_used, rest = matrices.any(axis=0), matrices[0].copy()
+    is_used, rest = np.array(matrices.any(axis=0)), matrices[0].copy()
     rows, columns, is_triangular = list[int](), list[int](), True
     for _ in is_used:
         is_alone = is_used & (is_used.sum(axis=1, keepdims=True) == 1)

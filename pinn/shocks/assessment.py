@@ -38,7 +38,7 @@ def assess_if_it_jumps(problem: Problem, model: Model, tol: float | None) -> Res
             progress = loop.begin(plan) if is_first_order(plan.structure) else None
         except Unsuited:
             return None
-        return progress and assess(plan, progress, model, tol, log, math.inf)
+        return assess(plan, progress, model, tol, log, math.inf) if progress else None
 
 
 def assess(

@@ -70,7 +70,7 @@ def _grid(plan: Plan, progress: Progress, fineness: float) -> Grid:
 
 
 def _fitting(answer: Answer, dimension: int) -> float:
-    """How many times finer a grid is within the limits. Leaves fill surfaces, and blocks volumes."""
+    """How many times finer a grid is within the limits. Leaves lie on surfaces alone."""
     cells = MOST_CELLS[dimension] / math.prod(answer.counts)
     leaves, blocks = (MOST_WEIGHTS / 2 / own for own in (answer.tiling.weights.size, answer.blocks))
     return float(min(min(cells, leaves) ** (1 / dimension), blocks ** (1 / (dimension + 1))))

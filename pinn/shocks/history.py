@@ -14,7 +14,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ..local.limits import Exhausted
 from ..local.tree import Tree
 from .boxes import LEAF, OUTSIDE, Boxes
-from .grid import BLOCK, Grid
+from .grid import Grid
+from .outline import BLOCK
 
 SHARE = {1: 0.2, 2: 3.0, 3: 10.0}  # by the dimension of space; each adds a tenth to the error
 AT_ONCE = 2**19  # values, in the blocks that are divided together
@@ -76,9 +77,11 @@ class History:
         self.in_blocks += blocks.weights.size
         self._spend(blocks.weights.size)
         is_rough = (blocks.errors(self.spreads) > self._allowed) & (blocks.child == LEAF)
-        windows = sliding_window_view(padded, [size + 2] * dimension, range(2, 2 + dimension))
-        index = np.nonzero(is_rough[0, ..., 0])
-        values = np.moveaxis(windows[:, :, *(size * own for own in index)], 2, -1)
+        windows = sliding_window_view(padded, [size + 2] * dimension, tuple(range(2, padded.ndim)))
+        starts = [size * own for own in np.nonzero(is_rough[0, ..., 0])]
+        values = np.moveaxis(
+            np.moveaxis(windows, (0, 1), (dimension, dimension + 1))[*starts], 0, -1
+        )
         self._waiting.append((blocks.child, is_rough, values))
         if sum(own[2].size for own in self._waiting) > AT_ONCE:
             self._divide()
@@ -87,7 +90,7 @@ class History:
         """Children were numbered before their parents, so the order is turned round."""
         self._divide()
         blocks, self._blocks = Boxes.joined(self._blocks, 0), []
-        self._keep(self._root(blocks).at(*[0] * (blocks.child.ndim - 1), slice(None)))
+        self._keep((root := self._root(blocks)).at(np.ones(root.child.shape, bool)))
         lower, upper, child = (
             np.concatenate(own, -1)[..., ::-1] for own in zip(*self._nodes, strict=True)
         )

@@ -100,8 +100,9 @@ class Law:
             point: jax.Array, w: jax.Array, rates: list[jax.Array] | None
         ) -> list[jax.Array]:
             given = dict[int, jax.Array]()
-            for node, rate in zip(nodes, rates or [0.0] * len(nodes), strict=True):
-                given[node] = given.get(node, jnp.zeros(expression.nodes[node].shape)) + rate
+            zeros = [jnp.zeros(expression.nodes[node].shape) for node in nodes]
+            for node, zero, rate in zip(nodes, zeros, rates or zeros, strict=True):
+                given[node] = given.get(node, zero) + rate
             jet = [[jnp.zeros_like(w) if order else w for order in expression.orders]]
             return Layout.of(problem).apply(expression, point, point, problem.values, jet, given)
 

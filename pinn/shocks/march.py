@@ -11,8 +11,9 @@ import numpy as np
 
 from ..core.quick_compile import UNOPTIMISED, WITHOUT_MLIR
 from ..local.limits import Exhausted
-from .grid import BLOCK, Side
+from .grid import Side
 from .history import History, Tiling
+from .outline import BLOCK
 from .scheme import COURANT, Scheme
 
 # The steps between two states that are kept; and the most, where the source sets their length.
@@ -73,8 +74,9 @@ class March:
     @property
     def totals(self) -> np.ndarray:
         """[kind, row], as in a `Balance`."""
-        held = functools.partial(self.scheme.plan.held, self.scheme.grid)
-        return np.vstack([self.flow.totals, held(self.last, 1) - held(self.first, 0)])
+        held = functools.partial(self.scheme.plan.amounts.held, self.scheme.grid)
+        stored = held(self.last, self.time) - held(self.first, self.scheme.plan.ends[0])
+        return np.vstack([self.flow.totals, stored])
 
     @functools.cached_property
     def tiling(self) -> Tiling:
@@ -130,7 +132,7 @@ class March:
 
 
 def _compiled(lowered: jax.stages.Lowered, is_brief: bool) -> Any:
-    wanted = {**OPTIONS, **(UNOPTIMISED if is_brief else {})}
+    wanted: dict[str, Any] = {**OPTIONS, **(UNOPTIMISED if is_brief else {})}
     for options in ({**wanted, **WITHOUT_MLIR}, wanted) * (jax.default_backend() == "cpu"):
         with contextlib.suppress(jax.errors.JaxRuntimeError):
             return lowered.compile(dict(options))

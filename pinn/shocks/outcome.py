@@ -29,8 +29,8 @@ def result(plan: Plan, progress: Progress, log: Log, tol: float, stop: Stop | No
     decisions += [Row(progress.steps, "stop", stop[1])] if stop else []
     found = result_of(plan, answer, decisions, progress.steps)
     status, message = _verdict(plan, progress, found, tol, stop) if stop else ("running", RUNNING)
-    changes = {"status": status, "message": message, "stats": found.stats | log.times}
-    return dataclasses.replace(found, history=log.history, **changes)
+    found = dataclasses.replace(found, history=log.history, stats=found.stats | log.times)
+    return dataclasses.replace(found, status=status, message=message)
 
 
 def _verdict(plan: Plan, progress: Progress, found: Result, tol: float, stop: Stop) -> Stop:

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,14 +19,15 @@ from ..local.plan import Targets
 from ..local.suitability import materials_of, require_followed, require_plain
 from ..notation.expression import ancestors
 from ..notation.switches import JUMPS, switch_at
+from .amounts import Amounts
 from .conditions import Conditions
-from .grid import Faces, Grid, Outline, Side
+from .grid import Faces, Grid, Side
 from .law import Law
+from .outline import Outline
 from .spectrum import Spectrum
 from .suitability import jumps, require_conservative
 from .waves import Waves
 
-SITES = {1: 8, 2: 4, 3: 2}  # along each axis of a cell, for its first mean; by the dimension
 SAMPLES = 512  # of the data's states
 CLASH = 1e-2  # of a field's scale: a gap between the initial and the boundary values
 
@@ -100,7 +102,7 @@ class Plan:
         grid, found = Grid(self.outline, 1), []
         for k, sign in itertools.product(range(len(grid.counts)), (-1, 1)):
             faces = grid.faces(k, grid.is_inside)
-            is_there = faces.index[k] == (sign > 0) * grid.counts[k]
+            is_there = faces.places[k] == (sign > 0) * grid.counts[k]
             if is_there.any() and not conditions(faces)[:, is_there].any():
                 found.append((k, sign))
         return found
@@ -155,36 +157,12 @@ class Plan:
     def when(self, time: float) -> str:
         return f"{self.materials.domain.labels[self.law.time]} = {time:.6g}"
 
-    def held(self, grid: Grid, state: np.ndarray, end: int) -> np.ndarray:
-        """By row, the total of U at an end of time."""
-        is_inside = grid.is_inside[grid.core]
-        points = grid.points(grid.centres)[grid.core][is_inside]
-        points[:, self.law.time] = self.ends[end]
-        amounts = in_chunks(self._amounts, points, state[:, is_inside].T)
-        return np.asarray(grid.volumes[grid.core][is_inside] @ amounts * self.waves.spectrum.signs)
-
     def first(self, points: np.ndarray) -> np.ndarray:
         """The initial state [point, output]."""
         states, is_met = in_chunks(self._first, points, size=4096)
         if not is_met.all():
             raise Unsuited("its initial conditions do not give one state")
         return np.asarray(states)
-
-    def means(self, grid: Grid) -> list[np.ndarray]:
-        """By output, the fields of cells that hold the right amounts at first."""
-        is_inside, count = grid.is_inside[grid.core], SITES[len(grid.counts)]
-        amounts, states = np.zeros((2, is_inside.sum(), len(self.structure.problem.outputs)))
-        for shares in itertools.product(np.arange(0.5, count) / count, repeat=len(grid.counts)):
-            pairs = enumerate(zip(grid.inner, shares, strict=True))
-            places = [grid.along(k, own[:-1] + share * np.diff(own)) for k, (own, share) in pairs]
-            points = grid.points(places)[is_inside]
-            states += (own := self.first(points)) / count ** len(shares)
-            amounts += in_chunks(self._amounts, points, own) / count ** len(shares)
-        centres = grid.points(grid.centres)[grid.core][is_inside]
-        states = in_chunks(self._fields, centres, amounts, states)
-        found = np.broadcast_to(states[0], (*is_inside.shape, states.shape[1])).copy()
-        found[is_inside] = states
-        return [grid.extended(own) for own in np.moveaxis(found, -1, 0)]
 
     @functools.cached_property
     def waves(self) -> Waves:
@@ -193,28 +171,24 @@ class Plan:
         return Waves(self.law, Spectrum(self.law, *self.data[:2]))
 
     @functools.cached_property
-    def _first(self) -> jax.stages.Wrapped:
+    def amounts(self) -> Amounts:
+        return Amounts(self.law, self.waves, self.first)
+
+    @functools.cached_property
+    def _first(self) -> Callable[..., Any]:
         scales, conditions = self.structure.scales, self.initial
         if not conditions.terms or any(g.expression.orders != ((),) for g in conditions.groups):
             raise Unsuited("its initial conditions do not give one state")
 
         def first(point: jax.Array) -> tuple[jax.Array, jax.Array]:
             guess = list(scales.offset + scales.scale / 2)
-            found, fixed = conditions.met(point, point, [1.0] * len(conditions.groups), guess)
+            holds = [np.ones(())] * len(conditions.groups)
+            found, fixed = conditions.met(list(point), list(point), holds, guess)
             w = jnp.stack(found)
-            return w, (fixed > len(w) - 0.5) & (conditions.misfit(point, w) < 1e-8)
+            return w, (conditions.misfit(point, w) < 1e-8) & (fixed > len(w) - 0.5)
 
         return quick_jit(jax.vmap(first))
 
     @functools.cached_property
-    def _met(self) -> jax.stages.Wrapped:
+    def _met(self) -> Callable[..., Any]:
         return quick_jit(jax.vmap(lambda *given: jnp.stack(self.boundary.met(*given)[0])))
-
-    @functools.cached_property
-    def _amounts(self) -> jax.stages.Wrapped:
-        return quick_jit(jax.vmap(self.law.fluxes[self.law.time]))
-
-    @functools.cached_property
-    def _fields(self) -> jax.stages.Wrapped:
-        waves = self.waves
-        return quick_jit(jax.vmap(lambda *given: jnp.stack(waves.floored(waves.fields(*given)))))

@@ -30,10 +30,8 @@ class Riemann:
         for share in () if self.is_convex else BETWEEN:
             state = [a + share * (b - a) for a, b in zip(left, right, strict=True)]
             each.append(self.waves.speeds(self.axis, point, state))
-        least, most = zip(*each, strict=True)
-        return stored(
-            (functools.reduce(jnp.minimum, least, -TINY), functools.reduce(jnp.maximum, most, TINY))
-        )
+        least, most = (list(own) for own in zip(*each, (-TINY, TINY), strict=True))
+        return stored((functools.reduce(jnp.minimum, least), functools.reduce(jnp.maximum, most)))
 
     def flux(self, points: Sequence[State], left: State, right: State, bounds: Speeds) -> State:
         """Each side has its own point, since a coefficient may jump between them."""
@@ -63,7 +61,7 @@ class Riemann:
         elif len(inner) > 1:
             least, most = speeds(outer := stored(self.waves.floored(outer)))
             image = self.waves.floored([2 * a - b for a, b in zip(outer, inner, strict=True)])
-            is_wall = (abs(least + most) < STILL * (most - least)) & (fixed < len(inner) - 0.5)
+            is_wall = (jnp.abs(least + most) < STILL * (most - least)) & (fixed < len(inner) - 0.5)
             outer = _chosen(is_wall & jnp.isfinite(speeds(image)[1]), image, outer)
         bounds = self.bounds(point, inner, outer, map(speeds, (inner, outer)))
         left, right = _chosen(faces.signs > 0, inner, outer), _chosen(faces.signs > 0, outer, inner)

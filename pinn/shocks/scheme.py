@@ -48,15 +48,15 @@ class Scheme:
         self._sweeps = [Sweep(self.plan, self.grid, k, self.is_convex) for k in axes]
 
     def begin(self) -> Flow:
-        w, zero = self.plan.means(self.grid), np.float64(0)
+        w, zero = self.plan.amounts.means(self.grid), np.zeros(())
         totals, is_flat = np.zeros((3, len(w))), np.zeros(w[0].shape, bool)
-        time, count = np.float64(self.plan.ends[0]), np.int64(0)
+        time, count = np.array(self.plan.ends[0]), np.zeros((), int)
         return Flow(w, (0 * w[0], 0 * w[0]), time, count, totals, zero, zero, is_flat, count)
 
     def advance(self, flow: Flow, times: Array, most_steps: Array) -> tuple[Flow, jax.Array]:
         """With the states in the domain [time, output, *cell]. It ends short if it is stuck."""
 
-        def until(flow: Flow, end: jax.Array) -> tuple[Flow, jax.Array]:
+        def until(flow: Flow, end: Array) -> tuple[Flow, jax.Array]:
             def goes_on(flow: Flow) -> Array:
                 return (flow.time < end) & (flow.steps < most_steps) & (flow.tries < MOST_TRIES)
 
@@ -66,7 +66,7 @@ class Scheme:
         speeds = self._sweeps[0].speeds(flow.time, flow.w)
         return jax.lax.scan(until, flow._replace(speeds=speeds), times)
 
-    def _tried(self, end: jax.Array, flow: Flow) -> Flow:
+    def _tried(self, end: Array, flow: Flow) -> Flow:
         count = jnp.ceil((end - flow.time) * flow.rate / COURANT).clip(1)
         size, sweeps = (end - flow.time) / count, self._sweeps
         later = jnp.where(count == 1, end, flow.time + size)

@@ -1,7 +1,7 @@
 """The part of a step that moves the amounts along one axis, by MUSCL–Hancock (van Leer, 1984).
 
-Each cell has limited slopes, and is advanced half a step by itself. The states at its ends then give
-the fluxes between cells. Arrays that are *wide* have one more cell at each end of the axis.
+Each cell has limited slopes, and is advanced half a step by itself. The states at its ends then
+give the fluxes between cells. Arrays that are *wide* have one more cell at each end of the axis.
 """
 
 from typing import TypeVar
@@ -33,7 +33,7 @@ class Sweep:
         self._centres, *self._ends = map(self._wide, (grid.centres[k], *ends))
         has_slope, openness = grid.is_inside.copy(), self._wide(grid.is_inside / grid.widths[k])
         nearness = np.maximum(*self._pair(openness))
-        has_slope[self._walls.cells] = nearness[self._walls.index] = 0
+        has_slope[self._walls.cells] = nearness[self._walls.places] = 0
         share = self._wide(grid.is_inside / len(grid.edges))  # of the source
         self._has_slope, self._nearness = _thin(self._wide(has_slope)), _thin(nearness)
         self._cells: list[Array] = [self._centres, _thin(openness), _thin(share)]
@@ -62,7 +62,7 @@ class Sweep:
             return [[a + sign * b for a, b in zip(w, slopes, strict=True)] for sign in (-1, 1)]
 
         wider, both = [self._wide(own, 2) for own in w], list(map(self._wide, speeds))
-        drift = size * abs(both[0] + both[1]) / 2 * self._cells[1] if len(w) > 1 else 0 * size
+        drift = size * jnp.abs(both[0] + both[1]) / 2 * self._cells[1] if len(w) > 1 else 0 * size
         slopes, wide = self._slopes(wider, self._wide(is_flat), drift), self._narrow(wider)
         points = (self.point(time, own) for own in self._ends)
         fluxes = map(waves.fluxes[self._axis], points, at_ends(wide))
@@ -112,12 +112,12 @@ class Sweep:
         point = list(self._plan.materials.inset(faces.points, faces.normals).T)
         point[self._plan.law.time], inner = time, stored([own[faces.cells] for own in w])
         found, bounds = self._riemann.through(faces, point, self._plan.boundary, self._holds, inner)
-        flux = [jnp.asarray(a).at[faces.index].set(b) for a, b in zip(flux, found, strict=True)]
+        flux = [jnp.asarray(a).at[faces.places].set(b) for a, b in zip(flux, found, strict=True)]
         return flux, fastest(bounds, 1 / self._grid.widths[self._k].ravel()[faces.cells[self._k]])
 
     def _totals(self, flux: State, source: State) -> jax.Array:
         faces, signs = self._gates, self._waves.spectrum.signs
-        out = jnp.stack([own[faces.index] for own in flux]) * np.outer(
+        out = jnp.stack([own[faces.places] for own in flux]) * np.outer(
             signs, faces.signs * faces.areas
         )
         volumes = self._grid.volumes / len(self._grid.edges)

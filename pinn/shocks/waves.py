@@ -55,10 +55,11 @@ class Waves:
         def improved(carry: tuple[int, State, Array]) -> tuple[int, State, Array]:
             new = self._step(point, carry[1], amounts)
             each = zip(new, carry[1], scales, strict=True)
-            return carry[0] + 1, new, sum(abs(a - b) / (abs(a) + scale) for a, b, scale in each)
+            changes = [jnp.abs(a - b) / (jnp.abs(a) + scale) for a, b, scale in each]
+            return carry[0] + 1, new, functools.reduce(jnp.maximum, changes)
 
         def goes_on(carry: tuple[int, State, Array]) -> Array:
-            return (carry[0] < MOST_ITERATIONS) & (carry[2] > SETTLED).any()
+            return (carry[0] < MOST_ITERATIONS) & jnp.any(carry[2] > SETTLED)
 
         _, found, change = jax.lax.while_loop(goes_on, improved, improved((0, guess, guess[0])))
         return [jnp.where(change <= SETTLED, own, jnp.nan) for own in found]
@@ -74,7 +75,7 @@ class Waves:
         """(∂U/∂w)⁻¹ right"""
         rows, columns = np.eye(len(w))[self.spectrum.rows], np.eye(len(w))[:, self.spectrum.columns]
         masses = self._law.jacobians[self._law.time](point, w)
-        return columns @ eliminated(rows @ masses @ columns, rows @ right)
+        return jnp.dot(columns, eliminated(rows @ masses @ columns, rows @ right))
 
     def _spread(self, axis: int, point: jax.Array, w: jax.Array) -> jax.Array:
         matrix, unit = self._by_mass(point, w, self._law.jacobians[axis](point, w)), np.eye(len(w))

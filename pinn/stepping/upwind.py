@@ -12,11 +12,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..local.forms import Defects, Product, Rows, Side, combined
-from ..local.limits import Unsuited
+from ..local.limits import Exhausted, Unsuited
 from ..local.weak import Weak, inverse_of
 from ..notation.expression import Order
 
 STILL = 1e-6  # of the domain's width over its time: a speed that is none
+# A shock is forming once a wave's speed falls by its own size within this share of the width, on a
+# line and otherwise, and the time that is left is so many times what that slope needs to break.
+FRONT, WIDE_FRONT, BREAKING = 1 / 100, 1 / 12, 3.0
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -35,6 +38,8 @@ class Upwind(Weak):
         if len(sides) == 1:
             return self._on_wall(sides[0], held, flows[0], speeds[0])
         fastest = np.abs(_eigenvalues(np.array(speeds))).max(axis=(0, 2))[:, None, None]
+        if self.counts_losses and not self.is_linear:
+            self._require_unbroken(sides[0], speeds[0])
         flow, damping = sum(flows) / 4, fastest * sum(masses) / 4
         tests = [(damping - flow).mT[..., None], (-damping - flow).mT[..., None]]
         jumps = sides[0].jets[:, 0] - sides[1].jets[:, 0]
@@ -44,6 +49,21 @@ class Upwind(Weak):
         # These rows alone need not give a shock its speed, so one must never pass for resolved.
         lost = [self._lasting(jumps / self.scales) * (not self.is_linear)] * 2
         return Rows(forces, [none, none], list(shared), {}, lost=lost)
+
+    def _require_unbroken(self, side: Side, speeds: np.ndarray) -> None:
+        """A system in a plane is not judged, since its speeds vary as much in a steady vortex."""
+        domain, is_line = self.materials.domain, len(self.materials.axes) == 1
+        if not is_line and len(self.scales) > 1:
+            return
+        step, jets = STILL * self._width, side.jets.copy()
+        jets[:, 0] += step * np.einsum("pa,pao->po", side.normals, jets[:, 1:])
+        ahead = self._matrices(side._replace(jets=jets), side.normals)[2]
+        here, there = (np.sort(_eigenvalues(own).real) for own in (speeds, ahead))
+        slopes, times = (here - there).max(axis=1) / step, side.points[:, domain.time]
+        is_steep = slopes * self._width * (FRONT if is_line else WIDE_FRONT) > np.abs(here).max()
+        left = (domain.upper[domain.time] - times) * (times >= self.origin)
+        if (is_steep & (slopes * left > BREAKING)).any():
+            raise Exhausted("a wave is about to break")
 
     def _on_wall(self, side: Side, held: np.ndarray, flow: np.ndarray, speeds: np.ndarray) -> Rows:
         rows, (slopes,), terms = self.conditions([side], held)

@@ -35,7 +35,7 @@ class JoinedRun:
         unfinished = (self._identity, progress) if is_cut else None
         return dataclasses.replace(result, stats=result.stats | log.times, _unfinished=unfinished)
 
-    def _continued(self, kind: type, method: str) -> Any:
+    def _continued(self, kind: type[Any], method: str) -> Any:
         """The progress of the start, if that is of this kind and this very problem."""
         identity, progress = self.start and self.start._unfinished or (None, None)
         if not isinstance(progress, kind) or identity != self._identity:
