@@ -105,6 +105,22 @@ def test_a_step_that_comes_in_is_carried_at_a_varying_speed_and_decays():
     assert abs(solution.balances["transport"].defect) < 1e-9
 
 
+def test_a_stiff_source_does_not_pin_a_front_to_the_cells():
+    def burning(u, x, t):
+        return d(u, t) + d(u, x) + 4e4 * u * (u - 1) * (u - 0.5)
+
+    domain = Box(x=(-1, 1)) * Time(t=(0, 0.05))
+    solution = solve(Problem(domain, "u", burning, Initial(u=step(1.0, 0.0))), 1e-2)
+    assert solution.converged
+    assert solution(x=np.array([0.045, 0.055]), t=0.05)["u"] == pytest.approx([1, 0], abs=1e-3)
+
+
+def test_a_value_that_cannot_act_is_named():
+    solution = solve(Problem(LINE, "u", burgers, [Initial(u=step(2.0, 1.0)), Dirichlet(u=2.0)]))
+    assert_honest(solution, lambda x, t: {"u": 1.0 + (x < 1.5 * t)})
+    assert "Dirichlet(u) is not met where waves leave" in solution.message
+
+
 def test_water_runs_onto_a_dry_bed_and_none_passes_a_wall():
     def exact(x, t):
         c = np.clip(2 - x / (0.4 * t), 0, 3) * 0.4 / 3

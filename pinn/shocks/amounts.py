@@ -14,7 +14,8 @@ from .grid import Grid
 from .law import Law
 from .waves import State, Waves
 
-SITES = {1: 8, 2: 4, 3: 2}  # along each axis of a cell, for its first mean; by the dimension
+CHUNK = 2**13  # points
+SITES = {1: 8, 2: 3, 3: 2}  # along each axis of a cell, for its first mean; by the dimension
 
 
 class Amounts:
@@ -26,7 +27,7 @@ class Amounts:
 
         self._law, self._signs, self._first = law, waves.spectrum.signs, first
         self._amounts, self._fields = (
-            functools.partial(in_chunks, quick_jit(jax.vmap(own)))
+            functools.partial(in_chunks, quick_jit(jax.vmap(own)), size=CHUNK)
             for own in (law.fluxes[law.time], fields)
         )
 

@@ -133,7 +133,7 @@ def _model(plan: Plan, tiling: Tiling) -> Model:
         "cells": tiling.numbers[:, None],
         "bounds": np.stack([tree.lower[0], tree.upper[0]]),
         "frames": np.stack([tree.lower[leaves], tree.upper[leaves]], axis=1),
-        "sides": np.zeros((len(leaves), 0), bool),
+        "sides": np.zeros((len(leaves), 1), bool),  # a file may not hold a long, empty array
         "degrees": tree.degrees.astype(np.int32),
         "weights": weights[:, powers(count, 1) @ np.arange(1, count + 1)],
     }

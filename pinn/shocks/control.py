@@ -13,8 +13,9 @@ from .plan import Plan
 from .suitability import Refused
 
 AIM = 0.9  # of tol
-# How many times finer than the last a grid is, at least; and at most, by the dimension of space.
-LEAST_RATIO, MOST_RATIO = 1.2, {1: 6, 2: 4, 3: 3}
+# How many times finer than the last a grid is: at least, after a near miss, otherwise, and at most.
+LEAST_RATIO, NEAR_MISS, GOOD_RATIO, MOST_RATIO = 1.2, 1.6, 2.2, 5.5
+SECOND = {1: 4.0, 2: 2.5, 3: 2.0}  # the same for the second grid, by the dimension of space
 MOST_CELLS = {1: 2**18, 2: 2**22, 3: 2**22}
 HOPELESS = 2.0  # times tol: the error that the finest grid would have at best
 SMOOTH = 0.75  # the order at which the largest difference between cells falls, if nothing jumps
@@ -37,10 +38,13 @@ def decide(plan: Plan, progress: Progress, tol: float, marches_left: float) -> G
     levels, answer, dimension = progress.levels, progress.answer, len(plan.materials.axes)
     if not (levels and answer):
         return first_grid(plan, progress)
-    if (is_measured := len(levels) > 2) and answer.worst <= tol:
+    if (is_measured := len(levels) > 2) and answer.worst <= tol and levels[-1].stiffness <= 1:
         return "converged", f"the estimated error, {answer.worst:.1e}, meets {tol:g}"
     least, fitting = LEAST_RATIO if is_measured else APART, _fitting(answer, dimension)
-    if fitting < least or is_measured and answer.worst / fitting > HOPELESS * tol:
+    is_stiff = levels[-1].stiffness > 1  # LeVeque and Yee (1990)
+    if is_stiff and max(levels[-1].stiffness, least) > fitting:
+        return "stalled", "its source acts faster than a wave crosses the smallest cell allowed"
+    if fitting < least or is_measured and not is_stiff and answer.worst / fitting > HOPELESS * tol:
         best = answer.worst / max(fitting, 1)
         return "stalled", f"the largest grid that it may have would reach {best:.0e} at best"
     # A march that cannot end in time is wasted.
@@ -79,12 +83,17 @@ def _fitting(answer: Answer, dimension: int) -> float:
 def _wanted(levels: list[Level], answer: Answer, tol: float, dimension: int) -> float:
     """How many times finer the next grid should be. Even ratios measure the order best."""
     if len(levels) < 2:
-        return max(MOST_RATIO[dimension] - 2, 2)
+        return SECOND[dimension]
     aim = AIM * tol + 1e-30
-    if len(levels) < 3:  # it hopes for nearly the first order
+    if levels[-1].stiffness > 1:
+        needed = max(levels[-1].stiffness / AIM, GOOD_RATIO)
+    elif len(levels) < 3:  # it hopes for nearly the first order
         ratio = levels[0].spacing / levels[1].spacing
-        needed = max((levels[1].distances / answer.spreads).max() / (ratio**0.85 - 1) / aim, 2)
+        needed = max(
+            (levels[1].distances / answer.spreads).max() / (ratio**0.85 - 1) / aim, GOOD_RATIO
+        )
     else:
         orders = np.maximum(estimate.orders_of(levels) + estimate.DRIFT / 2, 2 / 3)
         needed = max(*(answer.errors / aim) ** (1 / orders), answer.worst / aim, LEAST_RATIO)
-    return float(needed ** (1 / math.ceil(math.log(needed, MOST_RATIO[dimension]))))
+    ratio = needed ** (1 / math.ceil(math.log(needed, MOST_RATIO)))
+    return float(ratio if ratio < NEAR_MISS else max(ratio, GOOD_RATIO))

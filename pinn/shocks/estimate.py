@@ -34,6 +34,7 @@ class Level(NamedTuple):
     deviations: np.ndarray  # mean absolute ones
     distances: np.ndarray  # from the level before
     steepest: np.ndarray  # the largest difference between two cells
+    stiffness: float  # over one, a source can pin a front to the cells of every such grid
 
 
 class Comparison(NamedTuple):

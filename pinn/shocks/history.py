@@ -18,8 +18,8 @@ from .grid import Grid
 from .outline import BLOCK
 
 SHARE = {1: 0.2, 2: 3.0, 3: 10.0}  # by the dimension of space; each adds a tenth to the error
-AT_ONCE = 2**19  # values, in the blocks that are divided together
-MOST_WEIGHTS = 5 * 10**7  # of the leaves and the blocks
+AT_ONCE = 2**19  # values, that are worked on together
+MOST_WEIGHTS = 8 * 10**7  # of the leaves and the blocks
 
 
 class Tiling(NamedTuple):
@@ -68,20 +68,15 @@ class History:
 
     def add(self, times: np.ndarray, states: np.ndarray) -> None:
         """[output, time, *cell], at even times. The first is the last of the call before."""
-        dimension, size = len(self.grid.counts), self._size
-        padded = np.pad(states, [(0, 0)] * 2 + [(1, 1)] * dimension, "edge")
-        edges = [own[:, None] for own in (times, *self.grid.inner)]
-        blocks = Boxes.fitted(padded[..., None], edges, [len(times) - 1, *[size] * dimension])
-        blocks.child[0, self._is_outside] = OUTSIDE
+        count, size = states.shape[2], self._size
+        width = size * max(AT_ONCE * count // states.size // size, 1)  # so that arrays stay small
+        strips = [self._strip(times, states, start, width) for start in range(0, count, width)]
+        blocks = Boxes.joined([own for own, *_ in strips], 1)
         self._blocks.append(blocks)
         self.in_blocks += blocks.weights.size
         self._spend(blocks.weights.size)
-        is_rough = (blocks.errors(self.spreads) > self._allowed) & (blocks.child == LEAF)
-        windows = sliding_window_view(padded, [size + 2] * dimension, tuple(range(2, padded.ndim)))
-        starts = [size * own for own in np.nonzero(is_rough[0, ..., 0])]
-        values = np.moveaxis(
-            np.moveaxis(windows, (0, 1), (dimension, dimension + 1))[*starts], 0, -1
-        )
+        is_rough = np.concatenate([own[1] for own in strips], 1)
+        values = np.concatenate([own[2] for own in strips], -1)
         self._waiting.append((blocks.child, is_rough, values))
         if sum(own[2].size for own in self._waiting) > AT_ONCE:
             self._divide()
@@ -106,6 +101,23 @@ class History:
         )
         weights = np.moveaxis(weights[[0, *(1 + order)]], -1, 0).copy()
         return Tiling(tree, np.flatnonzero(child == LEAF), weights, np.sqrt(rest.T))
+
+    def _strip(
+        self, times: np.ndarray, states: np.ndarray, start: int, width: int
+    ) -> tuple[Boxes, np.ndarray, np.ndarray]:
+        """The blocks of some rows of cells, which of them are rough, and the values in those."""
+        (first, *others), size = self.grid.inner, self._size
+        first, dimension = first[start : start + width + 1], len(self.grid.counts)
+        rows = states[:, :, np.arange(start - 1, start + len(first)).clip(0, states.shape[2] - 1)]
+        padded = np.pad(rows, [(0, 0)] * 3 + [(1, 1)] * len(others), "edge")
+        edges = [own[:, None] for own in (times, first, *others)]
+        blocks = Boxes.fitted(padded[..., None], edges, [len(times) - 1, *[size] * dimension])
+        blocks.child[0, self._is_outside[start // size : (start + width) // size]] = OUTSIDE
+        is_rough = (blocks.errors(self.spreads) > self._allowed) & (blocks.child == LEAF)
+        windows = sliding_window_view(padded, [size + 2] * dimension, tuple(range(2, padded.ndim)))
+        windows = np.moveaxis(windows, (0, 1), (dimension, dimension + 1))
+        starts = tuple(size * own for own in np.nonzero(is_rough[0, ..., 0]))
+        return blocks, is_rough, np.moveaxis(windows[starts], 0, -1)
 
     def _divide(self) -> None:
         """The blocks that are waiting, into boxes of one interval and two cells a side."""

@@ -122,9 +122,10 @@ def _record(plan: Plan, progress: Progress, march: March, tol: float) -> None:
     if before:
         distances, changes, sizes = estimate.compared(structure, tiling, before)
     steepest = lengths(structure, march.steepest)
-    levels = [*levels, Level(grid.fineness, grid.spacing, deviations, distances, steepest)]
+    level = Level(grid.fineness, grid.spacing, deviations, distances, steepest, march.stiffness)
+    levels = [*levels, level]
     factors, spreads = estimate.factors_of(levels), estimate.spreads_of(structure, levels)
-    errors = factors * distances / spreads if before else 1 + 0 * spreads
+    errors = factors * distances / spreads if before and level.stiffness <= 1 else 1 + 0 * spreads
     factors = by_output(structure, factors)
     figures = factors * changes, factors * sizes, spreads, errors
     answer = Answer(tiling, *figures, march.time, march.totals, grid.counts, march.blocks)

@@ -14,7 +14,7 @@ from ..local.limits import Exhausted
 from .grid import Side
 from .history import History, Tiling
 from .outline import BLOCK
-from .scheme import COURANT, Scheme
+from .scheme import COURANT, STIFF, Scheme
 
 # The steps between two states that are kept; and the most, where the source sets their length.
 STEPS, STIFF_STEPS = 2, 16
@@ -36,10 +36,10 @@ class March:
         scheme, (start, self._end) = self.scheme, self.scheme.plan.ends
         self._count, self.flow = BLOCK[len(scheme.grid.counts)] // STEPS, scheme.begin()
         self.first = self.last = np.stack([own[scheme.grid.core] for own in self.flow.w])
-        self.time, self.steps, self.speed = start, 0, 0.0
+        self.time, self.steps, self._rates = start, 0, np.full(2, 1e-100)
         self._is_busy = np.zeros(scheme.grid.counts, bool)
-        self.steepest = 0 * self.spreads  # the largest difference between two cells
-        self._note(self.first[:, None])
+        self.steepest = 0 * self.spreads  # the largest difference between two cells or states
+        self._note(self.first[:, None].repeat(2, axis=1))
         times = np.full(self._count, start + 1e-9 * (self._end - start))
         self._advance = _compiled(jax.jit(scheme.advance).lower(self.flow, times, 0), self.is_brief)
         trial = self._advance(self.flow, times, 1)[0]  # which finds how long a step may be
@@ -65,6 +65,16 @@ class March:
         self.flow, self.time, self.steps = flow, end, int(flow.steps)
         self._note(states)
         return True
+
+    @property
+    def speed(self) -> float:
+        """Of the fastest wave."""
+        return float(self._rates[0]) * self.scheme.grid.spacing
+
+    @property
+    def stiffness(self) -> float:
+        """The time that a wave takes to cross a cell, over that in which the source acts."""
+        return float(self._rates[1] / STIFF / self._rates[0])
 
     @property
     def blocks(self) -> int:
@@ -116,16 +126,19 @@ class March:
     def _note(self, states: np.ndarray) -> None:
         """[output, time, *cell]"""
         grid, self.last = self.scheme.grid, states[:, -1]
-        self.speed = max(self.speed, float(self.flow.crossings) * grid.spacing)
+        self._rates = np.maximum(self._rates, [self.flow.crossings, self.flow.rate])
         still, is_inside = (
             STILL * self.spreads.reshape(-1, *[1] * len(grid.counts)),
             grid.is_inside[grid.core],
         )
-        self._is_busy |= (np.ptp(states, axis=1) > still).any(axis=0)
-        state = np.where(is_inside, self.last, np.nan)
+        state, each = (
+            np.where(is_inside, self.last, np.nan),
+            [np.abs(np.diff(states, axis=1)).max(1)],
+        )
         for k in range(is_inside.ndim):
-            changes = np.abs(np.roll(state, 1, 1 + k) - state)
-            changes[:, *[slice(None)] * k, 0] *= grid.is_periodic(k)
+            each.append(np.abs(np.roll(state, 1, 1 + k) - state))
+            each[-1][:, *[slice(None)] * k, 0] *= grid.is_periodic(k)
+        for changes in each:
             self._is_busy |= (changes > still).any(axis=0)
             steepest = np.fmax.reduce(changes.reshape(len(state), -1), axis=1)
             self.steepest = np.fmax(self.steepest, steepest)

@@ -1,6 +1,9 @@
 """What is said of a solve by finite volumes."""
 
 import dataclasses
+from collections.abc import Iterator
+
+import numpy as np
 
 from ..local.loop import ENDINGS
 from ..results.decisions import Row
@@ -8,9 +11,12 @@ from ..results.log import Log
 from ..results.result import Result
 from ..results.verdict import REASONS, RUNNING, figure_of, on_norms, unseen
 from ..stepping.outcome import ADVICE
-from .answer import Progress, goals_of, result_of
+from .answer import Answer, Progress, goals_of, result_of
 from .control import Stop
+from .estimate import by_output
 from .plan import Plan
+
+UNMET = 0.1  # of a field's spread: a mean gap from its boundary values that is worth a word
 
 
 def losses(plan: Plan, progress: Progress) -> dict[str, float]:
@@ -44,6 +50,8 @@ def _verdict(plan: Plan, progress: Progress, found: Result, tol: float, stop: St
     if bare := " or ".join(plan.bare_sides):
         parts.append(f"No condition holds at {bare}, so waves leave there and no new ones come in.")
     if status == "converged":
+        for name in _unmet(plan, answer):
+            parts.append(f"{name} is not met where waves leave, since it cannot act on them.")
         if fault := plan.materials.blind_spot:
             return "unconverged", " ".join([*parts, unseen(fault)])
         return status, " ".join(parts)
@@ -54,6 +62,20 @@ def _verdict(plan: Plan, progress: Progress, found: Result, tol: float, stop: St
     opening, advice = REASONS[status], ADVICE.get(status)
     if status == "stalled" or status == "max_time" and stop != ENDINGS[TimeoutError]:
         opening, advice = f"Refining stopped, since {reason}.", advice or "Raise tol."
+        if progress.levels and progress.levels[-1].stiffness > 1 and status == "stalled":
+            advice = (
+                "A front may then have the wrong speed. Slow the source, or shorten the domain."
+            )
         if answer.reached < plan.ends[1]:
             advice = "The solution may blow up there, or its waves cease to have real speeds."
     return status, " ".join(filter(None, [opening, *parts, advice]))
+
+
+def _unmet(plan: Plan, answer: Answer) -> Iterator[str]:
+    tiling, spreads = answer.tiling, by_output(plan.structure, answer.spreads)
+    for g, walls, normals in plan.walls():
+        inner = plan.materials.inset(walls, normals)
+        states = tiling.at(inner, tiling.numbers[tiling.tree.locate(inner)])
+        gaps = np.abs(plan.met(g, walls, normals, states) - states).mean(axis=0)
+        if (gaps > UNMET * spreads).any():
+            yield plan.boundary.groups[g].names[0]

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -19,7 +19,7 @@ from ..local.plan import Targets
 from ..local.suitability import materials_of, require_followed, require_plain
 from ..notation.expression import ancestors
 from ..notation.switches import JUMPS, switch_at
-from .amounts import Amounts
+from .amounts import CHUNK, Amounts
 from .conditions import Conditions
 from .grid import Faces, Grid, Side
 from .law import Law
@@ -118,16 +118,25 @@ class Plan:
         inside = np.vstack([inside, ((lower + upper) / 2)[domain.contains((lower + upper) / 2)]])
         inside[:, time] = self.ends[0]
         points, states, clash = [inside], [self.first(inside)], 0.0
-        for g, group in enumerate(self.boundary.groups if self.boundary.terms else ()):
-            walls, normals = group.region.spread(SAMPLES // 4, count)
-            normals = normals if normals.shape == walls.shape else 0 * walls
+        for g, walls, normals in self.walls():
             start = np.where(np.arange(count) == time, self.ends[0], walls)
             before = self.first(self.materials.inset(start, normals))
-            holds = np.eye(len(self.boundary.groups))[np.full(len(walls), g)]
-            now, later = (in_chunks(self._met, at, normals, holds, before) for at in (start, walls))
+            now, later = (self.met(g, at, normals, before) for at in (start, walls))
             clash = max(clash, np.abs((now - before) / self.structure.scales.scale).max())
             points, states = [*points, self.materials.inset(walls, normals)], [*states, later]
         return np.vstack(points), np.vstack(states), clash
+
+    def walls(self) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        """Each group that gives values on the boundary, with some of its points and normals."""
+        for g in sorted({g for g, *_ in self.boundary.terms}):
+            region = self.boundary.groups[g].region
+            points, normals = region.spread(SAMPLES // 4, len(self.materials.step))
+            yield g, points, normals if normals.shape == points.shape else 0 * points
+
+    def met(self, g: int, points: np.ndarray, normals: np.ndarray, w: np.ndarray) -> np.ndarray:
+        """The nearest states that meet the conditions of one of those."""
+        holds = np.eye(len(self.boundary.groups))[np.full(len(points), g)]
+        return np.asarray(in_chunks(self._met, points, normals, holds, w))
 
     @property
     def may_jump(self) -> bool:
@@ -152,14 +161,14 @@ class Plan:
             return np.where(self.materials.domain.contains(points)[:, None], states, np.nan)
 
         found = (jumps(self.materials.domain, initial, axis) for axis in self.materials.axes)
-        return self.may_start_with_jumps and (self.data[2] > CLASH or any(found))
+        return self.may_start_with_jumps and (self.data[2] > CLASH**0.5 or any(found))
 
     def when(self, time: float) -> str:
         return f"{self.materials.domain.labels[self.law.time]} = {time:.6g}"
 
     def first(self, points: np.ndarray) -> np.ndarray:
         """The initial state [point, output]."""
-        states, is_met = in_chunks(self._first, points, size=4096)
+        states, is_met = in_chunks(self._first, points, size=CHUNK)
         if not is_met.all():
             raise Unsuited("its initial conditions do not give one state")
         return np.asarray(states)

@@ -11,6 +11,7 @@ from ..core.quick_compile import quick_jit
 from ..local.limits import Unsuited
 from .algebra import pivots
 from .law import Law
+from .suitability import Refused
 
 FLOOR = 1e-12  # of its largest value: the least of a field that must be positive
 PAIRS, STATIONS = 24, 32  # of states between which convexity is tried; places between them
@@ -32,7 +33,10 @@ class Spectrum:
         if not (np.abs(np.linalg.det(masses)) > 0).all():
             raise Unsuited("its equations do not give the rate of every field")
         if not self._is_hyperbolic(points, usual):
-            raise Unsuited("the speeds of its waves are not real")
+            raise Refused(
+                "the speeds of its waves are not real for some of its initial or boundary values. "
+                "Check the signs of those, and of the terms."
+            )
         # The pivots of ∂U/∂w, and whether U gives the fields one by one, each by a division.
         self.rows, self.columns, self.is_direct = pivots(masses * self._scales)
         self.pivots = masses[:, self.rows, self.columns]

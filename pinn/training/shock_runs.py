@@ -25,13 +25,12 @@ FORMS = forms_of([Progress, Tree, Row, Level, Answer, Tiling])
 
 class ShockRun(JoinedRun):
     def _if_it_jumps(self, plan: Plan) -> Result | None:
-        """As coarse grids show. A linear law that they cannot take is left to the march."""
+        """As coarse grids show."""
         try:
             return self._captured(plan, may_leave=True) if plan.may_jump else None
         except Unsuited as error:
             with contextlib.suppress(Unsuited):
-                is_nonlinear = not plan.structure.is_linear
-                if isinstance(error, Refused) and is_nonlinear and plan.starts_with_jumps:
+                if isinstance(error, Refused) and plan.starts_with_jumps:
                     raise ProblemError(f"The data of this problem jump, but {error}") from None
             self._forgotten(error)
             return None
