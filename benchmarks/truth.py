@@ -41,7 +41,8 @@ def grid(problem):
 def errors(solution, coordinates, exact):
     """By name: the RMS error, the RMS of the exact values, and their standard deviation.
 
-    For a field in `stats["norms"]`, all three are mean absolute values.
+    For a field in `stats["norms"]`, all three are mean absolute values. But finite volumes keep
+    the standard deviation, up to twice the mean absolute one.
     """
     found = solution(**coordinates) | solution.parameters
     rows = {}
@@ -56,7 +57,10 @@ def errors(solution, coordinates, exact):
             values, gap = (_less_free_part(solution, name, own, a) for a in (values, gap))
         parts = (gap, values, values - values.mean(axis=0))
         power = 1 if name in solution.stats.get("norms", {}) else 2
-        rows[name] = tuple(_mean_size(part, power) for part in parts)
+        error, size, deviation = (_mean_size(part, power) for part in parts)
+        if "cells" in solution.stats:
+            deviation = min(_mean_size(parts[2], 2), 2 * deviation)
+        rows[name] = error, size, deviation
     return rows
 
 

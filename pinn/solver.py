@@ -60,7 +60,7 @@ def solve(
     """Solve a problem until its estimated error meets `tol`, and return the best state.
 
     tol: for each field, the RMS error over its standard deviation; for each unknown, the relative
-        error. Where a solution jumps, both are mean absolute values. None runs to the budget and
+        error. Where a solution jumps, it is the mean absolute error. None runs to the budget and
         skips the estimate.
     max_time, max_steps: the budget, in seconds (compilation included) and steps. None is no limit.
     network: one of `pinn.nn`, an Equinox module, a factory `(in_size, out_size, key)`, or a dict

@@ -253,13 +253,10 @@ def test_a_final_state_is_marched_backwards():
     [
         (lambda u, x, t: d(u, t) + d(u, x, x, x, x, x, x), Periodic("x"), "short waves grow"),
         (lambda u, x, t: d(u, t) + d(u, x), Dirichlet("x_max", u=0.0), "a wave comes in at x = 0"),
-        (lambda u, x, t: d(u, t) + d(u**2 / 2, x), Periodic("x"), "ends early.* t = 0.15"),
     ],
 )
 @pytest.mark.filterwarnings("ignore::pinn.ProblemWarning")
-def test_what_is_ill_posed_or_forms_a_shock_is_left_to_the_deep_network(
-    equation, condition, reason
-):
+def test_what_is_ill_posed_is_left_to_the_deep_network(equation, condition, reason):
     problem = Problem(
         LINE * SPAN, "u", equation, [Initial(u=lambda x: jnp.sin(2 * PI * x)), condition]
     )

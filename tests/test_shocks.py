@@ -31,7 +31,8 @@ def assert_honest(solution, exact):
     found = solution(**at)
     assert solution.converged and "mean absolute" in solution.message
     for name, values in exact(**at).items():
-        error = np.abs(found[name] - values).mean() / np.abs(values - values.mean()).mean()
+        spread = min(values.std(), 2 * np.abs(values - values.mean()).mean())
+        error = np.abs(found[name] - values).mean() / spread
         assert error < solution.error_estimates[name] < 3 * error
     return found
 
@@ -68,8 +69,8 @@ def test_it_is_saved_drawn_and_judged_like_any_solution(shock, tmp_path):
     loaded.plot(tmp_path / "shock.png")
     faster = Problem(LINE, "u", lambda u, x, t: d(u, t) + d(0.6 * u**2, x), SHOCK.conditions)
     judged = pinn.Solution.from_model(faster, loaded.network, tol=2e-2)
-    # The shocks are 0.1 t apart, and the mean absolute deviation is 0.455.
-    assert judged.status == "unconverged" and 0.054 < judged.error_estimate < 0.07
+    # The shocks are 0.1 t apart, and the standard deviation is 0.477.
+    assert judged.status == "unconverged" and 0.052 < judged.error_estimate < 0.065
 
 
 @pytest.mark.filterwarnings("ignore::pinn.ConvergenceWarning")

@@ -29,7 +29,7 @@ REASONS = {
 }
 UNESTIMATED = "No time was left to estimate the error of the whole answer."
 RUNNING = "The solve had not ended at this step."
-MEAN_ABSOLUTE = "mean absolute"  # in stats["norms"]; such a field's spread is of this kind too
+MEAN_ABSOLUTE = "mean absolute"  # in stats["norms"]
 
 
 class Answer(NamedTuple):

@@ -92,6 +92,7 @@ def result_of(plan: Plan, answer: Answer, decisions: list[Row], steps: int) -> R
         "steps": steps,
         "space": "local",
         "boxes": len(tiling.leaves),
+        "cells": answer.counts,
         "weights": tiling.weights.size,
         "windows": 1,
         "points": int(np.prod(answer.counts or 0)),

@@ -22,6 +22,7 @@ ORDERS = np.linspace(0.2, 1, 81)
 DRIFT = (
     0.12  # by which an order under one may yet fall, as the slowest part of the error takes over
 )
+MOST_SPREAD = 2.0  # mean absolute deviations
 UNMEASURED = 0.5  # the order until it is known
 APART = 1.9  # times finer, for two grids to be compared. Nearer ones differ mostly by chance
 
@@ -31,7 +32,7 @@ class Level(NamedTuple):
 
     fineness: float
     spacing: float
-    deviations: np.ndarray  # mean absolute ones
+    deviations: np.ndarray
     distances: np.ndarray  # from the level before
     steepest: np.ndarray  # the largest difference between two cells
     stiffness: float  # over one, a source can pin a front to the cells of every such grid
@@ -54,9 +55,13 @@ def by_output(structure: Structure, values: np.ndarray) -> np.ndarray:
 
 
 def deviations_of(structure: Structure, tiling: Tiling) -> np.ndarray:
+    """The standard ones, but no more than a few mean absolute ones. Otherwise a narrow pulse would
+    meet `tol` with an error as large as itself.
+    """
     (points, cells), shares = scattered(tiling), tiling.volumes / tiling.volumes.sum()
-    gaps = tiling.at(points, cells) - shares @ tiling.weights[:, 0]
-    return np.asarray(shares[cells] @ lengths(structure, gaps) / shares[cells].sum())
+    gaps = lengths(structure, tiling.at(points, cells) - shares @ tiling.weights[:, 0])
+    mean, square = shares[cells] @ np.array([gaps, gaps**2]) / shares[cells].sum()
+    return np.asarray(np.minimum(np.sqrt(square), MOST_SPREAD * mean))
 
 
 def compared(structure: Structure, fine: Tiling, coarse: Tiling) -> Comparison:

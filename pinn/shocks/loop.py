@@ -34,7 +34,8 @@ class Watch(NamedTuple):
 
 
 def begin(plan: Plan) -> Progress:
-    progress = Progress([], plan.waves.spectrum.is_convex(*plan.data[:2]), [])
+    is_convex = plan.waves.spectrum.is_convex(plan.samples.points, plan.samples.states)
+    progress = Progress([], is_convex, [])
     grid, progress.margins = control.first_grid(plan, progress), plan.open_sides
     progress.decide("start", f"finite volumes on {grid}, since the solution jumps")
     return progress
@@ -49,7 +50,7 @@ def scouted(plan: Plan, deadline: float) -> Progress:
     status, reason = solve(plan, progress, math.ulp(0), watch, may_leave=True)
     if status == "interrupted":
         raise KeyboardInterrupt
-    if status == "max_steps" or status == "stalled" and not plan.starts_with_jumps:
+    if status == "max_steps" or status == "stalled" and not plan.samples.have_jumps:
         raise Unsuited(reason)
     return progress
 

@@ -73,9 +73,9 @@ def _verdict(plan: Plan, progress: Progress, found: Result, tol: float, stop: St
 
 def _unmet(plan: Plan, answer: Answer) -> Iterator[str]:
     tiling, spreads = answer.tiling, by_output(plan.structure, answer.spreads)
-    for g, walls, normals in plan.walls():
+    for g, walls, normals in plan.samples.walls():
         inner = plan.materials.inset(walls, normals)
         states = tiling.at(inner, tiling.numbers[tiling.tree.locate(inner)])
-        gaps = np.abs(plan.met(g, walls, normals, states) - states).mean(axis=0)
+        gaps = np.abs(plan.samples.met(g, walls, normals, states) - states).mean(axis=0)
         if (gaps > UNMET * spreads).any():
             yield plan.boundary.groups[g].names[0]

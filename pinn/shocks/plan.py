@@ -1,35 +1,28 @@
-"""Whether a problem is a conservation law that finite volumes can take, and its first state."""
+"""Whether a problem is a conservation law that finite volumes can take, and what grids share."""
 
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from ..analysis.structure import Structure
-from ..core.chunks import in_chunks
-from ..core.quick_compile import quick_jit
 from ..local.limits import Unsuited
 from ..local.materials import Materials, end_of
 from ..local.plan import Targets
 from ..local.suitability import materials_of, require_followed, require_plain
 from ..notation.expression import ancestors
 from ..notation.switches import JUMPS, switch_at
-from .amounts import CHUNK, Amounts
+from .amounts import Amounts
 from .conditions import Conditions
 from .grid import Faces, Grid, Side
 from .law import Law
 from .outline import Outline
+from .samples import Samples
 from .spectrum import Spectrum
-from .suitability import jumps, require_conservative
+from .suitability import require_conservative
 from .waves import Waves
-
-SAMPLES = 512  # of the data's states
-CLASH = 1e-2  # of a field's scale: a gap between the initial and the boundary values
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -108,35 +101,8 @@ class Plan:
         return found
 
     @functools.cached_property
-    def data(self) -> tuple[np.ndarray, np.ndarray, float]:
-        """Some points, the states that the conditions give there, and how far those on the
-        boundary are from the initial ones at first.
-        """
-        domain, time, count = self.materials.domain, self.law.time, len(self.materials.step)
-        inside = domain.interior().spread(SAMPLES, count)[0]
-        lower, upper, _ = self.materials.features
-        inside = np.vstack([inside, ((lower + upper) / 2)[domain.contains((lower + upper) / 2)]])
-        inside[:, time] = self.ends[0]
-        points, states, clash = [inside], [self.first(inside)], 0.0
-        for g, walls, normals in self.walls():
-            start = np.where(np.arange(count) == time, self.ends[0], walls)
-            before = self.first(self.materials.inset(start, normals))
-            now, later = (self.met(g, at, normals, before) for at in (start, walls))
-            clash = max(clash, np.abs((now - before) / self.structure.scales.scale).max())
-            points, states = [*points, self.materials.inset(walls, normals)], [*states, later]
-        return np.vstack(points), np.vstack(states), clash
-
-    def walls(self) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-        """Each group that gives values on the boundary, with some of its points and normals."""
-        for g in sorted({g for g, *_ in self.boundary.terms}):
-            region = self.boundary.groups[g].region
-            points, normals = region.spread(SAMPLES // 4, len(self.materials.step))
-            yield g, points, normals if normals.shape == points.shape else 0 * points
-
-    def met(self, g: int, points: np.ndarray, normals: np.ndarray, w: np.ndarray) -> np.ndarray:
-        """The nearest states that meet the conditions of one of those."""
-        holds = np.eye(len(self.boundary.groups))[np.full(len(points), g)]
-        return np.asarray(in_chunks(self._met, points, normals, holds, w))
+    def samples(self) -> Samples:
+        return Samples(self.materials, self.initial, self.boundary)
 
     @property
     def may_jump(self) -> bool:
@@ -150,54 +116,18 @@ class Plan:
             nodes = ancestors(group.graph.nodes, group.outputs)
             if any(switch_at(group.graph, node, JUMPS) for node in nodes):
                 return True
-        return bool(self.boundary.terms) and self.data[2] > CLASH
-
-    @property
-    def starts_with_jumps(self) -> bool:
-        def initial(points: np.ndarray, _: np.ndarray) -> np.ndarray:
-            states = in_chunks(
-                self._first, np.where(self.materials.is_spanned, points, self.ends[0])
-            )[0]
-            return np.where(self.materials.domain.contains(points)[:, None], states, np.nan)
-
-        found = (jumps(self.materials.domain, initial, axis) for axis in self.materials.axes)
-        return self.may_start_with_jumps and (self.data[2] > CLASH**0.5 or any(found))
-
-    def when(self, time: float) -> str:
-        return f"{self.materials.domain.labels[self.law.time]} = {time:.6g}"
-
-    def first(self, points: np.ndarray) -> np.ndarray:
-        """The initial state [point, output]."""
-        states, is_met = in_chunks(self._first, points, size=CHUNK)
-        if not is_met.all():
-            raise Unsuited("its initial conditions do not give one state")
-        return np.asarray(states)
+        return bool(self.boundary.terms) and self.samples.may_clash
 
     @functools.cached_property
     def waves(self) -> Waves:
-        require_conservative(self.law, *self.data[:2])
+        points, states = self.samples.points, self.samples.states
+        require_conservative(self.law, points, states)
         require_followed(self.structure, self.materials, self.law.written.operands)
-        return Waves(self.law, Spectrum(self.law, *self.data[:2]))
+        return Waves(self.law, Spectrum(self.law, points, states))
 
     @functools.cached_property
     def amounts(self) -> Amounts:
-        return Amounts(self.law, self.waves, self.first)
+        return Amounts(self.law, self.waves, self.samples.first)
 
-    @functools.cached_property
-    def _first(self) -> Callable[..., Any]:
-        scales, conditions = self.structure.scales, self.initial
-        if not conditions.terms or any(g.expression.orders != ((),) for g in conditions.groups):
-            raise Unsuited("its initial conditions do not give one state")
-
-        def first(point: jax.Array) -> tuple[jax.Array, jax.Array]:
-            guess = list(scales.offset + scales.scale / 2)
-            holds = [np.ones(())] * len(conditions.groups)
-            found, fixed = conditions.met(list(point), list(point), holds, guess)
-            w = jnp.stack(found)
-            return w, (conditions.misfit(point, w) < 1e-8) & (fixed > len(w) - 0.5)
-
-        return quick_jit(jax.vmap(first))
-
-    @functools.cached_property
-    def _met(self) -> Callable[..., Any]:
-        return quick_jit(jax.vmap(lambda *given: jnp.stack(self.boundary.met(*given)[0])))
+    def when(self, time: float) -> str:
+        return f"{self.materials.domain.labels[self.law.time]} = {time:.6g}"

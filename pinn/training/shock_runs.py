@@ -30,7 +30,7 @@ class ShockRun(JoinedRun):
             return self._captured(plan, may_leave=True) if plan.may_jump else None
         except Unsuited as error:
             with contextlib.suppress(Unsuited):
-                if isinstance(error, Refused) and plan.starts_with_jumps:
+                if isinstance(error, Refused) and plan.samples.have_jumps:
                     raise ProblemError(f"The data of this problem jump, but {error}") from None
             self._forgotten(error)
             return None
