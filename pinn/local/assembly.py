@@ -39,6 +39,10 @@ class Batch(NamedTuple):
     held: np.ndarray | int  # on a face, its conditions; inside, a group
     has_rows: bool = True
 
+    @property
+    def is_on_wall(self) -> bool:
+        return len(self.materials) == 1 and not isinstance(self.held, int)
+
     def orders(self, form: Form) -> tuple[Order, ...]:
         """Of the jets that its rows take."""
         if isinstance(self.held, int):
@@ -87,10 +91,11 @@ class Assembler:
         return found + list(map(self._at_point, self.plan.points))
 
     def _at_point(self, g: int) -> Batch:
-        """A `Point` among least squares weighs as much as its cell."""
-        cells = self.mesh.cells
-        points = self.plan.structure.system.groups[g].region.spread(1, cells.dimension)[0]
-        own = cells.locate(points, np.ones(len(cells), bool))
+        """A `Point` among the rows weighs as much as its cell."""
+        cells, structure = self.mesh.cells, self.plan.structure
+        points = structure.system.groups[g].region.spread(1, len(structure.problem.inputs))[0]
+        reads = structure.responses[g].by_jet.any(axis=(0, 1, 2, 3))
+        own = cells.locate(points, self.mesh.live(0)[:, 0, reads.argmax()])
         sites = Sites(own[:, None], points[:, None], self.mesh.volumes[own], 0 * points)
         return Batch(sites, np.arange(1), (cells.kinds[own[0]],), g)
 
@@ -103,7 +108,7 @@ class Assembler:
             self.plan.form_at(positions),
             0.0,
         )
-        matrix = Matrix(*(mesh.live(extra).sum(axis=(1, 2)).tolist() for extra in (0, RICHER)))
+        matrix = self.blank()
         squares, measures = dict[int, Any](), collections.defaultdict[int, float](float)
 
         plain = mesh.plain(weights)
@@ -127,13 +132,31 @@ class Assembler:
         with np.errstate(all="ignore"):
             for batch in (batch for batch in self.batches if batch.has_rows):
                 join(matrix, pieces(batch))
-        for cell in mesh.mixes if with_slopes else ():
-            matrix.fill(cell)
-        for output in self.plan.structure.free_parts if with_slopes else ():
-            matrix.pin(int(mesh.volumes.argmax()), output)
+        if with_slopes:
+            self.complete(matrix)
         return Assembled(
             mesh.mixed(residual), matrix, {g: own / measures[g] for g, own in squares.items()}, loss
         )
+
+    def blank(self) -> Matrix:
+        mesh, structure, means = self.mesh, self.plan.structure, {}
+        for g, own in enumerate(structure.saddles if self.plan.is_flow else ()):
+            outputs = self.plan.form.materials.outputs[g]
+            places = np.flatnonzero(own.constraints), np.flatnonzero(own.multipliers[outputs])
+            cells = np.flatnonzero((mesh.cells.kinds == g) & own.constraints.any())
+            means |= dict.fromkeys(cells.tolist(), places)
+        return Matrix(*(mesh.live(extra).sum(axis=(1, 2)).tolist() for extra in (0, RICHER)), means)
+
+    def complete(self, matrix: Matrix) -> None:
+        """Makes it regular where the rows leave a weight free."""
+        for cell in self.mesh.mixes:
+            matrix.fill(cell)
+        for output in self.plan.structure.free_parts:
+            cell = int(self.mesh.shares[:, output].argmax())
+            if self.plan.floating[output]:
+                matrix.pin_pressure(cell)
+            else:
+                matrix.pin(cell, output)
 
     @np.errstate(all="ignore")
     def lost(self, weights: np.ndarray, positions: np.ndarray) -> np.ndarray:

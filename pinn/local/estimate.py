@@ -19,9 +19,11 @@ from .linearisation import Linearisation, State
 from .mesh import Mesh
 from .plan import Plan
 from .smoothness import Record, Smoothness, smoothness
+from .walls import Walls, walls_of
 
 UNRESOLVED = 0.1  # an error at which the fields have not even the right shape
 CANCELLED = 0.2  # the share with which a cell is charged of what cancels in it
+AT_JUMP = 0.6  # the hidden share of an error that falls as h/p², with no effect far away
 LEAK = 4.0  # least squares smooths a singularity at the cost of flux, in the richer space too
 ROUNDING = 1e-11  # of a field's scale and level: a spread that is none
 
@@ -40,6 +42,8 @@ class Estimate:
     parts: np.ndarray  # [cell, feature]: of the squares of the relative errors
     smoothness: Smoothness
     aims: dict[str, Aim]  # by goal
+    walls: Walls
+    singular: list[str]  # the fields with no mean square, whose figures are mean absolute values
 
     @property
     def relative(self) -> dict[str, float]:
@@ -60,8 +64,14 @@ def estimate(linear: Linearisation, state: State, at: Assembled, record: Record 
     spreads = spreads_of(plan, shares, whole, _completed(plan, mesh, richer.weights))
     units = np.repeat(list(spreads.values()), [own.size for own in columns.values()])
 
-    found = smoothness(mesh, richer.weights / units[solved], record, plan.form.half_order)
-    residual = np.where(is_coarse, at.residual, at.residual / (1 - found.hidden[:, None, None]))
+    walls, multipliers = walls_of(linear.assemble, richer, units[solved]), plan.whole.multipliers
+    singular = plan.pressures * bool(walls.has_jump.any())
+    # A pressure is as rough as the slopes of the velocity are.
+    sizes = (np.diff(mesh.cells.frames, axis=1) / mesh.cells.tree.sizes[0]).max(axis=2)[..., None]
+    alike = np.where(multipliers[solved], sizes, 1) / units[solved]
+    found = smoothness(mesh, richer.weights * alike, record, plan.form.half_order)
+    hidden = np.where(walls.slips, np.minimum(found.hidden, AT_JUMP), found.hidden)
+    residual = np.where(is_coarse, at.residual, at.residual / (1 - hidden[:, None, None]))
     if at.loss:  # what least squares cannot remove is taken to cause error at the same rate
         removed = np.clip(-(at.residual * step.weights).sum(), 1e-12 * at.loss, at.loss)
         residual *= math.sqrt(at.loss / removed) * (1 if found.is_smooth.all() else LEAK)
@@ -71,6 +81,15 @@ def estimate(linear: Linearisation, state: State, at: Assembled, record: Record 
     lost[:, solved] = _lost(linear.assemble, state, richer) / mesh.volumes[:, None] * mesh.shares
 
     loads = (shares[:, None] * error / units**2)[..., solved]
+    totals = (squares + shares[:, None] * (np.finfo(float).eps * whole) ** 2).sum(axis=(0, 1))
+    if singular:
+        deviations, (means, slopes) = (
+            mean_size(mesh, mesh.centred(whole))[0],
+            mean_size(mesh, error),
+        )
+        spreads |= {name: float(np.linalg.norm(deviations[columns[name]])) for name in singular}
+        totals = np.where(multipliers, means**2, totals)
+        loads = np.where(multipliers, means * slopes / deviations**2, loads)
     parts = _charged((residual * linear.jacobian.solve(loads, transposed=True)).sum(axis=2))
     aims = {name: aim(own, linear, state, true, residual) for name, own in plan.targets.items()}
     parts = sum((_charged(own.parts) for own in aims.values()), parts)
@@ -79,7 +98,6 @@ def estimate(linear: Linearisation, state: State, at: Assembled, record: Record 
     derived = (squares / units**2)[..., ~solved].sum(axis=(1, 2)) + (lost / units**2).sum(axis=1)
     parts += (derived / (finest.sum(axis=1) + 1e-300))[:, None] * finest
 
-    totals = (squares + shares[:, None] * (np.finfo(float).eps * whole) ** 2).sum(axis=(0, 1))
     totals += lost.sum(axis=0)
     errors = {name: float(np.sqrt(totals[own].sum())) for name, own in columns.items()}
     values = plan.fit.values(state.positions)
@@ -93,7 +111,16 @@ def estimate(linear: Linearisation, state: State, at: Assembled, record: Record 
     errors |= {name: own.error for name, own in aims.items()}
     spreads |= {name: own.spread for name, own in aims.items()}
     both = State(whole, state.positions), State(error, true.positions - state.positions)
-    return Estimate(mesh, *both, richer, errors, spreads, units, np.nan_to_num(parts), found, aims)
+    rest = np.nan_to_num(parts), found, aims, walls, singular
+    return Estimate(mesh, *both, richer, errors, spreads, units, *rest)
+
+
+def mean_size(mesh: Mesh, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """By output, the mean absolute value; and its slopes by the weights."""
+    plain = mesh.plain(weights)
+    signs = mesh.projected(lambda c, _, table: np.sign(table[:, :, 0] @ plain[c, : table.shape[3]]))
+    slopes = signs * mesh.shares[:, None]
+    return (slopes * weights).sum(axis=(0, 1)), slopes
 
 
 def _charged(signed: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ face and not with those of a cell.
 """
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy.linalg import lapack
@@ -21,6 +21,8 @@ class Matrix:
 
     coarse: list[int]  # by node, the unknowns of the space of the solution
     richer: list[int]
+    # By cell of a flow: the rows of the mean constraints, and the columns of the mean pressures.
+    means: Mapping[int, tuple[np.ndarray, np.ndarray]] = dataclasses.field(default_factory=dict)
     blocks: dict[tuple[int, int], np.ndarray] = dataclasses.field(default_factory=dict)
     pairs: list[tuple[int, int]] = dataclasses.field(default_factory=list)  # of each joint
 
@@ -43,6 +45,12 @@ class Matrix:
         """
         self.blocks[cell, cell][output, output] *= 1 + PIN
 
+    def pin_pressure(self, cell: int) -> None:
+        """The same for the mean pressure. It is a source of mass, if the flows do not add up."""
+        block, places = self.blocks[cell, cell], np.ix_(*self.means[cell])
+        is_joined = any(cell in pair for pair in self.pairs)
+        block[places] += block[places] if is_joined else 1
+
     def couple(
         self, cells: tuple[int, int], tests: Sequence[np.ndarray], slopes: Sequence[np.ndarray]
     ) -> None:
@@ -56,6 +64,8 @@ class Matrix:
     ) -> None:
         """Couple two cells by Σ testᵀ slope. By side, these are [point and row, weight]."""
         a, b = (self.coarse[cell] for cell in cells)
+        for side in (k for k, cell in enumerate(cells) if cell in self.means):
+            tests, slopes = self._with_mean(cells[side], side, tests, slopes)
         floor = RANK * max(np.abs(own).max() for own in slopes)
         first = _range(np.hstack([slopes[0][:, :a], slopes[1][:, :b]]), floor)
         rest = np.hstack([slopes[0][:, a:], slopes[1][:, b:]])
@@ -68,6 +78,23 @@ class Matrix:
         for cell, test, slope in zip(cells, tests, slopes, strict=True):
             self.add(cell, joint, test.T @ basis)
             self.add(joint, cell, -basis.T @ slope)
+
+    def _with_mean(
+        self, cell: int, side: int, tests: Sequence[np.ndarray], slopes: Sequence[np.ndarray]
+    ) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """With the velocity given on its joints, any set of cells leaves its mean pressure free,
+        and its front would be singular. So the cell's own block takes over the slope by that.
+        """
+        (rows, columns), size = self.means[cell], np.abs(slopes[side]).max()
+        own = tests[side][:, rows].T @ slopes[side][:, columns]
+        self.blocks[cell, cell][np.ix_(rows, columns)] += own
+        tests, slopes = (
+            [np.vstack([each, np.zeros((len(rows), each.shape[1]))]) for each in part]
+            for part in (tests, slopes)
+        )
+        tests[side][-len(rows) :, rows] = -own.T / size
+        slopes[side][-len(rows) :, columns] = size * np.eye(len(rows))
+        return tests, slopes
 
 
 def _range(matrix: np.ndarray, floor: float) -> np.ndarray:

@@ -93,7 +93,7 @@ def _wanted(levels: list[Level], answer: Answer, tol: float, dimension: int) -> 
             (levels[1].distances / answer.spreads).max() / (ratio**0.85 - 1) / aim, GOOD_RATIO
         )
     else:
-        orders = np.maximum(estimate.orders_of(levels) + estimate.DRIFT / 2, 2 / 3)
+        orders = np.maximum(estimate.orders_of(levels) + estimate.DRIFT / 3, estimate.CONTACT)
         needed = max(*(answer.errors / aim) ** (1 / orders), answer.worst / aim, LEAST_RATIO)
     ratio = needed ** (1 / math.ceil(math.log(needed, MOST_RATIO)))
     return float(ratio if ratio < NEAR_MISS else max(ratio, GOOD_RATIO))

@@ -19,9 +19,8 @@ from .history import Tiling
 
 POINTS = 50_000  # at least, on each history
 ORDERS = np.linspace(0.2, 1, 81)
-DRIFT = (
-    0.12  # by which an order under one may yet fall, as the slowest part of the error takes over
-)
+# The order at a contact, and by how much one near that may yet fall as that error takes over.
+CONTACT, DRIFT = 2 / 3, 0.17
 MOST_SPREAD = 2.0  # mean absolute deviations
 UNMEASURED = 0.5  # the order until it is known
 APART = 1.9  # times finer, for two grids to be compared. Nearer ones differ mostly by chance
@@ -93,7 +92,7 @@ def orders_of(levels: Sequence[Level]) -> np.ndarray:
     first, second, third = (own.spacing**ORDERS for own in levels[-3:])
     gains = levels[-2].distances / (levels[-1].distances + 1e-300)
     measured = np.interp(gains, (first - second) / (second - third), ORDERS)
-    return np.asarray(measured - np.clip(1 - measured, DRIFT / 2, DRIFT))
+    return np.asarray(measured - DRIFT * np.clip((1 - measured) / (1 - CONTACT), 1 / 3, 1))
 
 
 def factors_of(levels: Sequence[Level]) -> np.ndarray:

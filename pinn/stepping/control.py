@@ -58,7 +58,8 @@ class Control:
         Unlike the errors of the rule, these add up over the steps.
         """
         rates, level = self.plan.rates, self.march.level
-        levels = SETTLED * level * np.where((rates > 0) & (not rates.all()), CONSTRAINED, 1)
+        is_constrained = not (rates + self.plan.structure.multipliers).all()
+        levels = SETTLED * level * np.where((rates > 0) & is_constrained, CONSTRAINED, 1)
         noise = np.maximum(levels * self._units(sizes, self._sums), ROUNDING * sizes)
         share = np.clip(abs(span.size) / self.plan.span / SETTLED, 1e-6, 1)
         return noise * np.where(rates, share, 1), noise
@@ -68,7 +69,10 @@ class Control:
         mean, deviation = moments(trial.mesh, trial.series[1])
         sizes, sums = np.hypot(mean, deviation), self._sum(abs(trial.size), mean, deviation)
         usual = (self.march.level * self._units(sizes, self._sums + sums)) ** 2
-        return np.asarray(np.maximum(self._slack(front, end) * usual, (5 * ROUNDING * sizes) ** 2))
+        # A flow carries its errors on, and may magnify them. A mean absolute error has more room.
+        is_forgetful = trial.is_singular.any() or not self.plan.is_flow
+        slack = self._slack(front, end) ** (is_forgetful + 1 * trial.is_singular)
+        return np.asarray(np.maximum(slack * usual, (5 * ROUNDING * sizes) ** 2))
 
     def growth(self, trial: Trial, allowed: np.ndarray) -> float:
         """The next step over this one."""
@@ -77,7 +81,7 @@ class Control:
         growth = max(growth, WORTH * (excess < QUIET))
         is_hard = max(own.iterations for own in trial.solved) > HARD
         is_kept = excess <= 1 and growth > (1 + SAFETY) / 2 and (growth < WORTH or is_hard)
-        return 1.0 if is_kept else float(growth)
+        return min(1.0 if is_kept else float(growth), max(SAFETY * trial.room, 1.0))
 
     def forecast(self) -> float:
         """The error of the whole, if it is adding up and goes on as a power of the time; else 0."""
@@ -89,7 +93,12 @@ class Control:
         ends = shares[-1] / np.array([4, 2, 1])
         totals = np.interp(ends, np.r_[0, shares], np.cumsum(np.r_[0, squares * durations]))
         before, now = np.sqrt(np.diff(totals) / np.diff(ends) / self.plan.span)
-        if len(steps) < FEW or not now > max(INHERITED * self.march.level, before):
+        # A flow's grows only until its eddies have their full size.
+        if (
+            len(steps) < FEW
+            or self.plan.is_flow
+            or not now > max(INHERITED * self.march.level, before)
+        ):
             return 0.0
         power = math.log2(min(now / (before + 1e-300), 2**MOST_POWER))
         return float(now * (0.75 * shares[-1]) ** -power / math.sqrt(2 * power + 1))

@@ -16,13 +16,16 @@ from ..local.basis import with_value
 from ..local.conservation import Reading
 from ..local.forms import Form, Product, Rows, Side, applied
 from ..local.matrix import Matrix
-from ..local.mesh import RICHER, Mesh, Rule, Tiles
+from ..local.mesh import Mesh, Rule, Tiles
+from ..local.walls import slips_of
 from ..local.weak import Weak
 from ..notation.expression import Order
 from ..spaces.local import feature_count
 from .crossings import passed_over
 from .growth import fastest_hump, growth_rates, symbol
 from .plan import Evolution
+
+BUSY = 15_000  # sites times outputs, from which the terms' programs are optimised
 
 
 class Patch(NamedTuple):
@@ -57,6 +60,12 @@ class Lines:
         return feature_count(self.mesh.cells.dimension, self.mesh.degrees[0] + self.extra)
 
     @functools.cached_property
+    def form(self) -> Form:
+        form, entries = self.plan.form, len(self.rule.inside.weights) * len(self.plan.rates)
+        busy = dataclasses.replace(form.pointwise, is_busy=True)
+        return dataclasses.replace(form, pointwise=busy) if entries > BUSY else form
+
+    @functools.cached_property
     def live(self) -> np.ndarray:
         return self.mesh.live(self.extra)[:, : self.width]
 
@@ -72,7 +81,7 @@ class Lines:
         """Their tables end with `more` orders."""
         found, count = [], len(self.mesh.cells)
         for batch in batches:
-            orders = (*(first := batch.orders(self.plan.form)), *more)
+            orders = (*(first := batch.orders(self.form)), *more)
             copies = np.reshape([float(a == b) for a in more for b in first], (-1, len(first)))
             levels = np.array([order.count(self.plan.time) for order in orders])
             # A condition at the start may read what no row in space does.
@@ -89,7 +98,7 @@ class Lines:
 
     @np.errstate(all="ignore")
     def residual(self, times: np.ndarray, weights: np.ndarray) -> Residual:
-        found, form = np.zeros(weights[:, :, 0].shape), self.plan.form
+        found, form = np.zeros(weights[:, :, 0].shape), self.form
         stiffness = np.zeros((*found.shape[::2], *weights.shape[:1:-2]))
         squares, measures = dict[int, Any](), collections.defaultdict[int, float](float)
         for patch in self._patches:
@@ -106,11 +115,10 @@ class Lines:
     def slopes(self, time: float, weights: np.ndarray) -> tuple[list[Matrix], np.ndarray]:
         """By level, at one time, where only the values couple the cells; and the stiffness."""
         stiffness = np.zeros((len(weights), 1, *weights.shape[:1:-2]))
-        sizes = [self.mesh.live(extra).sum(axis=(1, 2)) for extra in (0, RICHER)]
-        matrices = [Matrix(*(own.tolist() for own in sizes)) for _ in range(weights.shape[2])]
+        matrices = [self.assembler.blank() for _ in range(weights.shape[2])]
 
         def pieces(patch: Patch) -> Iterator[Any]:
-            rows = self._rows(self.plan.form, patch, np.array([time]), weights)
+            rows = self._rows(self.form, patch, np.array([time]), weights)
             self._measure(stiffness, patch, rows)
             for level, matrix in enumerate(matrices):
                 own, shared = (
@@ -122,14 +130,13 @@ class Lines:
                     yield from add_slopes(matrix, patch.tiles, patch.tables, part)
 
         join(matrices[0], (piece for patch in self._patches for piece in pieces(patch)))
-        for cell in self.mesh.mixes:
-            matrices[0].fill(cell)
+        self.assembler.complete(matrices[0])
         return matrices, stiffness
 
     @np.errstate(all="ignore")
     def skipped(self, times: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """[cell, time, output]: the mean squared error in layers that are too thin to show."""
-        form, mesh, found = self.plan.form, self.mesh, np.zeros(weights[:, 0, 0].shape)
+        form, mesh, found = self.form, self.mesh, np.zeros(weights[:, 0, 0].shape)
         if not isinstance(form, Weak) or not mesh.has_layers(form.thinnest):
             return found
         form = dataclasses.replace(form, counts_losses=True)
@@ -142,16 +149,32 @@ class Lines:
         return found / mesh.volumes[:, None, None]
 
     @np.errstate(all="ignore")
+    def has_jump(
+        self, times: np.ndarray, weights: np.ndarray, units: np.ndarray, is_sudden: bool
+    ) -> bool:
+        """Of a velocity on a wall. Just after a sudden change there is no boundary layer yet."""
+        for patch in (own for own in self._patches if own.batch.is_on_wall):
+            (side,) = self._sides(patch, times, weights)
+            (defects,) = patch.batch.rows_of(self.form, [side]).defects
+            slips, is_small = slips_of(self.plan, side.material, side.sizes, defects, units)
+            if (slips & (is_small | is_sudden)).any():
+                return True
+        return False
+
+    @np.errstate(all="ignore")
     def growth(self, times: np.ndarray, weights: np.ndarray, way: float) -> float:
         plan, found = self.plan, np.full((2, len(weights), len(times)), np.inf)
         for patch in (own for own in self._patches if own.batch.sites is self.rule.inside):
-            slopes = _sampled(patch, self._rows(plan.form, patch, times, weights))
+            slopes = _sampled(patch, self._rows(self.form, patch, times, weights))
             side, orders = patch.sides[0], patch.batch.orders(plan.form)
             waves = np.multiply.outer([0, np.pi], 1 / side.sizes[:: patch.tiles.rows.shape[1]])
             symbols = np.stack([symbol(own, waves, plan.materials.is_spanned) for own in orders], 2)
             by_level = symbols[..., None] * (patch.levels[:, None] == np.arange(weights.shape[2]))
-            rates = plan.rates[plan.materials.outputs[side.material]]
-            each = growth_rates(slopes @ by_level[:, :, None, None, None], rates, way).min(axis=2)
+            outputs = plan.materials.outputs[side.material]
+            constraints, multipliers, velocities = plan.structure.saddles[side.material]
+            slopes = slopes[..., ~constraints, :, :][..., (kept := ~multipliers[outputs]), :]
+            given = plan.rates[outputs[kept]], way, velocities[outputs[kept]]
+            each = growth_rates(slopes @ by_level[:, :, None, None, None], *given).min(axis=2)
             np.minimum.at(found.swapaxes(0, 1), patch.tiles.cells[:, 0], each.swapaxes(0, 1))
         return fastest_hump(self.mesh.cells, *found)
 
@@ -160,7 +183,7 @@ class Lines:
         self, patch: Patch, times: np.ndarray, durations: np.ndarray, weights: np.ndarray
     ) -> Iterator[tuple[Reading, np.ndarray]]:
         """By side, in the orders that were added to the patch; and the jets without the defects."""
-        form, batch = self.plan.form, patch.batch
+        form, batch = self.form, patch.batch
         sides, count = self._sides(patch, times, weights), len(batch.orders(form))
         defects: Sequence[Any] = ()
         if batch.has_rows and not isinstance(batch.held, int):
@@ -179,7 +202,7 @@ class Lines:
     @np.errstate(all="ignore")
     def passed_over(self, times: np.ndarray, weights: np.ndarray, gaps: np.ndarray) -> np.ndarray:
         """The rows of what happens between the times. `gaps` weigh that after each."""
-        found, form = np.zeros(weights[:, :, 0].shape), self.plan.form
+        found, form = np.zeros(weights[:, :, 0].shape), self.form
         for patch in (own for own in self._patches if own.batch.sites is self.rule.inside):
             (side,) = self._sides(patch, times, weights)
             terms = passed_over(self.plan, side, patch.batch.orders(form), len(times))
@@ -200,12 +223,12 @@ class Lines:
 
     def _measure(self, stiffness: np.ndarray, patch: Patch, rows: Rows) -> None:
         """Notes the stiffness of the patch's cells, from a few of their points."""
-        if not isinstance(patch.batch.held, int):
+        if patch.batch.sites is not self.rule.inside:
             return
-        outputs = self.plan.materials.outputs[patch.batch.held]
+        outputs = self.plan.materials.outputs[material := patch.batch.materials[0]]
         sizes = np.abs(_sampled(patch, rows)).max(axis=1)
         places = patch.tiles.cells[:, :1], slice(None), outputs
-        stiffness[places] = np.tensordot(sizes, self._units[patch.batch.held], 2).swapaxes(1, 2)
+        stiffness[places] = np.tensordot(sizes, self._units[material], 2).swapaxes(1, 2)
 
     @functools.cached_property
     def _units(self) -> list[np.ndarray]:

@@ -83,6 +83,22 @@ class Partial(Stepper):
         times = task.span.times(self.plan, task.rule.nodes)
         return np.asarray(task.rule.weights @ self._lines[RICHER].skipped(times, found.weights))
 
+    def has_jump(self, task: Task, found: Stages, spreads: np.ndarray) -> bool:
+        if not self.plan.structure.multipliers.any():
+            return False
+        lines, (start, end) = (
+            self._lines[RICHER],
+            task.span.times(self.plan, np.array([[0.0], [1.0]])),
+        )
+        units, weights = (
+            np.maximum(spreads, self.mesh.deviations(found.end[:, :, 0])),
+            found.weights[:, :, :, -1:].copy(),
+        )
+        if lines.has_jump(end, weights, units, False):
+            return True
+        weights[:, :, :-1, 0] = task.state
+        return task.span.start in self.plan.breaks and lines.has_jump(start, weights, units, True)
+
     def _is_too_stiff(self, task: Task, stiffness: np.ndarray) -> bool:
         rates = (task.rule.stages / abs(task.span.size)) ** np.arange(stiffness.shape[3])
         return bool((self._stiffness @ rates > TOO_STIFF * stiffness @ rates).any())
@@ -99,7 +115,7 @@ class Partial(Stepper):
         rows = to_modes @ residual.swapaxes(2, 3)[live].T
         modes = self._pencils[task.extra].solve(1 / (task.span.size * values), rows)
         step.swapaxes(2, 3)[live] = -(from_modes @ modes).real.T
-        return step
+        return self.mesh.centred(step, self.plan.floating) if self.plan.floating.any() else step
 
 
 def _mixed(past: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:

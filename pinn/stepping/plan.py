@@ -11,7 +11,7 @@ from ..local.fit import Fit
 from ..local.forms import Form
 from ..local.limits import Unsuited
 from ..local.materials import Materials, end_of
-from ..local.plan import Plan, Targets, fluxes_of
+from ..local.plan import Plan, Targets, weak_in_space
 from ..local.pointwise import Pointwise
 from ..local.suitability import (
     materials_of,
@@ -19,7 +19,6 @@ from ..local.suitability import (
     principal_part,
     require_followed,
     require_plain,
-    thinnest_layer,
     time_orders,
 )
 from ..local.tau import Tau
@@ -100,9 +99,12 @@ def evolution_of(structure: Structure, targets: Targets) -> Evolution:
     problem, groups = structure.problem, structure.system.groups
     require_plain(structure, is_marched=True)
     time, origin = problem.domain.time, structure.initial_time
-    sections = (group for group in groups if group.kind == "section")
+    sections = (
+        own for g, own in enumerate(groups) if own.kind == "section" and g not in structure.gauges
+    )
     has_points = any(end_of(g) is None and set(g.region.fixed) != {time} for g in sections)
-    if origin is None or problem.unknowns or has_points or structure.free_parts:
+    is_loose = not structure.multipliers[list(structure.free_parts)].all()
+    if origin is None or problem.unknowns or has_points or is_loose:
         raise Unsuited("it is not a plain initial-value problem")
     if not groups[0].expression.is_local and origin != problem.domain.lower[time]:
         raise Unsuited("it reads later times")
@@ -116,7 +118,7 @@ def evolution_of(structure: Structure, targets: Targets) -> Evolution:
             raise Unsuited(f"{group.names[0]} has too high a derivative in time")
     _require_well_posed(structure, materials, rates, origin)
     given = structure, structure, _form(structure, materials, rates), Fit(structure, ()), targets
-    return Evolution(*given, rates=rates, origin=origin)
+    return Evolution(*given, structure.gauges, rates=rates, origin=origin)
 
 
 def _require_still(materials: Materials) -> None:
@@ -160,7 +162,7 @@ def _form(structure: Structure, materials: Materials, rates: np.ndarray) -> Form
         given = materials, pointwise, structure.is_linear, (), 0.0
         return Upwind(*given, structure.scales.scale, structure.initial_time or 0.0)
     try:
-        weak = _weak(structure, materials, pointwise)
+        weak = _weak(structure, materials)
         if not weak.fluxes or weak.half_order == 1:
             return weak
     except Unsuited as error:
@@ -182,11 +184,8 @@ def _is_first_order(structure: Structure) -> bool:
     return not system.is_divided and max(excess) <= 0
 
 
-def _weak(structure: Structure, materials: Materials, pointwise: Pointwise) -> Weak:
+def _weak(structure: Structure, materials: Materials) -> Weak:
     time, groups = materials.domain.time, structure.system.groups
     if mixes_time((group for group in groups if time not in group.region.fixed), time):
         raise Unsuited("a derivative mixes space and time")
-    fluxes = fluxes_of(structure, materials) if materials.axes else []
-    require_followed(structure, materials, [operand for own in fluxes for operand in own.operands])
-    thinnest = thinnest_layer(structure, materials)
-    return Weak(materials, pointwise, structure.is_linear, fluxes, thinnest)
+    return weak_in_space(structure, materials)

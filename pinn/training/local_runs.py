@@ -5,6 +5,7 @@ import functools
 import math
 
 from ..local import loop, outcome
+from ..local.intake import check_intake
 from ..local.limits import Exhausted, Unsuited
 from ..local.passes import Carried, Pass
 from ..local.plan import Plan, plans
@@ -67,6 +68,7 @@ class LocalRun(ShockRun):
     def _marched(self, plan: Evolution) -> Result:
         """A start serves only if it is this very march, cut short."""
         log, file, tol = self.watchers.log, self.watchers.checkpoint, self.tol
+        check_intake(plan)
         if self._earlier and not self.budget[0]:
             return assess(plan, self._earlier, tol, log, self.budget[1])
         progress = self._resumed(MARCHED, MARCH_FORMS) or self._continued(
@@ -98,6 +100,7 @@ class LocalRun(ShockRun):
     def _adapted(self, plan: Plan) -> Result:
         """A checkpoint holds what the last pass began from, so resuming repeats that pass."""
         log, file, tol = self.watchers.log, self.watchers.checkpoint, self.tol
+        check_intake(plan)
         progress = self._resumed(LOCAL, FORMS) or loop.begin(plan, self._earlier)
 
         def report(last: Pass, before: loop.Progress, after: loop.Progress) -> bool:

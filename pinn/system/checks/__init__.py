@@ -49,6 +49,7 @@ def check_problem(setup: Setup, may_jump: bool = False) -> None:
 def check_ends(setup: Setup) -> None:
     """Missing conditions, and values that disagree at a corner."""
     _check_shortage(setup)
+    checks.check_outlets(setup.structure)
     checks.check_corners(setup.structure)
 
 
