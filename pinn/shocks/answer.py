@@ -84,6 +84,7 @@ def result_of(plan: Plan, answer: Answer, decisions: list[Row], steps: int) -> R
     signs = np.random.default_rng(0).choice([-1.0, 1.0], tiling.rest.shape)
     directions = np.zeros((2, *tiling.weights.shape))
     directions[:, :, 0] = answer.changes, signs * np.hypot(answer.sizes, tiling.rest)
+    directions[0, :, len(problem.inputs) - plan.law.time] = tiling.lags  # as `powers` has them
     directions *= 2**0.5
     spreads = dict(zip(names, answer.spreads.tolist(), strict=True))
     spreads |= {name: size_of(value) for name, (value, _) in goals.items()}
@@ -125,7 +126,7 @@ def _balances(plan: Plan, totals: np.ndarray) -> dict[str, Balance]:
 
 
 def _model(plan: Plan, tiling: Tiling) -> Model:
-    problem, (tree, leaves, weights, _) = plan.structure.problem, tiling
+    problem, (tree, leaves, weights, *_) = plan.structure.problem, tiling
     count, (axes, cuts, children) = len(problem.inputs), tree.branches()
     arrays = {
         "axes": axes,

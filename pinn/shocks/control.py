@@ -14,8 +14,8 @@ from .suitability import Refused
 
 AIM = 0.9  # of tol
 # How many times finer than the last a grid is: at least, after a near miss, otherwise, and at most.
-LEAST_RATIO, NEAR_MISS, GOOD_RATIO, MOST_RATIO = 1.2, 1.6, 2.2, 5.5
-SECOND = {1: 4.0, 2: 2.5, 3: 2.0}  # the same for the second grid, by the dimension of space
+LEAST_RATIO, NEAR_MISS, GOOD_RATIO, MOST_RATIO = 1.2, 1.6, 2.2, 4.8
+SECOND = {1: 4.0, 2: 2.0, 3: 2.0}  # the same for the second grid, by the dimension of space
 MOST_CELLS = {1: 2**18, 2: 2**22, 3: 2**22}
 HOPELESS = 2.0  # times tol: the error that the finest grid would have at best
 SMOOTH = 0.75  # the order at which the largest difference between cells falls, if nothing jumps
@@ -90,7 +90,7 @@ def _wanted(levels: list[Level], answer: Answer, tol: float, dimension: int) -> 
     elif len(levels) < 3:  # it hopes for nearly the first order
         ratio = levels[0].spacing / levels[1].spacing
         needed = max(
-            (levels[1].distances / answer.spreads).max() / (ratio**0.85 - 1) / aim, GOOD_RATIO
+            (levels[1].distances / answer.spreads).max() / (ratio**0.8 - 1) / aim, GOOD_RATIO
         )
     else:
         orders = np.maximum(estimate.orders_of(levels) + estimate.DRIFT / 3, estimate.CONTACT)

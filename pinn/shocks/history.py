@@ -29,6 +29,7 @@ class Tiling(NamedTuple):
     leaves: np.ndarray  # by cell
     weights: np.ndarray  # [cell, unit, output]: the mean, then the slope along each axis
     rest: np.ndarray  # [cell, output]: the root mean square of what the compression lost
+    lags: np.ndarray  # [cell, output]: the part of the slope in time that was limited away
 
     @property
     def volumes(self) -> np.ndarray:
@@ -89,7 +90,7 @@ class History:
         lower, upper, child = (
             np.concatenate(own, -1)[..., ::-1] for own in zip(*self._nodes, strict=True)
         )
-        weights, rest = (
+        weights, rest, lags = (
             np.concatenate(own, -1)[..., ::-1] for own in zip(*self._leaves, strict=True)
         )
         parents, split = np.full(self._count, -1), np.flatnonzero(child >= 0)
@@ -100,7 +101,7 @@ class History:
             lower[order].T.copy(), upper[order].T.copy(), parents, np.ones(self._count, int)
         )
         weights = np.moveaxis(weights[[0, *(1 + order)]], -1, 0).copy()
-        return Tiling(tree, np.flatnonzero(child == LEAF), weights, np.sqrt(rest.T))
+        return Tiling(tree, np.flatnonzero(child == LEAF), weights, np.sqrt(rest.T), lags.T)
 
     def _strip(
         self, times: np.ndarray, states: np.ndarray, start: int, width: int
@@ -154,7 +155,8 @@ class History:
     def _keep(self, nodes: Boxes) -> None:
         leaves = nodes.at(nodes.child == LEAF)
         self._nodes.append((nodes.lower, nodes.upper, nodes.child))
-        self._leaves.append((leaves.limited(), leaves.rest))
+        limited = leaves.limited()
+        self._leaves.append((limited, leaves.rest, leaves.weights[1] - limited[1]))
         self._count += len(nodes.child)
         self._spend(leaves.weights.size)
 
