@@ -15,7 +15,7 @@ from .suitability import Refused
 AIM = 0.9  # of tol
 # How many times finer than the last a grid is: at least, after a near miss, otherwise, and at most.
 LEAST_RATIO, NEAR_MISS, GOOD_RATIO, MOST_RATIO = 1.2, 1.6, 2.2, 4.8
-SECOND = {1: 4.0, 2: 2.0, 3: 2.0}  # the same for the second grid, by the dimension of space
+SECOND = {1: 4.0, 2: 2.3, 3: 2.0}  # the same for the second grid, by the dimension of space
 MOST_CELLS = {1: 2**18, 2: 2**22, 3: 2**22}
 HOPELESS = 2.0  # times tol: the error that the finest grid would have at best
 SMOOTH = 0.75  # the order at which the largest difference between cells falls, if nothing jumps

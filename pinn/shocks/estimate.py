@@ -92,7 +92,8 @@ def orders_of(levels: Sequence[Level]) -> np.ndarray:
     first, second, third = (own.spacing**ORDERS for own in levels[-3:])
     gains = levels[-2].distances / (levels[-1].distances + 1e-300)
     measured = np.interp(gains, (first - second) / (second - third), ORDERS)
-    return np.asarray(measured - DRIFT * np.clip((1 - measured) / (1 - CONTACT), 1 / 3, 1))
+    lowered = measured - DRIFT * np.clip((1 - measured) / (1 - CONTACT), 1 / 3, 1)
+    return np.asarray(np.maximum(lowered, np.minimum(measured, CONTACT) - DRIFT / 4))
 
 
 def factors_of(levels: Sequence[Level]) -> np.ndarray:
