@@ -14,8 +14,8 @@ from .suitability import Refused
 
 AIM = 0.9  # of tol
 # How many times finer than the last a grid is: at least, after a near miss, otherwise, and at most.
-LEAST_RATIO, NEAR_MISS, GOOD_RATIO, MOST_RATIO = 1.2, 1.6, 2.2, 4.8
-SECOND = {1: 4.0, 2: 2.3, 3: 2.0}  # the same for the second grid, by the dimension of space
+LEAST_RATIO, NEAR_MISS, GOOD_RATIO, MOST_RATIO = 1.2, 1.8, 2.8, 8.0
+SECOND = {1: 4.0, 2: 2.5, 3: 2.0}  # the same for the second grid, by the dimension of space
 MOST_CELLS = {1: 2**18, 2: 2**22, 3: 2**22}
 HOPELESS = 2.0  # times tol: the error that the finest grid would have at best
 SMOOTH = 0.75  # the order at which the largest difference between cells falls, if nothing jumps
@@ -81,7 +81,7 @@ def _fitting(answer: Answer, dimension: int) -> float:
 
 
 def _wanted(levels: list[Level], answer: Answer, tol: float, dimension: int) -> float:
-    """How many times finer the next grid should be. Even ratios measure the order best."""
+    """How many times finer the next grid should be. Small or uneven ratios blur the order."""
     if len(levels) < 2:
         return SECOND[dimension]
     aim = AIM * tol + 1e-30
@@ -96,4 +96,4 @@ def _wanted(levels: list[Level], answer: Answer, tol: float, dimension: int) -> 
         orders = np.maximum(estimate.orders_of(levels) + estimate.DRIFT / 3, estimate.CONTACT)
         needed = max(*(answer.errors / aim) ** (1 / orders), answer.worst / aim, LEAST_RATIO)
     ratio = needed ** (1 / math.ceil(math.log(needed, MOST_RATIO)))
-    return float(ratio if ratio < NEAR_MISS else max(ratio, GOOD_RATIO))
+    return float(ratio if ratio < NEAR_MISS else max(ratio, min(GOOD_RATIO, SECOND[dimension])))

@@ -45,12 +45,12 @@ def check_problem(setup: Setup, may_jump: bool = False) -> None:
         check_ends(setup)
 
 
-@np.errstate(all="ignore")
 def check_ends(setup: Setup) -> None:
     """Missing conditions, and values that disagree at a corner."""
-    _check_shortage(setup)
-    checks.check_outlets(setup.structure)
-    checks.check_corners(setup.structure)
+    with np.errstate(all="ignore"):
+        _check_shortage(setup)
+        checks.check_outlets(setup.structure)
+        checks.check_corners(setup.structure)
 
 
 def _check_shortage(setup: Setup) -> None:
