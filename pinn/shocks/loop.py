@@ -24,6 +24,7 @@ from .scheme import Scheme
 # data make a shock.
 SCOUTING_STEPS, SCOUTING_WORK = 50_000, 3e7
 BRIEF = 10**6  # cells times steps, about
+ON_A_LINE = 1.1  # times the estimate, which is sharp there, and in a plane has more to spare
 TIMED = 1.0  # seconds: a march that tells how long a finer one will take
 
 
@@ -126,6 +127,7 @@ def _record(plan: Plan, progress: Progress, march: March, tol: float) -> None:
     level = Level(grid.fineness, grid.spacing, deviations, distances, steepest, march.stiffness)
     levels = [*levels, level]
     factors, spreads = estimate.factors_of(levels), estimate.spreads_of(structure, levels)
+    factors = factors * (ON_A_LINE if len(grid.counts) == 1 else 1)
     errors = factors * distances / spreads if before and level.stiffness <= 1 else 1 + 0 * spreads
     factors = by_output(structure, factors)
     figures = factors * changes, factors * sizes, spreads, errors
