@@ -41,7 +41,7 @@ def grid(problem):
 def errors(solution, coordinates, exact):
     """By name: the RMS error, the RMS of the exact values, and their standard deviation.
 
-    For a field in `stats["norms"]`, all three are mean absolute values. But finite volumes keep
+    For a field in `stats["norms"]`, all three are mean absolute values. But the last is
     the standard deviation, up to twice the mean absolute one.
     """
     found = solution(**coordinates) | solution.parameters
@@ -58,7 +58,7 @@ def errors(solution, coordinates, exact):
         parts = (gap, values, values - values.mean(axis=0))
         power = 1 if name in solution.stats.get("norms", {}) else 2
         error, size, deviation = (_mean_size(part, power) for part in parts)
-        if "cells" in solution.stats:
+        if power == 1:
             deviation = min(_mean_size(parts[2], 2), 2 * deviation)
         rows[name] = error, size, deviation
     return rows

@@ -25,6 +25,7 @@ UNRESOLVED = 0.1  # an error at which the fields have not even the right shape
 CANCELLED = 0.2  # the share with which a cell is charged of what cancels in it
 AT_JUMP = 0.6  # the hidden share of an error that falls as h/p², with no effect far away
 LEAK = 4.0  # least squares smooths a singularity at the cost of flux, in the richer space too
+MOST_SPREAD = 2.0  # mean absolute deviations: the yardstick of a mean absolute error, at most
 ROUNDING = 1e-11  # of a field's scale and level: a spread that is none
 
 
@@ -83,13 +84,12 @@ def estimate(linear: Linearisation, state: State, at: Assembled, record: Record 
     loads = (shares[:, None] * error / units**2)[..., solved]
     totals = (squares + shares[:, None] * (np.finfo(float).eps * whole) ** 2).sum(axis=(0, 1))
     if singular:
-        deviations, (means, slopes) = (
-            mean_size(mesh, mesh.centred(whole))[0],
-            mean_size(mesh, error),
-        )
-        spreads |= {name: float(np.linalg.norm(deviations[columns[name]])) for name in singular}
+        means, slopes = _mean_size(mesh, error)
+        deviations = _mean_size(mesh, mesh.centred(whole))[0]
+        yardsticks = np.minimum(units, MOST_SPREAD * deviations)
+        spreads |= {name: float(yardsticks[columns[name]].max()) for name in singular}
         totals = np.where(multipliers, means**2, totals)
-        loads = np.where(multipliers, means * slopes / deviations**2, loads)
+        loads = np.where(multipliers, means * slopes / yardsticks**2, loads)
     parts = _charged((residual * linear.jacobian.solve(loads, transposed=True)).sum(axis=2))
     aims = {name: aim(own, linear, state, true, residual) for name, own in plan.targets.items()}
     parts = sum((_charged(own.parts) for own in aims.values()), parts)
@@ -117,7 +117,7 @@ def estimate(linear: Linearisation, state: State, at: Assembled, record: Record 
     )
 
 
-def mean_size(mesh: Mesh, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _mean_size(mesh: Mesh, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """By output, the mean absolute value; and its slopes by the weights."""
     plain = mesh.plain(weights)
     signs = mesh.projected(lambda c, _, table: np.sign(table[:, :, 0] @ plain[c, : table.shape[3]]))

@@ -14,14 +14,13 @@ import numpy as np
 
 from ..analysis.structure import Structure
 from ..estimate.errors import CONSTANT_SPREAD, NEARLY_CONSTANT
-from ..local.estimate import ROUNDING
+from ..local.estimate import MOST_SPREAD, ROUNDING
 from .history import Tiling
 
 POINTS = 50_000  # at least, on each history
 ORDERS = np.linspace(0.2, 1, 81)
 # The order at a contact, and by how much one near that may yet fall as that error takes over.
 CONTACT, DRIFT = 2 / 3, 0.17
-MOST_SPREAD = 2.0  # mean absolute deviations
 UNMEASURED = 0.5  # the order until it is known
 APART = 1.9  # times finer, for two grids to be compared. Nearer ones differ mostly by chance
 

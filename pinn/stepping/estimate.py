@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..local.conservation import Account
-from ..local.estimate import spreads_of
+from ..local.estimate import MOST_SPREAD, spreads_of
 from ..local.goals import Aim
 from ..local.mesh import RICHER
 from .march import Marcher
@@ -41,8 +41,10 @@ class Estimate:
         if march.has_jump:
             sizes, deviations = _mean_sizes(marcher, steps)
             squares = np.where(plan.structure.multipliers, sizes, squares)
-            by_field = dict(zip(spreads, np.sqrt(plan.by_field(deviations**2)), strict=True))
-            spreads |= {name: float(by_field[name]) for name in plan.pressures}
+            most = dict(
+                zip(spreads, MOST_SPREAD * np.sqrt(plan.by_field(deviations**2)), strict=True)
+            )
+            spreads |= {name: min(spreads[name], float(most[name])) for name in plan.pressures}
         squares = plan.by_field(squares) / np.array(list(spreads.values())) ** 2
         return cls(marcher, steps, spreads, np.nan_to_num(squares, nan=math.inf))
 
