@@ -1,7 +1,5 @@
 """Vortices that a cylinder in a channel sheds at Reynolds number 100 (Schäfer–Turek 2D-2)."""
 
-import functools
-
 import jax.numpy as jnp
 import numpy as np
 
@@ -43,15 +41,10 @@ problem = pinn.Problem(
 tol, max_time = 1e-2, 1800.0
 
 
-def reference(x, y, t, refinement=1):
-    return _elements(refinement)(x, y, t)
-
-
-@functools.cache
-def _elements(refinement):
+def reference(x, y, t):
     from problems._shedding import Shedding
 
-    return Shedding(inflow, END, 8 + 8 * refinement, 4 + 4 * refinement)
+    return Shedding(inflow, END, cells=16, steps=8)(x, y, t)
 
 
 def checks(solution):
