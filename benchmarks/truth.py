@@ -38,6 +38,12 @@ def grid(problem):
     return {name: points[:, index] for name, index in domain.coordinates.items()}
 
 
+def scattered(problem):
+    """Few points of a grid fall inside a shock, unless it runs through a whole line of them."""
+    points = problem.domain.interior().spread(20 * GRID_POINTS, len(problem.inputs))[0]
+    return {name: points[:, index] for name, index in problem.domain.coordinates.items()}
+
+
 def errors(solution, coordinates, exact):
     """By name: the RMS error, the RMS of the exact values, and their standard deviation.
 
@@ -71,7 +77,7 @@ def _mean_size(values, power):
 
 def scored(solution, case):
     """The `errors` on a grid, less any part of it that the case leaves out."""
-    points = grid(case.problem)
+    points = scattered(case.problem) if "cells" in solution.stats else grid(case.problem)
     if hasattr(case, "scored"):
         points = {axis: values[case.scored(**points)] for axis, values in points.items()}
     return errors(solution, points, case.reference(**points))
