@@ -142,8 +142,8 @@ def adapt(
             is_stopped = report(last, before, progress)
             if not (last.is_stable or is_stopped or is_relaxed):
                 is_relaxed = True
-                if carried := from_rest(plan, last.estimate.mesh, watch):
-                    progress = progress._replace(carried=carried).decided("restart", RELAXED)
+                if settled := from_rest(plan, last.estimate.mesh, watch):
+                    progress = progress._replace(carried=settled).decided("restart", RELAXED)
                     continue
             if stop := STOPPED if is_stopped else decide(progress, last, tol, budget[0]):
                 break

@@ -81,7 +81,9 @@ class Control:
         growth = max(growth, WORTH * (excess < QUIET))
         is_hard = max(own.iterations for own in trial.solved) > HARD
         is_kept = excess <= 1 and growth > (1 + SAFETY) / 2 and (growth < WORTH or is_hard)
-        return min(1.0 if is_kept else float(growth), max(SAFETY * trial.room, 1.0))
+        # A flow's shear may bound every step, and each that passed the bound would be done twice.
+        most = max(SAFETY * trial.room, 1.0) if self.plan.is_flow else math.inf
+        return min(1.0 if is_kept else float(growth), most)
 
     def forecast(self) -> float:
         """The error of the whole, if it is adding up and goes on as a power of the time; else 0."""
