@@ -14,7 +14,7 @@ import numpy as np
 from ..analysis.structure import Structure
 from ..core.errors import ProblemError
 from ..notation.expression import Order, degree_of
-from ..results.balances import Balance
+from ..results.balances import Balance, balance_names
 from .basis import with_value
 from .fluxes import Fluxes, Summands
 from .pointwise import Pointwise
@@ -58,10 +58,8 @@ def accounts(
             law = _Law(structure, pointwise, g, Fluxes.of(group, 1))
         except ProblemError:  # no flux can be read
             continue
-        rows = group.rows
-        for i, account in law.accounts(read, plain):
-            index = f"[{i - rows.index(rows[i])}]" * (rows.count(rows[i]) > 1)
-            found[rows[i] + index] = account
+        names = balance_names(group.rows)
+        found |= {names[i]: account for i, account in law.accounts(read, plain)}
     return found
 
 

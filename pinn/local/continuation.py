@@ -112,6 +112,5 @@ class _Eased(Pointwise):
     ) -> tuple[np.ndarray, np.ndarray]:
         still = np.broadcast_to(np.outer([not order for order in orders], self.rest), jets.shape)
         rows, slopes = super().rows(expression, orders, points, tags, jets)
-        return rows - (1 - self.share) * super().rows(expression, orders, points, tags, still)[
-            0
-        ], slopes
+        at_rest = super().rows(expression, orders, points, tags, still)[0]
+        return rows - (1 - self.share) * at_rest, slopes

@@ -7,11 +7,12 @@ from typing import Any
 import jax
 import numpy as np
 
+from ..analysis.structure import Structure
 from ..core.precision import cast
 from ..spaces.assembly import Blueprint, frame
 from ..spaces.deep import Deep
 from ..spaces.local import Mosaic
-from ..spaces.model import Model
+from ..spaces.model import Branch, Model
 from ..spaces.wrappers import Physical
 from .linearisation import State
 from .mesh import RICHER, Mesh
@@ -29,15 +30,21 @@ def model_with(plan: Plan, mesh: Mesh, state: State, kind: Callable[..., Mosaic]
     present = mesh.live(0)[:, 0][:, plan.sources]
     for domain, outputs in problem.outputs_by_domain.items():
         fields = tuple(name for name in problem.axes if problem.domain_of(name) is domain)
-        blueprint = Blueprint(Deep(), fields, problem.axes[fields[0]], ())  # for its units alone
-        blank = frame(problem, blueprint, plan.whole.scales)
         cells = np.flatnonzero(present[:, outputs[0]])
         network = _mosaic(mesh, cells, plain[cells][..., outputs], kind)
-        branches.append(dataclasses.replace(blank, network=Physical(network)))
+        branches.append(branch_of(plan.whole, fields, network))
         order += outputs
     columns = tuple(np.argsort(order).tolist())
     unknowns = plan.fit.unknowns(state.positions)
     return cast(Model(tuple(branches), {}, unknowns, columns, problem.domain.space), "float64")
+
+
+def branch_of(structure: Structure, fields: tuple[str, ...], mosaic: Mosaic) -> Branch:
+    problem = structure.problem
+    blueprint = Blueprint(Deep(), fields, problem.axes[fields[0]], ())  # for its units alone
+    return dataclasses.replace(
+        frame(problem, blueprint, structure.scales), network=Physical(mosaic)
+    )
 
 
 def _mosaic(

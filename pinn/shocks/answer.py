@@ -8,15 +8,13 @@ import numpy as np
 
 from ..core.precision import cast
 from ..estimate import ErrorMap
-from ..results.balances import Balance
+from ..local.network import branch_of
+from ..results.balances import Balance, balance_names
 from ..results.decisions import Decisions, Row
 from ..results.result import Result
 from ..results.verdict import MEAN_ABSOLUTE
-from ..spaces.assembly import Blueprint, frame
-from ..spaces.deep import Deep
 from ..spaces.local import Mosaic, powers
 from ..spaces.model import Model
-from ..spaces.wrappers import Physical
 from .estimate import Level
 from .grid import Side
 from .history import Tiling
@@ -120,8 +118,7 @@ def result_of(plan: Plan, answer: Answer, decisions: list[Row], steps: int) -> R
 
 
 def _balances(plan: Plan, totals: np.ndarray) -> dict[str, Balance]:
-    rows = plan.law.group.rows
-    names = (own + f"[{i - rows.index(own)}]" * (rows.count(own) > 1) for i, own in enumerate(rows))
+    names = balance_names(plan.law.group.rows)
     return {name: Balance(*own) for name, own in zip(names, totals.T.tolist(), strict=True)}
 
 
@@ -143,8 +140,6 @@ def _model(plan: Plan, tiling: Tiling) -> Model:
     mosaic = Mosaic(
         **jax.device_put(arrays), switches=None, degree=1, depth=tree.depth, periodic=periodic
     )
-    blueprint = Blueprint(Deep(), tuple(problem.axes), tuple(range(count)), ())  # for its units
-    branch = frame(problem, blueprint, plan.structure.scales)
-    branches = (dataclasses.replace(branch, network=Physical(mosaic)),)
+    branches = (branch_of(plan.structure, tuple(problem.axes), mosaic),)
     columns = tuple(range(len(problem.outputs)))
     return cast(Model(branches, {}, {}, columns, problem.domain.space), "float64")

@@ -25,7 +25,7 @@ from ..stepping.plan import Evolution, evolution_of
 from ..stepping.records import Front, March, Step
 from ..system.checks import check_ends
 from .fingerprints import LOCAL, MARCHED, SHOCKS
-from .joined_runs import encoded
+from .joined_runs import JoinedRun, encoded
 from .records import forms_of
 from .shock_runs import ShockRun
 
@@ -33,14 +33,15 @@ FORMS = forms_of([loop.Progress, Tree, Row, Carried, Record])
 MARCH_FORMS = forms_of([marching.Progress, Tree, Row, March, Front, Step])
 
 
-class LocalRun(ShockRun):
+class LocalRun(JoinedRun):
     def solve(self, is_forced: bool) -> Result:
         """Raises `Unsuited`, with the history and the checkpoint left as if it had not begun."""
         structure, file, failures = self.setup.structure, self.watchers.checkpoint, []
         saved = file and file.network
         is_history = structure.initial_time is not None and not structure.problem.unknowns
         law = Conserved(structure, self.targets) if is_first_order(structure) else None
-        if law and is_history and saved in (None, SHOCKS) and (found := self._if_it_jumps(law)):
+        shocks = ShockRun(*(getattr(self, own.name) for own in dataclasses.fields(self)))
+        if law and is_history and saved in (None, SHOCKS) and (found := shocks.if_it_jumps(law)):
             return found
         if law:
             check_ends(self.setup)
@@ -51,7 +52,7 @@ class LocalRun(ShockRun):
                 return self._marched(evolution_of(structure, self.targets))
         except Unsuited as error:
             failures.append(self._forgotten(error))
-            if law and isinstance(error, Exhausted) and (found := self._after_all(law, error)):
+            if law and isinstance(error, Exhausted) and (found := shocks.after_all(law, error)):
                 return found
         try:
             for plan in plans(structure, is_forced, self.targets):

@@ -24,7 +24,7 @@ FORMS = forms_of([Progress, Tree, Row, Level, Answer, Tiling])
 
 
 class ShockRun(JoinedRun):
-    def _if_it_jumps(self, plan: Plan) -> Result | None:
+    def if_it_jumps(self, plan: Plan) -> Result | None:
         """As coarse grids show."""
         try:
             return self._captured(plan, may_leave=True) if plan.may_jump else None
@@ -35,7 +35,7 @@ class ShockRun(JoinedRun):
             self._forgotten(error)
             return None
 
-    def _after_all(self, plan: Plan, ending: Exhausted) -> Result | None:
+    def after_all(self, plan: Plan, ending: Exhausted) -> Result | None:
         """Where the march has met a jump that coarse grids did not show."""
         try:
             return self._captured(plan, may_leave=False) if plan.may_jump else None
