@@ -7,73 +7,53 @@ the data are fitted among those solutions alone. So no weight sets one against t
 import dataclasses
 import functools
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from ..analysis.structure import Structure
 from ..problem.data import Data
-from ..problem.fields import Unknown
 from ..problem.lowering import Group
 from ..problem.lowering.observations import stated_noise
 from ..results.inference import Column
 from ..spaces.assembly import inferred
-from ..spaces.model import Inferred
+from ..spaces.model import Units
 from .gauges import Gauges
 from .limits import Unsuited
 from .mesh import Mesh
 from .pointwise import Pointwise
 from .series import Series
+from .unknowns import Unknowns
 
 EXACT = 1e-10  # of a row's usual size: the noise of one that has none
 MOST_KEPT = 2**25  # numbers in the tables of all the rows
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Fit:
-    """`positions` are the unknowns' entries as one vector of order one, zero at the guesses."""
+class Noise(NamedTuple):
+    """By column of the data."""
 
+    found: np.ndarray  # what the misfits suggest
+    taken: np.ndarray  # the same, but as stated where it is
+    freedom: np.ndarray  # the degrees of it in that, which are infinite if it is stated
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Fit(Unknowns):
     structure: Structure
     numbers: tuple[int, ...]  # of the groups that are fitted
     is_frozen: bool = False  # so that the unknowns stay at their guesses
+    shared: Mapping[str, Units] | None = None  # the unknowns, if they are fitted from outside
     _kept: dict[Mesh, list[Gauges]] = dataclasses.field(default_factory=dict, init=False)
 
     @property
     def groups(self) -> list[Group]:
         return [self.structure.system.groups[g] for g in self.numbers]
 
-    @property
-    def _sought(self) -> Mapping[str, Unknown]:
-        return {} if self.is_frozen else self.structure.problem.unknowns
-
-    @property
-    def size(self) -> int:
-        return sum(unknown.guess.size for unknown in self._sought.values())
-
-    def unknowns(self, positions: np.ndarray) -> dict[str, Inferred]:
-        problem, found, end = self.structure.problem, {}, 0
-        for name, unknown in self._sought.items():
-            start, end = end, end + unknown.guess.size
-            own: Any = positions[start:end].reshape(unknown.guess.shape)
-            found[name] = Inferred(own, inferred(problem, name, self.structure.scales).units)
-        return found
-
-    def positions(self, earlier: Mapping[str, Any]) -> np.ndarray:
-        """Those of any earlier values that fit, by bisection, and otherwise of the guesses."""
-        values = {name: own.guess for name, own in self._sought.items()}
-        values |= {n: v for n, v in earlier.items() if n in values and v.shape == values[n].shape}
-        wanted = np.concatenate([[], *map(np.ravel, values.values())])
-        low, high = np.outer([-30.0, 30.0], np.ones(self.size))
-        for _ in range(60 if earlier and self.size else 0):
-            is_below = self.entries(np.sinh(middle := (low + high) / 2)) < wanted
-            low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
-        return np.sinh((low + high) / 2)
-
-    def values(self, positions: np.ndarray) -> dict[str, np.ndarray]:
-        return {name: np.asarray(own.value) for name, own in self.unknowns(positions).items()}
-
-    def entries(self, positions: np.ndarray) -> np.ndarray:
-        return np.concatenate([[], *map(np.ravel, self.values(positions).values())])
+    @functools.cached_property
+    def units(self) -> Mapping[str, Units]:
+        problem, scales = self.structure.problem, self.structure.scales
+        names = () if self.is_frozen else problem.unknowns
+        return self.shared or {name: inferred(problem, name, scales).units for name in names}
 
     def misfits(self, pointwise: Pointwise, mesh: Mesh, weights: np.ndarray) -> np.ndarray:
         """All the rows, column by column."""
@@ -94,14 +74,13 @@ class Fit:
             ]
         return self._kept[mesh]
 
-    def noise(
-        self, misfits: np.ndarray, used: np.ndarray | float = 0.0
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """By column: what the misfits suggest, of which the fit `used` some, and what is taken."""
+    def noise(self, misfits: np.ndarray, used: np.ndarray | float = 0.0) -> Noise:
+        """The fit has `used` a share of each misfit's degree of freedom."""
         columns, present, stated, _ = self._rows
         freedom = np.bincount(columns, present * (1 - used), len(stated))
         found = np.sqrt(np.bincount(columns, misfits**2, len(stated)) / freedom.clip(1))
-        return found, np.where(np.isnan(stated), np.where(freedom < 0.5, np.nan, found), stated)
+        taken = np.where(np.isnan(stated), np.where(freedom < 0.5, np.nan, found), stated)
+        return Noise(found, taken, np.where(np.isnan(stated), freedom, np.inf))
 
     def by_group(self, columns: np.ndarray) -> dict[int, np.ndarray]:
         ends = np.cumsum([len(group.rows) for group in self.groups], dtype=int)
@@ -111,15 +90,12 @@ class Fit:
         """By row: one over its noise."""
         columns, _, _, least = self._rows
         chosen = [self.structure.problem.terms[name].weight for g in self.groups for name in g.rows]
-        return (np.sqrt(chosen) / np.fmax(self.noise(misfits)[1], least))[columns]
+        return (np.sqrt(chosen) / np.fmax(self.noise(misfits).taken, least))[columns]
 
-    def influence(
-        self, slopes: np.ndarray, misfits: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """[position, row]: of a misfit, from the misfits' slopes by them; and the `noise`."""
-        weights = self.weights(misfits)
-        inverse = np.linalg.pinv(slopes * weights[:, None]) * weights
-        return inverse, *self.noise(misfits, (slopes * inverse.T).sum(axis=1))
+    def by_column(self, rows: np.ndarray) -> np.ndarray:
+        """The sums [..., column] of [..., row]."""
+        columns, _, stated, _ = self._rows
+        return np.add.reduceat(rows, columns.searchsorted(np.arange(len(stated))), axis=-1)
 
     def by_row(self, columns: np.ndarray) -> np.ndarray:
         """Zero where a value is missing."""
@@ -145,16 +121,16 @@ class Fit:
             for k, live in enumerate(tags[:, len(group.rows) :].T > 0)
         }
 
-    def evened(self, slopes: np.ndarray) -> np.ndarray:
-        """[row, ...], over the largest of its column."""
-        columns, _, stated, _ = self._rows
-        sizes = np.full(len(stated), 1e-300)
-        np.maximum.at(sizes, columns, np.abs(slopes).max(axis=1))
+    def evened(self, slopes: np.ndarray, floor: float = 0.0) -> np.ndarray:
+        """[row, ...], over the largest of its column, or a `floor` times its usual size."""
+        columns, *_, least = self._rows
+        sizes = floor * least / EXACT + 1e-300
+        np.maximum.at(sizes, columns, np.abs(slopes).max(axis=1, initial=0))
         return slopes / sizes[columns, None]
 
     def check(self, misfits: np.ndarray, tol: float) -> None:
         *_, stated, least = self._rows
-        if (self.noise(misfits)[0] > tol * least / EXACT)[stated == 0].any():
+        if (self.noise(misfits).found > tol * least / EXACT)[stated == 0].any():
             raise Unsuited("its exact data or Points do not hold for any solution of the rest")
 
     @functools.cached_property
@@ -178,3 +154,13 @@ class Fit:
         columns = np.arange(len(present)).repeat(list(map(len, present)) or 0)
         is_present = np.concatenate([np.zeros(0, bool), *present])
         return columns, is_present, np.array(stated), np.array(least)
+
+
+class Held(Fit):
+    """At values of the unknowns that may be wrong, so that its misfit is not judged."""
+
+    def columns(self, misfits: np.ndarray, found: np.ndarray) -> Iterator[Column]:
+        return iter(())
+
+    def check(self, misfits: np.ndarray, tol: float) -> None:
+        pass

@@ -11,6 +11,7 @@ from ..estimate.correlation import smoothness
 from ..estimate.noise_floor import spread_of
 from ..estimate.widening import Causes
 from ..geometry import Domain
+from ..problem.fields import Unknown
 from ..problem.problem import Problem
 from ..problem.terms import Penalty
 from ..system.state import State
@@ -35,10 +36,10 @@ class Column(NamedTuple):
 
 
 def error_bars(
-    problem: Problem, covariance: np.ndarray | None, undetermined: Collection[str]
+    unknowns: Mapping[str, Unknown], covariance: np.ndarray | None, undetermined: Collection[str]
 ) -> dict[str, Any]:
     """The fields of a `Solution` that come of the covariance of the unknowns' entries."""
-    shapes = {name: unknown.guess.shape for name, unknown in problem.unknowns.items()}
+    shapes = {name: unknown.guess.shape for name, unknown in unknowns.items()}
     entries = [(name, index) for name, shape in shapes.items() for index in np.ndindex(shape)]
     covariance = np.zeros((len(entries),) * 2) if covariance is None else covariance
     deviations = np.sqrt(np.diag(covariance))
@@ -56,6 +57,13 @@ def error_bars(
             for i, j in pairs
         },
     }
+
+
+def by_unknown(unknowns: Mapping[str, Unknown], entries: np.ndarray) -> dict[str, Any]:
+    """A vector of their entries, by name and in their shapes."""
+    ends = np.cumsum([unknown.guess.size for unknown in unknowns.values()], dtype=int)
+    parts = zip(unknowns.items(), np.split(entries, ends), strict=False)
+    return {n: own.reshape(u.guess.shape) if u.guess.ndim else own.item() for (n, u), own in parts}
 
 
 def noise_by_term(state: State, estimate: Estimate | None) -> dict[str, np.ndarray]:
