@@ -10,12 +10,13 @@ from .classical import reference
 from .core import misnomers as _misnomers
 from .core.errors import ConvergenceWarning, ProblemError, ProblemWarning
 from .core.trainable import flatten
+from .eigensolver import modes
 from .geometry import Ball, Box, Mesh, Polygon, Range, Time
 from .notation.elsewhere import at, integral
 from .notation.operators import curl, d, div, dn, function, grad, hessian, laplacian
 from .own_loop import loss
 from .problem.data import Data
-from .problem.fields import Field, Unknown
+from .problem.fields import Eigenvalue, Field, Unknown
 from .problem.problem import Problem
 from .problem.tables.interpolant import Table
 from .problem.terms import (
@@ -58,6 +59,7 @@ __all__ = [
     "ConvergenceWarning",
     "Data",
     "Dirichlet",
+    "Eigenvalue",
     "Equation",
     "Field",
     "Final",
@@ -102,6 +104,7 @@ __all__ = [
     "laplacian",
     "load",
     "loss",
+    "modes",
     "nn",
     "reference",
     "solve",

@@ -78,7 +78,7 @@ def solve(
     """
     dtype, stages = dtype_name(dtype), stages_of(optimizer, sampler)
     tol = None if tol is None else require_positive("tol", tol)
-    seconds, steps = _budget(max_time, max_steps)
+    seconds, steps = budget_of(max_time, max_steps)
     planned = min(steps, sum(stage.steps or math.inf for stage in stages))
     if tol is None and seconds == planned == math.inf and not callbacks:
         raise ProblemError("With tol=None nothing would end the solve. Give max_time or max_steps.")
@@ -191,7 +191,7 @@ def checked_setup(
     return setup, model
 
 
-def _budget(max_time: Any, max_steps: Any) -> tuple[float, float]:
+def budget_of(max_time: Any, max_steps: Any) -> tuple[float, float]:
     if max_steps is not None:
         require_count("max_steps", max_steps, least=0)
     unlimited = max_time is None or max_time == math.inf

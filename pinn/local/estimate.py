@@ -60,9 +60,9 @@ def estimate(linear: Linearisation, state: State, at: Assembled, record: Record 
     plan, mesh = linear.assemble.plan, linear.assemble.mesh
     columns, solved, is_coarse = plan.problem.columns, plan.solved, mesh.live(0)
     richer = state.moved(step := linear.step(state, at.residual))
-    whole = _completed(plan, mesh, state.weights) * is_coarse.any(axis=2, keepdims=True)
+    whole = completed(plan, mesh, state.weights) * is_coarse.any(axis=2, keepdims=True)
     shares = mesh.shares[:, plan.sources]
-    spreads = spreads_of(plan, shares, whole, _completed(plan, mesh, richer.weights))
+    spreads = spreads_of(plan, shares, whole, completed(plan, mesh, richer.weights))
     units = np.repeat(list(spreads.values()), [own.size for own in columns.values()])
 
     walls, multipliers = walls_of(linear.assemble, richer, units[solved]), plan.whole.multipliers
@@ -77,9 +77,11 @@ def estimate(linear: Linearisation, state: State, at: Assembled, record: Record 
         removed = np.clip(-(at.residual * step.weights).sum(), 1e-12 * at.loss, at.loss)
         residual *= math.sqrt(at.loss / removed) * (1 if found.is_smooth.all() else LEAK)
     true = state.moved(linear.step(state, residual))
-    error = _completed(plan, mesh, true.weights) - whole
+    error = completed(plan, mesh, true.weights) - whole
     squares, lost = shares[:, None] * error**2, np.zeros(shares.shape)
-    lost[:, solved] = _lost(linear.assemble, state, richer) / mesh.volumes[:, None] * mesh.shares
+    lost[:, solved] = (
+        lost_in_jumps(linear.assemble, state, richer) / mesh.volumes[:, None] * mesh.shares
+    )
 
     loads = (shares[:, None] * error / units**2)[..., solved]
     totals = (squares + shares[:, None] * (np.finfo(float).eps * whole) ** 2).sum(axis=(0, 1))
@@ -90,9 +92,9 @@ def estimate(linear: Linearisation, state: State, at: Assembled, record: Record 
         spreads |= {name: float(yardsticks[columns[name]].max()) for name in singular}
         totals = np.where(multipliers, means**2, totals)
         loads = np.where(multipliers, means * slopes / yardsticks**2, loads)
-    parts = _charged((residual * linear.jacobian.solve(loads, transposed=True)).sum(axis=2))
+    parts = charged((residual * linear.jacobian.solve(loads, transposed=True)).sum(axis=2))
     aims = {name: aim(own, linear, state, true, residual) for name, own in plan.targets.items()}
-    parts = sum((_charged(own.parts) for own in aims.values()), parts)
+    parts = sum((charged(own.parts) for own in aims.values()), parts)
     # A field that was put in errs where the others' slopes do, and a jump is made by them.
     finest = ((richer.weights / units[solved]) ** 2 * ~is_coarse).sum(axis=2)
     derived = (squares / units**2)[..., ~solved].sum(axis=(1, 2)) + (lost / units**2).sum(axis=1)
@@ -125,19 +127,19 @@ def _mean_size(mesh: Mesh, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return (slopes * weights).sum(axis=(0, 1)), slopes
 
 
-def _charged(signed: np.ndarray) -> np.ndarray:
+def charged(signed: np.ndarray) -> np.ndarray:
     """A cell's net part, and a little of what cancels, which may be chance."""
     parts = np.abs(signed)
     return parts * (CANCELLED + np.abs(signed.sum(axis=1)) / (parts.sum(axis=1) + 1e-300))[:, None]
 
 
-def _lost(assemble: Assembler, coarse: State, richer: State) -> np.ndarray:
+def lost_in_jumps(assemble: Assembler, coarse: State, richer: State) -> np.ndarray:
     """Where the richer space loses far less than the coarse one, it shows that loss itself."""
     before, after = assemble.lost(*coarse), assemble.lost(*richer)
     return np.asarray(after * np.fmin(after / before, 1) ** 4)
 
 
-def _completed(plan: Plan, mesh: Mesh, weights: np.ndarray) -> np.ndarray:
+def completed(plan: Plan, mesh: Mesh, weights: np.ndarray) -> np.ndarray:
     """With those of the fields that were put in."""
     if plan.elimination is None:
         return weights

@@ -16,8 +16,9 @@ from ..spaces.local import Mosaic, mosaics
 from ..spaces.model import Model
 from .beginning import first_tree
 from .continuation import continued, from_rest
-from .estimate import UNRESOLVED
+from .estimate import UNRESOLVED, Estimate
 from .limits import MOST_LEAVES, Exhausted, Unsettled, Unsuited
+from .mesh import Mesh
 from .minima import require_explained
 from .network import tree_of
 from .passes import Carried, Pass, run_pass
@@ -62,6 +63,15 @@ class Progress(NamedTuple):
 
     def decided(self, action: str, reason: str) -> "Progress":
         return self._replace(decisions=(*self.decisions, Row(self.steps, action, reason)))
+
+    def after(self, steps: int, error: float, mesh: Mesh, is_doubtful: bool = False) -> "Progress":
+        """A pass."""
+        return self._replace(
+            steps=self.steps + steps,
+            errors=(*self.errors, error),
+            sizes=(*self.sizes, int(mesh.sizes.sum())),
+            doubts=self.doubts + is_doubtful,
+        )
 
 
 class Ending(NamedTuple):
@@ -116,7 +126,7 @@ def adapt(
             start = progress.carried or earlier
             is_late = time.perf_counter() > budget[1] or reached < 1
             steps, before = 0 if is_late else budget[0] - progress.steps, progress
-            enough = tol if steps <= 1 else _aim(progress.errors, tol)
+            enough = tol if steps <= 1 else aim(progress.errors, tol)
             try:
                 given = progress.tree, start, progress.record, tol, enough, steps
                 new = run_pass(plan, *given, watch, math.inf if last else budget[1])
@@ -133,19 +143,14 @@ def adapt(
             if plan.problem.domain.time is not None and new.steps < steps and not new.is_cut:
                 require_explained(plan, new, tol)
             last = new
-            progress = progress._replace(
-                steps=progress.steps + last.steps,
-                errors=(*progress.errors, last.error),
-                sizes=(*progress.sizes, int(last.estimate.mesh.sizes.sum())),
-                doubts=progress.doubts + last.is_doubtful,
-            )
+            progress = progress.after(last.steps, last.error, last.estimate.mesh, last.is_doubtful)
             is_stopped = report(last, before, progress)
             if not (last.is_stable or is_stopped or is_relaxed):
                 is_relaxed = True
                 if settled := from_rest(plan, last.estimate.mesh, watch):
                     progress = progress._replace(carried=settled).decided("restart", RELAXED)
                     continue
-            if stop := STOPPED if is_stopped else decide(progress, last, tol, budget[0]):
+            if stop := STOPPED if is_stopped else decide(progress, last.meets(tol), tol, budget[0]):
                 break
             if last.is_cut:
                 raise TimeoutError
@@ -154,7 +159,7 @@ def adapt(
             watch()
             if reached < 1:
                 raise Exhausted(f"{NO_STEADY_FLOW} {100 * reached:.2g}% of what drives it")
-            progress = _refined(progress, last, tol, plan.has_waves)
+            progress = next_tree(progress, last.estimate, tol, plan.has_waves, last.is_doubtful)
     except (TimeoutError, KeyboardInterrupt, Exhausted) as error:
         if last is None:
             raise
@@ -164,12 +169,14 @@ def adapt(
     return Ending(last, progress.decided("stop", stop[1]), stop[0], closing)
 
 
-def decide(progress: Progress, last: Pass, tol: float, most_steps: float) -> tuple[str, str] | None:
-    """The status and the reason, if the solve ends."""
+def decide(
+    progress: Progress, is_trusted: bool, tol: float, most_steps: float
+) -> tuple[str, str] | None:
+    """The status and the reason, if the solve ends. An estimate `is_trusted` once confirmed."""
     errors, sizes = progress.errors, progress.sizes
     if progress.doubts >= MOST_DOUBTS or errors[-1] == math.inf:
         raise Unsuited("its equations and conditions seem to have no solution, or many")
-    if last.meets(_aim(errors[:-1], tol)):
+    if is_trusted and errors[-1] <= aim(errors[:-1], tol):
         return "converged", f"the estimated error, {errors[-1]:.1e}, meets {tol:g}"
     if progress.steps >= most_steps:
         return "max_steps", "the steps ran out"
@@ -182,7 +189,7 @@ def decide(progress: Progress, last: Pass, tol: float, most_steps: float) -> tup
     return None
 
 
-def _aim(earlier: tuple[float, ...], tol: float) -> float:
+def aim(earlier: tuple[float, ...], tol: float) -> float:
     return (SECOND_AIM if min(earlier, default=math.inf) <= tol else AIM) * tol
 
 
@@ -216,9 +223,15 @@ def _started_again(progress: Progress, error: Unsettled, has_time: bool) -> Prog
     return progress.decided("restart", f"{error}; all {len(leaves):,} boxes are split")
 
 
-def _refined(progress: Progress, last: Pass, tol: float, has_waves: bool) -> Progress:
-    found, old = last.estimate, progress.tree
-    if last.is_doubtful:
+def next_tree(
+    progress: Progress,
+    found: Estimate,
+    tol: float,
+    has_waves: bool = False,
+    is_doubtful: bool = False,
+) -> Progress:
+    old = progress.tree
+    if is_doubtful:
         tree = dataclasses.replace(old, degrees=old.degrees + 2)
     elif (tree := refined(found, AIM * tol, has_waves)) is old:
         raise Exhausted("the worst boxes are as small as they can be")

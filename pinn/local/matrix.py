@@ -32,6 +32,35 @@ class Matrix:
         else:
             self.blocks[i, j] = block.copy()
 
+    def plus(self, other: "Matrix", factor: complex) -> "Matrix":
+        """With the joints of both."""
+        count, offset, blocks = other.count, len(self.pairs), dict(self.blocks)
+        for nodes, block in other.blocks.items():
+            i, j = (node + offset * (node >= count) for node in nodes)
+            block = factor * block if i < count else block
+            blocks[i, j] = blocks[i, j] + block if (i, j) in blocks else block
+        sizes = self.coarse + other.coarse[count:], self.richer + other.richer[count:]
+        return Matrix(*sizes, self.means, blocks, self.pairs + other.pairs)
+
+    def times(self, extra: int, columns: np.ndarray) -> np.ndarray:
+        """Of the cells' unknowns, in the richer space if there are `extra` degrees."""
+        sizes, count = self.richer if extra else self.coarse, self.count
+        given, found = (np.zeros((sum(sizes), columns.shape[1])) for _ in range(2))
+        given[: len(columns)] = columns
+        x, y = (np.split(own, np.cumsum(sizes)) for own in (given, found))
+        for (i, j), block in self.blocks.items():
+            if j < count <= i:
+                x[i] -= block[: sizes[i], : sizes[j]] @ x[j]
+        for (i, j), block in self.blocks.items():
+            if i < count:
+                y[i] += block[: sizes[i], : sizes[j]] @ x[j]
+        return found[: len(columns)]
+
+    @property
+    def count(self) -> int:
+        """Of the cells."""
+        return len(self.coarse) - len(self.pairs)
+
     def fill(self, cell: int) -> None:
         """Give a row to each weight whose feature is zero, which keeps it so."""
         block = self.blocks[cell, cell]

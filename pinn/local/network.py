@@ -7,8 +7,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..analysis.structure import Structure
+from ..analysis.scales import Scales
 from ..core.precision import cast
+from ..problem.problem import Problem
 from ..spaces.assembly import Blueprint, frame
 from ..spaces.deep import Deep
 from ..spaces.local import Mosaic
@@ -25,26 +26,33 @@ def model_of(plan: Plan, mesh: Mesh, state: State) -> Model:
 
 
 def model_with(plan: Plan, mesh: Mesh, state: State, kind: Callable[..., Mosaic]) -> Model:
-    """From weights by the plain features. It has a branch for the fields of each subdomain."""
-    problem, plain, branches, order = plan.problem, state.weights, [], list[int]()
-    present = mesh.live(0)[:, 0][:, plan.sources]
+    """From weights by the plain features."""
+    model = fields_model(plan.problem, plan.whole.scales, mesh, state.weights, plan.sources, kind)
+    return cast(dataclasses.replace(model, unknowns=plan.fit.unknowns(state.positions)), "float64")
+
+
+def fields_model(
+    problem: Problem,
+    scales: Scales,
+    mesh: Mesh,
+    plain: np.ndarray,
+    sources: np.ndarray,
+    kind: Callable[..., Mosaic] = Mosaic,
+) -> Model:
+    """With a branch for the fields of each subdomain. Each output lives where its source does."""
+    branches, order, present = [], list[int](), mesh.live(0)[:, 0][:, sources]
     for domain, outputs in problem.outputs_by_domain.items():
         fields = tuple(name for name in problem.axes if problem.domain_of(name) is domain)
         cells = np.flatnonzero(present[:, outputs[0]])
         network = _mosaic(mesh, cells, plain[cells][..., outputs], kind)
-        branches.append(branch_of(plan.whole, fields, network))
+        branches.append(branch_of(problem, scales, fields, network))
         order += outputs
-    columns = tuple(np.argsort(order).tolist())
-    unknowns = plan.fit.unknowns(state.positions)
-    return cast(Model(tuple(branches), {}, unknowns, columns, problem.domain.space), "float64")
+    return Model(tuple(branches), {}, {}, tuple(np.argsort(order).tolist()), problem.domain.space)
 
 
-def branch_of(structure: Structure, fields: tuple[str, ...], mosaic: Mosaic) -> Branch:
-    problem = structure.problem
+def branch_of(problem: Problem, scales: Scales, fields: tuple[str, ...], mosaic: Mosaic) -> Branch:
     blueprint = Blueprint(Deep(), fields, problem.axes[fields[0]], ())  # for its units alone
-    return dataclasses.replace(
-        frame(problem, blueprint, structure.scales), network=Physical(mosaic)
-    )
+    return dataclasses.replace(frame(problem, blueprint, scales), network=Physical(mosaic))
 
 
 def _mosaic(

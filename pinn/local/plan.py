@@ -152,6 +152,14 @@ def plans(structure: Structure, is_forced: bool, targets: Targets) -> Iterator[P
         yield Plan(structure, structure, _squares(structure, targets), fit, targets, points)
 
 
+def exact_plan(structure: Structure) -> Plan:
+    """With weak rows, for a problem that has nothing to fit."""
+    require_plain(structure)
+    for g in set(_listed(structure)) - set(structure.gauges):
+        raise Unsuited(f"{structure.system.groups[g].names[0]} holds at a point, not on a wall")
+    return _square_plan(structure, Fit(structure, ()), {})
+
+
 def _listed(structure: Structure) -> tuple[int, ...]:
     """The groups that hold at listed points, inside the domain or on it."""
     groups = enumerate(structure.system.groups)

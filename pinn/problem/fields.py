@@ -119,6 +119,23 @@ class Unknown:
         return f"Unknown({brief(self.guess)}{f', bounds={self.bounds}' if self.bounds else ''})"
 
 
+class Eigenvalue(Unknown):
+    """The parameter whose values `modes` finds: those for which the fields need not be zero."""
+
+    def __init__(self) -> None:
+        super().__init__(1.0)
+
+    @classmethod
+    def at(cls, value: complex) -> "Eigenvalue":
+        """As the problem of a mode has it, which may be complex."""
+        found = cls()
+        found.guess = numbers("An Eigenvalue", value)
+        return found
+
+    def __repr__(self) -> str:
+        return "Eigenvalue()"
+
+
 def check_subdomain(label: str, where: Any) -> Subdomain:
     if not isinstance(where, Domain | str):
         raise ProblemError(

@@ -140,6 +140,6 @@ def _model(plan: Plan, tiling: Tiling) -> Model:
     mosaic = Mosaic(
         **jax.device_put(arrays), switches=None, degree=1, depth=tree.depth, periodic=periodic
     )
-    branches = (branch_of(plan.structure, tuple(problem.axes), mosaic),)
+    branches = (branch_of(problem, plan.structure.scales, tuple(problem.axes), mosaic),)
     columns = tuple(range(len(problem.outputs)))
     return cast(Model(branches, {}, {}, columns, problem.domain.space), "float64")

@@ -9,6 +9,7 @@ from ..analysis.scales import Scales
 from ..analysis.structure import Structure
 from ..core.errors import ProblemError
 from ..core.precision import cast, precision
+from ..problem.fields import Eigenvalue
 from ..problem.lowering import System
 from ..problem.problem import Problem
 from ..spaces.assembly import Blueprint, assemble, blueprints, blueprints_of, pinned
@@ -100,3 +101,6 @@ def set_up_for(problem: Problem, model: Model, dtype: str) -> Setup:
 def _require_problem(problem: object) -> None:
     if not isinstance(problem, Problem):
         raise ProblemError(f"The first argument must be a pinn.Problem, not {problem!r}.")
+    for name, own in problem.parameters.items():
+        if isinstance(own, Eigenvalue):
+            raise ProblemError(f"{name!r} is an Eigenvalue. Call pinn.modes(problem, count).")

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from ...core.errors import ProblemError
 from ...notation.formula import Formula
 from ...problem.data import Data, is_noise
-from ...problem.fields import Field, Unknown
+from ...problem.fields import Eigenvalue, Field, Unknown
 from ...problem.lowering import Scope
 from ...problem.lowering.scope import Names, call
 from ...problem.problem import Problem
@@ -147,6 +147,7 @@ _FIELD = attributes("name", "of", "shape", "complex", "where", "bounds", "scale"
 FORMS = [
     Form("problem", None, dict, dict),  # which `restored` completes
     Form("field", Field, _FIELD, _field),
+    Form("eigenvalue", Eigenvalue, attributes("guess"), lambda guess: Eigenvalue.at(guess)),
     Form("unknown", Unknown, attributes("guess", "bounds"), Unknown),
     Form("absent parameter", Absent, attributes("name"), _absent_parameter),
     Form("term", None, dict, lambda name: Term(name, 1.0)),

@@ -1,0 +1,81 @@
+"""`modes`."""
+
+import cmath
+import contextlib
+import math
+import numbers
+
+from .core.cache import cached_compilation
+from .core.errors import ConvergenceWarning, ProblemError, require_count, require_positive, warn
+from .core.precision import precision
+from .core.quick_compile import quick_start
+from .local.limits import Unsuited
+from .local.loop import Progress
+from .modal.loop import Pass, adapt, plan_of
+from .modal.outcome import results
+from .modal.search import Request
+from .modal.eigenproblem import Eigenproblem
+from .problem.problem import Problem
+from .results.log import Log
+from .solution import Solution
+from .solver import budget_of
+from .training.bars import ProgressBar
+
+MOST_MODES = 500
+
+
+def modes(
+    problem: Problem,
+    count: int,
+    *,
+    near: complex | None = None,
+    tol: float = 1e-4,
+    max_time: float | None = 600.0,
+    max_steps: int | None = None,
+    progress: bool = True,
+) -> list[Solution]:
+    """The first modes of a linear, homogeneous problem with an `Eigenvalue`, in order.
+
+    Each has its eigenvalue in `parameters` and `error_estimates`, and the integral of the square of
+    its fields is one. A repeated eigenvalue appears once for each of its modes.
+
+    near: take those whose eigenvalues are nearest to this number, which may be complex.
+    tol: the relative error of each eigenvalue, and that of each field as for `solve`.
+    max_time, max_steps: the budget, in seconds and in rounds of refinement. None is no limit.
+    """
+    require_count("count", count)
+    if count > MOST_MODES:
+        raise ProblemError(f"count is at most {MOST_MODES}. Take others by calls with near=.")
+    tol, (seconds, steps) = require_positive("tol", tol), budget_of(max_time, max_steps)
+    near = None if near is None else _number(near)
+    bar = ProgressBar(tol, seconds, steps) if progress else None
+
+    def report(last: Pass, now: Progress) -> None:
+        log.note(now.steps, {next(iter(problem.terms)): last.found.loss}, now.errors[-1])
+        if bar:
+            bar.show(log.elapsed, now.steps, last.found.loss, now.errors[-1])
+
+    with (
+        precision("float64"),
+        cached_compilation(),
+        quick_start(),
+        Log() as log,
+        contextlib.closing(bar) if bar else contextlib.nullcontext(),
+    ):
+        request = Request(Eigenproblem.of(problem), int(count), near)
+        try:
+            plan = plan_of(request.stated)
+            ending = adapt(request, plan, tol, (steps, log.started + seconds), report)
+        except Unsuited as error:
+            raise ProblemError(f"modes cannot solve this problem: {error}.") from None
+        found = [Solution(**vars(own)) for own in results(request, plan, ending, log, tol)]
+    if not found[0].converged:
+        warn(max(found, key=lambda own: own.error_estimate).message, ConvergenceWarning)
+    return found
+
+
+def _number(near: object) -> complex:
+    with contextlib.suppress(TypeError, ValueError):
+        if not isinstance(near, str) and cmath.isfinite(number := complex(near)):  # type: ignore[call-overload]
+            return number
+    raise ProblemError(f"near must be a number, real or complex, not {near!r}.")

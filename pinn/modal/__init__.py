@@ -1,0 +1,1 @@
+"""Eigenvalue problems, on the cells and rows of local networks."""

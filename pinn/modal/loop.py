@@ -1,0 +1,139 @@
+"""The modes from start to end: search, estimate, decide, refine. They share one tree."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.errors import ProblemError
+from ..core.threads import one_thread
+from ..local import loop
+from ..local.assembly import Assembler
+from ..local.beginning import first_tree
+from ..local.limits import Exhausted, Unsuited
+from ..local.mesh import RICHER, Mesh
+from ..local.plan import Plan, exact_plan
+from ..local.rules import Cells
+from ..local.series import halved
+from ..results.decisions import Row
+from .estimate import Judged, judged
+from .pencil import Pencil
+from .search import Request, Spectrum, Window, block_size, located, lowered, nearest
+from .eigenproblem import Eigenproblem
+
+ROOM = 5  # weights, for each column of the search
+ACCURACY = 1e-3  # of the search, over the error that is expected
+MOST_TRIES = 4  # of finer first trees, for a problem that shows too few eigenvalues
+
+
+class Pass(NamedTuple):
+    found: Judged
+    window: Window
+    is_whole: bool  # no mode can lack
+    is_confirmed: bool = False
+
+
+class Ending(NamedTuple):
+    last: Pass
+    progress: loop.Progress
+    status: str
+
+
+def plan_of(stated: Eigenproblem) -> Plan:
+    plan = exact_plan(stated.structure)
+    if plan.is_flow and stated.reaches_faces:
+        raise Unsuited("it has a constraint, and its eigenvalue is in a condition or a flux")
+    if plan.elimination and stated.parts[0][:, :, plan.elimination.rows].any():
+        raise Unsuited(
+            "it is of the first order, with its eigenvalue in the rows that define fluxes"
+        )
+    return plan
+
+
+@one_thread()
+def adapt(
+    request: Request,
+    plan: Plan,
+    tol: float,
+    budget: tuple[float, float],
+    report: Callable[[Pass, loop.Progress], None],
+) -> Ending:
+    """`budget` is the most passes and the deadline. The first pass is always made."""
+    last: Pass | None = None
+
+    def watch() -> None:
+        if last and time.perf_counter() > budget[1]:
+            raise TimeoutError
+
+    try:
+        progress, window = _begin(request, plan, watch)
+        while True:
+            last = _pass(request, plan, progress, window, tol, watch)
+            window, found = last.window, last.found.estimate
+            progress = progress.after(1, found.worst, found.mesh)
+            report(last, progress)
+            if last.is_confirmed and not last.is_whole:
+                raise Exhausted("the search could not show that no mode is missing")
+            if stop := loop.decide(progress, last.is_confirmed, tol, budget[0]):
+                break
+            watch()
+            progress = loop.next_tree(progress, found, tol)
+    except (TimeoutError, KeyboardInterrupt, Exhausted) as error:
+        if last is None:
+            raise
+        stop = loop.ENDINGS.get(type(error), ("stalled", str(error)))
+    return Ending(last, progress.decided("stop", stop[1]), stop[0])
+
+
+def _begin(request: Request, plan: Plan, watch: Callable[[], None]) -> tuple[loop.Progress, Window]:
+    tree, window = first_tree(plan.form.materials), request.window
+    for _ in range(MOST_TRIES):
+        least = ROOM * block_size(request.count + window.spare)
+        while (mesh := Mesh(Cells.of(plan.form.materials, tree))).live(0).sum() < least:
+            tree = halved(tree, tree.leaves)
+        pencil = Pencil.of(request.stated, Assembler(plan, mesh, mesh.rule, watch))
+        found, window, _ = located(request, pencil, window, 0, ACCURACY)
+        if len(found.values) >= request.count:
+            reason = f"local networks with weak rows, from {len(tree.leaves):,} boxes"
+            return loop.Progress(tree, (Row(0, "start", reason),)), lowered(request, pencil, window)
+        tree = halved(tree, tree.leaves)
+    raise ProblemError(f"This problem has only {len(found.values)} eigenvalue(s). Ask for no more.")
+
+
+def _pass(
+    request: Request,
+    plan: Plan,
+    progress: loop.Progress,
+    window: Window,
+    tol: float,
+    watch: Callable[[], None],
+) -> Pass:
+    """An estimate that is small enough is taken again, by the fine rule and a deeper search."""
+    mesh, enough = (
+        Mesh(Cells.of(plan.form.materials, progress.tree)),
+        loop.aim(progress.errors, tol),
+    )
+    pencil = Pencil.of(request.stated, Assembler(plan, mesh, mesh.rule, watch))
+    accuracy = ACCURACY * min(max(tol, min(progress.errors, default=math.inf) / 1e3), 1e-3)
+    richer, window, is_whole = located(request, pencil, window, RICHER, accuracy)
+    known = richer.columns[mesh.live(0)[mesh.live(RICHER)]]
+    given = window.width, 0, len(richer.values), accuracy
+    coarse = nearest(pencil, request.shift(window), *given, known)
+    found = judged(pencil, *_partners(coarse, richer), request.count, progress.record, tol)
+    if not found.estimate.worst <= enough:
+        return Pass(found, window, is_whole)
+    window = lowered(request, pencil, window)
+    pencil = Pencil.of(request.stated, Assembler(plan, mesh, mesh.fine_rule(), watch))
+    richer, window, is_whole = located(request, pencil, window, RICHER, accuracy)
+    found = judged(pencil, *_partners(coarse, richer), request.count, progress.record, tol)
+    return Pass(found, window, is_whole, found.estimate.worst <= enough)
+
+
+def _partners(coarse: Spectrum, richer: Spectrum) -> tuple[Spectrum, Spectrum]:
+    from scipy.optimize import linear_sum_assignment  # slow to import
+
+    richer = richer.at(np.arange(min(len(coarse.values), len(richer.values))))
+    chosen = linear_sum_assignment(np.abs(richer.values[:, None] - coarse.values) ** 2)[1]
+    return coarse.at(chosen), richer
