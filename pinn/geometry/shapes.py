@@ -1,6 +1,7 @@
 """Boxes, intervals of time, balls and polygons."""
 
 from collections.abc import Sequence
+from typing import Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,20 +11,39 @@ from ..core.names import check_name
 from .axes import Axis, axes_of, check_owner
 from .domains import Domain
 from .polytopes import Polytope
+from .sketches import Sketch, names_in, sized
 from .solids import Slab, Sphere
 
 MOST_VERTICES = 20_000
 
 
-class Box(Domain):
-    """`Box(x=(a, b), y=(c, d), ...)`; a list of intervals makes a coordinate a vector."""
+class Sizeable:
+    """A shape whose sizes may name parameters. If one does, a `Sketch` is made in its place."""
+
+    options: tuple[str, ...] = ("name",)  # the keywords that are no sizes
+
+    def __new__(cls, /, *arguments: object, **keywords: object) -> Self:
+        arguments = (*map(sized, arguments[:1]), *arguments[1:])
+        for key, own in keywords.items():
+            if key not in cls.options and (cls is Ball or not isinstance(own, str)):  # no interval
+                keywords[key] = sized(own)
+        if not names_in((arguments, keywords)):
+            return super().__new__(cls)
+        return cast(Self, Sketch(cast(type[Domain], cls), arguments, keywords))
+
+
+class Box(Sizeable, Domain):
+    """`Box(x=(a, b), y=(c, d), ...)`; a list of intervals makes a coordinate a vector.
+
+    Here and in the other shapes, a size may name a parameter, as in `Box(x=(0, "length"))`.
+    """
 
     @by_name("Box takes each interval by its coordinate's name, as in Box(x=(0, 1), y=(0, 2)).")
     def __init__(self, /, *, name: str | None = None, **intervals: ArrayLike) -> None:
         super().__init__(axes_of("Box", name, intervals))
 
 
-class Time(Domain):
+class Time(Sizeable, Domain):
     """`Time(t=(start, end))`: alone for an ODE, or as `space * Time(...)`."""
 
     @by_name("Time takes its interval by the coordinate's name, as in Time(t=(0, 10)).")
@@ -34,12 +54,15 @@ class Time(Domain):
         super().__init__(axes)
 
 
-class Ball(Domain):
-    """`Ball(x=0, y=0, radius=1)`, with the centre by coordinate; a list makes one a vector."""
+class Ball(Sizeable, Domain):
+    """`Ball(x=0, y=0, radius=1)`, with the centre by coordinate; a list makes one a vector.
+
+    The radius and the centre may name parameters, as in `Ball(x=0, y=0, radius="r")`.
+    """
 
     @by_name("Ball takes its centre and its radius by name, as in Ball(x=0, y=0, radius=1).")
     def __init__(
-        self, /, *, radius: float = 1.0, name: str | None = None, **centre: ArrayLike
+        self, /, *, radius: float | str = 1.0, name: str | None = None, **centre: ArrayLike
     ) -> None:
         check_owner("Ball", name)
         radius = require_positive("Ball: radius", radius)
@@ -73,11 +96,13 @@ class Ball(Domain):
             super().__init__(axes, sphere)
 
 
-class Polygon(Domain):
+class Polygon(Sizeable, Domain):
     """What a closed chain of vertices encloses, in either winding.
 
     edges: a part's name, or None, for each edge. Edge i runs from vertex i to the next.
     """
+
+    options = ("name", "coordinates", "edges")
 
     def __init__(
         self,
