@@ -154,6 +154,8 @@ def solve(
 
 def _restated(problem: Problem, network: Any, start: Any) -> Problem:
     """Penalties stay terms of the loss if the user's network or start has no room for adjoints."""
+    if isinstance(problem, Problem):
+        problem.statement.require_fixed_shape()
     if isinstance(network, Space | None):
         exact = with_exact_penalties(problem := optimality_system(problem))
         if not isinstance(start, Solution) or start.problem.outputs == exact.outputs:

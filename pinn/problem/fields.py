@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from ..core.errors import ProblemError, brief, require_count, require_positive
 from ..core.names import check_name
 from ..core.trainable import trains
 from ..geometry import Domain
+from ..geometry.sketches import Sketch
 
 Bounds = tuple[float | None, float | None]
 Subdomain = Domain | str
@@ -137,12 +138,12 @@ class Eigenvalue(Unknown):
 
 
 def check_subdomain(label: str, where: Any) -> Subdomain:
-    if not isinstance(where, Domain | str):
+    if not isinstance(where, Domain | Sketch | str):
         raise ProblemError(
             f"{label} must be a shape, such as Box(x=(0, 1), y=(0, 0.5)), or the name of a "
             f"subdomain, not {brief(where)}. A predicate has no edge to put conditions on."
         )
-    return where
+    return cast(Subdomain, where)  # the problem draws a sketch
 
 
 def numbers(label: str, value: Any) -> np.ndarray:

@@ -12,9 +12,11 @@ from ..core.errors import ProblemError, brief, choices
 from ..core.names import check_name
 from ..geometry import Domain, Range, Region
 from ..geometry.regions import SLACK
+from ..geometry.sketches import Sketch
 from .data import Data
 from .fields import Field, Subdomain, Unknown, numbers
 from .laws import arrays_of
+from .statement import Statement
 from .terms import Equation, Minimize, Periodic, Term
 
 HISTORY_COLUMNS = ("step", "time", "loss", "error_estimate")  # so no term may take these names
@@ -28,7 +30,8 @@ class Problem:
     equations: functions of one point, or `Equation`s, whose results should vanish inside.
     conditions: `Dirichlet`, `Neumann`, `Boundary`, `Interface`, `Initial`, `Data`, `Minimize`, ...
     parameters: numbers, arrays, functions, `Unknown`s or `Range`s by name, for functions to take.
-        Each `Range` becomes an axis of `problem.domain`, after the coordinates.
+        Each `Range` becomes an axis of `problem.domain`, after the coordinates. The sizes of
+        shapes may name them.
     """
 
     def __init__(
@@ -41,10 +44,14 @@ class Problem:
         conditions: Sequence[Term] | Term = (),
         parameters: Mapping[str, Any] | None = None,
     ) -> None:
-        if not isinstance(domain, Domain):
+        if not isinstance(domain, Domain | Sketch):
             raise ProblemError(f"The domain must be a shape, a Time or a product, not {domain!r}.")
         if not isinstance(parameters, Mapping | None):
             raise ProblemError(f"parameters must be a dict, as {{'k': 1.0}}, not {parameters!r}.")
+        self.parameters = {name: _parameter(name, v) for name, v in (parameters or {}).items()}
+        parts = _listed(fields), _listed(equations), _listed(conditions)
+        self.statement = Statement(domain, *parts, self.parameters)
+        domain, fields, equations, conditions = self.statement.drawn()
         self.domain = domain.swept({})
         self.fields = tuple(f if isinstance(f, Field) else Field(f) for f in _listed(fields))
         costs = [item for item in _listed(equations) if isinstance(item, Minimize)]
@@ -52,7 +59,6 @@ class Problem:
             _equation(item) for item in _listed(equations) if not isinstance(item, Minimize)
         )
         self.conditions = tuple(map(_condition, _listed(conditions) + costs))
-        self.parameters = {name: _parameter(name, v) for name, v in (parameters or {}).items()}
         if not self.fields or not self.equations:
             raise ProblemError("A problem needs at least one field and one equation.")
         self._check_names()
@@ -67,6 +73,15 @@ class Problem:
             if isinstance(term, Periodic):
                 for field, axis in self.repeats(name):
                     self.periodic[field].add(axis)
+
+    def given(self, values: Mapping[str, Any]) -> "Problem":
+        """The same problem with other values of some parameters, and the shapes that those give."""
+        return Problem(*self.statement.given(values))
+
+    @property
+    def shape_parameters(self) -> tuple[str, ...]:
+        """The parameters that sizes name."""
+        return self.statement.names
 
     @property
     def inputs(self) -> tuple[str, ...]:

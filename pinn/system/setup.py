@@ -104,3 +104,4 @@ def _require_problem(problem: object) -> None:
     for name, own in problem.parameters.items():
         if isinstance(own, Eigenvalue):
             raise ProblemError(f"{name!r} is an Eigenvalue. Call pinn.modes(problem, count).")
+    problem.statement.require_fixed_shape()
