@@ -44,6 +44,10 @@ def reference(
             "reference: it steps forward in time, and cannot find the control that Minimize asks "
             "for. Use pinn.solve, or state the problem with a given control."
         )
+    if sizes := problem.shape_parameters:
+        with blame("reference"):
+            values = _values(problem, parameters)
+        problem = problem.given({name: values[name] for name in sizes})
     if not problem.domain.is_box:
         raise ProblemError(
             f"reference: it solves on a Time, or on a Box of one interval times a Time, and not on "
