@@ -2,14 +2,12 @@
 
 import contextlib
 import copy
-import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from .analysis.optimality import optimality_system
 from .core.cache import cached_compilation
 from .core.devices import memory_advice
 from .core.errors import ConvergenceWarning, ProblemError, warn
@@ -24,10 +22,10 @@ from .joint.shared import groups_of
 from .local.limits import Unsuited
 from .local.outcome import losses
 from .problem.problem import Problem
+from .results.log import Log
 from .solution import Solution
 from .spaces.local import Local
 from .training.bars import ProgressBar
-from .results.log import Log
 
 MOST_EXPERIMENTS = 256
 Callback = Callable[[Any], Any]
@@ -138,7 +136,9 @@ def _fitted(
 
         def report(fitted: Fitted) -> bool:
             for own, (plan, last, _) in zip(logs, fitted.judged.parts, strict=False):
-                own.note(search.steps, losses(plan, last.squares, last.misfits), last.estimate.worst)
+                own.note(
+                    search.steps, losses(plan, last.squares, last.misfits), last.estimate.worst
+                )
             if bar:
                 rows = [own.rows[-1] for own in logs if own.rows]
                 error = max(row["error_estimate"] for row in rows)

@@ -83,20 +83,26 @@ class Experiment:
         except ProblemError as error:  # a goal's point is outside
             raise Unsuited(str(error).partition(". ")[0].rstrip(".")) from None
 
-    def started(self, positions: np.ndarray, earlier: Model | None, level: float, deadline: float) -> Trial:
+    def started(
+        self, positions: np.ndarray, earlier: Model | None, level: float, deadline: float
+    ) -> Trial:
         """A history that has data first finds values of its own, from which Newton's method works."""
         plan = self.plan_at(positions)
         progress = loop.begin(plan, earlier)
         if isinstance(plan.form, Shooting) and not self.is_prediction:
             mesh = Mesh(Cells.of(plan.form.materials, tree := progress.tree))
-            carried = Carried.at(mesh, first_state(plan, earlier, mesh)._replace(positions=positions))
+            carried = Carried.at(
+                mesh, first_state(plan, earlier, mesh)._replace(positions=positions)
+            )
             with contextlib.suppress(Unsuited):
                 tree, carried = profiled(plan, tree, earlier, deadline)
             positions, carried = carried.positions, dataclasses.replace(carried, positions=NONE)
             progress = progress._replace(tree=tree, carried=carried)
         return _adapted(plan, positions, progress, earlier, level, deadline)
 
-    def tried(self, old: Trial, positions: np.ndarray, change: np.ndarray, level: float, enough: float) -> Trial:
+    def tried(
+        self, old: Trial, positions: np.ndarray, change: np.ndarray, level: float, enough: float
+    ) -> Trial:
         """With no refining. `change` is that of the weights, to first order."""
         plan, found = self.plan_at(positions), old.last.estimate
         start: Carried | None = Carried.at(found.mesh, State(found.richer.weights + change, NONE))
@@ -115,7 +121,9 @@ def refined(trial: Trial, level: float, deadline: float) -> Trial:
     found = trial.last.estimate
     if trial.is_stalled or trial.last.error <= loop.SECOND_AIM * level:
         return trial
-    progress = loop.Progress(found.mesh.cells.tree, (), carried=Carried.of(found), record=found.smoothness.record)
+    progress = loop.Progress(
+        found.mesh.cells.tree, (), carried=Carried.of(found), record=found.smoothness.record
+    )
     return _adapted(trial.plan, trial.positions, progress, None, level, deadline)
 
 

@@ -33,7 +33,9 @@ class Fitted:
     @functools.cached_property
     def regression(self) -> Regression:
         parts, count = [], len(self.positions)
-        for experiment, trial, own in zip(self.experiments, self.trials, self.responses, strict=True):
+        for experiment, trial, own in zip(
+            self.experiments, self.trials, self.responses, strict=True
+        ):
             start, count = count, count + len(own.coarse.responses) - len(experiment.places)
             parts.append(Part(trial.plan, own.coarse, np.r_[experiment.places, start:count]))
         weights = np.concatenate([plan.fit.weights(last.misfits) for plan, last, _ in parts])
@@ -72,8 +74,14 @@ class Fitted:
     @functools.cached_property
     def step(self) -> np.ndarray:
         """By column: to the best fit of these fields, also of any that had values of their own."""
-        gaps = (self.positions[e.places] - t.positions for e, t in zip(self.experiments, self.trials, strict=True))
-        changes = [p.last.slopes[:, : len(gap)] @ gap for p, gap in zip(self.moving.parts, gaps, strict=True)]
+        gaps = (
+            self.positions[e.places] - t.positions
+            for e, t in zip(self.experiments, self.trials, strict=True)
+        )
+        changes = [
+            p.last.slopes[:, : len(gap)] @ gap
+            for p, gap in zip(self.moving.parts, gaps, strict=True)
+        ]
         return np.asarray(-self.moving.inverse @ (self.moving.misfits + np.concatenate(changes)))
 
     @functools.cached_property
@@ -94,7 +102,10 @@ class Fitted:
         return dataclasses.replace(self.regression, parts=parts)
 
     def _judged(self, i: int) -> Pass:
-        (plan, last, columns), change = self.regression.parts[i], self.richer.parts[i].along(self.error)
+        (plan, last, columns), change = (
+            self.regression.parts[i],
+            self.richer.parts[i].along(self.error),
+        )
         found, positions = last.estimate, last.estimate.state.positions
         error, richer = found.error.weights + change.weights, found.richer.weights + change.weights
         gains = found.mesh.norms(error) ** 2 - found.mesh.norms(found.error.weights) ** 2

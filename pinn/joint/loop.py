@@ -8,7 +8,6 @@ long as its error counts, in its own fields or in the unknowns.
 import contextlib
 import dataclasses
 import math
-import time
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -54,8 +53,13 @@ class Search:
     @one_thread()
     def run(self, report: Callable[[Fitted], bool]) -> tuple[Fitted, str]:
         """The last fit and the status. `report` stops it by returning True."""
-        count, positions = sum(not e.is_prediction for e in self.experiments), np.zeros(self.shared.size)
-        self.decide("start", f"local networks, with the data of {count} experiment{'s' * (count > 1)}")
+        count, positions = (
+            sum(not e.is_prediction for e in self.experiments),
+            np.zeros(self.shared.size),
+        )
+        self.decide(
+            "start", f"local networks, with the data of {count} experiment{'s' * (count > 1)}"
+        )
         fitted = self._joined(Fitted(self.shared, positions, [], [], []), count)
         if any(own.positions.any() for own in fitted.trials):
             fitted = self._agreed(fitted)
@@ -76,7 +80,10 @@ class Search:
         every = range(len(self.experiments))
         is_whole = len(fitted.trials) == len(every) and self._is_settled(fitted)
         if is_whole and all(fitted.meets(i, SECOND_AIM * self.tol) for i in every):
-            return "converged", f"the estimated errors meet {self.tol:g}, or are far below the noise"
+            return (
+                "converged",
+                f"the estimated errors meet {self.tol:g}, or are far below the noise",
+            )
         if self.steps >= self.budget[0]:
             return "max_steps", "the steps ran out"
         return None
@@ -123,12 +130,17 @@ class Search:
         elif not is_met:
             levels = np.minimum(levels, np.maximum(tol, levels / TIGHTENING))
         if (levels < self._levels).any():
-            self.decide("refine", f"the fields' errors are to be under {levels.min():.1e} to {levels.max():.1e}")
+            self.decide(
+                "refine",
+                f"the fields' errors are to be under {levels.min():.1e} to {levels.max():.1e}",
+            )
         self._levels, self._is_near = levels, True
 
     def _moved(self, fitted: Fitted, step: np.ndarray, must_gain: bool) -> Fitted:
         positions, trials = fitted.positions + step[: len(fitted.positions)], []
-        for (experiment, old), part, level in zip(_pairs(fitted), fitted.moving.parts, self._levels, strict=False):
+        for (experiment, old), part, level in zip(
+            _pairs(fitted), fitted.moving.parts, self._levels, strict=False
+        ):
             shares = step.copy()
             shares[experiment.places] = positions[experiment.places] - old.positions
             given = positions[experiment.places], part.along(shares).weights, level
@@ -156,9 +168,13 @@ class Search:
     def _agreed(self, fitted: Fitted) -> Fitted:
         """From the values that experiments found alone, to those that suit them all."""
         places = np.concatenate([own.places for own in fitted.experiments])
-        totals = np.bincount(places, np.concatenate([own.positions for own in fitted.trials]), self.shared.size)
+        totals = np.bincount(
+            places, np.concatenate([own.positions for own in fitted.trials]), self.shared.size
+        )
         counts = np.bincount(places, minlength=self.shared.size)
-        fitted = dataclasses.replace(fitted, positions=np.where(counts, totals / counts.clip(1), fitted.positions))
+        fitted = dataclasses.replace(
+            fitted, positions=np.where(counts, totals / counts.clip(1), fitted.positions)
+        )
         self.decide("agree", "each history was first fitted alone")
         with contextlib.suppress(Unsuited):
             return self._moved(fitted, fitted.shortened(self._radius)[0], must_gain=False)

@@ -44,10 +44,12 @@ def results(search: Search, fitted: Fitted, status: str, logs: Sequence[Log]) ->
     shared, count = fitted.shared, len(fitted.positions)
     root = np.vstack([fit.errors, *(own.shares for own in excesses)])[:, :count]
     root = np.vstack([root, fitted.error[:count] * root.any()]) * shared.rates(fitted.positions)
-    bars = error_bars(shared.stated, root.T @ root, fitted.undetermined)
-    freedom = by_unknown(shared.stated, fit.freedom(np.eye(len(fit.basis))[:count]))
+    bars = error_bars(shared.places, root.T @ root, fitted.undetermined)
+    freedom = by_unknown(shared.places, fit.freedom(np.eye(len(fit.basis))[:count]))
     values, found = shared.values(fitted.positions), []
-    for i, (experiment, (plan, last, _)) in enumerate(zip(fitted.experiments, fit.parts, strict=True)):
+    for i, (experiment, (plan, last, _)) in enumerate(
+        zip(fitted.experiments, fit.parts, strict=True)
+    ):
         progress = Progress(last.estimate.mesh.cells.tree, tuple(search.decisions), search.steps)
         own = outcome.result(plan, last, progress, logs[i], *verdicts[i], noises[i])
         names = experiment.problem.unknowns
@@ -85,7 +87,12 @@ def _verdicts(
     """What is wrong with an experiment that has data is wrong with the unknowns, and so with all."""
     tol, parts, experiments = search.tol, fitted.judged.parts, fitted.experiments
     labels = [f"In {own.label}: " if own.label else "" for own in experiments]
-    notes = [label + own for label, each in zip(labels, noises, strict=True) for own in each.causes if own]
+    notes = [
+        label + own
+        for label, each in zip(labels, noises, strict=True)
+        for own in each.causes
+        if own
+    ]
     if excesses[-1].causes != NO_CAUSES:
         notes.append(excesses[-1].causes[0])
         warn(notes[-1])
@@ -104,10 +111,13 @@ def _verdicts(
         elif blind := [labels[k] + unseen(spot) for k in counted if (spot := spots[k])]:
             own = "unconverged", f"{figure} {blind[0]}"
         elif (free := _undetermined(fitted, i)) and not misfit:
-            own = "undetermined", (
-                f"The data cannot tell {' and '.join(fitted.undetermined or free)} apart from other "
-                "values: they can change without any misfit changing. Fix one as a plain "
-                "parameter, infer only their combination, or add data that depend on them separately."
+            own = (
+                "undetermined",
+                (
+                    f"The data cannot tell {' and '.join(fitted.undetermined or free)} apart from other "
+                    "values: they can change without any misfit changing. Fix one as a plain "
+                    "parameter, infer only their combination, or add data that depend on them separately."
+                ),
             )
         else:
             own = met(figure, last.meets(tol), misfit, NO_CAUSES)
@@ -130,7 +140,10 @@ def _unmet(
     else:
         cause = f"{labels[i]}The fields are worst near {plan.problem.domain.describe(frame.mean(axis=0))}."
     if status == "stalled":
-        return status, f"The fit stopped, since {reason}. {figure} {cause} Try other guesses, or raise tol."
+        return (
+            status,
+            f"The fit stopped, since {reason}. {figure} {cause} Try other guesses, or raise tol.",
+        )
     return status, " ".join(filter(None, [REASONS[status], figure, cause, BY_ENDING.get(status)]))
 
 

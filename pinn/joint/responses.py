@@ -56,7 +56,9 @@ def responses_of(experiment: Experiment, trial: Trial) -> Responses:
     for k, misfits in enumerate([last.misfits, true_misfits(trial)]):
         slopes = np.reshape([own[k][1] for own in each], (len(each), ends[-1])).T
         slopes, *goals = np.split(slopes, ends[:-1])
-        passes.append(last._replace(misfits=misfits, responses=[own[k][0] for own in each], slopes=slopes))
+        passes.append(
+            last._replace(misfits=misfits, responses=[own[k][0] for own in each], slopes=slopes)
+        )
     if not all(np.isfinite(own.slopes).all() for own in passes):
         raise Unsuited("its terms have no finite slopes by the unknowns")
     return Responses(passes[0], passes[1], dict(zip(plan.targets, goals, strict=True)))
@@ -116,7 +118,10 @@ def _taken_back(other: Mesh, state: State, mesh: Mesh) -> np.ndarray:
     cells, carried = mesh.cells, Carried.at(other, state)
     leaves = other.cells.tree.ancestors(carried.leaves, len(cells.tree))
     order = np.lexsort((-other.volumes, carried.labels, leaves))  # so that a sliver is passed over
-    parts = (own[order] for own in (leaves, carried.labels, carried.frames, carried.degrees, carried.weights))
+    parts = (
+        own[order]
+        for own in (leaves, carried.labels, carried.frames, carried.degrees, carried.weights)
+    )
     carried = Carried(len(cells.tree), *parts, state.positions)
     places = dataclasses.replace(cells, leaves=carried.leaves, labels=carried.labels)
     is_kept = places.find(cells.leaves, cells.labels) >= 0

@@ -43,7 +43,9 @@ class Regression:
     def of(cls, plan: Plan, last: Pass) -> "Regression":
         """Of one experiment alone."""
         count = len(last.responses)
-        return cls([Part(plan, last, np.arange(count))], np.eye(count), plan.fit.weights(last.misfits))
+        return cls(
+            [Part(plan, last, np.arange(count))], np.eye(count), plan.fit.weights(last.misfits)
+        )
 
     @functools.cached_property
     def rows(self) -> list[slice]:

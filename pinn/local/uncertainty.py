@@ -74,7 +74,9 @@ def uncertainty_of(fitted: Regression, i: int, excesses: Sequence[Excess] = ()) 
     own = np.eye(len(fitted.basis))[part.columns]
     root = root_of(np.vstack([fitted.errors, shares[len(moves) :], *others]) @ own.T) @ own
     changes = [move.moved(part.along(each)) for move, each in zip(moves, shares, strict=False)]
-    positions = np.reshape([r.positions for r in part.last.responses], (len(own), part.plan.fit.size))
+    positions = np.reshape(
+        [r.positions for r in part.last.responses], (len(own), part.plan.fit.size)
+    )
     columns = list(part.plan.fit.columns(part.last.misfits, noise.found))
     freedom = fitted.freedom(positions.T @ own)
     return Uncertainty([*map(part.along, root), *changes], noise.taken, freedom, columns, causes)
@@ -109,13 +111,17 @@ def followed_by(fitted: Regression, i: int) -> tuple[np.ndarray, np.ndarray]:
     """A part's noisy rows, and a basis of their changes, over their noise, that the fit follows."""
     size = fitted.sizes[fitted.rows[i]]
     rows = np.flatnonzero(size)
-    return rows, span(fitted.slopes[fitted.rows[i]][rows] @ fitted.errors.T / size[rows, None], 1e-3)
+    return rows, span(
+        fitted.slopes[fitted.rows[i]][rows] @ fitted.errors.T / size[rows, None], 1e-3
+    )
 
 
 def excess_of(fitted: Regression, i: int) -> Excess:
     (plan, last, _), none = fitted.parts[i], Excess(fitted.errors[:0])
     columns = list(plan.fit.columns(last.misfits, fitted.noises[i].found))
-    count = np.count_nonzero(fitted.sizes[fitted.rows[i]])  # fewer, if a column has no misfit at all
+    count = np.count_nonzero(
+        fitted.sizes[fitted.rows[i]]
+    )  # fewer, if a column has no misfit at all
     is_testable = np.isfinite(fitted.sizes).all() and count == sum(len(c.points) for c in columns)
     try:
         is_noisy = is_testable and has_noise(plan, last, columns)

@@ -37,7 +37,9 @@ def intervals(
             "it with Solution.from_model(solution.problem, solution.network)."
         )
     if problem.unknowns and status not in ("converged", "undetermined"):
-        warn(f"The status is {status!r}, so these intervals may be far too narrow. See the message.")
+        warn(
+            f"The status is {status!r}, so these intervals may be far too narrow. See the message."
+        )
     found = {}
     for name, unknown in problem.unknowns.items():
         value, freedom = values[name], stats.get(FREEDOM, {}).get(name, np.inf)

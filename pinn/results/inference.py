@@ -11,7 +11,6 @@ from ..estimate.correlation import smoothness
 from ..estimate.noise_floor import spread_of
 from ..estimate.widening import Causes
 from ..geometry import Domain
-from ..problem.fields import Unknown
 from ..problem.problem import Problem
 from ..problem.terms import Penalty
 from ..system.state import State
@@ -22,6 +21,8 @@ WRONG_MODEL = (
     "Either the equations do not describe the data, or the fit is in a local minimum, so the "
     "standard errors may be too small: check the model, or try other guesses."
 )
+
+Shapes = Mapping[str, np.ndarray]  # by unknown, any array of its shape
 
 
 class Column(NamedTuple):
@@ -36,10 +37,10 @@ class Column(NamedTuple):
 
 
 def error_bars(
-    unknowns: Mapping[str, Unknown], covariance: np.ndarray | None, undetermined: Collection[str]
+    unknowns: Shapes, covariance: np.ndarray | None, undetermined: Collection[str]
 ) -> dict[str, Any]:
     """The fields of a `Solution` that come of the covariance of the unknowns' entries."""
-    shapes = {name: unknown.guess.shape for name, unknown in unknowns.items()}
+    shapes = {name: own.shape for name, own in unknowns.items()}
     entries = [(name, index) for name, shape in shapes.items() for index in np.ndindex(shape)]
     covariance = np.zeros((len(entries),) * 2) if covariance is None else covariance
     deviations = np.sqrt(np.diag(covariance))
@@ -59,11 +60,11 @@ def error_bars(
     }
 
 
-def by_unknown(unknowns: Mapping[str, Unknown], entries: np.ndarray) -> dict[str, Any]:
+def by_unknown(unknowns: Shapes, entries: np.ndarray) -> dict[str, Any]:
     """A vector of their entries, by name and in their shapes."""
-    ends = np.cumsum([unknown.guess.size for unknown in unknowns.values()], dtype=int)
+    ends = np.cumsum([like.size for like in unknowns.values()], dtype=int)
     parts = zip(unknowns.items(), np.split(entries, ends), strict=False)
-    return {n: own.reshape(u.guess.shape) if u.guess.ndim else own.item() for (n, u), own in parts}
+    return {n: own.reshape(like.shape) if like.ndim else own.item() for (n, like), own in parts}
 
 
 def noise_by_term(state: State, estimate: Estimate | None) -> dict[str, np.ndarray]:
