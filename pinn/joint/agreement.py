@@ -19,7 +19,7 @@ def disagreement(fit: Regression, excesses: Sequence[Excess]) -> Excess:
     none = Excess(fit.errors[:0])
     if not np.isfinite(fit.sizes).all() or any(own.causes == UNTESTED for own in excesses):
         return none
-    is_noisy = fit.sizes > 0
+    is_noisy, left = fit.sizes > 0, fit.misfits - fit.slopes @ (fit.inverse @ fit.misfits)
     slopes = np.linalg.qr(fit.slopes[is_noisy] / fit.sizes[is_noisy, None], "r")
     gain, count, freedom = 0.0, -int(np.sum(np.linalg.svdvals(slopes @ fit.errors.T) > 1e-3)), 1e9
     for i, ((plan, last, _), noise) in enumerate(zip(fit.parts, fit.noises, strict=True)):
@@ -27,7 +27,7 @@ def disagreement(fit: Regression, excesses: Sequence[Excess]) -> Excess:
         count += (rank := basis.shape[1])
         if not rank or not has_noise(plan, last, list(plan.fit.columns(last.misfits, noise.found))):
             continue
-        misfits, variance = last.misfits[rows] / size[rows], 1.0
+        misfits, variance = left[fit.rows[i]][rows] / size[rows], 1.0
         own = np.sum((basis.T @ misfits) ** 2)
         if np.isfinite(noise.freedom).any() and len(rows) > rank:
             # The noise that was found holds the disagreement itself.

@@ -1,7 +1,7 @@
 """One experiment, solved at given values of the unknowns."""
 
-import contextlib
 import dataclasses
+import functools
 import math
 import time
 from collections.abc import Mapping
@@ -17,13 +17,12 @@ from ..local import loop
 from ..local.beginning import first_tree
 from ..local.limits import Unsuited
 from ..local.linearisation import State
-from ..local.mesh import Mesh
-from ..local.passes import Carried, Pass, first_state, run_pass
+from ..local.passes import Carried, Pass, run_pass
 from ..local.plan import Plan, plans
-from ..local.profiling import profiled
-from ..local.rules import Cells
 from ..local.shooting import Shooting
+from ..local.tree import Tree
 from ..local.uncertainty import held
+from ..local.weak import Weak
 from ..problem.data import Data
 from ..problem.lowering import lower
 from ..problem.problem import Problem
@@ -31,6 +30,7 @@ from ..problem.terms import Point
 from ..results.goals import Goal, targets_of
 from ..spaces.model import Model, Units
 from .reshaping import stretched, topology
+from .starts import by_marching, by_profiling
 
 NONE = np.zeros(0)  # the positions of a state, when the unknowns are held
 
@@ -60,8 +60,11 @@ class Experiment:
     def is_prediction(self) -> bool:
         return not any(isinstance(term, Data | Point) for term in self.problem.conditions)
 
-    def structure_at(self, positions: np.ndarray) -> Structure:
-        """Raises `Unsuited` if these sizes give no shape like the first, around the data."""
+    def structure_at(self, positions: np.ndarray, probe: Probe | None = None) -> Structure:
+        """Raises `Unsuited` if these sizes give no shape like the first, around the data.
+
+        The `probe` of a shape that is all but the same saves sampling this one.
+        """
         values = self.first.fit.values(positions)
         try:
             problem = self.problem.given({name: values[name] for name in self.sizes})
@@ -69,36 +72,46 @@ class Experiment:
             system = lower(problem, self.first.whole.periodic_by_design)
         except ProblemError as error:
             raise Unsuited(str(error).partition(". ")[0].rstrip(".")) from None
-        probe = Probe(problem, system.groups + system.guesses)
+        probe = probe or Probe(problem, system.groups + system.guesses)
         found = dataclasses.replace(self.first.whole, problem=problem, system=system, probe=probe)
         if topology(found) != topology(self.first.whole):
             raise Unsuited("parts of the shape would meet, part or vanish")
         return found
 
-    def plan_at(self, positions: np.ndarray) -> Plan:
+    def plan_at(self, positions: np.ndarray, probe: Probe | None = None) -> Plan:
         if not self.sizes:
             return self.first
         try:
-            return plan_of(self.structure_at(positions), self.goals, self.first.fit.units)
+            return plan_of(self.structure_at(positions, probe), self.goals, self.first.fit.units)
         except ProblemError as error:  # a goal's point is outside
             raise Unsuited(str(error).partition(". ")[0].rstrip(".")) from None
 
     def started(
         self, positions: np.ndarray, earlier: Model | None, level: float, deadline: float
     ) -> Trial:
-        """A history that has data first finds values of its own, from which Newton's method works."""
-        plan = self.plan_at(positions)
+        """A history that has data may first find values of its own."""
+        plan, failures = self.plan_at(positions), []
         progress = loop.begin(plan, earlier)
-        if isinstance(plan.form, Shooting) and not self.is_prediction:
-            mesh = Mesh(Cells.of(plan.form.materials, tree := progress.tree))
-            carried = Carried.at(
-                mesh, first_state(plan, earlier, mesh)._replace(positions=positions)
-            )
-            with contextlib.suppress(Unsuited):
-                tree, carried = profiled(plan, tree, earlier, deadline)
-            positions, carried = carried.positions, dataclasses.replace(carried, positions=NONE)
-            progress = progress._replace(tree=tree, carried=carried)
-        return _adapted(plan, positions, progress, earlier, level, deadline)
+
+        def profile() -> tuple[Tree, Carried]:
+            return by_profiling(plan, progress.tree, earlier, deadline)
+
+        march = functools.partial(by_marching, plan, positions, deadline)
+        starts = [None] + [march] * (plan.problem.domain.time is not None)
+        if isinstance(plan.form, Shooting):
+            starts = [profile] * (not self.is_prediction) + [march, None]
+        for start in starts:
+            try:
+                if start is None:
+                    return _first(plan, positions, progress, earlier, level, deadline)
+                tree, carried = start()
+                begun = progress._replace(
+                    tree=tree, carried=dataclasses.replace(carried, positions=NONE)
+                )
+                return _first(plan, carried.positions, begun, earlier, level, deadline)
+            except Unsuited as error:
+                failures.append(error)
+        raise failures[0]
 
     def tried(
         self, old: Trial, positions: np.ndarray, change: np.ndarray, level: float, enough: float
@@ -108,10 +121,10 @@ class Experiment:
         start: Carried | None = Carried.at(found.mesh, State(found.richer.weights + change, NONE))
         tree, record = found.mesh.cells.tree, found.smoothness.record
         if self.sizes:
-            kept = stretched(tree, old.plan.form.materials, plan.form.materials)
-            tree = first_tree(plan.form.materials, kept)
-            if kept is None:
+            tree, is_close = stretched(tree, old.plan.form.materials, plan.form.materials)
+            if not is_close:
                 return self.started(positions, None, math.inf, math.inf)
+            tree = first_tree(plan.form.materials, tree)
         given = tree, start, record, level, enough, math.inf, clock.check
         return Trial(plan, positions, run_pass(held(plan, positions), *given), old.is_stalled)
 
@@ -125,6 +138,24 @@ def refined(trial: Trial, level: float, deadline: float) -> Trial:
         found.mesh.cells.tree, (), carried=Carried.of(found), record=found.smoothness.record
     )
     return _adapted(trial.plan, trial.positions, progress, None, level, deadline)
+
+
+def _first(
+    plan: Plan,
+    positions: np.ndarray,
+    progress: loop.Progress,
+    earlier: Model | None,
+    level: float,
+    deadline: float,
+) -> Trial:
+    """At the guesses a goal may vanish, and then no tree would meet it."""
+    aimless = dataclasses.replace(plan, targets={})
+    trial = _adapted(aimless, positions, progress, earlier, level, deadline)
+    if not plan.targets:
+        return trial
+    found = trial.last.estimate
+    given = found.mesh.cells.tree, Carried.of(found), found.smoothness.record, level, 0.0
+    return Trial(plan, positions, run_pass(held(plan, positions), *given, math.inf, clock.check))
 
 
 def _adapted(
@@ -151,4 +182,6 @@ def plan_of(structure: Structure, goals: Mapping[str, Goal], units: Mapping[str,
     plan = next(plans(structure, True, targets_of(structure.problem, goals)))
     if plan.elimination:
         raise Unsuited("it is a system of the first order, whose fluxes would be put in")
-    return dataclasses.replace(plan, fit=dataclasses.replace(plan.fit, shared=units))
+    fit = dataclasses.replace(plan.fit, shared=units)
+    fits_levels = type(plan.form) is Weak and not structure.free_parts
+    return dataclasses.replace(plan, fit=fit, fits_levels=fits_levels)

@@ -22,7 +22,7 @@ PRESSED = 1e3  # times its distance from a bound: a step past that, which holds 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Fitted:
-    """Its columns are the positions of all the unknowns, and then each experiment's own responses."""
+    """Its columns are the positions of all the unknowns, and then each experiment's free values."""
 
     shared: Shared
     positions: np.ndarray
@@ -146,7 +146,7 @@ class Fitted:
         )
 
     def meets(self, i: int, tol: float, share: float = NEGLIGIBLE) -> bool:
-        """Whether each of an experiment's errors meets `tol`, or is under a share of the noise's."""
+        """Whether each error of an experiment meets `tol`, or is under a share of the noise's."""
         plan, last, _ = self.judged.parts[i]
         if last.meets(tol) or not (self.is_noisy and last.meets(last.error)):
             return last.meets(tol)
@@ -168,7 +168,7 @@ class Fitted:
 
 
 def _unnoticed(fit: Regression) -> np.ndarray:
-    """[column, change]. Exact rows outweigh the others by far, so these are found without weights."""
+    """[column, change]. Exact rows outweigh the others by far, so the weights are left out."""
     pairs = zip(fit.parts, fit.rows, strict=True)
     even = np.vstack([part.plan.fit.evened(fit.slopes[rows], 1.0) for part, rows in pairs])
     sizes = np.abs(even).max(axis=0, initial=FAINT)

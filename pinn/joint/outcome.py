@@ -21,6 +21,7 @@ from ..results.inference import WRONG_MODEL, by_unknown, error_bars, misfit_verd
 from ..results.log import Log
 from ..results.result import Result
 from ..results.verdict import REASONS, RUNNING, figure_of, met, on_norms, unseen
+from ..results.walls import SIZES
 from .agreement import disagreement
 from .fitted import FELT, Fitted
 from .loop import Search
@@ -61,7 +62,8 @@ def results(search: Search, fitted: Fitted, status: str, logs: Sequence[Log]) ->
                 undetermined=own.undetermined | dict.fromkeys(_undetermined(fitted, i), FREE),
                 standard_errors={name: bars["standard_errors"][name] for name in names},
                 correlations=bars["correlations"],
-                stats=own.stats | {FREEDOM: {name: freedom[name] for name in names}},
+                stats=own.stats
+                | {FREEDOM: {name: freedom[name] for name in names}, SIZES: tuple(sizes)},
             )
         )
     return found

@@ -33,12 +33,12 @@ def scale_of_sizes(structure: Structure) -> float:
     return float(max(min([width, *faces]) / 2, SMALLEST * width))
 
 
-def stretched(tree: Tree, old: Materials, new: Materials) -> Tree | None:
-    """The same nodes for a shape that has changed a little, or else None.
+def stretched(tree: Tree, old: Materials, new: Materials) -> tuple[Tree, bool]:
+    """The same nodes for a shape that has changed, and whether they still follow it.
 
     A cut that follows a plane of the shape moves with it, and any other keeps its share of its box.
     """
-    (axes, cuts, children), step = tree.branches(), old.step
+    (axes, cuts, children), step, is_close = tree.branches(), old.step, True
     planes = [planes_to_follow(own) for own in (old, new)]
     ends = [np.reshape([own[:2] for own in each], (-1, 2, len(step))) for each in planes]
     across = [np.array([own.axis for own in each], int) for each in planes]
@@ -55,7 +55,7 @@ def stretched(tree: Tree, old: Materials, new: Materials) -> Tree | None:
             gaps = np.abs((others - ends[0][is_on][0]) / step).sum(axis=(1, 2))
             cut = others[gaps.argmin(), 0, axis]
         if abs((cut - start) / (end - start) - share) > FAR * min(share, 1 - share):
-            return None
+            cut, is_close = start + share * (end - start), False
         lower[children[node]], upper[children[node]] = lower[node], upper[node]
         upper[below, axis] = lower[above, axis] = cut
-    return dataclasses.replace(tree, lower=lower, upper=upper)
+    return dataclasses.replace(tree, lower=lower, upper=upper), is_close

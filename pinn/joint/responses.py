@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -38,17 +37,19 @@ def responses_of(experiment: Experiment, trial: Trial) -> Responses:
     state = State(found.state.weights, trial.positions)
     assemble = Assembler(plan, found.mesh, found.mesh.rule, clock.check)
     jacobians, solved = _solved(assemble, state)
-    read = functools.partial(_readings, assemble)
     by_size = {i for name in experiment.sizes for i in plan.fit.places[name].ravel().tolist()}
     each: list[list[tuple[State, np.ndarray]]] = []  # by response, in both spaces
     for i, unit in enumerate(np.eye(len(state.positions))):
         if i in by_size:
             each.append(_by_size(experiment, assemble, solved, unit))
-            continue
-        load = slope(lambda own: assemble(*own).residual, state, State(0 * state.weights, unit))
-        each.append([_with_slope(read, state, State(-own.solve(load), unit)) for own in jacobians])
+        else:
+            each.append(
+                [_by_number(assemble, *own, unit) for own in zip(jacobians, solved, strict=True)]
+            )
     free = (Linearisation.of(assemble, own, state, []).responses for own in jacobians)
-    each += [[_with_slope(read, state, own) for own in pair] for pair in zip(*free, strict=True)]
+    each += [
+        [_with_slope(assemble, state, own) for own in pair] for pair in zip(*free, strict=True)
+    ]
 
     last = trial.last._replace(estimate=dataclasses.replace(found, state=state))
     ends = np.cumsum([len(last.misfits), *(len(own.group.rows) for own in plan.targets.values())])
@@ -76,10 +77,8 @@ def _readings(assemble: Assembler, state: State) -> np.ndarray:
     return np.concatenate([misfits_at(assemble, state), *goals])
 
 
-def _with_slope(
-    read: Callable[[State], np.ndarray], state: State, response: State
-) -> tuple[State, np.ndarray]:
-    return response, slope(read, state, response)
+def _with_slope(assemble: Assembler, state: State, response: State) -> tuple[State, np.ndarray]:
+    return response, slope(functools.partial(_readings, assemble), state, response)
 
 
 def _solved(assemble: Assembler, state: State) -> tuple[list[Jacobian], list[State]]:
@@ -91,16 +90,22 @@ def _solved(assemble: Assembler, state: State) -> tuple[list[Jacobian], list[Sta
     return jacobians, [state.moved(step) for step in steps]
 
 
+def _by_number(
+    assemble: Assembler, jacobian: Jacobian, state: State, unit: np.ndarray
+) -> tuple[State, np.ndarray]:
+    load = slope(lambda own: assemble(*own).residual, state, State(0 * state.weights, unit))
+    return _with_slope(assemble, state, State(-jacobian.solve(load), unit))
+
+
 def _by_size(
     experiment: Experiment, assemble: Assembler, solved: list[State], unit: np.ndarray
 ) -> list[tuple[State, np.ndarray]]:
     """A response is the change of the fields at fixed points."""
     mesh, fit, positions = assemble.mesh, assemble.plan.fit, solved[0].positions
     nudge = NUDGE * float(np.clip(unit @ (fit.rates(0 * unit) / fit.rates(positions)), 1, 1e3))
-    plan = experiment.plan_at(positions + nudge * unit)
+    plan = experiment.plan_at(positions + nudge * unit, assemble.plan.whole.probe)
     materials = plan.form.materials
-    if (tree := stretched(mesh.cells.tree, mesh.cells.materials, materials)) is None:
-        raise Unsuited("two parts of its shape are all but in line, and move apart")
+    tree = stretched(mesh.cells.tree, mesh.cells.materials, materials)[0]
     other = Mesh(Cells.of(materials, following(tree, planes_to_follow(materials), materials.step)))
     start = Carried.at(mesh, solved[0]._replace(positions=positions + nudge * unit))(other)
     nudged = Assembler(plan, other, other.rule, clock.check)

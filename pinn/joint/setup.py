@@ -108,7 +108,7 @@ def _require_clear(experiment: Experiment) -> None:
         for unit in np.eye(fit.size)[fit.places[name].ravel()]:
             for nudge in (1e-3, -1e-3):
                 try:
-                    experiment.structure_at(nudge * unit)
+                    experiment.structure_at(nudge * unit, experiment.first.whole.probe)
                 except Unsuited as error:
                     raise ProblemError(
                         f"The size {name!r} cannot move from its guess, since then {error}. Data "

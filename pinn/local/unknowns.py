@@ -54,6 +54,7 @@ class Unknowns:
         """The slope of each entry by its position."""
         return np.asarray(self.entries(positions + 1e-6) - self.entries(positions - 1e-6)) / 2e-6
 
+    @np.errstate(all="ignore")  # a step may be wild
     def errors(self, positions: np.ndarray, true: np.ndarray) -> tuple[dict[str, float], ...]:
         """By name: the error, and what that is measured against. Each entry has its own size."""
         values, errors, spreads = self.values(positions), {}, {}
@@ -63,4 +64,6 @@ class Unknowns:
             sizes = np.where(is_zero, CONSTANT_SPREAD * scale, np.abs(value))
             spreads[name] = float(np.linalg.norm(np.ravel(sizes)))
             errors[name] = float(np.max(np.abs(value - values[name]) / sizes)) * spreads[name]
+            if not np.isfinite(errors[name]):
+                errors[name], spreads[name] = np.inf, 1.0
         return errors, spreads
