@@ -21,21 +21,40 @@ def measure(name, seed):
     warnings.simplefilter("ignore")
     case = truth.load(name)
     stated = {key: getattr(case, key) for key in ("goals", "max_time") if hasattr(case, key)}
+    if hasattr(case, "eigenvalues"):
+        return measure_modes(case)
     solution = pinn.solve(case.problem, seed=seed, **stated, **truth.settings(case))
-    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     rows = truth.scored(solution, case)
     checks = case.checks(solution) if hasattr(case, "checks") else {}
-    return {
+    return cost(solution) | {
         "tol": case.tol,
         "l2": max(error / size for error, size, _ in rows.values() if size),
         "error": truth.over_spread(solution, rows),
         "estimate": solution.error_estimate,
+        "checks": {label: remark(*pair) for label, pair in checks.items()},
+    }
+
+
+def measure_modes(case):
+    """Its errors are the worst of the eigenvalues."""
+    import pinn
+
+    found = pinn.modes(case.problem, case.count, tol=case.tol, progress=False)
+    figures, (name,) = cost(found[-1]), case.problem.unknowns
+    error = np.abs([own.parameters[name] for own in found] / np.array(case.eigenvalues()) - 1).max()
+    estimate = max(own.error_estimates[name] for own in found)
+    shapes = {"estimate for the shapes": remark(max(own.error_estimate for own in found), 0)}
+    errors = {"tol": case.tol, "l2": error, "error": error, "estimate": estimate}
+    return figures | errors | {"checks": shapes}
+
+
+def cost(solution):
+    return {
         "status": solution.status,
         "time": solution.stats["time"],
         "boxes": solution.stats.get("boxes", 0),
         "windows": solution.stats["windows"],
-        "memory": memory,
-        "checks": {label: remark(*pair) for label, pair in checks.items()},
+        "memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
     }
 
 

@@ -2,8 +2,6 @@
 
 import cmath
 import contextlib
-import math
-import numbers
 
 from .core.cache import cached_compilation
 from .core.errors import ConvergenceWarning, ProblemError, require_count, require_positive, warn
@@ -11,10 +9,10 @@ from .core.precision import precision
 from .core.quick_compile import quick_start
 from .local.limits import Unsuited
 from .local.loop import Progress
+from .modal.eigenproblem import Eigenproblem
 from .modal.loop import Pass, adapt, plan_of
 from .modal.outcome import results
 from .modal.search import Request
-from .modal.eigenproblem import Eigenproblem
 from .problem.problem import Problem
 from .results.log import Log
 from .solution import Solution

@@ -2,9 +2,9 @@
 
 import numpy as np
 import skfem
-from scipy.sparse.linalg import splu
+from scipy.sparse.linalg import LinearOperator, eigsh, splu
 from scipy.spatial import KDTree
-from skfem.helpers import ddot, eye, sym_grad, trace
+from skfem.helpers import ddot, dot, eye, sym_grad, trace
 from skfem.mapping import MappingIsoparametric
 
 
@@ -85,8 +85,8 @@ def elasticity(basis, lame, shear):
     return skfem.BilinearForm(work).assemble(basis), product
 
 
-def bent(length, depth, modulus, nu, shear_stress, count, power=3):
-    """A clamped strip in plane stress, with a shear stress of y on its end."""
+def _strip(length, depth, modulus, nu, count, power):
+    """In plane stress, and graded towards the corners of a clamp at x = 0."""
     along = np.r_[
         graded([0, depth], [0], count, power)[:-1],
         np.linspace(depth, length - depth, 3 * count)[:-1],
@@ -96,8 +96,24 @@ def bent(length, depth, modulus, nu, shear_stress, count, power=3):
     mesh, find = grid([along, across])
     basis = skfem.Basis(mesh, skfem.ElementVector(skfem.ElementQuad2()), intorder=4)
     shear = modulus / (2 * (1 + nu))
+    return basis, find, *elasticity(basis, 2 * shear * nu / (1 - nu), shear)
+
+
+def frequencies(length, depth, modulus, nu, density, number, count):
+    """The lowest ones of a clamped strip, in hertz."""
+    basis, _, matrix, _ = _strip(length, depth, modulus, nu, count, 3)
+    mass = skfem.BilinearForm(lambda u, v, _: density * dot(u, v)).assemble(basis)
+    free = basis.complement_dofs(basis.get_dofs(lambda x: x[0] == 0))
+    matrix, mass = matrix[free][:, free], mass[free][:, free]
+    factors = splu(matrix.tocsc(), "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
+    inverse = LinearOperator(matrix.shape, factors.solve)
+    return np.sort(eigsh(matrix, number, mass, 0.0, OPinv=inverse)[0]) ** 0.5 / (2 * np.pi)
+
+
+def bent(length, depth, modulus, nu, shear_stress, count, power=3):
+    """A clamped strip, with a shear stress of y on its end."""
+    basis, find, matrix, product = _strip(length, depth, modulus, nu, count, power)
     tip = basis.boundary(lambda x: x[0] == length)
     load = skfem.LinearForm(lambda v, w: shear_stress(w.x[1]) * v[1]).assemble(tip)
-    matrix, product = elasticity(basis, 2 * shear * nu / (1 - nu), shear)
     weights = solved(matrix, load, basis.get_dofs(lambda x: x[0] == 0).all(), product)
     return lambda x, y: at(basis, weights, np.array([x, y]), find([x, y]))

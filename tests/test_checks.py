@@ -116,7 +116,9 @@ def cases(table):
 @pytest.mark.parametrize("path", GALLERY, ids=lambda path: path.stem)
 def test_the_gallery_passes(path):
     problem = runpy.run_path(str(path))["problem"]
-    if path.stem == "quenched_rod":
+    if any(isinstance(own, pinn.Eigenvalue) for own in problem.parameters.values()):
+        assert check(problem.given(dict.fromkeys(problem.unknowns, 1.0)))
+    elif path.stem == "quenched_rod":
         with pytest.warns(ProblemWarning, match=r"Initial\(T\) and Dirichlet\(T\).*300 and 400"):
             check(problem)
     elif path.stem == "checkerboard":  # which local networks solve

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import ConvergenceWarning, ProblemError
+from ..eigensolver import modes
 from ..output import files
+from ..problem.fields import Eigenvalue
 from ..problem.problem import Problem
 from ..solution import Solution, load
 from ..solver import solve
@@ -50,23 +52,35 @@ def _solve(options: argparse.Namespace) -> int:
             f"{options.file} has no `problem` to solve. Write problem = pinn.Problem(...) at its "
             "top level, outside any `if __name__ == '__main__'`."
         )
-    settings: dict[str, Any] = {key: names[key] for key in ("tol", "network") if key in names}
-    for key in ("tol", "max_time", "max_steps", "seed", "checkpoint"):
-        if getattr(options, key) is not None:
-            settings[key] = getattr(options, key)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # the verdict is printed below
-        solution = solve(names["problem"], progress=not options.quiet, **settings)
-    print(solution, flush=True)
-    if saved:
-        solution.save(saved)
-        print(f"Saved {saved}", flush=True)
-    _plot(solution, picture)
-    if callable(names.get("reference")):
-        print(true_errors(solution, names["reference"]))
-    if solution.status == "interrupted":
+        found = _solutions(names, options)
+    for number, solution in enumerate(found, 1):
+        print(solution, flush=True)
+        suffix = f"-{number}" * (len(found) > 1)
+        if saved:
+            solution.save(path := saved.with_stem(saved.stem + suffix))
+            print(f"Saved {path}", flush=True)
+        _plot(solution, picture and picture.with_stem(picture.stem + suffix))
+    if callable(names.get("reference")) and len(found) == 1:
+        print(true_errors(found[0], names["reference"]))
+    if found[0].status == "interrupted":
         return INTERRUPTED
-    return SUCCESS if solution.converged else UNCONVERGED
+    return SUCCESS if all(solution.converged for solution in found) else UNCONVERGED
+
+
+def _solutions(names: dict[str, Any], options: argparse.Namespace) -> list[Solution]:
+    """An option of the command takes the place of the file's own setting."""
+    problem, keys = names["problem"], ("tol", "max_time", "max_steps", "seed", "checkpoint")
+    chosen = {key: value for key in keys if (value := getattr(options, key)) is not None}
+    settings = {key: names[key] for key in ("tol", "max_time") if key in names} | chosen
+    if not any(isinstance(own, Eigenvalue) for own in problem.parameters.values()):
+        settings |= {key: names[key] for key in ("network", "goals") if key in names}
+        return [solve(problem, progress=not options.quiet, **settings)]
+    for key in chosen.keys() & {"seed", "checkpoint"}:
+        raise ProblemError(f"modes take no --{key}. Leave it out.")
+    settings |= {"count": names.get("count", 1), "near": names.get("near")}
+    return modes(problem, progress=not options.quiet, **settings)
 
 
 def _show(options: argparse.Namespace) -> int:

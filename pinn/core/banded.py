@@ -12,18 +12,27 @@ from .frontal import Blocks
 class LineFactors:
     """Used as `frontal.Factors` is."""
 
+    matrix: Any
     lu: Any  # None if the matrix is singular
     scales: np.ndarray  # of the rows, which are taken as they come
 
     @classmethod
     def of(cls, blocks: Blocks, sizes: np.ndarray) -> "LineFactors":
-        return cls(lu_of(sparse_of(blocks, sizes)), np.ones(sizes.sum()))
+        matrix = sparse_of(blocks, sizes).tocsc()
+        return cls(matrix, lu_of(matrix), np.ones(sizes.sum()))
 
     def solve(self, b: np.ndarray) -> np.ndarray:
-        return self.lu.solve(b) if self.lu else b * np.nan
+        return self._refined(self.matrix, b, "N")
 
     def solve_transposed(self, b: np.ndarray) -> np.ndarray:
-        return self.lu.solve(b, "T") if self.lu else b * np.nan
+        return self._refined(self.matrix.T, b, "T")
+
+    def _refined(self, matrix: Any, b: np.ndarray, side: str) -> np.ndarray:
+        """Rows of very different sizes mislead the pivots, and one more step mends that."""
+        if not self.lu:
+            return b * np.nan
+        found = self.lu.solve(b, side)
+        return np.asarray(found + self.lu.solve(b - matrix @ found, side))
 
 
 def sparse_of(blocks: Blocks, sizes: np.ndarray) -> Any:

@@ -164,6 +164,11 @@ def _eigenvalue_of(problem: Problem) -> str:
             f"modes needs one Eigenvalue, and this problem has {len(names)}. Write "
             "parameters={'lam': pinn.Eigenvalue()}, and take lam as an argument of the equation."
         )
+    if names[0] in problem.shape_parameters:
+        raise ProblemError(
+            f"The Eigenvalue {names[0]!r} cannot be a size. Solve on a shape of a fixed size, with "
+            "the coordinates scaled by it."
+        )
     if problem.domain.time is not None:
         raise ProblemError(
             f"Modes have no time. Leave out Time, and write {names[0]} * u for d(u, t), or "

@@ -5,9 +5,6 @@ all of its partners. As for a steady problem, the residual of a rough cell is en
 space cannot show, and adjoints charge the cells (Heuveline and Rannacher, 2001).
 """
 
-import dataclasses
-import functools
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -17,277 +14,150 @@ from ..local.estimate import Estimate, charged, completed, lost_in_jumps
 from ..local.goals import DOUBT
 from ..local.linearisation import State
 from ..local.mesh import RICHER
+from ..local.plan import Plan
 from ..local.smoothness import Record, smoothness
 from ..local.walls import walls_of
-from .pencil import Pencil
-from .search import Spectrum
+from ..local.weak import Weak
+from .pairs import Pairs
 
 SAME = 3.0  # errors: within which two eigenvalues are one, or one is real
-ZERO = 10.0  # errors: within which an eigenvalue is zero
-ROUNDING = 1e-11  # of its distance from the shift: the least error of an eigenvalue
+ZERO = 10.0  # errors: within which an eigenvalue is zero, if it is far below the others
+ROUNDING = 1e-11  # of their distance from the shift: within which two are one in any case
 ROUGHLY = 0.05  # of that distance: the error that a spare eigenvalue may have
-DEPENDENT = 1e-3  # the least angle between the modes of an eigenvalue, unless it is defective
+
+
+class Values(NamedTuple):
+    """By mode."""
+
+    z: np.ndarray
+    errors: np.ndarray
+    yardsticks: np.ndarray  # that those are measured against
+    together: np.ndarray  # [mode, mode]: whether they have one eigenvalue
 
 
 class Mode(NamedTuple):
-    """Its weights are of all the outputs of the user's problem, and complex unless it is real."""
-
-    value: complex  # of z
-    error: float
-    yardstick: float  # that the error of z is measured against
+    z: complex
+    yardstick: float
     copies: int  # of its eigenvalue
-    weights: np.ndarray
-    changes: np.ndarray  # the error of those
-    errors: dict[str, float]  # by field, the root mean square
-    spreads: dict[str, float]
+    weights: np.ndarray  # of all the outputs of the user's problem; complex unless it is real
+    changes: np.ndarray  # their error
+    spreads: dict[str, float]  # by field
+    errors: dict[str, float]  # relative ones, by field and of the eigenvalue
 
 
 class Judged(NamedTuple):
     modes: list[Mode]
     estimate: Estimate  # of all of them, as if their fields were those of one problem
-    loss: float  # the mean square of their residuals in the richer space, as changes of the fields
+    loss: float  # the mean square of the changes that their residuals stand for
 
 
 @np.errstate(all="ignore")
-def judged(
-    pencil: Pencil,
-    coarse: Spectrum,
-    richer: Spectrum,
-    count: int,
-    record: Record | None,
-    tol: float,
-) -> Judged:
-    """The spectra are partners, mode by mode. Those beyond `count` are spare."""
-    pairs = _Pairs(pencil, coarse, richer)
-    mesh, plan = pencil.assemble.mesh, pencil.assemble.plan
+def judged(pairs: Pairs, count: int, record: Record | None, tol: float) -> Judged:
+    """The modes beyond `count` are spare, and need only show that they lie beyond."""
+    assemble, scale = pairs.pencil.assemble, pairs.pencil.assemble.plan.structure.scales.scale
+    mesh, plan = assemble.mesh, assemble.plan
     sizes = (np.diff(mesh.cells.frames, axis=1) / mesh.cells.tree.sizes[0]).max(axis=2)[..., None]
-    alike = np.where(plan.structure.multipliers, sizes, 1) / plan.structure.scales.scale
-    stacked = np.concatenate(pairs.weights(richer.columns[:, :count]) * alike, axis=2)
-    found = smoothness(mesh, np.abs(stacked), record, plan.form.half_order)
-    more = found.hidden / (1 - found.hidden)
-    more = (more[:, None, None] * ~mesh.live(0))[mesh.live(RICHER)][:, None]
+    alike = np.where(plan.structure.multipliers, sizes, 1) / scale
+    stacked = np.concatenate(pairs.weights(np.abs(pairs.richer.columns[:, :count])) * alike, axis=2)
+    rough = smoothness(mesh, stacked, record, plan.form.half_order)
+    more = (rough.hidden / (1 - rough.hidden))[:, None, None] * ~mesh.live(0)
+    more = more[mesh.live(RICHER)][:, None]
 
-    shares = -pairs.left * pairs.rows
-    values, reaches = coarse.values, np.abs(coarse.values - richer.shift)
-    errors = np.abs(richer.values - values + (shares * more).sum(axis=0))
-    errors = np.hypot(errors, DOUBT * np.linalg.norm(shares, axis=0))
-    errors += 10 * np.finfo(float).eps * reaches
-    slack = errors + (coarse.residuals + richer.residuals + ROUNDING) * reaches
-    is_zero = np.abs(values) < ZERO * slack
-    yardsticks = np.where(
-        is_zero, min(np.abs(values[~is_zero]), default=reaches.max()), abs(values)
-    )
-    errors, values = np.hypot(errors, np.abs(values) * is_zero), values * ~is_zero
-    values = np.where(np.abs(values.imag) < SAME * slack, values.real, values)
-    together = _clusters(np.abs(values[:, None] - values) <= SAME * (slack[:, None] + slack))
-
-    mixes = pairs.mixes(together, values.imag == 0)
+    values = _values(pairs, more)
+    mixes = pairs.mixes(values.together, values.z.imag == 0)
     columns, rows = pairs.columns @ mixes, pairs.rows @ mixes
-    changes = pairs.projected(columns, together) - columns - pairs.solve(rows * more, together)
-    adjoints = pairs.solve(pairs.units**2 * changes.conj(), together, transposed=True)
-    of_values, of_shapes = (
-        [charged(own.sum(axis=2)) for own in pairs.weights(each * (1 + more))]
-        for each in (shares, rows * adjoints)
+    changes = pairs.projected(columns, values.together) - columns
+    changes -= pairs.solve(rows * more, values.together, False)
+    adjoints = pairs.solve(pairs.units**2 * changes.conj(), values.together, True)
+    of_values, of_fields = (
+        [_shares(own) for own in pairs.weights(each * (1 + more))]
+        for each in (pairs.left * pairs.rows, adjoints * rows)
     )
-    weights, changes = pairs.weights(columns), pairs.weights(changes)
+    weights, changes = pairs.weights(columns[:, :count]), pairs.weights(changes[:, :count])
     # What is thinner than the cells shows in any mixture of the modes.
-    mixture, better = (
-        State((own[:count].real + own[:count].imag).sum(axis=0), np.zeros(0))
-        for own in (weights, weights + changes)
-    )
-    lost = np.zeros(mesh.shares.shape)
-    if mesh.has_layers(getattr(plan.form, "thinnest", np.inf)) and not pencil.stated.reaches_faces:
-        lost = lost_in_jumps(pencil.assemble, mixture, better) / mesh.volumes[:, None] * mesh.shares
-    doubts = np.hypot(coarse.doubts, richer.doubts)
+    mixture, better = _mixture(weights), _mixture(weights + changes)
+    lost = np.zeros(len(scale))
+    if isinstance(plan.form, Weak) and not pairs.pencil.stated.reaches_faces:
+        lost = lost_in_jumps(assemble, mixture, better) / mesh.volumes[:, None] * mesh.shares
+        lost = lost.sum(axis=0)
+    modes = [_mode(pairs, values, j, weights[j], changes[j], lost) for j in range(count)]
 
-    modes, relative, parts = [], {}, 0 * of_values[0]
-    for j, size in enumerate(yardsticks[:count] * abs(pencil.stated.power)):
-        whole, change, *figures = _shape(
-            pencil, weights[j], changes[j], lost.sum(axis=0), doubts[j]
-        )
-        if values[j].imag == 0 and pairs.is_real:
-            whole, change = whole.real, change.real
-        copies = int(together[j].sum())
-        modes.append(Mode(values[j], errors[j], yardsticks[j], copies, whole, change, *figures))
-        own = {name: error / figures[1][name] for name, error in figures[0].items()}
-        solved = sum(own[name] ** 2 for name in plan.structure.problem.axes)
-        own[pencil.stated.name] = errors[j] / size
+    spares = tol / ROUGHLY * values.errors / np.abs(values.z - pairs.richer.shift)
+    relative = {"the next eigenvalues": float(spares[count:].max(initial=0))}
+    parts = np.tensordot(spares**2 * (np.arange(len(spares)) >= count), of_values, 1)
+    for j, mode in enumerate(modes):
+        relative |= {f"{name} of mode {j + 1}": own for name, own in mode.errors.items()}
         # A field that was put in errs where the slopes do, and so does the eigenvalue.
-        parts += _scaled(of_shapes[j], solved)
-        parts += _scaled(of_values[j], sum(np.square(list(own.values()))) - solved)
-        relative |= {f"{name} of mode {j + 1}": each for name, each in own.items()}
-    for j in range(count, len(values)):
-        relative["the next eigenvalues"] = max(
-            spare := tol * errors[j] / reaches[j] / ROUGHLY, relative.get("the next eigenvalues", 0)
-        )
-        parts += _scaled(of_values[j], spare**2)
-    worst = modes[int(np.argmax([max(np.divide(*_listed(own))) for own in modes]))]
-    error, scale = State(np.abs(worst.changes), np.zeros(0)), plan.structure.scales.scale
-    estimate = Estimate(
-        mesh,
-        mixture,
-        State(worst.changes.real + worst.changes.imag, error.positions),
-        better,
-        relative,
-        dict.fromkeys(relative, 1.0),
-        plan.whole.scales.scale,
-        np.nan_to_num(parts),
-        found,
-        {},
-        walls_of(pencil.assemble, better, scale),
-        [],
-    )
-    steps = pairs.units * richer.inverses[0](rows[:, :count])
-    return Judged(modes, estimate, float(np.linalg.norm(steps) ** 2 / count))
+        for name, error in mode.errors.items():
+            parts += error**2 * (of_fields if name in plan.structure.problem.axes else of_values)[j]
+    change, units = _mixture(np.array([own.changes for own in modes])), plan.whole.scales.scale
+    figures = relative, dict.fromkeys(relative, 1.0), units, np.nan_to_num(parts), rough
+    walls = walls_of(assemble, better, scale)
+    loss = np.linalg.norm(pairs.units * pairs.richer.inverses[0](rows[:, :count])) ** 2 / count
+    return Judged(modes, Estimate(mesh, mixture, change, better, *figures, {}, walls, []), loss)
 
 
-def _listed(mode: Mode) -> tuple[list[float], list[float]]:
-    return list(mode.errors.values()), list(mode.spreads.values())
+def _values(pairs: Pairs, more: np.ndarray) -> Values:
+    """`more` is the share of each row that is added for what the richer space cannot show."""
+    coarse, richer, shares = pairs.coarse, pairs.richer, -pairs.left * pairs.rows
+    z, sizes, reaches = coarse.values, np.abs(coarse.values), np.abs(coarse.values - richer.shift)
+    errors = np.abs(richer.values - z + (shares * more).sum(axis=0))
+    errors = np.hypot(errors, DOUBT * np.linalg.norm(shares, axis=0))
+    errors += (richer.residuals + np.finfo(float).eps) * reaches
+    slack = errors + (coarse.residuals + ROUNDING) * reaches
+    # A rigid motion has no relative error, so it is measured against the first true vibration.
+    first = min(sizes[sizes >= ZERO * slack], default=0.0)
+    is_zero = (sizes < ZERO * slack) & (sizes < NEARLY_CONSTANT * first)
+    z = np.where(np.abs(z.imag) < SAME * slack, z.real, z) * ~is_zero
+    is_near = np.abs(z[:, None] - z) <= SAME * (slack[:, None] + slack)
+    errors = np.hypot(errors, np.abs(z - coarse.values))
+    together = np.linalg.matrix_power(is_near, len(z))
+    return Values(z, errors, np.where(is_zero, first, sizes), together)
 
 
-def _scaled(parts: np.ndarray, total: float) -> np.ndarray:
-    return np.asarray(np.nan_to_num(parts / parts.sum() * total))
-
-
-def _clusters(is_near: np.ndarray) -> np.ndarray:
-    """[mode, mode]: whether a chain of near ones joins them."""
-    return np.asarray(np.linalg.matrix_power(is_near, len(is_near)))
-
-
-def _shape(
-    pencil: Pencil, weights: np.ndarray, change: np.ndarray, lost: np.ndarray, doubt: float
-) -> tuple[np.ndarray, np.ndarray, dict[str, float], dict[str, float]]:
-    """With the fields that were put in; and by field, the size of the change and the spread."""
-    plan, mesh = pencil.assemble.plan, pencil.assemble.mesh
-    shares, scale = mesh.shares[:, plan.sources], plan.whole.scales.scale
-    is_free = np.isin(np.arange(weights.shape[2]), list(plan.structure.free_parts)) | plan.floating
+def _mode(
+    pairs: Pairs, values: Values, j: int, weights: np.ndarray, change: np.ndarray, lost: np.ndarray
+) -> Mode:
+    plan, mesh, stated = pairs.pencil.assemble.plan, pairs.pencil.assemble.mesh, pairs.pencil.stated
+    shares, is_free = mesh.shares[:, plan.sources], _is_free(plan)
+    is_real = pairs.has_real_fields and values.z[j].imag == 0
 
     def whole_of(own: np.ndarray) -> np.ndarray:
         own = mesh.centred(own, is_free)
-        return completed(plan, mesh, own.real) + 1j * (
-            own.imag.any() and completed(plan, mesh, own.imag)
-        )
+        found = completed(plan, mesh, own.real)
+        return found if is_real else found + 1j * completed(plan, mesh, own.imag)
 
-    def squares(own: np.ndarray) -> np.ndarray:
+    def squares(own: np.ndarray, is_centred: bool = False) -> np.ndarray:
+        own = own.copy()
+        own[:, 0] -= is_centred * (shares * own[:, 0]).sum(axis=0)
         return np.asarray((shares[:, None] * np.abs(own) ** 2).sum(axis=(0, 1)))
 
-    def variances(own: np.ndarray) -> np.ndarray:
-        own = own.copy()
-        own[:, 0] -= (shares * own[:, 0]).sum(axis=0)
-        return squares(own)
-
-    whole, true = (
-        whole_of(weights) * mesh.live(0).any(axis=2, keepdims=True),
-        whole_of(weights + change),
-    )
-    totals = squares(true - whole) + (doubt**2 + np.finfo(float).eps ** 2) * squares(whole)
+    whole = whole_of(weights) * mesh.live(0).any(axis=2, keepdims=True)
+    true, doubt = whole_of(weights + change), pairs.coarse.doubts[j] + pairs.richer.doubts[j]
+    totals = squares(true - whole) + (doubt + np.finfo(float).eps) ** 2 * squares(whole)
     totals[plan.solved] += lost
-    errors, spreads, both = {}, {}, (variances(whole), variances(true))
+    figures = totals, squares(whole, True), squares(true, True), plan.whole.scales.scale**2
+    errors, spreads = {}, {}
     for name, own in plan.problem.columns.items():
-        before, after, usual = (np.sqrt(each[own].sum()) for each in (*both, scale**2))
+        error, before, after, usual = (float(np.sqrt(each[own].sum())) for each in figures)
         is_flat = 2 * after < before < NEARLY_CONSTANT * usual or after < NEARLY_CONSTANT**2 * usual
-        errors[name], spreads[name] = (
-            float(np.sqrt(totals[own].sum())),
-            float(usual if is_flat else after),
-        )
-    return whole, true - whole, errors, spreads
+        spreads[name] = usual if is_flat else after
+        errors[name] = error / spreads[name]
+    errors[stated.name] = float(values.errors[j] / values.yardsticks[j] / abs(stated.power))
+    copies = int(values.together[j].sum())
+    return Mode(values.z[j], values.yardsticks[j], copies, whole, true - whole, spreads, errors)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class _Pairs:
-    """Its columns are of the richer space's weights, one for each mode."""
+def _is_free(plan: Plan) -> np.ndarray:
+    """By output: whether its level is."""
+    return plan.floating | np.isin(np.arange(len(plan.floating)), list(plan.structure.free_parts))
 
-    pencil: Pencil
-    coarse: Spectrum
-    richer: Spectrum
 
-    @property
-    def is_real(self) -> bool:
-        return not self.pencil.assemble.plan.problem.fields[0].complex
+def _mixture(weights: np.ndarray) -> State:
+    return State((weights.real + weights.imag).sum(axis=0), np.zeros(0))
 
-    @functools.cached_property
-    def units(self) -> np.ndarray:
-        return self.pencil.units(RICHER)
 
-    @functools.cached_property
-    def columns(self) -> np.ndarray:
-        """The coarse modes."""
-        mesh = self.pencil.assemble.mesh
-        found = np.zeros((len(self.units), len(self.coarse.values)), complex)
-        found[mesh.live(0)[mesh.live(RICHER)]] = self.coarse.columns
-        return found
-
-    @functools.cached_property
-    def rows(self) -> np.ndarray:
-        """Their residuals."""
-        return self.pencil.rows(self.coarse.values, self.columns)
-
-    @functools.cached_property
-    def slopes(self) -> np.ndarray:
-        return self.pencil.slopes(self.coarse.values, self.columns)
-
-    @functools.cached_property
-    def left(self) -> np.ndarray:
-        """Nearly the adjoint modes y, with yᵢᵀ T′ xⱼ = δᵢⱼ."""
-        found = self.richer.inverses[1](self.units**2 * self.columns.conj())
-        products = found.T @ self.slopes
-        if len(self.pencil.parts) > 1:  # then two eigenvalues may have one shape
-            products = np.diag(products.diagonal())
-        return np.asarray(found @ np.linalg.pinv(products, rtol=1e-8).T)
-
-    def weights(self, columns: np.ndarray) -> np.ndarray:
-        """[mode, cell, feature, output]"""
-        live = self.pencil.assemble.mesh.live(RICHER)
-        found = np.zeros((columns.shape[1], *live.shape), columns.dtype)
-        found[:, live] = columns.T
-        return found
-
-    def solve(
-        self, loads: np.ndarray, together: np.ndarray, transposed: bool = False
-    ) -> np.ndarray:
-        """About T(zⱼ)⁻¹ of each, apart from its own modes: T(σ)⁻¹, but for the modes at hand."""
-        values, (along, across) = (
-            self.coarse.values,
-            (self.columns, self.left)[:: 1 - 2 * transposed],
-        )
-        gains = np.where(together, 0, 1 / (values - values[:, None]))
-        gains -= 1 / (self.richer.shift - values[:, None])
-        return np.asarray(
-            self.richer.inverses[transposed](loads) + along @ (gains * (across.T @ loads))
-        )
-
-    def projected(self, columns: np.ndarray, together: np.ndarray) -> np.ndarray:
-        """The nearest richer modes."""
-        found = np.zeros_like(columns)
-        for own in np.unique(together, axis=0):
-            better = self.richer.columns[:, own]
-            shares = np.linalg.lstsq(better * self.units, columns[:, own] * self.units)[0]
-            found[:, own] = better @ shares
-        return found
-
-    def mixes(self, together: np.ndarray, is_real: np.ndarray) -> np.ndarray:
-        """Takes the coarse modes of each eigenvalue to orthogonal ones, and real ones if it can."""
-        found = np.eye(len(together), dtype=complex)
-        for own in np.unique(together, axis=0):
-            columns, mix = self.columns[:, own] * self.units, np.eye(own.sum())
-            if self.is_real and is_real[own].all():
-                parts = np.linalg.svd(np.hstack([columns.real, columns.imag]), full_matrices=False)
-                if parts.S[len(mix) - 1] < DEPENDENT:
-                    found[own, own] = (
-                        np.abs(square := (columns**2).sum(axis=0)) ** 0.5 / square**0.5
-                    )
-                    continue
-                mix = np.linalg.lstsq(columns, parts.U[:, : len(mix)])[0]
-            # In the mass, if the rows have one.
-            mass = (self.columns[:, own] @ mix).conj().T @ self.slopes[:, own] @ mix
-            mass = mass / np.trace(mass)
-            if (
-                not np.allclose(mass, mass.conj().T, atol=1e-6)
-                or np.linalg.eigvalsh(mass)[0] < DEPENDENT**2
-            ):
-                mass = (columns @ mix).conj().T @ columns @ mix
-            squares, turns = np.linalg.eigh(mass)
-            if squares[0] > DEPENDENT**2 * squares[-1]:
-                mix = mix @ turns / squares**0.5 @ turns.conj().T
-            found[np.ix_(own, own)] = mix / np.linalg.norm(columns @ mix, axis=0)
-        return found
+def _shares(signed: np.ndarray) -> np.ndarray:
+    """[cell, feature], which add up to one."""
+    parts = charged(signed.sum(axis=2))
+    return np.asarray(np.nan_to_num(parts / parts.sum()))

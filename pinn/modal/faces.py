@@ -1,6 +1,7 @@
 """TEMP"""
 
 import numpy as np
+
 from ..local.forms import combined
 from ..local.weak import inverse_of, times
 

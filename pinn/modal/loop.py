@@ -5,8 +5,6 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
-
 from ..core.errors import ProblemError
 from ..core.threads import one_thread
 from ..local import loop
@@ -18,13 +16,14 @@ from ..local.plan import Plan, exact_plan
 from ..local.rules import Cells
 from ..local.series import halved
 from ..results.decisions import Row
-from .estimate import Judged, judged
-from .pencil import Pencil
-from .search import Request, Spectrum, Window, block_size, located, lowered, nearest
 from .eigenproblem import Eigenproblem
+from .estimate import Judged, judged
+from .pairs import Pairs
+from .pencil import Pencil
+from .search import Request, Window, block_size, located, lowered, nearest
 
 ROOM = 5  # weights, for each column of the search
-ACCURACY = 1e-3  # of the search, over the error that is expected
+ACCURACY, FINEST = 1e-3, 1e-11  # of the search, over the error that is expected; and of the last
 MOST_TRIES = 4  # of finer first trees, for a problem that shows too few eigenvalues
 
 
@@ -121,19 +120,11 @@ def _pass(
     known = richer.columns[mesh.live(0)[mesh.live(RICHER)]]
     given = window.width, 0, len(richer.values), accuracy
     coarse = nearest(pencil, request.shift(window), *given, known)
-    found = judged(pencil, *_partners(coarse, richer), request.count, progress.record, tol)
+    found = judged(Pairs.of(pencil, coarse, richer), request.count, progress.record, tol)
     if not found.estimate.worst <= enough:
         return Pass(found, window, is_whole)
     window = lowered(request, pencil, window)
     pencil = Pencil.of(request.stated, Assembler(plan, mesh, mesh.fine_rule(), watch))
-    richer, window, is_whole = located(request, pencil, window, RICHER, accuracy)
-    found = judged(pencil, *_partners(coarse, richer), request.count, progress.record, tol)
+    richer, window, is_whole = located(request, pencil, window, RICHER, min(accuracy, FINEST))
+    found = judged(Pairs.of(pencil, coarse, richer), request.count, progress.record, tol)
     return Pass(found, window, is_whole, found.estimate.worst <= enough)
-
-
-def _partners(coarse: Spectrum, richer: Spectrum) -> tuple[Spectrum, Spectrum]:
-    from scipy.optimize import linear_sum_assignment  # slow to import
-
-    richer = richer.at(np.arange(min(len(coarse.values), len(richer.values))))
-    chosen = linear_sum_assignment(np.abs(richer.values[:, None] - coarse.values) ** 2)[1]
-    return coarse.at(chosen), richer

@@ -9,74 +9,72 @@ from ..core.trainable import pack
 from ..estimate import ErrorMap
 from ..local.goals import scrambled
 from ..local.loop import NEAR_ROUNDING
+from ..local.mesh import Mesh
 from ..local.network import fields_model
 from ..local.plan import Plan
 from ..problem.fields import Eigenvalue
-from ..results.advice import BY_ENDING
+from ..problem.problem import Problem
 from ..results.decisions import Decisions
 from ..results.log import Log
 from ..results.result import Result
 from ..results.verdict import REASONS, figure_of, unseen
 from ..spaces.model import Inferred, Model, Units
+from .eigenproblem import restated
 from .estimate import Mode
 from .loop import Ending
 from .search import Request
-from .eigenproblem import restated
+
+ADVICE = {"max_time": "Raise max_time.", "max_steps": "Allow more steps."}
 
 
 def results(request: Request, plan: Plan, ending: Ending, log: Log, tol: float) -> list[Result]:
-    """In the order in which the spectrum runs, or else by the real part."""
-    modes = ending.last.found.modes
-    values = np.array([own.value for own in modes])
-    if heading := request.stated.heading:
-        keys = (values / heading).imag, (values / heading).real
-    else:
-        keys = (
-            (found := request.stated.eigenvalues(values)).imag,
-            np.abs(found).round(12) if request.near is None else found.real,
-        )
-    ordered = [modes[j] for j in np.lexsort(keys)]
-    return [_result(request, plan, ending, log, tol, j, own) for j, own in enumerate(ordered, 1)]
+    found = []
+    for number, mode in enumerate(_ordered(request, ending.last.found.modes), 1):
+        result = _result(request, plan, ending, mode)
+        status, verdict = _verdict(plan, ending, mode.errors, tol)
+        message = f"{_place(request, ending, number, mode)} {verdict}"
+        result = dataclasses.replace(result, history=log.history, stats=result.stats | log.times)
+        found.append(dataclasses.replace(result, status=status, message=message))
+    return found
 
 
-def _result(
-    request: Request, plan: Plan, ending: Ending, log: Log, tol: float, number: int, mode: Mode
-) -> Result:
-    stated, mesh = request.stated, ending.last.found.estimate.mesh
-    ends = stated.eigenvalues(np.array([mode.value, mode.yardstick]))
-    value = complex(ends[0]) if abs(ends[0].imag) > 1e-14 * abs(ends[0]) else float(ends[0].real)
-    errors = {name: own / mode.spreads[name] for name, own in mode.errors.items()}
-    errors[stated.name] = float(mode.error / mode.yardstick / abs(stated.power))
-    is_complex = np.iscomplexobj(mode.weights)
-    problem = restated(plan.problem, {stated.name: Eigenvalue.at(value)}, is_complex)
+def _ordered(request: Request, modes: list[Mode]) -> list[Mode]:
+    """The way that the spectrum runs, if it has one. Conjugates are level with each other."""
+    z, heading = np.array([own.z for own in modes]), request.stated.heading
+    values = request.stated.eigenvalues(z)
+    is_line = request.near is not None and not z.imag.any()
+    heights = (z / heading).real if heading else values.real if is_line else np.abs(values)
+    order = np.argsort(heights, kind="stable")
+    for i in np.flatnonzero(np.isclose(z[order[:-1]], z[order[1:]].conj(), 1e-3, 0)):
+        order[i : i + 2] = sorted(order[i : i + 2], key=lambda j: -values[j].imag)
+    return [modes[j] for j in order]
 
-    # Of the outputs that were solved for, each of the problem's is a part of one.
-    sources, turns = np.zeros(len(problem.outputs), int), np.ones(len(problem.outputs), complex)
-    for name, own in problem.columns.items():
-        sources[own] = plan.problem.columns[name]
-        if own.shape != plan.problem.columns[name].shape:
-            turns[own[1]] = -1j
-    factor = _normalising(plan, ending, mode)
-    scales = plan.whole.scales
-    scales = dataclasses.replace(
-        scales, offset=0 * scales.offset[sources], scale=scales.scale[sources]
+
+def _result(request: Request, plan: Plan, ending: Ending, mode: Mode) -> Result:
+    """As yet with no verdict."""
+    name, mesh = request.stated.name, ending.last.found.estimate.mesh
+    value, size = request.stated.eigenvalues(np.array([mode.z, mode.yardstick]))
+    value = np.array(value.real if abs(value.imag) <= 1e-14 * abs(value) else value)
+    problem = restated(
+        plan.problem, {name: Eigenvalue.at(value.item())}, np.iscomplexobj(mode.weights)
     )
+    (sources, turns), factor = _parts(plan.problem, problem), _normalising(plan, mesh, mode)
+    scale = plan.whole.scales.scale[sources]
+    scales = dataclasses.replace(plan.whole.scales, offset=0 * scale, scale=scale)
 
     def model_of(weights: np.ndarray, position: float) -> Model:
         plain = mesh.plain((factor * weights[..., sources] * turns).real)
         fields = fields_model(problem, scales, mesh, plain, plan.sources[sources])
-        own = Inferred(np.array(position), Units(np.array(value), np.array(abs(ends[1]))))  # type: ignore[arg-type]
-        return cast(dataclasses.replace(fields, unknowns={stated.name: own}), "float64")
+        own = Inferred(np.array(position), Units(value, np.array(abs(size))))  # type: ignore[arg-type]
+        return cast(dataclasses.replace(fields, unknowns={name: own}), "float64")
 
-    model, error = model_of(mode.weights, 0.0), 2**0.5 * errors[stated.name]
-    changes = (
-        model_of(2**0.5 * mode.changes, error),
-        model_of(2**0.5 * scrambled(mode.changes), 0.0),
-    )
-    free = {
-        i: plan.whole.free_parts[j] for i, j in enumerate(sources) if j in plan.whole.free_parts
-    }
-    size = abs(factor) / (1 + plan.problem.fields[0].complex) ** 0.5
+    # A map is the root mean square of its directions.
+    model, change, error = model_of(mode.weights, 0.0), 2**0.5 * mode.changes, mode.errors[name]
+    moves = model_of(change, 2**0.5 * error), model_of(scrambled(change), 0.0)
+    levels = plan.whole.free_parts
+    free = {i: levels[j] for i, j in enumerate(sources.tolist()) if j in levels}
+    unit = abs(factor) / 2 ** (plan.problem.fields[0].complex / 2)
+    spreads = {field: unit * own for field, own in mode.spreads.items()} | {name: float(abs(size))}
     stats = {
         "steps": ending.progress.steps,
         "space": "local",
@@ -86,75 +84,61 @@ def _result(
         "points": sum(len(sites.weights) for sites in mesh.rule),
         "engine": model.engine,
         "dtype": "float64",
-        "spreads": {n: float(size * own) for n, own in mode.spreads.items()}
-        | {stated.name: float(abs(ends[1]))},
+        "spreads": spreads,
         "multiplicity": mode.copies,
     }
-    status, verdict = _verdict(plan, ending, errors, tol)
     return Result(
-        problem,
-        model,
-        status,
-        f"{_place(request, ending, number, mode)} {verdict}",
-        errors,
-        plan.whole.free_fields,
-        log.history,
-        stats | log.times,
+        *(problem, model, "", "", mode.errors, plan.whole.free_fields, {}, stats),
         decisions=Decisions(ending.progress.decisions),
-        _error_map=ErrorMap(
-            problem.domain, free, model, np.stack([pack(own)[0] for own in changes])
-        ),
+        _error_map=ErrorMap(problem.domain, free, model, np.stack([pack(m)[0] for m in moves])),
     )
 
 
-def _normalising(plan: Plan, ending: Ending, mode: Mode) -> complex:
+def _parts(solved: Problem, shown: Problem) -> tuple[np.ndarray, np.ndarray]:
+    """Each output that is shown is the real part of one that was solved for, times a factor."""
+    sources, turns = np.zeros(len(shown.outputs), int), np.ones(len(shown.outputs), complex)
+    for name, own in shown.columns.items():
+        sources[own] = solved.columns[name]
+        if own.shape != solved.columns[name].shape:
+            turns[own[1]] = -1j
+    return sources, turns
+
+
+def _normalising(plan: Plan, mesh: Mesh, mode: Mode) -> complex:
     """The factor that makes the integral of the fields' squares one, and the largest of their
     means over a cell positive. A pressure does not count, nor a field that was put in.
     """
-    mesh = ending.last.found.estimate.mesh
-    counted = mode.weights * (plan.solved & ~plan.whole.multipliers)
-    total = (mesh.volumes[:, None, None] * np.abs(counted) ** 2).sum()
-    if plan.problem.fields[0].complex:  # each is there twice
-        total, counted = (
-            total / 2,
-            counted[..., np.concatenate([own[0].ravel() for own in plan.problem.columns.values()])],
-        )
-    means = (counted[:, :1] + 1e-6 * counted[:, 1:].sum(axis=1, keepdims=True)).ravel()
-    largest = means[np.argmax(np.abs(means) > 0.999 * np.abs(means).max())]
+    is_counted = plan.solved & ~plan.whole.multipliers
+    for field in (own for own in plan.problem.fields if own.complex):
+        is_counted[plan.problem.columns[field.name][1]] = False  # the same, times −i
+    weights = mode.weights[..., is_counted]
+    means = (weights[:, 0] + 1e-6 * weights.sum(axis=1)).ravel()  # of which one is not zero
+    largest = means[np.argmax(np.abs(means) > 0.999 * np.abs(means).max())]  # the first of equals
+    total = mesh.volumes @ (np.abs(weights) ** 2).sum(axis=(1, 2))
     return complex(abs(largest) / largest / np.sqrt(total))
 
 
 def _place(request: Request, ending: Ending, number: int, mode: Mode) -> str:
     stated, centre = request.stated, ending.last.window.centre
-    if request.upwards and not any(own.value.imag for own in ending.last.found.modes):
+    point = stated.eigenvalues(np.array(centre)) if request.near is None else request.near
+    among = f"nearest to {stated.name} = {np.real_if_close(point):.4g}"
+    if request.upwards and not any(own.z.imag for own in ending.last.found.modes):
         among = "from the end of the spectrum"
-    else:
-        point = stated.eigenvalues(np.array(centre)) if request.near is None else request.near
-        among = f"nearest to {stated.name} = {np.real_if_close(point):.4g}"
-    copies = f" Its eigenvalue has {mode.copies} modes, within the error." * (mode.copies > 1)
-    return f"Mode {number} of the {request.count} {among}.{copies}"
+    copies = f" Within the error, {mode.copies} modes have this eigenvalue." * (mode.copies > 1)
+    return f"Mode {number} of {request.count}, {among}.{copies}"
 
 
 def _verdict(plan: Plan, ending: Ending, errors: dict[str, float], tol: float) -> tuple[str, str]:
     """No mode has converged until all have, since its place among them is in doubt."""
-    found, figure = ending.last.found.estimate, figure_of(errors, tol)
-    if ending.status == "converged":
+    status, found, figure = ending.status, ending.last.found.estimate, figure_of(errors, tol)
+    if status == "converged":
         fault = plan.form.materials.blind_spot
-        return ("unconverged", f"{figure} {unseen(fault)}") if fault else ("converged", figure)
-    name = max(found.relative, key=found.relative.__getitem__)
+        return ("unconverged", f"{figure} {unseen(fault)}") if fault else (status, figure)
     frame = found.mesh.cells.frames[found.parts.sum(axis=1).argmax()]
-    worst = (
-        f"Of all the modes, the worst error is in {name}, and most of it arises near "
-        f"{plan.problem.domain.describe(frame.mean(axis=0))}."
-    ) * (found.worst > tol)
-    if ending.status != "stalled":
-        parts = [REASONS[ending.status], figure, worst, BY_ENDING.get(ending.status)]
-    else:
-        advice = "Raise tol" + ", or ask for fewer modes" * (found.worst > NEAR_ROUNDING)
-        parts = [
-            f"Refining stopped, since {ending.progress.decisions[-1].reason}.",
-            figure,
-            worst,
-            f"{advice}.",
-        ]
-    return ending.status, " ".join(filter(None, parts))
+    place = plan.problem.domain.describe(frame.mean(axis=0))
+    worst = f"The worst of all the modes is {found.worst:.1e}, and arises mostly near {place}."
+    reason, advice = REASONS[status], ADVICE.get(status, "")
+    if status == "stalled":
+        reason = f"Refining stopped, since {ending.progress.decisions[-1].reason}."
+        advice = "Raise tol." if found.worst < NEAR_ROUNDING else "Raise tol, or lower count."
+    return status, f"{reason} {figure} {worst} {advice}".strip()

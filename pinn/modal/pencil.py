@@ -19,8 +19,8 @@ from ..local.matrix import Matrix
 from ..local.mesh import RICHER
 from ..local.newton import fronts_of
 from ..local.weak import Weak
-from .faces import face_slopes, face_tests
 from .eigenproblem import Eigenproblem
+from .faces import face_slopes, face_tests
 
 Map = Callable[[np.ndarray], np.ndarray]  # of columns, each the live weights of some fields
 
@@ -36,7 +36,7 @@ class Pencil:
     def of(cls, stated: Eigenproblem, assemble: Assembler) -> "Pencil":
         form, mesh = assemble.plan.form, assemble.mesh
         base = assemble(np.zeros(mesh.live(0).shape), np.zeros(0), with_slopes=True).matrix
-        values = (form.pointwise.parameters | {stated.name: np.array(v)} for v in stated.nodes)
+        values = ({**form.pointwise.parameters, stated.name: np.array(v)} for v in stated.nodes)
         others = [
             dataclasses.replace(form, pointwise=dataclasses.replace(form.pointwise, parameters=own))
             for own in values
@@ -93,7 +93,7 @@ class Pencil:
         return np.sum([by_parts(functools.partial(c.times, extra), x) for c, x in pairs], axis=0)
 
     def units(self, extra: int) -> np.ndarray:
-        """Factors that make a column's length the root mean square of its fields, over their scales."""
+        """Factors that make a column's length the RMS of its fields, over their scales."""
         mesh, scale = self.assemble.mesh, self.assemble.plan.structure.scales.scale
         each = np.sqrt(mesh.shares[:, None]) / scale
         return np.broadcast_to(each, mesh.live(extra).shape)[mesh.live(extra)][:, None]

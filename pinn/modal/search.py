@@ -1,7 +1,7 @@
 """The eigenvalues of a pencil in a window, all of them, by shift and invert.
 
-Those nearest a shift σ are the largest of a map with the eigenvalues 1 / (z − σ) (Ericsson and Ruhe,
-1980). A polynomial is first made linear, with the vector (x, (z − σ) x, ...).
+Those nearest a shift σ are the largest of a map with the eigenvalues 1 / (z − σ) (Ericsson and
+Ruhe, 1980). A polynomial is first made linear, with the vector (x, (z − σ) x, ...).
 """
 
 import dataclasses
@@ -11,8 +11,8 @@ import numpy as np
 
 from ..core.krylov import BLOCKS, dominant
 from ..local.limits import MOST_ENTRIES, Exhausted
-from .pencil import Map, Pencil
 from .eigenproblem import Eigenproblem, holomorphic
+from .pencil import Map, Pencil
 
 OFFSET = 0.02  # of the window's width: from its centre, which may be an eigenvalue, to the shift
 GAP = 1e-3  # of the width: by which the search must pass the last mode, to have all its copies
@@ -34,7 +34,7 @@ class Request:
 
     @property
     def upwards(self) -> float:
-        """The sign of z along which the spectrum has no end, if its other end is wanted; or zero."""
+        """The sign of z in which the spectrum goes on, if its other end is wanted; or zero."""
         return self.stated.heading.real * (self.near is None)
 
     @property
@@ -98,14 +98,10 @@ def nearest(
             raise Exhausted("its matrix is singular for every eigenvalue")
         return np.vstack([first, *(own / width for own in each[:-1])])
 
-    start = np.random.default_rng(0).normal(size=(degree * len(units), size))
-    if problem.fields[0].complex or np.iscomplexobj(shift):
-        start = start + 0j
-    if known is not None:
-        known = known[:, :needed] * units
-        start[: len(units), : known.shape[1]] = (
-            known if start.dtype.kind == "c" else known.real + known.imag
-        )
+    kind = complex if problem.fields[0].complex or np.iscomplexobj(shift) else float
+    start = np.random.default_rng(0).normal(size=(degree * len(units), size)).astype(kind)
+    for i, own in enumerate(() if known is None else (known * units).T):
+        start[: len(units), i] = own if kind is complex else own.real + own.imag
     values, vectors, residuals = dominant(apply, start, needed, accuracy, most_steps)
     gaps = (1 - np.abs(values[-1] / values) * (len(values) == size)).clip(GAP)
     columns = vectors[: len(units)] / np.linalg.norm(vectors[: len(units)], axis=0) / units
@@ -115,42 +111,43 @@ def nearest(
 def located(
     request: Request, pencil: Pencil, window: Window, extra: int, accuracy: float
 ) -> tuple[Spectrum, Window, bool]:
-    """The modes that are wanted, and then the spare ones; their window; and whether none can lack."""
+    """The modes that are wanted and then the spare ones, their window, and whether none can lack.
+
+    The window is moved and sized until it fits what is found in it.
+    """
     for _ in range(MOST_MOVES):
-        needed, shift = request.count + window.spare, request.shift(window)
+        needed, shift, old = request.count + window.spare, request.shift(window), window
         found = nearest(pencil, shift, window.width, extra, needed, accuracy)
-        values, old = found.values[:needed], window
+        z = found.values[:needed]
         if request.upwards:
-            window = window._replace(centre=request.upwards * (request.upwards * values.real).min())
-        width = max(np.abs(values - window.centre).max(), GAP * old.width)
-        window = window._replace(width=float(width))
-        distances = request.distances(values, window)
-        order = np.argsort(distances, kind="stable")
-        # Nothing is known beyond the circle through the farthest.
-        circle = shift + np.abs(values[-1] - shift) * np.exp(2j * np.pi * np.arange(64) / 64)
-        last = distances[order[: request.count]].max()
-        is_whole = (
-            len(values) < needed or request.distances(circle, window).min() > (1 + GAP) * last
-        )
-        is_whole &= (
-            len(values) < needed
-            or width > (1 + GAP) * np.abs(values[order[: request.count]] - window.centre).max()
-        )
-        is_still = (
-            abs(window.centre - old.centre) < width / 2 and old.width / 10 < width < 10 * old.width
-        )
-        if is_still and is_whole:
+            window = window._replace(centre=request.upwards * (request.upwards * z.real).min())
+        window = window._replace(width=max(np.abs(z - window.centre).max(), GAP * old.width))
+        order = np.argsort(request.distances(z, window), kind="stable")
+        is_still = abs(window.centre - old.centre) < window.width / 2
+        if not (is_still and 0.1 < window.width / old.width < 10):
+            continue
+        if len(z) < needed or _is_covered(request, window, shift, z, z[order[: request.count]]):
             return found.at(order), window, True
-        if is_still:
-            if window.spare > MOST_GROWTH * (request.count + 10):
-                break
-            window = window._replace(spare=2 * window.spare)
+        if window.spare > MOST_GROWTH * (request.count + 10):
+            break
+        window = window._replace(spare=2 * window.spare)
     return found.at(order), window, False
+
+
+def _is_covered(
+    request: Request, window: Window, shift: complex, found: np.ndarray, wanted: np.ndarray
+) -> bool:
+    """Nothing is known beyond the circle through the farthest eigenvalue that was found."""
+    circle = shift + abs(found[-1] - shift) * np.exp(2j * np.pi * np.arange(64) / 64)
+    beyond, within = (request.distances(own, window) for own in (circle, wanted))
+    return bool(beyond.min() > within.max() + GAP * beyond.max())
 
 
 def lowered(request: Request, pencil: Pencil, window: Window) -> Window:
     """At the true end of the spectrum, if that is far below, as the state in a deep well is."""
-    for depth in np.multiply(DEPTHS, window.width) if request.upwards else ():
+    # The rows of an eigenvalue on the faces have false modes there, as short as the cells.
+    is_sought = request.upwards and not request.stated.reaches_faces
+    for depth in np.multiply(DEPTHS, window.width) if is_sought else ():
         shift = window.centre - request.upwards * depth
         rough = nearest(pencil, shift, depth, 0, 1, 0.0, most_steps=30)
         below = request.upwards * (window.centre - rough.values[0]).real

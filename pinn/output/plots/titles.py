@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from matplotlib.figure import Figure
 
 from ...core.figures import PLAIN, Path, saved
+from ...problem.fields import Eigenvalue
 from ...results.result import Result
 
 
@@ -20,4 +21,7 @@ def heading(solution: Result, notes: Sequence[str]) -> str:
         verdict = "the error has no bound"
     elif math.isnan(solution.error_estimate):
         verdict = "no error estimate"
+    for name, own in solution.problem.parameters.items():
+        if isinstance(own, Eigenvalue):
+            notes = [f"{name} = {own.guess:.7g}", *notes]
     return "\n".join([f"{solution.status}: {verdict}", *notes])
