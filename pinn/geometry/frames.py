@@ -22,6 +22,7 @@ class Frame:
         self.ranges = tuple(i for i, axis in enumerate(axes) if axis.range)
         self.logarithmic = tuple(i for i, axis in enumerate(axes) if axis.range and axis.range.log)
         self.time = next((i for i, axis in enumerate(axes) if axis.is_time), None)
+        self.radius = _radius_of(self.axes, self.space)
         # Indexing a point by an entry gives that coordinate, a scalar or a vector.
         self.coordinates: dict[str, np.ndarray] = {}
         for name in dict.fromkeys(axis.coordinate for axis in axes):
@@ -34,7 +35,24 @@ class Frame:
             same = len(spans) > 1 and len(set(spans)) == 1
             return f"{spans[0]}^{len(spans)}" if same else " × ".join(spans)
 
-        return ", ".join(f"{name} in {interval(i)}" for name, i in self.coordinates.items())
+        found = ", ".join(f"{name} in {interval(i)}" for name, i in self.coordinates.items())
+        return found if self.radius is None else f"{found}, about {self.labels[self.radius]} = 0"
+
+    @property
+    def has_axis(self) -> bool:
+        """Whether it is a body of revolution that reaches r = 0."""
+        return self.radius is not None and self.axes[self.radius].lower == 0
+
+    @property
+    def axis_sides(self) -> set[tuple[int, int]]:
+        """The side of the box that is then the axis, and so no wall."""
+        return {(self.radius or 0, -1)} if self.has_axis else set()
+
+    def circumference(self, points: np.ndarray) -> np.ndarray:
+        """By which an integral weighs points [..., axis]: 2πr in a body of revolution, else one."""
+        if self.radius is None:
+            return np.ones(points.shape[:-1])
+        return 2 * np.pi * points[..., self.radius]
 
     @property
     def middle(self) -> np.ndarray:
@@ -82,10 +100,27 @@ class Frame:
 
     def box_faces(self, faces: Iterable[tuple[int, int]]) -> Patches:
         """Each is given by its axis and the sign of its outward normal."""
-        faces = sorted(set(faces))
+        faces = sorted(set(faces) - self.axis_sides)
         lower, upper = (np.tile(bound, (len(faces), 1)) for bound in (self.lower, self.upper))
         normals = np.zeros_like(lower)
         for row, (axis, sign) in enumerate(faces):
             lower[row, axis] = upper[row, axis] = (self.upper if sign > 0 else self.lower)[axis]
             normals[row, axis] = sign
         return Patches(lower, upper, normals, self.logarithmic)
+
+
+def _radius_of(axes: Sequence[Axis], space: Sequence[int]) -> int | None:
+    if not (found := [i for i, axis in enumerate(axes) if axis.is_radius]):
+        return None
+    name, lower = axes[found[0]].label, axes[found[0]].lower
+    if len(found) > 1 or len(space) > 2:
+        raise ProblemError(
+            "Axisymmetric: a section has one radius and at most one more coordinate, along the "
+            f"axis, but this has {', '.join(axes[i].label for i in space)}. Leave out the angle."
+        )
+    if lower < 0:
+        raise ProblemError(
+            f"Axisymmetric: the section reaches {name} = {lower:g}, and a radius is never "
+            f"negative. Give the half with {name} ≥ 0, as in shape & Box({name}=(0, ...))."
+        )
+    return found[0]

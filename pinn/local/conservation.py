@@ -1,7 +1,8 @@
 """Balances of the equations that are in divergence form, from the fields at the nodes of a rule.
 
 A row is Σ C ∂ₐO − s, where the C are its slopes by the derivatives as they were written. It is in
-divergence form if each C is constant along its own axis, and then its flux along a is Σ C O.
+divergence form if each C is constant along its own axis, and then its flux along a is Σ C O. In
+a body of revolution, it is r C that must be constant for a plain derivative along the radius.
 """
 
 import dataclasses
@@ -75,6 +76,9 @@ class _Law:
         # A derivative that is not in divergence form may only be of another field, as a source.
         own = (is_kept & is_used) @ self.fluxes.fields
         is_sound = ~((~is_kept & is_used) @ self.fluxes.fields & own).any(axis=1)
+        # Radial momentum is not conserved: a hoop stress or a pressure stands beside its flux.
+        is_beside = ~is_kept | (is_used & self.fluxes.are_radial).any(axis=1, keepdims=True)
+        is_sound &= ~(is_beside & is_used & self._along_radius).any(axis=1)
         rows = np.flatnonzero(is_sound & (is_kept & is_used & ~self._in_time).any(axis=1))
         if not len(rows):
             return
@@ -96,6 +100,12 @@ class _Law:
     def _in_time(self) -> np.ndarray:
         """By summand."""
         return np.asarray(self.fluxes.axes == self.structure.problem.domain.time)
+
+    @functools.cached_property
+    def _along_radius(self) -> np.ndarray:
+        """By summand: whether it is a plain derivative along the radius of a body of revolution."""
+        radius = self.structure.problem.domain.radius
+        return np.asarray((self.fluxes.axes == radius) & ~self.fluxes.are_radial)
 
     @functools.cached_property
     def _signs(self) -> np.ndarray:
@@ -120,12 +130,13 @@ class _Law:
         domain, first, totals, flags = self.structure.problem.domain, None, [], []
         for _, points, _, weights, jets in read(self.material, self._orders, False):
             rows, slopes, _, shares = self._summands(points, jets)
+            parts = np.einsum("p,pre,pe->re", weights, slopes, shares)
+            slopes = slopes * domain.circumference(points)[:, None, None] ** self._along_radius
             first = slopes[0] if first is None else first
             usual = np.broadcast_to(first, slopes.shape)
             if self._in_time.any():  # a capacity may vary in space
                 start = np.where(np.arange(points.shape[1]) == domain.time, domain.middle, points)
                 usual = np.where(self._in_time, self._summands(start, jets[::-1]).slopes, usual)
-            parts = np.einsum("p,pre,pe->re", weights, slopes, shares)
             totals.append((weights @ rows, parts, weights.sum()))
             flags.append((~np.isclose(slopes, usual, 1e-12, 0).all(axis=0), slopes.any(axis=0)))
         residual, parts, volume = (np.sum(each, axis=0) for each in zip(*totals, strict=True))

@@ -28,6 +28,7 @@ class Level(NamedTuple):
     derivatives: tuple[int, ...]  # of each operand; several may share one
     operands: tuple[int, ...]
     axes: tuple[int, ...]
+    are_radial: tuple[bool, ...]  # whether the derivative is ∂(r O)/∂r / r, as in a divergence
 
 
 class Traces(NamedTuple):
@@ -70,7 +71,8 @@ class Fluxes:
             if not listed:
                 raise ProblemError("an equation has no derivative as written")
             derivatives, operands, axes = zip(*listed, strict=True)
-            levels.append(Level(places(roots), places(derivatives), places(operands), axes))
+            radial = tuple(node in group.graph.radial for node in derivatives)
+            levels.append(Level(places(roots), places(derivatives), places(operands), axes, radial))
             roots = operands
         return cls(Expression.of(group.graph.nodes, nodes), tuple(levels))
 
@@ -84,6 +86,10 @@ class Fluxes:
     def axes(self) -> np.ndarray:
         """Of each summand."""
         return np.repeat(self.levels[0].axes, self._sizes(self.levels[0]))
+
+    @property
+    def are_radial(self) -> np.ndarray:
+        return np.repeat(self.levels[0].are_radial, self._sizes(self.levels[0]))
 
     @property
     def fields(self) -> np.ndarray:

@@ -17,6 +17,9 @@ from .conservation import Account, Reading, accounts
 from .forms import Defects, Rows
 from .linearisation import State
 from .mesh import Tiles
+from .rules import Cells, Sites
+
+POWERS, BESIDE = np.arange(-2, 5), 0.05  # of r in that series; and how far into a cell it is fitted
 
 
 class Nodes(NamedTuple):
@@ -70,6 +73,21 @@ def nodes_of(
                 points = form.materials.inset(batch.sites.points[at, k], normals)
                 reading = Reading(material, points, normals, tiles.weights.ravel(), jets)
                 yield Nodes(reading, tiles, table, uncorrected, defects, outputs)
+
+
+def beside_axis(cells: Cells, sites: Sites) -> Sites:
+    """Sites on the axis as several beside it, whose sum is the value there of a Laurent series less
+    its poles. Those come from errors of the fields over r, such as that of u in u/r.
+    """
+    radius = cells.materials.domain.radius
+    if radius is None or (sites.points[..., radius] > 0).any():
+        return sites
+    places = (np.arange(len(POWERS)) + 1) / len(POWERS)
+    weights = np.linalg.solve(places ** POWERS[:, None], 1.0 * (POWERS == 0))
+    found = sites.at(np.arange(count := len(sites.weights)).repeat(len(places)))
+    reach = BESIDE * cells.frames[found.cells[:, 0], 1, radius]
+    found.points[..., radius] = (np.tile(places, count) * reach)[:, None]
+    return found._replace(weights=found.weights * np.tile(weights, count))
 
 
 def on_faces(assemble: Assembler, orders: tuple[Order, ...]) -> tuple[Order, ...]:

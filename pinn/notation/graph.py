@@ -59,6 +59,10 @@ class Graph(Store):
         super().__init__(dimension, elementary)
         self.differentiated: list[tuple[int, int]] = []  # (node, axis) of every `d` written
         self.operands: dict[int, list[tuple[int, int]]] = {}  # the same, by the derivative's node
+        self.radial: set[int] = set()  # those of them that are ∂(r f)/∂r / r
+        self.dropped: list[int] = []  # what `sizes` has to check, of the last trace
+        self.directed: list[int] = []
+        self.calls: set[object] = set()  # the names of the jitted functions in it
         self.integrals = 0  # how many were written
         self._space, self._field_axes, self._periods = tuple(space), field_axes, periods
         self._held: dict[int, int] = {}  # the value of each variable of integration
@@ -66,6 +70,10 @@ class Graph(Store):
         self._laplacians: dict[int, int] = {}  # the operand of each that was written
         self._rules: dict[Hashable, Program] = {}  # tracing is most of the cost of a derivative
         self._vectors = Vectors(self, self._space, self._written, self._written_laplacian)
+
+    def insert(self, program: Program, inputs: Sequence[int], stated: bool = False) -> list[int]:
+        self.calls.update(step.operation.params.get("name") for step in program.steps)
+        return super().insert(program, inputs, stated)
 
     def partial(self, node: int, order: Order) -> int:
         if order == LAPLACIAN:
@@ -87,6 +95,8 @@ class Graph(Store):
 
     def _resolve(self, operation: Operation, inputs: tuple[int, ...]) -> list[int]:
         match operation.name:
+            case "pinn_partial" if operation.params.get("is_radial"):
+                return [self._written_radial(inputs[0], operation.params["axis"])]
             case "pinn_partial":
                 return [self._written(inputs[0], operation.params["axis"])]
             case "pinn_d":
@@ -113,6 +123,11 @@ class Graph(Store):
             case "pinn_normal":
                 tag = self.leaf(Tag(), (len(self.point),))
                 return self.apply(lambda tag: jnp.stack([tag[i] for i in self._space]), tag)
+            case "pinn_coordinate":
+                return [self.point[operation.params["axis"]]]
+            case "pinn_dropped" | "pinn_directed" as name:
+                (self.dropped if name == "pinn_dropped" else self.directed).append(inputs[0])
+                return list(inputs)
             case "cond":
                 branches = [self.insert(body, inputs[1:], True) for body in operation.bodies]
                 cases = zip(*branches, strict=True)
@@ -129,6 +144,15 @@ class Graph(Store):
         if (result := self._derivative(node, axis)) is not None:
             self.operands.setdefault(result, [(node, axis)])
         return self._or_zero(result, node)
+
+    def _written_radial(self, node: int, axis: int) -> int:
+        """One derivative as a whole, so that its flux is f and no part of it seems convection."""
+        self.differentiated.append((node, axis))
+        parts = self.partial(node, (axis,)), node, self.point[axis]
+        (result,) = self.apply(lambda slope, value, r: slope + value / r, *parts)
+        self.operands.setdefault(result, [(node, axis)])
+        self.radial.add(result)
+        return result
 
     def _written_laplacian(self, node: int) -> int:
         self.differentiated += [(node, axis) for axis in self._space]

@@ -1,9 +1,10 @@
 """Every use of JAX's semi-public internals: the notation's primitives, and reading traces."""
 
+import contextlib
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import jax
@@ -60,7 +61,7 @@ def _primitive(name: str) -> core.Primitive:
     return primitive
 
 
-partial_p = _primitive("partial")  # along the static `axis`
+partial_p = _primitive("partial")  # along the static `axis`; if it `is_radial`, ∂(r f)/∂r / r
 laplacian_p = _primitive("laplacian")
 grad_p = _primitive("grad")  # along a new last axis, of the static `size`
 div_p = _primitive("div")
@@ -69,6 +70,9 @@ at_p = _primitive("at")  # with the static `axes` moved to traced values, whose 
 hold_p = _primitive("hold")  # a variable of integration, which depends on nothing until...
 release_p = _primitive("release")  # ...this puts its value into the first operand
 normal_p = _primitive("normal")  # the normal, in the shape of the placeholder that it is given
+coordinate_p = _primitive("coordinate")  # that of the static `axis`, for a placeholder
+dropped_p = _primitive("dropped")  # marks entries of a vector that must be zero
+directed_p = _primitive("directed")  # marks what is taken for a vector or a tensor
 
 
 def _batch_d(size: int, inputs: Sequence[jax.Array], axes: Axes) -> Batched:
@@ -119,6 +123,19 @@ _def_batching(div_p, _batch_div)
 _def_batching(d_p, _batch_d)
 _def_batching(at_p, _batch_at)
 ad.primitive_jvps[at_p] = _at_jvp
+
+
+@contextlib.contextmanager
+def tracer_operators(wrappers: Mapping[str, Callable[[Any], Any]]) -> Iterator[None]:
+    """Wraps some of Python's operators on traced values for a while, since JAX has no hook."""
+    plain = {name: getattr(jax.core.Tracer, name) for name in wrappers}
+    try:
+        for name, wrap in wrappers.items():
+            setattr(jax.core.Tracer, name, wrap(plain[name]))
+        yield
+    finally:
+        for name, method in plain.items():
+            setattr(jax.core.Tracer, name, method)
 
 
 class Operation:

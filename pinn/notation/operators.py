@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from ..core.errors import ProblemError
 from . import jaxprs
+from .revolution import Revolution, padded
 
 Operand: TypeAlias = ArrayLike | Sequence["Operand"]  # lists are stacked
 
@@ -21,6 +22,7 @@ class Frame(NamedTuple):
     space: tuple[int, ...]
     on_boundary: bool
     coordinates: tuple[tuple[str, int | tuple[int, ...]], ...]  # each name, with its axes
+    revolution: Revolution | None = None  # if the domain is axisymmetric
 
 
 def d(expression: Operand, *coordinates: ArrayLike) -> jax.Array:
@@ -58,12 +60,16 @@ def _check_coordinate(coordinate: ArrayLike, frame: Frame) -> None:
 
 def grad(expression: Operand) -> jax.Array:
     """The gradient in space, along a new last axis: `grad(u)[i, j]` is ∂uᵢ/∂xⱼ."""
+    if body := current_frame("grad").revolution:
+        return body.grad(as_inexact(expression))
     return jaxprs.grad_p.bind(as_inexact(expression), size=len(_space("grad")))
 
 
 def div(expression: Operand) -> jax.Array:
     """The divergence in space, which contracts the last axis."""
     space, value = _space("div"), as_inexact(expression)
+    if body := current_frame("div").revolution:
+        return body.div(value)
     if value.shape[-1:] != (len(space),):
         raise ProblemError(
             f"div needs a last axis of length {len(space)}, one entry per space coordinate, but "
@@ -74,6 +80,8 @@ def div(expression: Operand) -> jax.Array:
 
 def curl(expression: Operand) -> jax.Array:
     """The curl of a vector, which in 2D is a scalar; of a 2D scalar ψ, (∂ψ/∂y, −∂ψ/∂x)."""
+    if body := current_frame("curl").revolution:
+        return body.curl(as_inexact(expression))
     size, g = len(_space("curl")), grad(expression)
     if g.shape == (2,):
         return jnp.stack([g[1], -g[0]])
@@ -88,8 +96,10 @@ def curl(expression: Operand) -> jax.Array:
 
 
 def laplacian(expression: Operand) -> jax.Array:
-    """The Laplacian in space, entry by entry."""
+    """The Laplacian in space: entry by entry, but for the hoop terms of a body of revolution."""
     _space("laplacian")
+    if body := current_frame("laplacian").revolution:
+        return body.laplacian(as_inexact(expression))
     return jaxprs.laplacian_p.bind(as_inexact(expression))
 
 
@@ -104,7 +114,14 @@ def dn(expression: Operand) -> jax.Array:
     frame = current_frame("dn")
     if not frame.on_boundary:
         raise ProblemError("dn needs a normal, which only a boundary has. Use d or grad here.")
-    return grad(expression) @ jaxprs.normal_p.bind(jnp.zeros(len(frame.space)))
+    slopes = jaxprs.grad_p.bind(as_inexact(expression), size=len(_space("dn")))
+    return slopes @ jaxprs.normal_p.bind(jnp.zeros(len(frame.space)))
+
+
+def as_normal(entries: Sequence[jax.Array]) -> jax.Array:
+    """From its entries along the axes of space."""
+    body = current_frame("normal").revolution
+    return padded(jnp.stack(entries), body.size if body else 0)
 
 
 def function(expression: Operand) -> Callable[[Operand], jax.Array]:

@@ -1,0 +1,46 @@
+"""Equations that leave a choice on the axis of a body of revolution, where no condition holds."""
+
+import numpy as np
+
+from ...core.errors import ProblemError
+from ...problem.lowering.axis import axis_points
+from ..probe import POINTS
+from ..structure import Structure
+from .dependence import probe_at
+
+NEAR = 1e-7  # of the radius
+SLACK = 1e-3
+
+
+def check_axis(structure: Structure) -> None:
+    """Near the axis an equation of the second order is u″ + b u′/r + c u/r² = 0, with solutions rᵐ
+    where m² + (b − 1) m + c = 0 (Frobenius). Finiteness must rule out one of the two.
+    """
+    problem, radius = structure.problem, structure.problem.domain.radius
+    for g, group in enumerate(structure.system.equations):
+        orders = group.expression.orders
+        if not group.domain.has_axis or radius is None or (radius, radius) not in orders:
+            continue
+        if not len(points := axis_points(group.domain)[0]):
+            continue
+        points = np.resize(points, (POINTS, points.shape[1]))
+        points[:, radius] = r = NEAR * problem.domain.upper[radius]
+        probe, scales = probe_at(structure.probe, {g: (points, 0 * points)}), structure.scales
+        # Fields all but at rest, or what is not linear in u/r would swamp the rest.
+        jets = probe.jets(scales.offset, NEAR**2 * scales.scale)
+        by_jet = probe(jets, structure.varied_parameters(0.3))[g].by_jet.sum(axis=2)
+        slopes = dict(zip(orders, np.moveaxis(by_jet, 2, 0), strict=True))
+        value, first, second = (slopes.get((radius,) * k, 0 * by_jet[:, :, 0]) for k in range(3))
+        is_higher = [own.any(axis=0) for order, own in slopes.items() if len(order) > 2]
+        is_own = second.all(axis=0) & ~np.any([0 * second[0], *is_higher], axis=(0, 2))[:, None]
+        b, c = first * r / second, value * r**2 / second
+        is_open = (b < 1 - SLACK) & (c > -SLACK) & ((1 - b) ** 2 > 4 * c)
+        is_alone = is_own.sum(axis=1, keepdims=True) == 1
+        for row, output in np.argwhere(is_open.all(axis=0) & is_own & is_alone):
+            name, label = problem.outputs[output], problem.inputs[radius]
+            raise ProblemError(
+                f"{group.rows[row]}: it would need a condition for {name} on the axis, which takes "
+                f"none. A term such as d({name}, {label}) / {label} may be missing, which "
+                "laplacian and div supply. For a stream function ψ, solve for ψ / r, whose curl is "
+                "the flow. Or solve on the plain section, with a condition on its side."
+            )

@@ -1,0 +1,47 @@
+"""A body of revolution, given by its section."""
+
+import dataclasses
+
+from ..core.errors import ProblemError, choices
+from .domains import Domain
+from .faces import STEP
+from .solids import Combination, Slab
+
+
+class Axisymmetric(Domain):
+    """What a section in r and z, or in r alone, sweeps out as it turns about the axis r = 0.
+
+    `grad`, `div`, `laplacian`, `curl` and all integrals are those of that body. A vector lists the
+    section's coordinates in their order, and then the hoop direction. The axis takes no condition.
+    """
+
+    def __init__(self, domain: Domain, radius: str = "r") -> None:
+        if not isinstance(domain, Domain):
+            raise ProblemError(
+                "Axisymmetric takes the section of the body, as in "
+                f"Axisymmetric(Box(r=(0, 1), z=(0, 2))), not {domain!r}."
+            )
+        names = [domain.labels[axis] for axis in domain.space]
+        if not isinstance(radius, str) or radius not in names:
+            advice = choices(str(radius), names) if names else "This domain has no space."
+            raise ProblemError(
+                f"Axisymmetric: radius={radius!r} must name the coordinate that is the distance "
+                f"from the axis. {advice}"
+            )
+        i = domain.labels.index(radius)
+        if domain.lower[i] < -(rounding := STEP * domain.upper[i]) and not domain.is_box:
+            domain = _tightened(domain, i, rounding)
+        axes = list(domain.axes)
+        lower = 0.0 if abs(axes[i].lower) <= rounding else axes[i].lower
+        axes[i] = dataclasses.replace(axes[i], lower=lower, is_radius=True)
+        super().__init__(axes, domain.solid)
+
+
+def _tightened(domain: Domain, axis: int, rounding: float) -> Domain:
+    """The bounds of a shape may still hold a half that was subtracted from it."""
+    if (domain.body.sample(4096)[0][:, axis] < -rounding).any():
+        return domain
+    half = Slab((axis,), 0.0, 2 * domain.upper[axis], ((), ()))
+    axes = list(domain.axes)
+    axes[axis] = dataclasses.replace(axes[axis], lower=0.0)
+    return Domain(axes, Combination.of("&", domain.shape, half))
