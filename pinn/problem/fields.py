@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from ..core.errors import ProblemError, brief, require_count, require_positive
 from ..core.names import check_name
 from ..core.trainable import trains
 from ..geometry import Domain
+from ..geometry.sketches import Sketch
 
 Bounds = tuple[float | None, float | None]
 Subdomain = Domain | str
@@ -119,13 +120,30 @@ class Unknown:
         return f"Unknown({brief(self.guess)}{f', bounds={self.bounds}' if self.bounds else ''})"
 
 
+class Eigenvalue(Unknown):
+    """The parameter whose values `modes` finds: those for which the fields need not be zero."""
+
+    def __init__(self) -> None:
+        super().__init__(1.0)
+
+    @classmethod
+    def at(cls, value: complex) -> "Eigenvalue":
+        """As the problem of a mode has it, which may be complex."""
+        found = cls()
+        found.guess = numbers("An Eigenvalue", value)
+        return found
+
+    def __repr__(self) -> str:
+        return "Eigenvalue()"
+
+
 def check_subdomain(label: str, where: Any) -> Subdomain:
-    if not isinstance(where, Domain | str):
+    if not isinstance(where, Domain | Sketch | str):
         raise ProblemError(
             f"{label} must be a shape, such as Box(x=(0, 1), y=(0, 0.5)), or the name of a "
             f"subdomain, not {brief(where)}. A predicate has no edge to put conditions on."
         )
-    return where
+    return cast(Subdomain, where)  # the problem draws a sketch
 
 
 def numbers(label: str, value: Any) -> np.ndarray:
