@@ -5,15 +5,18 @@ import dataclasses
 from ..core.errors import ProblemError, choices
 from .domains import Domain
 from .faces import STEP
+from .shapes import Sizeable
 from .solids import Combination, Slab
 
 
-class Axisymmetric(Domain):
+class Axisymmetric(Sizeable, Domain):
     """What a section in r and z, or in r alone, sweeps out as it turns about the axis r = 0.
 
     `grad`, `div`, `laplacian`, `curl` and all integrals are those of that body. A vector lists the
     section's coordinates in their order, and then the hoop direction. The axis takes no condition.
     """
+
+    options = ("radius",)
 
     def __init__(self, domain: Domain, radius: str = "r") -> None:
         if not isinstance(domain, Domain):

@@ -67,8 +67,8 @@ class Limits:
             return [each.reshape(*radii.shape, *each.shape[1:]) for each in values]
 
         if len(rows):
-            sizes = (np.abs(own) for own in at(rows, np.outer(reach, [0, 0.5]), 0.0)[count:])
-            small = [~(own[:, 0] > VANISHING * own[:, 1]).reshape(len(own), -1) for own in sizes]
+            pairs = map(np.abs, at(rows, np.outer(reach, [0, 0.5]), 0.0)[count:])
+            small = [~(own[:, 0] > VANISHING * own[:, 1]).reshape(len(own), -1) for own in pairs]
             rows, reach = (own[np.hstack(small).any(axis=1)] for own in (rows, reach))
         if not len(rows):
             return found

@@ -32,7 +32,7 @@ def is_on_axis_alone(problem: Problem, term: terms.Term) -> bool:
         return bool(names) and all(name in domain.axis_names for name in names)
     selection = Selection(problem, term.where)
     walls = selection.faces.spread(selection.faces.count or TRIALS, len(domain.axes))
-    return not selection.chooses(*walls).any() and selection.chooses(*axis_points(domain)).any()
+    return not any(selection.chooses(*walls)) and any(selection.chooses(*axis_points(domain)))
 
 
 def stated_on_axis(problem: Problem, term: terms.Term) -> tuple[np.ndarray, np.ndarray] | None:
