@@ -149,7 +149,7 @@ def _unheld(groups: Sequence[Group], points: np.ndarray, normals: np.ndarray) ->
 
 def _bare_axes(domain: Domain, groups: Sequence[Group], periodic: set[int]) -> list[int]:
     """Those that cross a part of the boundary on which no condition holds."""
-    dimension, held = len(domain.axes), set()
+    dimension, held = len(domain.axes), domain.axis_sides
     if not domain.is_box:
         if not (walls := domain.boundary(skip=periodic)).pieces:
             return []

@@ -38,6 +38,12 @@ class Selection:
                 f"where must be a part's name, a list of names or a predicate, not {where!r}. "
                 "Give values by keyword, as in Dirichlet('x_min', u=0.0)."
             )
+        if not self.faces.pieces and problem.domain.has_axis and not callable(where) and where:
+            radius = problem.inputs[problem.domain.radius or 0]
+            raise ProblemError(
+                f"{where!r} is the axis, which is no wall and has no area. For values there, "
+                f"give {radius}=0."
+            )
         if not self.faces.pieces:
             raise ProblemError(
                 "the domain has no boundary in space, or all of it is periodic. Use Initial or "

@@ -41,6 +41,7 @@ def check_problem(setup: Setup, may_jump: bool = False) -> None:
         checks.check_materials(structure)
         checks.check_excess(structure)
         checks.check_laws(structure)
+        checks.check_axis(structure)
     if not may_jump:
         check_ends(setup)
 
