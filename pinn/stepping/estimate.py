@@ -37,7 +37,7 @@ class Estimate:
             march.steps + _rests(marcher, plan.by_output(units)), key=lambda own: own.lower
         )
         each = (np.array([own.moments for own in steps]) ** 2).sum(axis=2)
-        squares = each[:, 2] + np.finfo(float).eps ** 2 * each[:, 0] + [own.unseen for own in steps]
+        squares = each[:, 2] + np.finfo(float).eps ** 2 * each[:, 0]
         if march.has_jump:
             sizes, deviations = _mean_sizes(marcher, steps)
             squares = np.where(plan.structure.multipliers, sizes, squares)
@@ -45,6 +45,7 @@ class Estimate:
                 zip(spreads, MOST_SPREAD * np.sqrt(plan.by_field(deviations**2)), strict=True)
             )
             spreads |= {name: min(spreads[name], float(most[name])) for name in plan.pressures}
+        squares = squares + [own.unseen for own in steps]
         squares = plan.by_field(squares) / np.array(list(spreads.values())) ** 2
         return cls(marcher, steps, spreads, np.nan_to_num(squares, nan=math.inf))
 

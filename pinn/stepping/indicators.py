@@ -79,9 +79,11 @@ class Trial:
 
     @property
     def unseen(self) -> np.ndarray:
-        """Beyond the richer space, if the weights go on falling as they do."""
+        """Beyond the richer space, if the weights go on falling as they do. Those of a pressure
+        with no mean square do not fall.
+        """
         fine, before = self._tails
-        decays = np.fmin(fine / (before + 1e-300), MOST_DECAY)
+        decays = np.fmin(fine / (before + 1e-300), MOST_DECAY) * ~self.is_singular
         return np.asarray(
             (fine * decays / (1 - decays) + self.skipped * self.mesh.shares).sum(axis=0)
         )
