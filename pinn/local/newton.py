@@ -35,7 +35,7 @@ def settle(
 ) -> Settled:
     """Steps are shortened until the next, by the same factors, is smaller (Deuflhard, 2004)."""
     mesh, plan, first = assemble.mesh, assemble.plan, dict[int, np.ndarray]()
-    _require_room(mesh, 4 * mesh.sizes @ mesh.sizes)
+    require_room(mesh, 4 * mesh.sizes @ mesh.sizes)
     most, shortest = IN_FLOW if plan.is_flow and not plan.fit.size else (MOST_STEPS, SHORTEST)
     for steps in range(1, most):
         at, start = assemble(*state, with_slopes=True), state
@@ -76,11 +76,11 @@ def fronts_of(mesh: Mesh, matrix: Matrix) -> list[Front]:
     sizes, pairs = np.array(matrix.richer), np.array(matrix.pairs, int).reshape(-1, 2)
     fronts = dissection(pairs, mesh.cells.frames.mean(axis=1), sizes)
     held = sum(block.size for block in matrix.blocks.values())
-    _require_room(mesh, held + entries(fronts, sizes) + entries(fronts, np.array(matrix.coarse)))
+    require_room(mesh, held + entries(fronts, sizes) + entries(fronts, np.array(matrix.coarse)))
     return fronts
 
 
-def _require_room(mesh: Mesh, count: int) -> None:
+def require_room(mesh: Mesh, count: int) -> None:
     if count > MOST_ENTRIES:
         size = MOST_ENTRIES * 8e-9
         raise Exhausted(f"{len(mesh.cells):,} boxes would need more than {size:g} GB")

@@ -4,14 +4,37 @@ Every term takes `name=`, for messages and the history, and `weight=`, which mul
 automatic weight of its mean square in the loss.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+import dataclasses
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from ..core.errors import ProblemError, require_count, require_positive
 from .fields import Subdomain, check_subdomain
 
 Residual = Callable[..., Any]
-Where = str | Sequence[str] | Callable[..., Any] | None
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Remainder:
+    """The piece of the boundary that is in all of some selections, and in none of some others."""
+
+    within: Sequence["Where"]
+    beyond: Sequence["Where"]
+
+    def has_face(self, parts: Collection[str]) -> bool:
+        """Whether a face that is in these parts is in it, as far as names can tell."""
+        return all(
+            any(name in parts for name in ([where] if isinstance(where, str) else where)) == holds
+            for wheres, holds in ((self.within, True), (self.beyond, False))
+            for where in wheres
+            if isinstance(where, str | list | tuple)
+        )
+
+    def __str__(self) -> str:
+        return "the rest of the boundary"
+
+
+Where = str | Sequence[str] | Callable[..., Any] | Remainder | None
 
 
 class Term:
@@ -82,6 +105,30 @@ class Minimize(Term):
     def describe(self) -> str:
         times = "".join(f" at {name}={value}" for name, value in self.at.items())
         return "Minimize" + _on(self.where) + times
+
+
+class Energy(Term):
+    """The fields make the sum of the integrals of the energies stationary.
+
+    Sides without a condition get the natural one, and so do the components that one leaves free.
+
+    where: boundary parts or a predicate for them, or a subdomain. Left out, the whole domain.
+    weight: multiplies `fn`.
+    """
+
+    def __init__(
+        self,
+        fn: Residual,
+        where: Where | Subdomain = None,
+        *,
+        name: str | None = None,
+        weight: float = 1.0,
+    ) -> None:
+        super().__init__(name, weight)
+        self.fn, self.where = require_function("The density of Energy(fn, where)", fn), where
+
+    def describe(self) -> str:
+        return "Energy" + _on(self.where)
 
 
 class Penalty(Term):

@@ -1,4 +1,4 @@
-"""Optimal control: a problem with costs, restated as its optimality conditions."""
+"""A problem with costs or energies, restated as the conditions that make them stationary."""
 
 from .system import optimality_system, with_exact_penalties
 

@@ -19,11 +19,14 @@ POINTS = 64
 
 def check_convexity(
     lagrangian: Lagrangian, costs: list[Integrand], points: np.ndarray, normals: np.ndarray
-) -> None:
-    """Of the sum of the costs that hold at these points, by its Hessian at made-up jets."""
+) -> np.ndarray:
+    """Of the sum of the costs that hold at these points, by its Hessian at made-up jets.
+
+    Returns its usual second derivative by each output, where it has one.
+    """
     problem, layout = lagrangian.problem, Layout.of(lagrangian.problem)
     if not (orders := sorted({order for each in costs for order in each.expression.orders})):
-        return
+        return np.zeros(len(problem.outputs))
     shape = len(orders), len(problem.outputs)
     chosen = np.linspace(0, len(points) - 1, POINTS).astype(int)
     jets = np.random.default_rng(0).uniform(-1, 1, (POINTS, shape[0] * shape[1]))
@@ -44,6 +47,8 @@ def check_convexity(
             f"{names} is not convex in the fields. The solution makes the cost stationary, which "
             "may be a saddle or a maximum. Compare its cost with that of another control."
         )
+    by_value = diagonal.reshape(-1, *shape)[:, 0].T * (orders[0] == ())
+    return np.array([np.median(own[own > 0]) if (own > 0).any() else 0 for own in by_value])
 
 
 @functools.partial(jax.jit, compiler_options=QUICK_COMPILE)

@@ -11,8 +11,6 @@ import numpy as np
 
 from ...core.errors import ProblemError
 from ...geometry import Domain
-from ...notation.dataflow import FLAT
-from ...notation.expression import Parameter, Read, ancestors
 from ...problem import terms
 from ...problem.fields import Field
 from ...problem.lowering import blame
@@ -20,8 +18,7 @@ from ...problem.lowering.orders import highest_orders
 from ...problem.lowering.rows import rows_of
 from ...problem.lowering.scope import Names, call
 from ...problem.problem import Problem
-from ..evolution import time_of
-from .variation import Flux, Integrand, Jet, sum_of
+from .variation import Flux, Integrand, Jet, density, require_differentiable, sum_of
 
 ON_WALLS = terms.PrescribedOnBoundary | terms.Boundary | terms.Initial | terms.Final | terms.Point
 
@@ -42,12 +39,18 @@ class Lagrangian:
             elif isinstance(term, terms.Minimize | terms.Penalty):
                 self._add_cost(name, term)
         for integrand in [*self.equations, *self.costs, *self.on_walls]:
-            _require_differentiable(integrand)
+            require_differentiable(integrand)
         if sum(each.size for each in self.equations) > len(problem.outputs):
             raise ProblemError(
                 "there are more equations than fields, so nothing is left to choose. Add the "
                 "control to fields=, and give no equation twice."
             )
+        for field in (field for field in problem.fields if field.bounds):
+            if not np.isin(problem.columns[field.name], self.controls).all():
+                raise ProblemError(
+                    f"{field.name} has bounds, but the equations fix it, so it is no control. Drop "
+                    f"them, and add a cost such as 100 * jnp.maximum({field.name} - 1, 0)**2."
+                )
         sizes = [each.size for each in self.equations]
         pairs = zip(_adjoint_names(problem), sizes, strict=True)
         self.adjoints = [Field(name, shape=(size,) * (size > 1)) for name, size in pairs]
@@ -63,18 +66,9 @@ class Lagrangian:
                 raise ProblemError("it takes a wall or a time, not both.")
 
         def cost(names: Names) -> jax.Array:
-            value = call(term.fn, names)
-            if isinstance(term, terms.Penalty):
-                value = sum_of([(v * jnp.conj(v)).real.sum() for v in jax.tree.leaves(value)])
-            value = jnp.asarray(value)
-            if value.size != 1 or value.dtype.kind not in "fi":
-                raise ProblemError(
-                    f"it must return one real number, not {value.dtype} of shape {value.shape}. "
-                    "For a vector, write jnp.sum(u**2), and for a complex number jnp.abs(u)**2."
-                )
-            if callable(where) or is_inside and where is not None:
-                value = jnp.where(_holds(where, names), value, 0)
-            return term.weight * value
+            value = density(term, names)
+            is_weighted = callable(where) or is_inside and where is not None
+            return jnp.where(_holds(where, names), value, 0) if is_weighted else value
 
         integrand = Integrand(problem, name, cost, on_wall=not is_inside)
         if is_inside and not fixed:
@@ -105,7 +99,10 @@ class Lagrangian:
         from scipy.optimize import linear_sum_assignment  # slow to import, and seldom needed
 
         orders = np.repeat(self.orders(self.equations), [e.size for e in self.equations], axis=0)
-        states = linear_sum_assignment(np.where(orders < 0, -orders.size, orders), True)[1]
+        # Of two that are alike in that, one with bounds is the control.
+        bounded = [bool(field.bounds) for field in self.problem.fields for _ in range(field.size)]
+        ranks = np.where(orders < 0, -orders.size, orders) - np.divide(bounded, 2 * len(bounded))
+        states = linear_sum_assignment(ranks, True)[1]
         return np.setdiff1d(np.arange(orders.shape[1]), states)
 
     @functools.cached_property
@@ -118,24 +115,6 @@ class Lagrangian:
         """[term, output]: the highest along any axis."""
         found = [highest_orders(self.problem, each.expression).max(axis=1) for each in integrands]
         return np.reshape(found, (-1, len(self.problem.outputs)))
-
-    def end_of(self, term: terms.Term) -> tuple[int, int] | None:
-        """The axis and the sign of the normal, for a term that fixes a coordinate."""
-        domain, at = self.problem.domain, getattr(term, "at", None)
-        if at:
-            fixed = domain.fix(at)
-        elif domain.time is not None and (time := time_of(self.problem, term)) is not None:
-            fixed = {domain.time: time}
-        else:
-            return None
-        (axis, place), *others = fixed.items()
-        is_flat = axis == domain.time or domain.is_box and axis in domain.space
-        if others or not is_flat or place not in (domain.lower[axis], domain.upper[axis]):
-            raise ProblemError(
-                f"{term} is on no whole side of the domain and at no end of time, so the adjoint "
-                "would jump there. Spread it over a width, as a cost with a narrow weight."
-            )
-        return axis, 1 if place == domain.upper[axis] else -1
 
 
 def _holds(where: Any, names: Names) -> jax.Array:
@@ -166,9 +145,7 @@ def _require_plain(problem: Problem) -> None:
         raise ProblemError(
             "fields and equations must hold in the whole domain. Write materials with jnp.where."
         )
-    bounds = {f.name: f.bounds for f in problem.fields}
-    bounds |= {name: unknown.bounds for name, unknown in problem.unknowns.items()}
-    for name in filter(bounds.__getitem__, bounds):
+    for name in (name for name, unknown in problem.unknowns.items() if unknown.bounds):
         raise ProblemError(
             f"{name} has bounds, which the optimum may touch. Drop them, and add a cost for "
             f"passing them, such as 100 * jnp.maximum({name} - 1, 0)**2."
@@ -176,28 +153,6 @@ def _require_plain(problem: Problem) -> None:
     repeated = set[int]().union(*problem.periodic.values())
     if any(repeated & set(problem.axes[f]) != own for f, own in problem.periodic.items()):
         raise ProblemError("all fields must repeat along the same axes. Drop Periodic's fields=.")
-
-
-def _require_differentiable(integrand: Integrand) -> None:
-    nodes, unknowns = integrand.graph.nodes, integrand.problem.unknowns
-    if not integrand.expression.is_local:
-        raise ProblemError(
-            f"{integrand.name} reads the fields at other points, and no adjoint is derived for "
-            "that. For a cost at the end, write Minimize(fn, t=end)."
-        )
-    for i in integrand.written():
-        if nodes[i].dtype.kind in "fc" and getattr(nodes[i].source, "name", "") not in FLAT:
-            continue
-        for source in (nodes[j].source for j in ancestors(nodes, nodes[i].inputs)):
-            if (
-                isinstance(source, Read)
-                or isinstance(source, Parameter)
-                and source.name in unknowns
-            ):
-                raise ProblemError(
-                    f"{integrand.name} compares or rounds what is solved for, so it may jump, and "
-                    "a jump has no slope. Use jnp.maximum, jnp.minimum or a smooth step."
-                )
 
 
 def _adjoint_names(problem: Problem) -> list[str]:

@@ -13,29 +13,36 @@ from ...core.precision import precision
 from ...notation.elsewhere import integral
 from ...notation.operators import moved
 from ...problem import terms
+from ...problem.fields import Field
 from ...problem.lowering.scope import Names
 from ...problem.problem import Problem
+from .bounds import Slope, clipped, complementary, projection, unbounded
 from .convexity import POINTS, check_convexity
+from .energy import euler_lagrange
 from .lagrangian import Lagrangian
 from .transversality import Transversality, transversality
 from .variation import sum_of
-from .walls import walls
+from .walls import label_of, walls
 
 
 def optimality_system(problem: Problem) -> Problem:
-    """What is solved for a problem with a `Minimize`. Any other is returned as it is."""
-    if not isinstance(problem, Problem) or not _has(problem, terms.Minimize):
+    """What is solved for a problem with a `Minimize` or an `Energy`. Any other stays as it is."""
+    if not isinstance(problem, Problem) or not _has(problem, terms.Minimize | terms.Energy):
         return problem
+    is_energy = _has(problem, terms.Energy)
     try:
         with precision("float64"):
-            return _derived(Lagrangian(problem))
+            return euler_lagrange(problem) if is_energy else _derived(Lagrangian(problem))
     except ProblemError as error:
-        raise ProblemError(f"Cannot minimise: {error}") from error.__cause__
+        task = "vary the Energy" if is_energy else "minimise"
+        raise ProblemError(f"Cannot {task}: {error}") from error.__cause__
 
 
 def with_exact_penalties(problem: Problem) -> Problem:
     """The optimality system, if penalties alone choose a control and it can be derived."""
     if not isinstance(problem, Problem) or not _has(problem, terms.Penalty):
+        return problem
+    if any(field.bounds for field in problem.fields):  # beside a Penalty, they are never touched
         return problem
     try:
         with precision("float64"):
@@ -58,26 +65,48 @@ def _derived(lagrangian: Lagrangian) -> Problem:
     periodic = {t.coordinate: t for t in problem.conditions if isinstance(t, terms.Periodic)}
     conditions += [terms.Periodic(c, name=t.name, weight=t.weight) for c, t in periodic.items()]
     augmented = Problem(domain, fields, equations, conditions, problem.parameters)
-    sides = [transversality(lagrangian, wall, augmented) for wall in walls(lagrangian)]
+    sides = [
+        transversality(lagrangian, wall, augmented) for wall in walls(problem, lagrangian.on_walls)
+    ]
     conditions += [_condition(side) for side in sides if side.chosen]
 
     def slope(name: str) -> Callable[..., jax.Array]:
         return lambda **names: lagrangian.varied(names)[0][name, ()]
 
-    for name in [*problem.axes, *problem.unknowns]:
-        label = f"optimality in {name}"
-        if lacked := lagrangian.lacking.get(name):
-            rows = _summed(lagrangian, name, sides)
-            conditions.append(terms.Point(_at(problem, lacked, domain.middle), rows, name=label))
-        else:
-            equations.append(terms.Optimality(slope(name), name=label))
-
+    curvatures = np.zeros(len(problem.outputs))
     if _has(problem, terms.Minimize):
         inside = domain.interior().spread(POINTS, len(domain.axes))[0]
-        check_convexity(lagrangian, lagrangian.costs, inside, inside)
+        curvatures += check_convexity(lagrangian, lagrangian.costs, inside, inside)
         for wall in (side.wall for side in sides):
-            check_convexity(lagrangian, wall.costs, wall.points, wall.normals)
+            curvatures += check_convexity(lagrangian, wall.costs, wall.points, wall.normals)
+
+    for k, name in enumerate([*problem.axes, *problem.unknowns]):
+        label, lacked = f"optimality in {name}", lagrangian.lacking.get(name, ())
+        rows = _summed(lagrangian, name, sides) if lacked else slope(name)
+        if name in problem.axes and fields[k].bounds:
+            fields[k], rows = _bounded(lagrangian, fields[k], rows, curvatures)
+        if lacked:
+            conditions.append(terms.Point(_at(problem, lacked, domain.middle), rows, name=label))
+        else:
+            equations.append(terms.Optimality(rows, name=label))
     return Problem(domain, fields, equations, conditions, problem.parameters)
+
+
+def _bounded(
+    lagrangian: Lagrangian, field: Field, slope: Slope, curvatures: np.ndarray
+) -> tuple[Field, Slope]:
+    """A control with bounds, and its rows. `curvatures` are those of the costs, by output."""
+    problem, domain = lagrangian.problem, lagrangian.problem.domain
+    columns, lacked = problem.columns[field.name], lagrangian.lacking.get(field.name, ())
+    if not np.isin(columns, lagrangian.algebraic).any():
+        return unbounded(field), complementary(field, slope)
+    if not (curvatures[columns] > 0).all() or not np.isin(columns, lagrangian.algebraic).all():
+        raise ProblemError(
+            f"no cost grows as the square of {field.name}, so it would jump between its bounds. "
+            f"Add a small one, such as 1e-4 * {field.name}**2."
+        )
+    own = curvatures[columns] * (domain.upper - domain.lower)[list(lacked)].prod()
+    return clipped(field), projection(field, slope, own)
 
 
 def _condition(side: Transversality) -> terms.Term:
@@ -94,8 +123,7 @@ def _condition(side: Transversality) -> terms.Term:
         spread = np.eye(len(domain.axes))[:, list(domain.space)]
         return side.rows(names, spread @ names["normal"])
 
-    where = repr(terms.Boundary(wall.where, rows)).removeprefix("Boundary")
-    return terms.Boundary(wall.where, rows, name="optimality" + (where or " on the boundary"))
+    return terms.Boundary(wall.where, rows, name=f"optimality{label_of(wall)}")
 
 
 def _summed(

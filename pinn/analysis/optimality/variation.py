@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from ...core.errors import ProblemError
+from ...notation.dataflow import FLAT
 from ...notation.expression import (
     LAPLACIAN,
     Coordinate,
@@ -25,8 +27,9 @@ from ...notation.expression import (
 )
 from ...notation.graph import Graph
 from ...notation.jaxprs import partial_p
+from ...problem import terms
 from ...problem.lowering import Scope, blame
-from ...problem.lowering.scope import Names, flat_residual
+from ...problem.lowering.scope import Names, call, flat_residual
 from ...problem.problem import Problem
 
 Jet = Mapping[tuple[str, Order], jax.Array]  # of the fields, and of the unknowns at order ()
@@ -125,6 +128,41 @@ class Integrand:
                 change = -partial(factor, (axis,))
                 factors[operand] = factors[operand] + change if operand in factors else change
         return {key: sum_of([each[key] for each in inside]) for key in values}, fluxes
+
+
+def density(term: terms.Energy | terms.Minimize | terms.Penalty, names: Names) -> jax.Array:
+    value = call(term.fn, names)
+    if isinstance(term, terms.Penalty):
+        value = sum_of([(v * jnp.conj(v)).real.sum() for v in jax.tree.leaves(value)])
+    value = jnp.asarray(value)
+    if value.size != 1 or value.dtype.kind not in "fi":
+        raise ProblemError(
+            f"it must return one real number, not {value.dtype} of shape {value.shape}. "
+            "For a vector, write jnp.sum(u**2), and for a complex number jnp.abs(u)**2."
+        )
+    return term.weight * value
+
+
+def require_differentiable(integrand: Integrand) -> None:
+    nodes, unknowns = integrand.graph.nodes, integrand.problem.unknowns
+    if not integrand.expression.is_local:
+        raise ProblemError(
+            f"{integrand.name} reads the fields at other points, which cannot be varied. "
+            "For a wall, give where=, and for a cost at the end, write Minimize(fn, t=end)."
+        )
+    for i in integrand.written():
+        if nodes[i].dtype.kind in "fc" and getattr(nodes[i].source, "name", "") not in FLAT:
+            continue
+        for source in (nodes[j].source for j in ancestors(nodes, nodes[i].inputs)):
+            if (
+                isinstance(source, Read)
+                or isinstance(source, Parameter)
+                and source.name in unknowns
+            ):
+                raise ProblemError(
+                    f"{integrand.name} compares or rounds what is solved for, so it may jump, and "
+                    "a jump has no slope. Use jnp.maximum, jnp.minimum or a smooth step."
+                )
 
 
 def values_of(problem: Problem, names: Names) -> dict[tuple[str, Order], jax.Array]:

@@ -1,14 +1,15 @@
 """The boundary, with the ends of time, in pieces on each of which the same terms hold."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from ...core.errors import ProblemError
 from ...problem import terms
 from ...problem.lowering import Selection, blame
-from .lagrangian import Lagrangian
+from ...problem.problem import Problem
+from ..evolution import time_of
 from .variation import Integrand
 
 POINTS = 256  # of each part and each condition
@@ -24,16 +25,16 @@ class Wall:
     normals: np.ndarray
 
 
-def walls(lagrangian: Lagrangian) -> Iterator[Wall]:
-    problem, domain = lagrangian.problem, lagrangian.problem.domain
+def walls(problem: Problem, on_walls: Mapping[Integrand, terms.Term]) -> Iterator[Wall]:
+    domain = problem.domain
     repeated, size = set[int]().union(*problem.periodic.values()), len(domain.axes)
-    ends = {each: lagrangian.end_of(term) for each, term in lagrangian.on_walls.items()}
+    ends = {each: _end_of(problem, term) for each, term in on_walls.items()}
     for each, end in ends.items():
         if end and end[0] in repeated:
             raise ProblemError(f"{each.name} holds on a periodic side. Remove one of the two.")
 
     def wall(where: terms.Where, end: int, held: list[Integrand], *sample: np.ndarray) -> Wall:
-        costs = [e for e in held if isinstance(lagrangian.on_walls[e], terms.Minimize)]
+        costs = [e for e in held if isinstance(on_walls[e], terms.Minimize | terms.Energy)]
         return Wall(where, end, [each for each in held if each not in costs], costs, *sample)
 
     if (time := domain.time) is not None and time not in repeated:
@@ -43,7 +44,7 @@ def walls(lagrangian: Lagrangian) -> Iterator[Wall]:
             yield wall(None, sign, held, points, 0 * points + sign * np.eye(size)[time])
 
     selections = {}
-    for each, term in lagrangian.on_walls.items():
+    for each, term in on_walls.items():
         where = getattr(term, "where", None)
         if end := ends[each]:
             if end[0] == time:
@@ -69,10 +70,32 @@ def walls(lagrangian: Lagrangian) -> Iterator[Wall]:
         named = [name for name, own in on_part.items() if own.any() and here[own].all()]
         ways = [(None, here | True), (named, np.any([on_part[n] for n in named], axis=0))]
         ways += [(where, own) for (where, _), own in zip(selections.values(), holds.T, strict=True)]
-        if not (found := [where for where, own in ways if (own == here).all()]):
-            raise ProblemError(
-                f"around {domain.describe(points[here][0])} the conditions overlap in part, or "
-                "leave a gap. Give all the conditions on one piece of the boundary the same where."
-            )
+        wheres = [where for where, _ in selections.values()]
+        split = ([w for w, own in zip(wheres, pattern, strict=True) if own == k] for k in (1, 0))
+        found = [where for where, own in ways if (own == here).all()] + [terms.Remainder(*split)]
         held = [each for each, own in zip(selections, pattern, strict=True) if own]
         yield wall(found[0], 0, held, points[here], normals[here])
+
+
+def label_of(wall: Wall) -> str:
+    """As in the names of terms."""
+    return repr(terms.Boundary(wall.where, abs)).removeprefix("Boundary") or " on the boundary"
+
+
+def _end_of(problem: Problem, term: terms.Term) -> tuple[int, int] | None:
+    """The axis and the sign of the normal, for a term that fixes a coordinate."""
+    domain, at = problem.domain, getattr(term, "at", None)
+    if at:
+        fixed = domain.fix(at)
+    elif domain.time is not None and (time := time_of(problem, term)) is not None:
+        fixed = {domain.time: time}
+    else:
+        return None
+    (axis, place), *others = fixed.items()
+    is_flat = axis == domain.time or domain.is_box and axis in domain.space
+    if others or not is_flat or place not in (domain.lower[axis], domain.upper[axis]):
+        raise ProblemError(
+            f"{term} is on no whole side of the domain and at no end of time, so the adjoint "
+            "would jump there. Spread it over a width, as a cost with a narrow weight."
+        )
+    return axis, 1 if place == domain.upper[axis] else -1

@@ -1,0 +1,116 @@
+"""Equations such as min(a, b) = 0, where a has derivatives in space and the *gap* b has none.
+
+They say that a ≥ 0, that b ≥ 0 and that one of the two is zero. So a positive factor on either
+changes nothing, and a solver may choose its own.
+"""
+
+import dataclasses
+import functools
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from ..notation.expression import Expression, Read
+from ..notation.graph import MOVES, Graph
+from ..problem.lowering import Group
+from .probe import Probe
+from .structure import Structure
+
+SIDES = {"min": 1.0, "max": -1.0, "reduce_min": 1.0, "reduce_max": -1.0}
+Bound = tuple[int, int]  # the nodes of a gap and of its side, which is zero in rows without one
+
+
+class Obstacles(NamedTuple):
+    free: Structure  # of the equations without their obstacles
+    # By group of equations: its free rows, and then the gaps and the sides of each obstacle, the
+    # innermost first. A side is positive where the row is a minimum, and negative for a maximum.
+    branches: list[Expression]
+
+
+def has_obstacles(structure: Structure) -> bool:
+    groups = structure.system.equations
+    return any(_Parted(structure, own.graph)(node)[1] for own in groups for node in own.outputs)
+
+
+def obstacles_of(structure: Structure) -> Obstacles:
+    system, count = structure.system, len(structure.system.equations)
+    free, branches = zip(*(_freed(structure, own) for own in system.equations), strict=True)
+    system = dataclasses.replace(system, groups=(*free, *system.groups[count:]))
+    probe = Probe(structure.problem, system.groups + system.guesses)
+    return Obstacles(dataclasses.replace(structure, system=system, probe=probe), list(branches))
+
+
+def _freed(structure: Structure, group: Group) -> tuple[Group, Expression]:
+    graph = group.graph
+    parted = _Parted(structure, graph)
+    free = tuple(parted(node)[0] for node in group.outputs)
+    (joined,) = graph.apply(lambda *rows: jnp.concatenate(rows), *group.outputs)
+    rows, bounds = parted(joined)
+    branches = Expression.of(graph.nodes, [rows, *(node for bound in bounds for node in bound)])
+    expression = Expression.of(graph.nodes, free)
+    return dataclasses.replace(group, expression=expression, outputs=free), branches
+
+
+@dataclasses.dataclass(frozen=True)
+class _Parted:
+    """Follows a row down through whatever only moves or multiplies it."""
+
+    structure: Structure
+    graph: Graph
+
+    def __call__(self, i: int) -> tuple[int, list[Bound]]:
+        """The node without its obstacles, and those in its shape."""
+        graph, node = self.graph, self.graph.nodes[i]
+        name = getattr(node.source, "name", "")
+        if name in SIDES and node.dtype.kind == "f":
+            return self._chosen(i, name)
+        carriers = [k for k, j in enumerate(node.inputs) if graph.reads(j)]
+        is_scaled = name == "mul" and len(carriers) == 1 or name == "div" and carriers == [0]
+        if not (is_scaled or name in MOVES or name == "neg"):
+            return i, []
+        parts = {k: self(node.inputs[k]) for k in carriers}
+
+        def with_inputs(inputs: dict[int, int]) -> int:
+            given = dict(enumerate(node.inputs)) | inputs
+            return graph.add(node._replace(inputs=tuple(given.values())))
+
+        def alone(k: int, part: int) -> int:
+            others = (m for m, j in enumerate(node.inputs) if graph.nodes[j].dtype.kind == "f")
+            zeros = {m: self._even(node.inputs[m], 0.0) for m in others if not is_scaled}
+            return with_inputs(zeros | {k: part})
+
+        bounds = [(alone(k, a), alone(k, b)) for k, (_, own) in parts.items() for a, b in own]
+        return with_inputs({k: free for k, (free, _) in parts.items()}), bounds
+
+    def _chosen(self, i: int, name: str) -> tuple[int, list[Bound]]:
+        graph, space = self.graph, self.structure.problem.domain.space
+        choices = self._listed(i) if name.startswith("reduce") else graph.nodes[i].inputs
+        sources = [[graph.nodes[j].source for j in graph.reads(own)] for own in choices]
+        orders = [[s.order for s in own if isinstance(s, Read)] for own in sources]
+        gaps = [own for own, read in zip(choices, orders, strict=True) if read and not any(read)]
+        time = {self.structure.problem.domain.time}
+        in_space = [
+            own for own, read in zip(choices, orders, strict=True) if set().union(*read) - time
+        ]
+        if not (space and len(in_space) == 1 and len(gaps) == len(choices) - 1 > 0):
+            return i, []
+        spread = functools.partial(self._spread, graph.nodes[i].shape)
+        free, bounds = self(spread(in_space[0]))
+        return free, bounds + [(spread(gap), self._even(i, SIDES[name])) for gap in gaps]
+
+    def _listed(self, i: int) -> list[int]:
+        """The scalars that were stacked, as in jnp.min(jnp.array([a, b]))."""
+        nodes = self.graph.nodes
+        stack = nodes[nodes[i].inputs[0]]
+        is_stack = getattr(stack.source, "name", "") in ("stack", "concatenate")
+        return list(stack.inputs) if is_stack and stack.shape == (len(stack.inputs),) else []
+
+    def _spread(self, shape: tuple[int, ...], i: int) -> int:
+        def spread(value: jnp.ndarray) -> jnp.ndarray:
+            return jnp.broadcast_to(value.reshape(()) if value.size == 1 else value, shape)
+
+        return i if self.graph.nodes[i].shape == shape else self.graph.apply(spread, i)[0]
+
+    def _even(self, like: int, value: float) -> int:
+        return self.graph.constant(np.full(self.graph.nodes[like].shape, value))
