@@ -11,13 +11,15 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from ..notation.expression import Expression, Read
+from ..core.errors import ProblemError
+from ..notation.expression import Expression, Read, degree_of
 from ..notation.graph import MOVES, Graph
 from ..problem.lowering import Group
 from .probe import Probe
 from .structure import Structure
 
 SIDES = {"min": 1.0, "max": -1.0, "reduce_min": 1.0, "reduce_max": -1.0}
+SLIGHT = 0.01  # of the fields' scales: made-up jets at which any material law is defined
 Bound = tuple[int, int]  # the nodes of a gap and of its side, which is zero in rows without one
 
 
@@ -36,6 +38,8 @@ def has_obstacles(structure: Structure) -> bool:
 def obstacles_of(structure: Structure) -> Obstacles:
     system, count = structure.system, len(structure.system.equations)
     free, branches = zip(*(_freed(structure, own) for own in system.equations), strict=True)
+    for group, own in zip(free, branches, strict=True):
+        _require_alike(structure, group, own)
     system = dataclasses.replace(system, groups=(*free, *system.groups[count:]))
     probe = Probe(structure.problem, system.groups + system.guesses)
     return Obstacles(dataclasses.replace(structure, system=system, probe=probe), list(branches))
@@ -50,6 +54,28 @@ def _freed(structure: Structure, group: Group) -> tuple[Group, Expression]:
     branches = Expression.of(graph.nodes, [rows, *(node for bound in bounds for node in bound)])
     expression = Expression.of(graph.nodes, free)
     return dataclasses.replace(group, expression=expression, outputs=free), branches
+
+
+@np.errstate(all="ignore")
+def _require_alike(structure: Structure, group: Group, branches: Expression) -> None:
+    """A bump in the field must raise both arguments, or lower both. Otherwise an obstacle pulls."""
+    problem, scales = structure.problem, structure.scales
+    probe = Probe(problem, [dataclasses.replace(group, expression=branches)])
+    (response,) = probe(probe.jets(scales.offset, SLIGHT * scales.scale), problem.values)
+    by_jet = response.by_jet[:, :, 0]
+    free, *others = np.split(by_jet, len(branches.outputs), axis=1)  # [point, row, order, output]
+    orders, time = branches.orders, problem.domain.time
+    degrees = np.array([degree_of(o) * (time not in o and len(set(o)) == 1) for o in orders])
+    top = degrees.max()
+    bumps = (-1) ** (top // 2) * free[:, :, degrees == top].sum(axis=2) * (top % 2 == 0)
+    for gap in others[::2]:
+        signs = np.nan_to_num(bumps * gap[:, :, orders.index(())]).sum(axis=2)
+        for row in np.flatnonzero((signs < 0).any(axis=0) & (signs <= 0).all(axis=0)):
+            raise ProblemError(
+                f"{group.rows[row]}: the arguments of its minimum or maximum have opposite signs, "
+                "so it has no solution or many. Beside u - floor, the highest derivative must "
+                "come as in -laplacian(u) - f."
+            )
 
 
 @dataclasses.dataclass(frozen=True)

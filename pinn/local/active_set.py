@@ -36,14 +36,15 @@ def settle_on_obstacles(
     require_room(mesh, 4 * mesh.sizes @ mesh.sizes)
     inside = mesh.fine_rule(1, DENSITY[mesh.cells.dimension]).inside
     search = _Search(dataclasses.replace(assemble, rule=mesh.rule._replace(inside=inside)), tol)
-    first = Contact.at(search.assemble, start, 0)(*start).squares
-    for steps, (state, coarse, is_done) in enumerate(search.steps(start, start, 0), 1):
+    first = Contact.at(assemble, start, 0)(*start).squares
+    each, steps, is_over = search.steps(start, start, 0), 0, False
+    while not is_over:
+        (state, coarse, is_done), steps = next(each), steps + 1
         is_cut = not is_done and time.perf_counter() > deadline
-        if is_done or is_cut or steps >= most_steps:
-            state = state if most_steps else start
-            richer, at = search.richer(state, state)
-            return Settled(state, at, first, coarse, richer, int(min(steps, most_steps)), is_cut)
-    raise AssertionError("the steps end by raising")
+        is_over = is_done or is_cut or steps >= most_steps
+    state = state if most_steps else start
+    richer, at = search.richer(state, state)
+    return Settled(state, at, first, coarse, richer, int(min(steps, most_steps)), is_cut)
 
 
 def on_other_points(settled: Settled, tol: float) -> tuple[Linearisation, Assembled]:
@@ -54,10 +55,11 @@ def on_other_points(settled: Settled, tol: float) -> tuple[Linearisation, Assemb
     return search.richer(state, state.moved(settled.richer.step(state, settled.at.residual)))
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(eq=False)
 class _Search:
     assemble: Assembler
     tol: float
+    _faces: tuple[Matrix, list[Front]] | None = None
 
     def richer(self, coarse: State, start: State) -> tuple[Linearisation, Assembled]:
         """With the points that touch in the richer solution, so one step from `coarse` gives it."""
@@ -94,31 +96,12 @@ class _Search:
 
     def _linearised(self, contact: Contact, state: State) -> tuple[np.ndarray, Jacobian]:
         """If the equations are linear, contact changes nothing but each cell's own block."""
-        if not contact.plan.form.is_linear:
-            at = contact(*state, with_slopes=True)
-            fronts = fronts_of(contact.mesh, at.matrix)
-            return at.residual, Jacobian.of(contact, at.matrix, fronts, contact.extra)
-        faces, fixed, fronts = self._faces
-        at = _only(contact, is_inside=True)(*state, with_slopes=True)
+        at = contact.only(is_inside=True)(*state, with_slopes=True)
+        is_known = self._faces is not None and contact.plan.form.is_linear
+        faces = contact.only(is_inside=False)(*state, with_slopes=not is_known)
+        if not (self._faces and is_known):
+            self._faces = faces.matrix, fronts_of(contact.mesh, faces.matrix)
+        fixed, fronts = self._faces
         own = {key: block + fixed.blocks.get(key, 0) for key, block in at.matrix.blocks.items()}
-        contact.complete(matrix := dataclasses.replace(fixed, blocks=fixed.blocks | own))
-        residual = at.residual + faces(*state).residual
-        return residual, Jacobian.of(contact, matrix, fronts, contact.extra)
-
-    @functools.cached_property
-    def _faces(self) -> tuple[Assembler, Matrix, list[Front]]:
-        faces, plan, mesh = (
-            _only(self.assemble, is_inside=False),
-            self.assemble.plan,
-            self.assemble.mesh,
-        )
-        matrix = faces(mesh.even(plan.rest), np.zeros(0), with_slopes=True).matrix
-        return faces, matrix, fronts_of(mesh, matrix)
-
-
-def _only(assemble: Assembler, is_inside: bool) -> Assembler:
-    """With the rows inside the cells or on their faces, whose matrix is left incomplete."""
-    part = dataclasses.replace(assemble)
-    batches = [own for own in assemble.batches if isinstance(own.held, int) == is_inside]
-    vars(part).update(batches=batches, complete=lambda _: None)
-    return part
+        self.assemble.complete(matrix := dataclasses.replace(fixed, blocks=fixed.blocks | own))
+        return at.residual + faces.residual, Jacobian.of(contact, matrix, fronts, contact.extra)

@@ -8,6 +8,7 @@ the field lies on a smooth obstacle.
 """
 
 import dataclasses
+import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -17,6 +18,7 @@ from .assembly import Assembler, Batch, tested
 from .basis import jets_of
 from .forms import Form, Product, Rows, Side
 from .linearisation import Jacobian, State
+from .matrix import Matrix
 from .mesh import RICHER, Tiles
 from .smoothness import Smoothness
 
@@ -27,27 +29,37 @@ LIFT = 0.3  # of a cell's finest weights: about the error of the richer solution
 class Contact(Assembler):
     """The points that touch are those where `pivot` does, so the rows are smooth in the weights."""
 
+    chosen: list[Batch]  # whose rows it assembles
     pivot: np.ndarray  # weights, by the plain features
     extra: int  # degrees, of the space that is solved in
 
     @classmethod
     def at(cls, assemble: Assembler, pivot: State, extra: int) -> "Contact":
-        given = assemble.plan, assemble.mesh, assemble.rule, assemble.watch
-        found = cls(*given, assemble.mesh.plain(pivot.weights), extra)
-        vars(found)["batches"] = assemble.batches
-        return found
+        given = assemble.plan, assemble.mesh, assemble.rule, assemble.watch, assemble.batches
+        return cls(*given, assemble.mesh.plain(pivot.weights), extra)
+
+    @functools.cached_property
+    def batches(self) -> list[Batch]:
+        return self.chosen
+
+    def only(self, is_inside: bool) -> "Contact":
+        """With the rows inside the cells, or those on their faces."""
+        chosen = [own for own in self.chosen if isinstance(own.held, int) == is_inside]
+        return dataclasses.replace(self, chosen=chosen)
+
+    def complete(self, matrix: Matrix) -> None:
+        """Left to whoever adds up the parts."""
 
     def lifted(self, lifts: np.ndarray) -> np.ndarray:
         """The rows' change if the obstacles were moved by so much [cell, output]."""
         form, found = self.plan.form, np.zeros(self.pivot.shape)
-        for batch in (own for own in self.batches if isinstance(own.held, int)):
+        for batch in self.only(is_inside=True).batches:
             outputs = form.materials.outputs[batch.materials[0]]
             for tiles, (table,), rows in self.rows(form, batch, self.pivot):
                 cells, slopes = tiles.cells[:, 0], rows.own[0].slopes
+                is_gap = np.asarray(~slopes[..., 1:].any(axis=(2, 3)))  # it has no derivative
                 own = lifts[cells][:, outputs].repeat(tiles.rows.shape[1], axis=0)
-                force = (
-                    slopes[..., 0] @ own[..., None] * ~slopes[..., 1:].any(axis=(2, 3))[..., None]
-                )
+                force = slopes[..., 0] @ own[..., None] * is_gap[..., None]
                 places = cells[:, None, None], np.arange(table.shape[3])[:, None], outputs
                 np.add.at(found, places, tested(force, table, tiles.weights))
         return self.mesh.mixed(found)

@@ -31,7 +31,7 @@ def complementary(field: Field, slope: Slope) -> Slope:
 
 
 def unbounded(field: Field) -> Field:
-    return dataclasses.replace(field, bounds=None)
+    return dataclasses.replace(Field(**vars(field)), bounds=None)
 
 
 def clipped(field: Field) -> Clipped:
@@ -79,8 +79,6 @@ def normal_map(problem: Problem) -> tuple[Problem, Callable[[Names], Names]]:
             term.values = {key: seen(own) for key, own in term.values.items()}
         return term
 
-    fields = [
-        Field(**vars(f) | {"bounds": None}) if f.name in limits else f for f in problem.fields
-    ]
+    fields = [unbounded(f) if f.name in limits else f for f in problem.fields]
     stated = list(map(restated, problem.equations)), list(map(restated, problem.conditions))
     return Problem(problem.domain, fields, *stated, problem.parameters), clip

@@ -61,7 +61,7 @@ class _Functional:
         self.problem = problem
         self.on_walls: dict[Integrand, terms.Term] = {}
         self._indicators: list[Callable[[Names], jax.Array]] = []
-        inside = {}
+        inside: dict[Integrand, terms.Energy] = {}
         for name, term in problem.terms.items():
             if isinstance(term, terms.Energy):
                 with blame(name):
@@ -69,7 +69,10 @@ class _Functional:
                     self._indicators += [indicator(problem, term.where)] if is_inside else []
                 own = Integrand(problem, name, functools.partial(density, term), not is_inside)
                 require_differentiable(own)
-                (inside if is_inside else self.on_walls)[own] = term
+                if is_inside:
+                    inside[own] = term
+                else:
+                    self.on_walls[own] = term
             elif isinstance(term, terms.PrescribedOnBoundary | terms.Boundary):
                 self.on_walls[Integrand(problem, name, rows_of(problem, term), True)] = term
             elif isinstance(term, terms.Point) and _is_on_side(problem.domain, term):

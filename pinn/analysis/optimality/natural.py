@@ -101,7 +101,7 @@ class Natural:
 
     def rows(self, /, **names: jax.Array) -> list[jax.Array]:
         domain, values = self.problem.domain, values_of(self.problem, names)
-        normal = np.eye(len(domain.axes))[:, list(domain.space)] @ names["normal"]
+        normal = jnp.asarray(np.eye(len(domain.axes))[:, list(domain.space)] @ names["normal"])
         inside, fluxes = self.fluxes(names)
         fluxes = [flux for flux in fluxes if flux.axis in domain.space]
         operands = [flux.operand for flux in fluxes]
