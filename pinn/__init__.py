@@ -22,6 +22,7 @@ from .problem.tables.interpolant import Table
 from .problem.terms import (
     Boundary,
     Dirichlet,
+    Energy,
     Equation,
     Final,
     History,
@@ -61,6 +62,7 @@ __all__ = [
     "Data",
     "Dirichlet",
     "Eigenvalue",
+    "Energy",
     "Equation",
     "Field",
     "Final",

@@ -72,7 +72,7 @@ def second_opinion(
 
     def gaps(cells: np.ndarray, points: np.ndarray, table: np.ndarray) -> np.ndarray:
         own = outputs_at(model, points.reshape(-1, points.shape[2])).reshape(*points.shape[:2], -1)
-        gap = table[:, :, 0] @ plain[cells, : table.shape[3]] - own
+        gap = (table[:, :, 0] @ plain[cells, : table.shape[3]]).clip(*plan.limits) - own
         return np.concatenate([gap, gap**2], axis=2)
 
     shares = mesh.shares[:, plan.sources]

@@ -80,6 +80,12 @@ class Materials:
         return self.system.problem.domain
 
     @functools.cached_property
+    def way(self) -> int:
+        """In which time runs: −1 if the state is given at its end."""
+        time, origin = self.domain.time, self.structure.initial_time
+        return -1 if time is not None and origin == self.domain.upper[time] else 1
+
+    @functools.cached_property
     def outputs(self) -> list[np.ndarray]:
         """Of each material."""
         problem = self.system.problem

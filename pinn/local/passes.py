@@ -9,6 +9,7 @@ import numpy as np
 
 from ..results.evaluation import outputs_at
 from ..spaces.model import Model
+from .active_set import on_other_points, settle_on_obstacles
 from .assembly import Assembler
 from .basis import tabulate
 from .conservation import Account
@@ -74,16 +75,20 @@ def run_pass(
     is_at_rest = start is None and not plan.whole.system.guesses
     if plan.has_branches and is_at_rest and most_steps and not plan.is_flow:
         state = relaxed(assemble, state)
-    settled = settle(assemble, state, tol, most_steps, deadline)
+    method = settle_on_obstacles if plan.obstacles else settle
+    settled = method(assemble, state, tol, most_steps, deadline)
     state, at, first, coarse, richer, steps, is_cut = settled
     found, misfits = estimate(richer, state, at, record), misfits_at(assemble, state)
     is_doubtful, is_stable = found.worst > tol and _drifts(plan, found), True
     accounts = None
     if is_confirmed := found.worst <= enough and not is_cut:
-        at = Assembler(plan, mesh, mesh.fine_rule(), watch)(*state)
+        if plan.obstacles:
+            richer, at = on_other_points(settled, tol)
+        else:
+            at = Assembler(plan, mesh, mesh.fine_rule(), watch)(*state)
         if (found := estimate(richer, state, at, record)).worst <= tol:
             accounts = accounts_of(Assembler(plan, mesh, mesh.fine_rule(1), watch), state)
-        is_steady = plan.problem.domain.time is None
+        is_steady = plan.problem.domain.time is None and not plan.obstacles
         is_doubtful = is_steady and _is_resonant(mesh, coarse.jacobian, richer.jacobian)
         is_stable = (
             not plan.has_branches or is_doubtful or not is_unstable(plan, mesh, coarse.jacobian)

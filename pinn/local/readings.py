@@ -95,7 +95,8 @@ def on_faces(assemble: Assembler, orders: tuple[Order, ...]) -> tuple[Order, ...
 
 
 def accounts_of(assemble: Assembler, state: State) -> dict[str, Account]:
-    plan = assemble.plan
+    if (plan := assemble.plan).obstacles:  # whose forces are in no term
+        return {}
     pointwise = plan.form_at(state.positions).pointwise
     return accounts(plan.structure, pointwise, functools.partial(_read, assemble, state))
 

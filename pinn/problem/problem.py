@@ -17,7 +17,7 @@ from .data import Data
 from .fields import Field, Subdomain, Unknown, numbers
 from .laws import arrays_of
 from .statement import Statement
-from .terms import Equation, Minimize, Periodic, Term
+from .terms import Energy, Equation, Minimize, Periodic, Term
 
 HISTORY_COLUMNS = ("step", "time", "loss", "error_estimate")  # so no term may take these names
 
@@ -27,7 +27,8 @@ class Problem:
 
     domain: a shape, a `Time`, or their product.
     fields: names, or `Field`s.
-    equations: functions of one point, or `Equation`s, whose results should vanish inside.
+    equations: functions of one point, or `Equation`s, whose results should vanish inside; or
+        `Energy`s.
     conditions: `Dirichlet`, `Neumann`, `Boundary`, `Interface`, `Initial`, `Data`, `Minimize`, ...
     parameters: numbers, arrays, functions, `Unknown`s or `Range`s by name, for functions to take.
         Each `Range` becomes an axis of `problem.domain`, after the coordinates. The sizes of
@@ -38,8 +39,9 @@ class Problem:
         self,
         domain: Domain,
         fields: Sequence[str | Field] | str | Field,
-        equations: Sequence[Callable[..., Any] | Equation | Minimize]
+        equations: Sequence[Callable[..., Any] | Equation | Energy | Minimize]
         | Callable[..., Any]
+        | Energy
         | Equation,
         conditions: Sequence[Term] | Term = (),
         parameters: Mapping[str, Any] | None = None,
@@ -54,12 +56,15 @@ class Problem:
         domain, fields, equations, conditions = self.statement.drawn()
         self.domain = domain.swept({})
         self.fields = tuple(f if isinstance(f, Field) else Field(f) for f in _listed(fields))
-        costs = [item for item in _listed(equations) if isinstance(item, Minimize)]
+        costs = [item for item in _listed(equations) if isinstance(item, Energy | Minimize)]
         self.equations = tuple(
-            _equation(item) for item in _listed(equations) if not isinstance(item, Minimize)
+            _equation(item)
+            for item in _listed(equations)
+            if not isinstance(item, Energy | Minimize)
         )
         self.conditions = tuple(map(_condition, _listed(conditions) + costs))
-        if not self.fields or not self.equations:
+        has_energy = any(isinstance(term, Energy) for term in self.conditions)
+        if not self.fields or not (self.equations or has_energy):
             raise ProblemError("A problem needs at least one field and one equation.")
         self._check_names()
         self.domain = self.domain.swept(self.ranges)

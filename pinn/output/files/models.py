@@ -9,7 +9,7 @@ import numpy as np
 
 from ...spaces.layers import Dense, GatedBlock, GatedNetwork, Perceptron, Waves
 from ...spaces.local import Mosaic, Slabs
-from ...spaces.model import Branch, Inferred, Model, Pin, Units
+from ...spaces.model import Branch, ClippedUnits, Inferred, Model, Pin, Units
 from ...spaces.windows import Windows
 from ...spaces.wrappers import Frozen, Physical
 from . import foreign, functions
@@ -128,8 +128,8 @@ def _slabs(slabs: Slabs) -> Mosaic:
     return _mosaic(slabs)
 
 
-def _units(offset: Any, scale: Any, bounds: Any) -> Units:
-    return Units(require(offset, np.ndarray), require(scale, np.ndarray), bounds)
+def _units(offset: Any, scale: Any, bounds: Any, kind: type[Units] = Units) -> Units:
+    return kind(require(offset, np.ndarray), require(scale, np.ndarray), bounds)
 
 
 LAYERS = [
@@ -158,6 +158,12 @@ FORMS = [
     Form("physical", None, dict, Physical),
     Form("frozen", None, dict, _frozen),
     Form("units", Units, attributes("offset", "scale", "bounds"), _units),
+    Form(
+        "clipped units",
+        ClippedUnits,
+        attributes("offset", "scale", "bounds"),
+        lambda **parts: _units(**parts, kind=ClippedUnits),
+    ),
     Form("inferred", Inferred, attributes("position", "units"), Inferred),
     Form("pin", Pin, attributes("formula", "level"), Pin),
     Form("branch", Branch, _branch_parts, Branch),
