@@ -271,9 +271,14 @@ class Domain(Frame):
         """
         for name in names or ():
             self._check_part(name)
-        return self._walls(names, skip)
+        return self._walls(names, skip, keeps)
 
-    def _walls(self, names: Sequence[str] | None, skip: Iterable[int] = ()) -> Patches | Cloud:
+    def _walls(
+        self,
+        names: Sequence[str] | None,
+        skip: Iterable[int] = (),
+        keeps: Callable[[Sequence[str]], bool] = lambda _: True,
+    ) -> Patches | Cloud:
         if not self.is_box:
             return self._boundary_of_shape(names, tuple(sorted(skip)) * (names is None), keeps)
         if names is None:
