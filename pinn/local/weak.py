@@ -84,11 +84,7 @@ class Weak(Form):
         if rows.shape[1] != size:
             place = self.materials.domain.describe(sides[0].points[0])
             raise Unsuited(f"it has {rows.shape[1]} condition(s) at {place}, and needs {size}")
-        by_defect = [
-            times(own[:, :, self.corrected(side)], lift).reshape(len(rows), size, -1)
-            for side, own, lift in zip(sides, slopes, lifts, strict=True)
-        ]
-        inverse = -inverse_of(np.concatenate(by_defect, axis=2))
+        inverse = self._answers(sides, slopes, lifts)
         defects = np.split((inverse @ rows[..., None])[..., 0], [first], axis=1)
         forces = list(map(applied, defects, tests))
         widths = list(map(self._widths, sides, traces)) if self.counts_losses else []
@@ -117,6 +113,19 @@ class Weak(Form):
         moves = (self._each(side, lift.mT) for side, lift in zip(sides, lifts, strict=True))
         return found._replace(defects=list(map(Defects, defects, moves)))
 
+    def face_slopes(self, sides: Sequence[Side], held: np.ndarray) -> list[np.ndarray]:
+        """By side, those of the face's own residuals: its conditions, or its jumps."""
+        if self.goes_on(sides):
+            return self._continuity(sides, [self._traces(side, False) for side in sides])[1]
+        return self.conditions(sides, held)[1]
+
+    def face_tests(self, sides: Sequence[Side], held: np.ndarray) -> list[np.ndarray]:
+        """By side, what each of those residuals is tested with, by way of the defects."""
+        traces = [self._traces(side, len(sides) == 1) for side in sides]
+        lifts, tests = zip(*map(self._defects, sides, traces), strict=True)
+        answers = self._answers(sides, self.face_slopes(sides, held), lifts)
+        return list(map(combined, np.split(answers.mT, [tests[0].shape[1]], axis=2), tests))
+
     def corrected(self, side: Side) -> np.ndarray | slice:
         """The material's outputs that have defects."""
         return slice(None)
@@ -130,6 +139,16 @@ class Weak(Form):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray | float]:
         """A wall's conditions and their slopes as defects can meet them, and what is then lost."""
         return rows, slopes, 0.0
+
+    def _answers(
+        self, sides: Sequence[Side], slopes: Sequence[np.ndarray], lifts: Sequence[np.ndarray]
+    ) -> np.ndarray:
+        """[point, defect, residual]: the defects of both sides that remove a face's residuals."""
+        by_defect = [
+            times(own[:, :, self.corrected(side)], lift).reshape(*own.shape[:2], -1)
+            for side, own, lift in zip(sides, slopes, lifts, strict=True)
+        ]
+        return -inverse_of(np.concatenate(by_defect, axis=2))
 
     def _widths(self, side: Side, traces: Traces) -> np.ndarray:
         """[point, output]: of the layer that a jump of the value would be spread over. It is

@@ -20,7 +20,6 @@ from ..local.mesh import RICHER
 from ..local.newton import fronts_of
 from ..local.weak import Weak
 from .eigenproblem import Eigenproblem
-from .faces import face_slopes, face_tests
 
 Map = Callable[[np.ndarray], np.ndarray]  # of columns, each the live weights of some fields
 
@@ -129,7 +128,7 @@ def _pieces(
 def _stated(form: Form, batch: Batch, sides: list[Side]) -> list[np.ndarray]:
     """By side, the slopes of the residuals that the rows are made of."""
     if isinstance(form, Weak) and not isinstance(batch.held, int):
-        return face_slopes(form, sides, batch.held)
+        return form.face_slopes(sides, batch.held)
     return [own.slopes for own in batch.rows_of(form, sides).own]
 
 
@@ -137,7 +136,7 @@ def _tested(form: Form, batch: Batch, sides: list[Side], slopes: list[np.ndarray
     if not isinstance(form, Weak) or isinstance(batch.held, int):
         rows = batch.rows_of(form, sides)
         return rows._replace(own=[Product(rows.own[0].tests, slopes[0])])
-    products = list(map(Product, face_tests(form, sides, batch.held), slopes))
+    products = list(map(Product, form.face_tests(sides, batch.held), slopes))
     if len(sides) == 1:
         return Rows([], products, [], {})
     none = [Product(0 * own[:, :1], 0 * own[:, :1]) for own in slopes]
