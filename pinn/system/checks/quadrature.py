@@ -25,6 +25,11 @@ SHARE = 0.3  # of the tolerance: what the rules may add to an error that just me
 
 def nonlocal_error(setup: Setup, model: Model, tol: float) -> str | None:
     """Why a trained model may miss `tol` whatever its estimate says. None if there is no cause."""
+    if any(group.fractional for group in setup.system.groups):
+        return (
+            "a fractional operator makes the solution singular at the start or at the walls, where "
+            "a trained network and its residual both mislead. Solve with the default settings."
+        )
     try:
         if model.parameters:
             check_sites(setup.structure, setup.problem.values | model.parameters)

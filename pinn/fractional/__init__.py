@@ -1,0 +1,1 @@
+"""The solve of a problem with `caputo` or `fractional_laplacian`, by spectral collocation."""
