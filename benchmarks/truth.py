@@ -31,6 +31,9 @@ def grid(problem):
         side = round(GRID_POINTS ** (1 / size))
         unit = (np.indices((side,) * size).reshape(size, -1).T + 0.5) / side
     points = domain.lower + unit * (domain.upper - domain.lower)
+    if domain.radius is not None:  # even in the body, as its norms are
+        ends, r = np.array([domain.lower, domain.upper])[:, domain.radius] ** 2, domain.radius
+        points[:, r] = np.sqrt(ends[0] + unit[:, r] * (ends[1] - ends[0]))
     if not domain.is_box:
         points = points[domain.contains(points)]
         if len(points) < len(unit) / 10:

@@ -16,6 +16,7 @@ from .core.precision import dtype_name, precision
 from .core.quick_compile import quick_start
 from .local.limits import Unsuited
 from .problem.problem import Problem
+from .results.axis import with_axis_checked
 from .results.goals import Goal, targets_of
 from .results.log import Log
 from .results.result import Result
@@ -78,7 +79,7 @@ def solve(
     """
     dtype, stages = dtype_name(dtype), stages_of(optimizer, sampler)
     tol = None if tol is None else require_positive("tol", tol)
-    seconds, steps = _budget(max_time, max_steps)
+    seconds, steps = budget_of(max_time, max_steps)
     planned = min(steps, sum(stage.steps or math.inf for stage in stages))
     if tol is None and seconds == planned == math.inf and not callbacks:
         raise ProblemError("With tol=None nothing would end the solve. Give max_time or max_steps.")
@@ -145,6 +146,7 @@ def solve(
             result = solve_by_training(
                 task, model, earlier, tol, budget, watchers, team, seed, origin, targets
             )
+        result = with_axis_checked(result)
         if file:
             file.write(result)
     if team.speaks and not result.converged and (tol is not None or result.status == "diverged"):
@@ -154,6 +156,8 @@ def solve(
 
 def _restated(problem: Problem, network: Any, start: Any) -> Problem:
     """Penalties stay terms of the loss if the user's network or start has no room for adjoints."""
+    if isinstance(problem, Problem):
+        problem.statement.require_fixed_shape()
     if isinstance(network, Space | None):
         exact = with_exact_penalties(problem := optimality_system(problem))
         if not isinstance(start, Solution) or start.problem.outputs == exact.outputs:
@@ -191,7 +195,7 @@ def checked_setup(
     return setup, model
 
 
-def _budget(max_time: Any, max_steps: Any) -> tuple[float, float]:
+def budget_of(max_time: Any, max_steps: Any) -> tuple[float, float]:
     if max_steps is not None:
         require_count("max_steps", max_steps, least=0)
     unlimited = max_time is None or max_time == math.inf

@@ -44,10 +44,19 @@ def reference(
             "reference: it steps forward in time, and cannot find the control that Minimize asks "
             "for. Use pinn.solve, or state the problem with a given control."
         )
+    if sizes := problem.shape_parameters:
+        with blame("reference"):
+            values = _values(problem, parameters)
+        problem = problem.given({name: values[name] for name in sizes})
     if not problem.domain.is_box:
         raise ProblemError(
             f"reference: it solves on a Time, or on a Box of one interval times a Time, and not on "
             f"{problem.domain}. Use pinn.solve."
+        )
+    if problem.domain.has_axis:
+        raise ProblemError(
+            "reference: its grid has a point on the axis, where an Axisymmetric problem has no "
+            "condition. Use pinn.solve."
         )
     tol = require_positive("tol", tol)
     with precision("float64"), blame("reference"):

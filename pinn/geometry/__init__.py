@@ -1,6 +1,7 @@
 """Domains, and the regions of them on which terms hold."""
 
 from .axes import Range
+from .axisymmetric import Axisymmetric
 from .clouds import Cloud
 from .domains import Domain
 from .meshes import Mesh
@@ -8,6 +9,7 @@ from .regions import Patches, Pool, Region
 from .shapes import Ball, Box, Polygon, Time
 
 __all__ = [
+    "Axisymmetric",
     "Ball",
     "Box",
     "Cloud",

@@ -15,7 +15,7 @@ from ..core.errors import ProblemError, choices, warn
 from .axes import Axis, Range
 from .bodies import Body
 from .clouds import Cloud
-from .faces import Face
+from .faces import STEP, Face
 from .frames import Frame
 from .pools import Source
 from .regions import SLACK, Patches, Region
@@ -75,6 +75,8 @@ class Domain(Frame):
             return other & self
         subject = f"The domains ({self}) {operator} ({other})"
         self._check_operand(subject, other, is_whole=operator == "|")
+        if self.radius is None and other.radius is not None:
+            raise ProblemError(f"{subject}: combine the sections first, then use Axisymmetric.")
         solid = Combination.of(operator, self.shape, other._shape_in(self))
         if (domain := self._around(solid))._is_empty:
             raise ProblemError(f"{subject} leave nothing. Check their places, sizes and order.")
@@ -84,6 +86,8 @@ class Domain(Frame):
         lower, upper = solid.bounds(*np.outer([-np.inf, np.inf], np.ones(len(self.axes))))
         axes = list(self.axes)
         for i in self.space:
+            if axes[i].is_radius and abs(lower[i]) <= STEP * upper[i]:
+                lower[i] = 0
             axes[i] = dataclasses.replace(axes[i], lower=float(lower[i]), upper=float(upper[i]))
         return Domain(axes, solid)
 
@@ -220,7 +224,16 @@ class Domain(Frame):
 
     @property
     def parts(self) -> list[str]:
-        """The names of the boundary's parts."""
+        """The names of the boundary's parts. The axis of a body of revolution is none."""
+        return [name for name in self._names if name not in self.axis_names]
+
+    @functools.cached_property
+    def axis_names(self) -> list[str]:
+        """Those that were given to sides of the section, and name nothing but the axis."""
+        return [name for name in self._names if self.has_axis and not self._walls([name]).pieces]
+
+    @property
+    def _names(self) -> list[str]:
         if self.is_box:
             return list(self._sides)
         return list(dict.fromkeys(name for face in self.body.walls for name in face.names))
@@ -252,6 +265,9 @@ class Domain(Frame):
         """The named parts, or else every face but those at the ends of the axes in `skip`."""
         for name in names or ():
             self._check_part(name)
+        return self._walls(names, skip)
+
+    def _walls(self, names: Sequence[str] | None, skip: Iterable[int] = ()) -> Patches | Cloud:
         if not self.is_box:
             return self._boundary_of_shape(names, tuple(sorted(skip)) if names is None else ())
         if names is None:
@@ -273,7 +289,8 @@ class Domain(Frame):
         faces = tuple(f for f in self.body.walls if names is None or set(names) & set(f.names))
         if (key := (faces, skip)) not in self._known.sources:
             slack, both = SLACK * (self.upper - self.lower), (self.lower, self.upper)
-            if seams := tuple((a, ends[a], slack[a]) for a in skip for ends in both):
+            axis = [(a, 0.0, 1e-3 * slack[a]) for a in self.space if (a, -1) in self.axis_sides]
+            if seams := (*((a, ends[a], slack[a]) for a in skip for ends in both), *axis):
                 cut = (dataclasses.replace(face, seams=seams) for face in faces)
                 faces = tuple(face for face in cut if face.measure > 0)
             self._known.sources[key] = Source(self.body, faces)
@@ -281,7 +298,7 @@ class Domain(Frame):
         return cloud if source.faces else cloud.frame.subset([])
 
     def _check_part(self, name: str) -> None:
-        if name in self.parts:
+        if name in self._names:
             return None if self.is_box else self._warn_if_shared(name)
         advice = choices(name, self.parts) if self.space else "The domain has no space."
         if self.space and not self.parts:

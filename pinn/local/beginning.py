@@ -122,7 +122,8 @@ def _filled(materials: Materials, tree: Tree) -> Tree:
         )
         # A layer between two jumps is no wall: its neighbours in the material hold it.
         pieces = np.unique(np.c_[cells.leaves, cells.kinds], axis=0, return_inverse=True)[1]
-        volumes = np.bincount(pieces[sites.cells[:, 0]], sites.weights, len(cells))
+        areas = sites.weights / materials.domain.circumference(sites.points[:, 0])
+        volumes = np.bincount(pieces[sites.cells[:, 0]], areas, len(cells))
         fills = volumes[pieces] / sizes.prod(axis=1, where=materials.is_spanned)
         is_long = (sizes > LONG * tree.sizes[0]) & materials.is_spanned
         is_thin = (fills < LEAST_FILL) & is_long.any(axis=1)

@@ -27,6 +27,14 @@ def mosaic_outputs(model: Model, points: np.ndarray) -> np.ndarray:
     return np.hstack(parts)[:, model.columns]
 
 
+def frames_at(mosaic: Mosaic, points: np.ndarray) -> np.ndarray:
+    """[point, end, axis]: that of a cell which holds each point, or else is near it."""
+    mosaic, steps = jax.device_get(mosaic), nudges(points.shape[1])
+    sides = np.zeros((len(points), mosaic.sides.shape[1]), bool)
+    cells, _ = in_chunks(lambda p, s: _located(mosaic, p, s, steps), points, sides, size=CHUNK)
+    return np.asarray(mosaic.frames[cells])
+
+
 @np.errstate(invalid="ignore")
 def _values(mosaic: Mosaic, points: np.ndarray) -> np.ndarray:
     (start, end), periodic = np.asarray(mosaic.bounds), list(mosaic.periodic)

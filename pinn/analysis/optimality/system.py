@@ -148,6 +148,11 @@ def _require_summable(lagrangian: Lagrangian) -> None:
                 f"{name} lacks a coordinate, which is allowed only on a Box or a Time, and for at "
                 "most two. Make it a field of all the coordinates."
             )
+        if domain.radius is not None and set(lacked) & set(domain.space):
+            raise ProblemError(
+                f"{name} lacks a coordinate of space, which an Axisymmetric domain does not allow. "
+                "Make it a field of all the coordinates."
+            )
         if name in derived:
             raise ProblemError(
                 f"{name} lacks a coordinate, so it can only be a control that no term "

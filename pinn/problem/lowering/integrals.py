@@ -43,6 +43,7 @@ def add_integral(problem: Problem, scope: Scope, term: terms.Integral, skip: set
         points, normals, weights = _rule(_patches(problem, term, skip), space, term.points)
     else:
         points, normals, weights = _rule_on_shape(problem, term, skip)
+    weights = weights * problem.domain.circumference(points).astype(weights.dtype)
     integrand = scope.add(lambda names: jnp.asarray(call(term.fn, names)))
     shape = graph.nodes[integrand].shape
     equals = scope.add(lambda names: _equals(problem, term, names, shape))
