@@ -13,6 +13,8 @@ from ..local.limits import Exhausted, Unsettled, Unsuited
 from ..local.loop import ENDINGS, STOPPED
 from ..results.decisions import Row
 from ..results.goals import Target
+from ..results.result import Result
+from ..spaces.expansion import is_expansion
 from ..spaces.model import Model
 from .basis import Basis
 from .estimate import Estimate
@@ -47,7 +49,7 @@ class Progress(NamedTuple):
         return self._replace(decisions=(*self.decisions, Row(self.steps, action, reason)))
 
 
-def begin(plan: Plan, tol: float, earlier: Model | None) -> Progress:
+def begin(plan: Plan, tol: float, start: Result | None) -> Progress:
     size = len(plan.shape.half)
     stages = int(np.clip(math.ceil(-math.log10(tol)) + (3 if size < 2 else 1), 4, 12))
     counts = _odd(plan, (FIRST[size],) * size)
@@ -56,7 +58,15 @@ def begin(plan: Plan, tol: float, earlier: Model | None) -> Progress:
     )
     if not _fits(plan, resolution):
         raise Unsuited(f"a cell of time would have more than {MOST_WEIGHTS:,} weights")
-    positions = plan.fit.positions(earlier.values if earlier else {})
+    if start and is_expansion(start.network) and "cells" in start.stats:
+        edges = np.asarray(start.network.branches[0].network.network.edges)
+        is_finer = np.isin(resolution.edges, edges).all() and edges[-1] == resolution.edges[-1]
+        counts = _odd(plan, tuple(start.stats["cells"][1:]))
+        own = Resolution(edges if is_finer else resolution.edges, resolution.stages, counts)
+        resolution = (
+            own if _fits(plan, own) and (plan.shape.is_box or len(set(counts)) == 1) else resolution
+        )
+    positions = plan.fit.positions(start.network.values if start else {})
     return Progress(resolution, positions, (Row(0, "start", "a series, for fractional operators"),))
 
 

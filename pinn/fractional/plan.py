@@ -91,6 +91,8 @@ class Plan:
         """[output, axis of space]: the units that it has for its boundary conditions."""
         extras = self.orders[:, list(self.problem.domain.space)] * ~self.under.any(axis=0)[:, None]
         extras[:, list(self.periodic)] = 0
+        for axis, _ in self.problem.domain.axis_sides:  # polynomials are regular there as they are
+            extras[:, self.problem.domain.space.index(axis)] //= 2
         return np.asarray(extras)
 
     @functools.cached_property

@@ -74,7 +74,7 @@ class Series:
             "exponents": np.array(self.basis.exponents, float),
         }
         network: Any = Expansion(**arrays, time=domain.time, periodic=plan.periodic)
-        branch = branch_of(plan.structure, tuple(plan.problem.axes), network)
+        branch = branch_of(plan.problem, plan.structure.scales, tuple(plan.problem.axes), network)
         columns, unknowns = tuple(range(len(plan.rates))), plan.fit.unknowns(self.positions)
         return jax.device_put(Model((branch,), {}, unknowns, columns, domain.space))
 

@@ -131,7 +131,7 @@ class Fractions:
         axis = self.domain.time
         assert axis is not None
         start, end = float(self.domain.lower[axis]), float(self.domain.upper[axis])
-        least = max(EARLIEST * (end - start), 1e6 * math.ulp(start))
+        least = max(_closer(EARLIEST) * (end - start), 1e6 * math.ulp(start))
         elapsed = jnp.maximum(t - start, least)
         lags, weights = caputo_rule(alpha, self._count(1))
         values = moved(g, {axis: start + elapsed * np.r_[1, 1 - lags]})
@@ -139,14 +139,19 @@ class Fractions:
 
     def _riesz(self, g: jax.Array, s: jax.Array, *place: jax.Array) -> jax.Array:
         shape = Convex.of(self.domain) if 0 < len(place) <= 3 else None
-        if shape is None or len(place) == 3 and shape.is_box:
+        if shape is None or len(place) == 3 and shape.is_box or self.domain.radius is not None:
             raise ProblemError(
                 "fractional_laplacian acts on an interval, a rectangle, a convex polygon of up to "
                 f"{MOST_EDGES} edges, a disc or a ball, and the domain ({self.domain}) is not one."
             )
-        z = shape.inset((jnp.stack(place) - shape.centre) / shape.half, NEAREST)
+        z = shape.inset((jnp.stack(place) - shape.centre) / shape.half, _closer(NEAREST))
         sites, weights, outside = riesz_rule(shape, z, s, self._count(len(place)))
         sites = shape.centre + shape.half * jnp.vstack([z, sites])
         values = moved(g, dict(zip(self.domain.space, sites.T, strict=True)))
         total = outside * values[0] + jnp.tensordot(weights, values[0] - values[1:], 1)
         return total.astype(g.dtype)
+
+
+def _closer(gap: float) -> float:
+    """Finer rules go nearer to an end, so that their difference shows what is left of a limit."""
+    return float(gap / jaxprs.refinement.value**6)

@@ -40,7 +40,7 @@ class Expansion(PartlyFixed):
             # A point within rounding of the start may be many first cells before it.
             z = 2 * jnp.where(elapsed < 0, 0, elapsed - lower) / (upper - lower) - 1
             units = _legendre(z, self.weights.shape[1])
-            values = sum((units[k] * self.weights[cell, k] for k in range(len(units))), 0 * values)
+            values = (units * self.weights[cell].T).sum(axis=-1).T
         z = (place - self.centre) / self.half
         for axis in range(len(z)):
             table = _waves if axis in self.periodic else _legendre

@@ -41,7 +41,7 @@ class FractionalRun(JoinedRun):
     def _adapted(self, plan: Plan) -> Result:
         """A checkpoint holds what the last round began from, so resuming repeats that round."""
         log, file, tol = self.watchers.log, self.watchers.checkpoint, self.tol
-        progress = self._resumed(SERIES, FORMS) or loop.begin(plan, tol, self._earlier)
+        progress = self._resumed(SERIES, FORMS) or loop.begin(plan, tol, self.start)
 
         def report(best: outcome.Round, before: loop.Progress, after: loop.Progress) -> bool:
             history = log.history
