@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
+from ..analysis.optimality import optimality_system
 from ..core.errors import ConvergenceWarning, ProblemError, choices, require_positive, warn
 from ..core.precision import precision
 from ..geometry import Domain
@@ -48,6 +49,7 @@ def reference(
         with blame("reference"):
             values = _values(problem, parameters)
         problem = problem.given({name: values[name] for name in sizes})
+    problem = optimality_system(problem)
     if not problem.domain.is_box:
         raise ProblemError(
             f"reference: it solves on a Time, or on a Box of one interval times a Time, and not on "

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -260,18 +260,30 @@ class Domain(Frame):
         return self._cloud(self._known.sources.setdefault((source.faces, ()), source))
 
     def boundary(
-        self, names: Sequence[str] | None = None, skip: Iterable[int] = ()
+        self,
+        names: Sequence[str] | None = None,
+        skip: Iterable[int] = (),
+        keeps: Callable[[Sequence[str]], bool] = lambda _: True,
     ) -> Patches | Cloud:
-        """The named parts, or else every face but those at the ends of the axes in `skip`."""
+        """The named parts, or else every face but those at the ends of the axes in `skip`.
+
+        With no names, `keeps` chooses among the faces by the parts that each is in.
+        """
         for name in names or ():
             self._check_part(name)
-        return self._walls(names, skip)
+        return self._walls(names, skip, keeps)
 
-    def _walls(self, names: Sequence[str] | None, skip: Iterable[int] = ()) -> Patches | Cloud:
+    def _walls(
+        self,
+        names: Sequence[str] | None,
+        skip: Iterable[int] = (),
+        keeps: Callable[[Sequence[str]], bool] = lambda _: True,
+    ) -> Patches | Cloud:
         if not self.is_box:
-            return self._boundary_of_shape(names, tuple(sorted(skip)) if names is None else ())
+            return self._boundary_of_shape(names, tuple(sorted(skip)) * (names is None), keeps)
         if names is None:
-            return self.box_faces(itertools.product(set(self.space) - set(skip), (-1, 1)))
+            every = itertools.product(set(self.space) - set(skip), (-1, 1))
+            return self.box_faces(f for f in every if keeps(self.axes[f[0]].parts(f[1])))
         faces = self._sides
         return self.box_faces(face for name in names for face in faces[name])
 
@@ -284,9 +296,13 @@ class Domain(Frame):
         return [name for name, own in regions.items() if own.holds(point[None], normal[None])[0]]
 
     def _boundary_of_shape(
-        self, names: Sequence[str] | None, skip: tuple[int, ...]
+        self,
+        names: Sequence[str] | None,
+        skip: tuple[int, ...],
+        keeps: Callable[[Sequence[str]], bool] = lambda _: True,
     ) -> Patches | Cloud:
-        faces = tuple(f for f in self.body.walls if names is None or set(names) & set(f.names))
+        walls = (face for face in self.body.walls if keeps(face.names))
+        faces = tuple(f for f in walls if names is None or set(names) & set(f.names))
         if (key := (faces, skip)) not in self._known.sources:
             slack, both = SLACK * (self.upper - self.lower), (self.lower, self.upper)
             axis = [(a, 0.0, 1e-3 * slack[a]) for a in self.space if (a, -1) in self.axis_sides]

@@ -14,6 +14,8 @@ import numpy as np
 from ..estimate.errors import CONSTANT_SPREAD, NEARLY_CONSTANT
 from .assembly import Assembled, Assembler
 from .basis import jets_of, with_value
+from .clipping import clipped, shown
+from .contact import Contact, Touch
 from .goals import Aim, aim
 from .linearisation import Linearisation, State
 from .mesh import Mesh
@@ -62,7 +64,8 @@ def estimate(linear: Linearisation, state: State, at: Assembled, record: Record 
     richer = state.moved(step := linear.step(state, at.residual))
     whole = completed(plan, mesh, state.weights) * is_coarse.any(axis=2, keepdims=True)
     shares = mesh.shares[:, plan.sources]
-    spreads = spreads_of(plan, shares, whole, completed(plan, mesh, richer.weights))
+    better = completed(plan, mesh, richer.weights)
+    spreads = spreads_of(plan, shares, *(clipped(plan, mesh, own) for own in (whole, better)))
     units = np.repeat(list(spreads.values()), [own.size for own in columns.values()])
 
     walls, multipliers = walls_of(linear.assemble, richer, units[solved]), plan.whole.multipliers
@@ -71,19 +74,23 @@ def estimate(linear: Linearisation, state: State, at: Assembled, record: Record 
     sizes = (np.diff(mesh.cells.frames, axis=1) / mesh.cells.tree.sizes[0]).max(axis=2)[..., None]
     alike = np.where(multipliers[solved], sizes, 1) / units[solved]
     found = smoothness(mesh, richer.weights * alike, record, plan.form.half_order)
+    if touch := isinstance(own := linear.assemble, Contact) and Touch.of(own, richer.weights):
+        found = touch.smoothness(found)
     hidden = np.where(walls.slips, np.minimum(found.hidden, AT_JUMP), found.hidden)
     residual = np.where(is_coarse, at.residual, at.residual / (1 - hidden[:, None, None]))
+    residual *= touch.gain if touch else 1
     if at.loss:  # what least squares cannot remove is taken to cause error at the same rate
         removed = np.clip(-(at.residual * step.weights).sum(), 1e-12 * at.loss, at.loss)
         residual *= math.sqrt(at.loss / removed) * (1 if found.is_smooth.all() else LEAK)
     true = state.moved(linear.step(state, residual))
     error = completed(plan, mesh, true.weights) - whole
-    squares, lost = shares[:, None] * error**2, np.zeros(shares.shape)
+    kept = error * shown(plan, mesh, whole, error)
+    squares, lost = shares[:, None] * kept**2, np.zeros(shares.shape)
     lost[:, solved] = (
         lost_in_jumps(linear.assemble, state, richer) / mesh.volumes[:, None] * mesh.shares
     )
 
-    loads = (shares[:, None] * error / units**2)[..., solved]
+    loads = (shares[:, None] * kept / units**2)[..., solved]
     totals = (squares + shares[:, None] * (np.finfo(float).eps * whole) ** 2).sum(axis=(0, 1))
     if singular:
         means, slopes = _mean_size(mesh, error)
@@ -95,6 +102,9 @@ def estimate(linear: Linearisation, state: State, at: Assembled, record: Record 
     parts = charged((residual * linear.jacobian.solve(loads, transposed=True)).sum(axis=2))
     aims = {name: aim(own, linear, state, true, residual) for name, own in plan.targets.items()}
     parts = sum((charged(own.parts) for own in aims.values()), parts)
+    if touch:
+        parts, doubts = touch.charged(parts, linear.jacobian, error, units)
+        lost += doubts
     # A field that was put in errs where the others' slopes do, and a jump is made by them.
     finest = ((richer.weights / units[solved]) ** 2 * ~is_coarse).sum(axis=2)
     derived = (squares / units**2)[..., ~solved].sum(axis=(1, 2)) + (lost / units**2).sum(axis=1)

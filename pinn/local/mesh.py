@@ -79,16 +79,15 @@ class Mesh:
         counts = (tree.degrees + extra)[:, None].repeat(tree.lower.shape[1], axis=1)
         return Rule(self.cells.inside(counts), self.cells.faces(counts))
 
-    def fine_rule(self, least: int = FINE_POINTS) -> Rule:
+    def fine_rule(self, least: int = FINE_POINTS, density: float = 1.0) -> Rule:
         """Other and more points, which show what those of `rule` miss."""
         tree, dimension = self.cells.tree, self.cells.dimension
         ring = (domain := self.cells.materials.domain).circumference(domain.middle)
         share = max(self.volumes.sum() / ring / tree.sizes[0].prod(), 0.1)
         spacing = (share / least) ** (1 / dimension)
         counts = np.ceil(tree.sizes / tree.sizes[0] / spacing).astype(int)
-        counts = np.maximum(
-            counts, (tree.degrees[:, None] + RICHER + 2) * (1 if dimension > 1 else 4)
-        )
+        fewest = (tree.degrees[:, None] + RICHER + 2) * (1 if dimension > 1 else 4)
+        counts = np.maximum(counts, np.ceil(density * fewest).astype(int))
         return Rule(self.cells.inside(counts), self.cells.faces(counts))
 
     @functools.cached_property

@@ -13,10 +13,10 @@ from ..core.errors import ProblemError, choices
 from ..geometry import Domain, Range
 from ..geometry.sketches import Sketch, Values, names_in, resolved, shown, sized
 from .fields import Field, Unknown
-from .terms import Equation, Minimize, Point, Term
+from .terms import Energy, Equation, Minimize, Point, Term
 
 Item = TypeVar("Item")
-Equations = list[Callable[..., object] | Equation | Minimize]
+Equations = list[Callable[..., object] | Equation | Energy | Minimize]
 Parts = tuple[Domain, list[str | Field], Equations, list[Term]]
 
 

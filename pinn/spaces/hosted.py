@@ -24,7 +24,8 @@ def mosaic_outputs(model: Model, points: np.ndarray) -> np.ndarray:
     """From [n, input] to [n, output], as the model itself gives them."""
     pairs = zip(model.branches, jax.device_get(mosaics(model)), strict=True)
     parts = [_values(own, points[:, branch.plain_axes].astype(float)) for branch, own in pairs]
-    return np.hstack(parts)[:, model.columns]
+    limits = np.hstack([branch.limits for branch in model.branches])
+    return np.hstack(parts).clip(*limits)[:, model.columns]
 
 
 def frames_at(mosaic: Mosaic, points: np.ndarray) -> np.ndarray:

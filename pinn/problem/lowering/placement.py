@@ -111,7 +111,7 @@ def require_observed_present(
 
 def touched(problem: Problem, where: terms.Where, domain: Domain) -> terms.Where:
     """Of the named parts, those that a subdomain touches."""
-    if domain is problem.domain or where is None or callable(where):
+    if domain is problem.domain or not isinstance(where, str | list | tuple):
         return where
     Selection(problem, where)  # refuses a wrong name
     names = [where] if isinstance(where, str) else where
