@@ -7,7 +7,7 @@ survives. All walks are iterative, and each derivative of a node is built once.
 
 import functools
 import operator
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -64,6 +64,7 @@ class Graph(Store):
         self.directed: list[int] = []
         self.calls: set[object] = set()  # the names of the jitted functions in it
         self.integrals = 0  # how many were written
+        self.fractions: Callable[..., int]  # carries out the fractional operators; a scope sets it
         self._space, self._field_axes, self._periods = tuple(space), field_axes, periods
         self._held: dict[int, int] = {}  # the value of each variable of integration
         self._derivatives: dict[tuple[int, int], int | None] = {}  # None is zero
@@ -109,6 +110,8 @@ class Graph(Store):
                 return [self._vectors.divergence(inputs[0])]
             case "pinn_at":
                 return [self._at(inputs[0], operation.params["axes"], inputs[1:])]
+            case "pinn_fractional":
+                return [self.fractions(self, *inputs)]
             case "pinn_hold":
                 self.integrals += 1
                 variable = self.leaf(Held(self.integrals), self.nodes[inputs[0]].shape)
