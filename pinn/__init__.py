@@ -11,8 +11,9 @@ from .core import misnomers as _misnomers
 from .core.errors import ConvergenceWarning, ProblemError, ProblemWarning
 from .core.trainable import flatten
 from .eigensolver import modes
-from .geometry import Ball, Box, Mesh, Polygon, Range, Time
+from .geometry import Axisymmetric, Ball, Box, Mesh, Polygon, Range, Time
 from .notation.elsewhere import at, integral
+from .notation.fractional import caputo, fractional_laplacian
 from .notation.operators import curl, d, div, dn, function, grad, hessian, laplacian
 from .own_loop import loss
 from .problem.data import Data
@@ -22,6 +23,7 @@ from .problem.tables.interpolant import Table
 from .problem.terms import (
     Boundary,
     Dirichlet,
+    Energy,
     Equation,
     Final,
     History,
@@ -53,6 +55,7 @@ if not typing.TYPE_CHECKING:  # or a type checker would take any name for an att
 
 __all__ = [
     "Adaptive",
+    "Axisymmetric",
     "Ball",
     "Boundary",
     "Box",
@@ -60,6 +63,7 @@ __all__ = [
     "Data",
     "Dirichlet",
     "Eigenvalue",
+    "Energy",
     "Equation",
     "Field",
     "Final",
@@ -90,12 +94,14 @@ __all__ = [
     "Uniform",
     "Unknown",
     "at",
+    "caputo",
     "curl",
     "d",
     "diagnose",
     "div",
     "dn",
     "flatten",
+    "fractional_laplacian",
     "freeze",
     "function",
     "grad",

@@ -16,6 +16,7 @@ from .core.precision import dtype_name, precision
 from .core.quick_compile import quick_start
 from .local.limits import Unsuited
 from .problem.problem import Problem
+from .results.axis import with_axis_checked
 from .results.goals import Goal, targets_of
 from .results.log import Log
 from .results.result import Result
@@ -31,6 +32,7 @@ from .system.sampling import Sampler
 from .system.setup import Setup, set_up
 from .training.bars import ProgressBar
 from .training.checkpoints import Checkpoint
+from .training.fractional_runs import FractionalRun, is_fractional
 from .training.local_runs import LocalRun
 from .training.optimizers import stages_of
 from .training.progress import Task
@@ -127,7 +129,10 @@ def solve(
         with precision("float64"):
             targets = targets_of(setup.problem, {} if goals is None else goals)
         watchers, result, origin = Watchers(log, bar, file, stops), None, ""
-        if is_forced or is_plain and model is None:
+        if (is_forced or is_plain) and is_fractional(setup):
+            assert tol is not None
+            result = FractionalRun(setup, start, tol, budget, watchers, seed, targets).solve()
+        elif is_forced or is_plain and model is None:
             assert tol is not None
             try:
                 result = LocalRun(setup, start, tol, budget, watchers, seed, targets).solve(
@@ -145,6 +150,7 @@ def solve(
             result = solve_by_training(
                 task, model, earlier, tol, budget, watchers, team, seed, origin, targets
             )
+        result = with_axis_checked(result)
         if file:
             file.write(result)
     if team.speaks and not result.converged and (tol is not None or result.status == "diverged"):

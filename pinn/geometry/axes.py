@@ -21,6 +21,7 @@ class Axis:
     is_time: bool
     owner: str | None  # the name of the box that it came from
     range: "Range | None" = None  # for a parameter, which is neither space nor time
+    is_radius: bool = False  # of a body of revolution
 
     def parts(self, sign: int) -> tuple[str, ...]:
         """The names of a box's face at one end."""

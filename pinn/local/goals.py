@@ -11,7 +11,7 @@ from .assembly import Assembler, Batch
 from .basis import with_value
 from .limits import Unsuited
 from .linearisation import Linearisation, State
-from .readings import nodes_of, on_faces
+from .readings import beside_axis, nodes_of, on_faces
 from .rules import Sites
 
 DOUBT = 0.3  # of each weight's share in the error, so that shares which cancel by chance count
@@ -96,12 +96,16 @@ def batches_of(target: Target, assemble: Assembler) -> Iterator[Batch]:
         else:
             is_kept = group.domain.contains(sites.points[:, 0])
         # Nodes of the cells that a cut passes through are moved onto it.
+        domain = group.domain
+        sites.weights[:] /= domain.circumference(sites.points[:, 0])
         for axis, value in target.fixed.items():
             lower, upper = cells.frames[sites.cells[:, 0], :, axis].T
             is_last = (upper == group.domain.upper[axis]) & (value >= upper)
             is_kept &= (lower <= value) & (value < upper) | is_last
             sites.points[:, :, axis] = value
             sites.weights[:] /= upper - lower
+        if not set(domain.space) <= set(target.fixed):
+            sites.weights[:] *= domain.circumference(sites.points[:, 0])
         if is_kept.any():
             yield batch._replace(sites=sites, rows=np.flatnonzero(is_kept))
 
@@ -114,4 +118,10 @@ def _at_point(
     is_own = mesh.live(0)[:, 0, outputs[0]] | (target.group.domain is problem.domain)
     own = mesh.cells.locate(points, is_own)
     sites = Sites(own[:, None], points[:, None], np.ones(1), normals)
-    return Batch(sites, np.arange(1), (mesh.cells.kinds[own[0]],), int(mesh.cells.kinds[own[0]]))
+    sites = beside_axis(mesh.cells, sites)
+    return Batch(
+        sites,
+        np.arange(len(sites.weights)),
+        (mesh.cells.kinds[own[0]],),
+        int(mesh.cells.kinds[own[0]]),
+    )

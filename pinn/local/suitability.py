@@ -11,6 +11,7 @@ from ..analysis.freedom import CONSTANT
 from ..analysis.structure import Structure
 from ..geometry.regions import low_discrepancy
 from ..notation.expression import Expression, degree_of
+from ..problem.fields import Clipped
 from ..problem.lowering import Group
 from ..problem.terms import Dirichlet
 from ..results.goals import Target
@@ -41,7 +42,7 @@ def require_plain(structure: Structure, is_marched: bool = False) -> None:
         "it has a Range": problem.ranges,
         "it has an unknown law": problem.laws,
         "it has a Penalty": any(group.kind == "penalty" for group in groups),
-        "a field has bounds": any(field.bounds for field in problem.fields),
+        "a field has bounds": any(f.bounds and not isinstance(f, Clipped) for f in problem.fields),
         "a field lacks a coordinate": min(map(len, problem.axes.values())) < dimension,
         "a condition has exact=True": any(is_exact),
         "a term reads the fields elsewhere": not all(
@@ -58,11 +59,12 @@ def require_plain(structure: Structure, is_marched: bool = False) -> None:
         raise Unsuited("its terms do not single out one solution")
 
 
-def require_forward(structure: Structure) -> None:
+def require_forward(structure: Structure, may_go_back: bool = False) -> None:
     """Of a problem in time."""
     problem, groups = structure.problem, structure.system.groups
     time = problem.domain.time
-    if initial_time(structure.system) != problem.domain.lower[time]:
+    starts = [problem.domain.lower[time], *[problem.domain.upper[time]] * may_go_back]
+    if initial_time(structure.system) not in starts:
         raise Unsuited("it is not an initial-value problem")
     if mixes_time(groups, time):
         raise Unsuited("a derivative mixes space and time")

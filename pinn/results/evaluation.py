@@ -18,7 +18,7 @@ from ..core.precision import cast, precision
 from ..core.quick_compile import quick_jit
 from ..core.trainable import Skeleton
 from ..estimate.variants import Variant
-from ..notation.expression import Coordinate, Expression, Read, Tag
+from ..notation.expression import Coordinate, Expression, Order, Read, Tag
 from ..notation.switches import switches
 from ..problem.lowering import Layout, Scope, blame
 from ..problem.lowering.scope import Names, call
@@ -27,7 +27,9 @@ from ..problem.problem import Problem
 from ..spaces.hosted import mosaic_outputs
 from ..spaces.local import mosaics
 from ..spaces.model import Model
+from .limits import Limits
 from .points import axes_of, gather_points, normals_at, require_coordinates
+from .regularity import Regularity
 
 CHUNK = 1024  # every batch is cut and padded to this many points, so one program serves them all
 SITES = 2**15  # the most points at which the network is evaluated at once
@@ -79,6 +81,7 @@ class Quantity:
     keys: tuple[Any, ...] | None  # one per output, if the function returns a dict
     # If they were asked for, the outputs, and then the switches of these and of a predicate.
     with_switches: Expression | None = None
+    limits: Limits | None = None  # if it may divide by zero on the axis of a body of revolution
 
     @classmethod
     def of(
@@ -102,7 +105,10 @@ class Quantity:
             outputs = [scope.add(functools.partial(entry, 0))]
             outputs += [scope.add(functools.partial(entry, i)) for i in range(1, len(keys or ()))]
             both = scope.expression(*outputs, *_edges(scope, outputs, where)) if edges else None
-        return cls(problem, model, scope.expression(*outputs), keys, both)
+        expression = scope.expression(*outputs)
+        return cls(
+            problem, model, expression, keys, both, _limits(problem, model, both or expression)
+        )
 
     def of_model(self, model: Any) -> "Quantity":
         return dataclasses.replace(self, model=model)
@@ -140,15 +146,38 @@ class Quantity:
             found = parameters | self.model.parameters
             require_inside(self.problem, expression, points, normals, found)
         is_quick = isinstance(self.model, Variant) and len(points) <= FEW
-        given = Layout.of(self.problem), expression, parameters
-        program = functools.partial(_program(is_quick), *given)
-        blanks = np.where(self.problem.absent(points), np.nan, 0)
-        return _in_chunks(program, self.model, points, normals, blanks)
+        given = Layout.of(self.problem), self.limits.extended if self.limits else expression
+        program = functools.partial(_program(is_quick), *given, parameters)
+        blanks = np.where(self.problem.absent(points), np.nan, 0).astype(dtype_of(self.model))
+        run = functools.partial(_in_chunks, program, self.model)
+        if self.limits:
+            return self.limits(run, functools.partial(jets_at, self.model), points, normals, blanks)
+        return run(points, normals, blanks)
 
     def arrange(self, values: list[np.ndarray], shape: tuple[int, ...]) -> Any:
         """In the points' shape, and in a dict if the function gave one."""
         arrays = [value.reshape(shape + value.shape[1:]) for value in values]
         return arrays[0] if self.keys is None else dict(zip(self.keys, arrays, strict=True))
+
+
+def _limits(problem: Problem, model: Model, expression: Expression) -> Limits | None:
+    if not problem.domain.has_axis:
+        return None
+    regularity = Regularity(problem, model, functools.partial(jets_at, model), expression.orders)
+    return found if (found := Limits(expression, regularity)).divisors else None
+
+
+def jets_at(model: Model, orders: tuple[Order, ...], points: np.ndarray) -> np.ndarray:
+    """[point, order, output]"""
+    return _in_chunks(_jets(orders), model, points)[0].astype(float)
+
+
+@functools.lru_cache(64)
+def _jets(orders: tuple[Order, ...]) -> Callable[..., list[jax.Array]]:
+    def at(skeleton: Skeleton, arrays: list[Array], point: jax.Array) -> list[jax.Array]:
+        return [jnp.stack(skeleton.join(arrays).jet(point, orders))]
+
+    return quick_jit(jax.vmap(at, (None, None, 0)))
 
 
 def _edges(scope: Scope, outputs: list[int], where: Any) -> list[int]:
@@ -201,7 +230,7 @@ def _values(
     def at(point: jax.Array, normal: jax.Array, blank: jax.Array) -> list[jax.Array]:
         jet = expression.jet(model.jet, point, normal, parameters)
         if expression.is_local:  # a field is NaN outside its subdomain
-            jet = jax.tree.map(lambda part: part + blank, jet)
+            jet = [jnp.stack(site) + blank for site in jet]
 
         def apply(found: dict[str, Any]) -> list[jax.Array]:
             return layout.apply(expression, point, normal, known | found, jet)

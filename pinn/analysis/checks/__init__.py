@@ -1,5 +1,6 @@
 """Checks that need no network. Each would sooner miss a mistake than refuse a valid problem."""
 
+from .axis import check_axis
 from .coefficients import check_coefficients
 from .corners import check_corners
 from .excess import check_excess
@@ -11,6 +12,7 @@ from .sites import check_sites
 from .usage import check_usage
 
 __all__ = [
+    "check_axis",
     "check_coefficients",
     "check_corners",
     "check_excess",

@@ -12,6 +12,7 @@ from ...notation.expression import Coordinate, Expression, Read
 from .. import terms
 from ..data import Data
 from ..problem import Problem
+from .axis import is_on_axis_alone
 from .observations import observed_fields
 from .rows import rows_of
 from .scope import Scope, call, flat_residual
@@ -22,6 +23,8 @@ TRIALS = 2048
 
 def placed(problem: Problem, term: terms.Term) -> list[tuple[terms.Term, Domain]]:
     """The term and its domain. Values for fields of several subdomains make a term for each."""
+    if is_on_axis_alone(problem, term):
+        return []
     if isinstance(term, terms.Equation) and term.where is not None:
         return [(term, problem.piece(term.where))]
     if not problem.subdomains or isinstance(term, terms.Interface | Data):
@@ -108,7 +111,7 @@ def require_observed_present(
 
 def touched(problem: Problem, where: terms.Where, domain: Domain) -> terms.Where:
     """Of the named parts, those that a subdomain touches."""
-    if domain is problem.domain or where is None or callable(where):
+    if domain is problem.domain or not isinstance(where, str | list | tuple):
         return where
     Selection(problem, where)  # refuses a wrong name
     names = [where] if isinstance(where, str) else where

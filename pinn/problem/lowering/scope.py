@@ -13,8 +13,11 @@ import jax.numpy as jnp
 from ...core.errors import ProblemError, choices
 from ...notation import jaxprs
 from ...notation.expression import Expression, Parameter, Read, Tag, array_leaves, real_vector
+from ...notation.fractional import Fractions
 from ...notation.graph import Graph, NeedsUnrolling
-from ...notation.operators import Frame, as_inexact
+from ...notation.operators import Frame, as_inexact, as_normal
+from ...notation.revolution import Revolution
+from ...notation.sizes import in_frame
 from ..laws import with_arrays
 from ..problem import Problem
 from ..terms import Prescribed
@@ -40,12 +43,14 @@ class Scope:
         self._problem, self._histories = problem, histories(problem)
         named = domain.coordinates.items()
         axes = tuple((n, tuple(i.tolist()) if i.ndim else int(i)) for n, i in named)
-        self._frame = Frame(dimension, domain.space, on_boundary, axes)
+        body = None if domain.radius is None else Revolution(domain.space, domain.radius)
+        self._frame = Frame(dimension, domain.space, on_boundary, axes, body)
         ends = [(axis.lower, axis.upper) for axis in domain.axes]
         periods = {f: {a: ends[a] for a in along} for f, along in problem.periodic.items()}
         self.graph = graph = Graph(dimension, domain.space, problem.axes, periods, elementary)
         self._leaves: dict[Any, int] = {TAG: graph.leaf(Tag(), (tag_size or dimension,))}
         self._leaves |= {f.name: graph.leaf(Read(f.name, ()), f.real_shape) for f in problem.fields}
+        self.fractions = graph.fractions = Fractions(domain, problem.values)
         self._fields = problem.fields
         self._parameters = problem.stated
         for name, value in problem.values.items():
@@ -95,16 +100,18 @@ class Scope:
             for name, index in self._domain.coordinates.items():
                 names[name] = jnp.stack([values[i] for i in index]) if index.ndim else values[index]
             if self._frame.on_boundary:
-                names["normal"] = jnp.stack([names[TAG][axis] for axis in self._frame.space])
+                names["normal"] = as_normal([names[TAG][axis] for axis in self._frame.space])
             return function(names)
 
-        with jaxprs.frame(self._frame):
+        def add() -> int:
             try:
                 return self.graph.insert(jaxprs.trace(traced, *types), inputs, stated=True)[0]
             except NeedsUnrolling:
                 with jax.disable_jit():  # makes JAX unroll loops of a known length
                     program = jaxprs.trace(traced, *types)
                 return self.graph.insert(program, inputs, stated=True)[0]
+
+        return in_frame(self.graph, self._frame, add)
 
     def expression(self, *outputs: int) -> Expression:
         return Expression.of(self.graph.nodes, outputs)

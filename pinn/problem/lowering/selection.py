@@ -1,7 +1,7 @@
 """What a `where` selects of the boundary."""
 
 import functools
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,7 @@ from ...notation.graph import Graph
 from ...notation.jaxprs import trace
 from ..fields import Unknown
 from ..problem import Problem
-from ..terms import Where
+from ..terms import Remainder, Where
 from .scope import call
 
 TRIALS = 2**14  # points per face on which a predicate is tried
@@ -31,12 +31,21 @@ class Selection:
         self.predicate = where if callable(where) else None
         if where is None or callable(where):
             self.faces = problem.domain.boundary(skip=periodic)
+        elif isinstance(where, Remainder):
+            self.faces = problem.domain.boundary(skip=periodic, keeps=where.has_face)
+            self.predicate = _joined(where)
         elif isinstance(where, str | list | tuple) and len(where):
             self.faces = problem.domain.boundary([where] if isinstance(where, str) else where)
         else:
             raise ProblemError(
                 f"where must be a part's name, a list of names or a predicate, not {where!r}. "
                 "Give values by keyword, as in Dirichlet('x_min', u=0.0)."
+            )
+        if not self.faces.pieces and problem.domain.has_axis and not callable(where) and where:
+            radius = problem.inputs[problem.domain.radius or 0]
+            raise ProblemError(
+                f"{where!r} is the axis, which is no wall and has no area. For values there, "
+                f"give {radius}=0."
             )
         if not self.faces.pieces:
             raise ProblemError(
@@ -119,6 +128,14 @@ class Selection:
             for each in (others, np.roll(others, 1, axis=0))
         )
         return faces.kept(chosen) if (chosen == again).all() and not faces.count else None
+
+
+def _joined(rest: Remainder) -> Callable[..., jax.Array] | None:
+    """Its predicates as one."""
+    tests = [(w, w in rest.within) for w in (*rest.within, *rest.beyond) if callable(w)]
+    if not tests:
+        return None
+    return lambda **names: jnp.stack([call(w, names) == holds for w, holds in tests]).all()
 
 
 @jax.jit
