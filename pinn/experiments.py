@@ -21,6 +21,7 @@ from .joint.setup import experiments_of, fitting_network
 from .joint.shared import groups_of
 from .local.limits import Unsuited
 from .local.outcome import losses
+from .problem.fields import Eigenvalue
 from .problem.problem import Problem
 from .results.log import Log
 from .solution import Solution
@@ -88,6 +89,8 @@ def _checked(problems: Sequence[object]) -> list[Problem]:
     for i, own in enumerate(problems):
         if not isinstance(own, Problem):
             raise ProblemError(f"experiment {i + 1} must be a pinn.Problem, not {own!r}.")
+        for name in (n for n, each in own.unknowns.items() if isinstance(each, Eigenvalue)):
+            raise ProblemError(f"{name!r} is an Eigenvalue. Call pinn.modes(problem, count).")
     return [own for own in problems if isinstance(own, Problem)]
 
 

@@ -62,7 +62,7 @@ def test_a_deep_network_counts_its_degrees_of_freedom_too():
 
 
 def test_the_intervals_of_two_short_runs_cover_as_often_as_they_say():
-    """Each is a mean of few values, with a noise of its own. The normal quantile covers too seldom."""
+    """Each is a mean of few values, with its own noise. The normal quantile covers too seldom."""
     random, counts = np.random.default_rng(0), np.array([4, 7])
     runs = [
         noise * random.normal(size=(20_000, n)) for noise, n in zip((1, 0.6), counts, strict=True)

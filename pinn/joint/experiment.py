@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..analysis.optimality import optimality_system
 from ..analysis.probe import Probe
 from ..analysis.structure import Structure
 from ..core import clock
@@ -67,7 +68,7 @@ class Experiment:
         """
         values = self.first.fit.values(positions)
         try:
-            problem = self.problem.given({name: values[name] for name in self.sizes})
+            problem = optimality_system(self.problem.given({n: values[n] for n in self.sizes}))
             # The scales are kept, since they take long to find.
             system = lower(problem, self.first.whole.periodic_by_design)
         except ProblemError as error:
@@ -180,8 +181,8 @@ def unknown_sizes(problem: Problem) -> list[str]:
 
 def plan_of(structure: Structure, goals: Mapping[str, Goal], units: Mapping[str, Units]) -> Plan:
     plan = next(plans(structure, True, targets_of(structure.problem, goals)))
-    if plan.elimination:
-        raise Unsuited("it is a system of the first order, whose fluxes would be put in")
+    if plan.elimination or plan.obstacles:
+        raise Unsuited("it has an obstacle" if plan.obstacles else "it is of the first order")
     fit = dataclasses.replace(plan.fit, shared=units)
     fits_levels = type(plan.form) is Weak and not structure.free_parts
     return dataclasses.replace(plan, fit=fit, fits_levels=fits_levels)

@@ -51,6 +51,14 @@ class Fitted:
     def undetermined(self) -> list[str]:
         return self.shared.names(np.linalg.norm(self.free, axis=1) > FELT)
 
+    def left_free(self, i: int) -> list[str]:
+        """The fields and the unknowns of an experiment that are undetermined."""
+        (plan, last, _), along = self.regression.parts[i], self.regression.parts[i].along
+        changes = (last.estimate.mesh.norms(along(own).weights) for own in self.free.T)
+        moves = np.max([0 * last.estimate.units, *changes], axis=0) / last.estimate.units
+        fields = [name for name, own in plan.problem.columns.items() if moves[own].max() > FELT]
+        return fields + [name for name in self.undetermined if name in plan.fit.units]
+
     @functools.cached_property
     def is_on_bound(self) -> np.ndarray:
         """By position."""

@@ -1,7 +1,7 @@
 """Problems made ready for a joint fit."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -83,10 +83,15 @@ def _structure(problem: Problem) -> Structure:
     """With the sizes at their guesses."""
     for name in problem.laws:
         raise Unsuited(f"{name} is an unknown law")
-    if problem.ranges or any(isinstance(term, Minimize) for term in problem.conditions):
-        raise Unsuited("it has a Range" if problem.ranges else "it has a cost to Minimize")
-    if sum(own.guess.size for own in problem.unknowns.values()) > MOST_UNKNOWNS:
-        raise Unsuited(f"it has more than {MOST_UNKNOWNS} unknown numbers")
+    count = sum(own.guess.size for own in problem.unknowns.values())
+    obstacles = {
+        "it has a Range": problem.ranges,
+        "it has a cost to Minimize": any(isinstance(own, Minimize) for own in problem.conditions),
+        "a field has bounds": any(field.bounds for field in problem.fields),
+        f"it has more than {MOST_UNKNOWNS} unknown numbers": count > MOST_UNKNOWNS,
+    }
+    for reason in filter(obstacles.__getitem__, obstacles):
+        raise Unsuited(reason)
     guesses = {name: problem.unknowns[name].guess for name in unknown_sizes(problem)}
     check_problem(setup := set_up(problem.given(guesses), None, "float64"))
     rows = sum(len(group.rows) for group in setup.system.equations)
@@ -118,7 +123,7 @@ def _require_clear(experiment: Experiment) -> None:
 
 
 @contextlib.contextmanager
-def _refusing(label: str) -> Any:
+def _refusing(label: str) -> Iterator[None]:
     with blame(label) if label else contextlib.nullcontext():
         try:
             yield

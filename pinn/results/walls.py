@@ -32,7 +32,7 @@ def by_moved_walls(
     if not set(sizes) <= set(problem.shape_parameters):
         warn(
             f"error.integrate leaves out how the errors of {', '.join(sizes)} move the walls, "
-            "since a loaded shape is fixed. Take the error before saving, or make this a Goal."
+            "since this shape no longer names them, as after load. Take the error before saving."
         )
         return 0.0
     found, now = np.zeros((len(values), len(variants), values.shape[1])), model.values
