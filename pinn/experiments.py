@@ -17,7 +17,7 @@ from .joint.experiment import unknown_sizes
 from .joint.fitted import Fitted
 from .joint.loop import Search
 from .joint.outcome import results
-from .joint.setup import experiments_of, fitting_network
+from .joint.setup import Run, experiments_of, fitting_network
 from .joint.shared import groups_of
 from .local.limits import Unsuited
 from .local.outcome import losses
@@ -70,8 +70,11 @@ def solve_jointly(
     found, deadline = dict[int, Solution](), time.perf_counter() + budget[1]
     for group in joint:
         labels = ["" if is_one else f"experiment {i + 1}" for i in group]
-        own = ([each[i] for i in group] for each in (problems, goals, starts))
-        fitted = _fitted(labels, *own, given, (budget[0], deadline), stops if callbacks else None)
+        own = [
+            Run(label, problems[i], goals[i], starts[i])
+            for label, i in zip(labels, group, strict=True)
+        ]
+        fitted = _fitted(own, given, (budget[0], deadline), stops if callbacks else None)
         found |= dict(zip(group, fitted, strict=True))
     for i in sorted(set(range(len(problems))) - set(found)):
         options = {"problem": problems[i], "start": starts[i], "goals": goals[i]}
@@ -106,10 +109,7 @@ def _for_each(name: str, given: Any, count: int) -> list[Any]:
 
 
 def _fitted(
-    labels: list[str],
-    problems: list[Problem],
-    goals: list[Any],
-    starts: list[Solution | None],
+    runs: list[Run],
     given: Mapping[str, Any],
     budget: tuple[float, float],
     stops: Callable[[list[Solution]], bool] | None,
@@ -124,10 +124,9 @@ def _fitted(
         Log() as log,
         contextlib.closing(bar) if bar else contextlib.nullcontext(),
     ):
-        values = {n: v for own in reversed(starts) if own for n, v in own.network.values.items()}
-        shared, experiments = experiments_of(labels, problems, goals, values)
-        order = sorted(range(len(problems)), key=lambda i: experiments[i].is_prediction)
-        earlier = [fitting_network(experiments[i], starts[i]) for i in order]
+        shared, experiments = experiments_of(runs)
+        order = sorted(range(len(runs)), key=lambda i: experiments[i].is_prediction)
+        earlier = [fitting_network(experiments[i], runs[i].start) for i in order]
         search = Search(shared, [experiments[i] for i in order], earlier, tol, budget)
         logs = [copy.copy(log) for _ in order]
         for own in logs:

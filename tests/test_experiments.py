@@ -134,7 +134,8 @@ def test_an_experiment_that_fixes_only_a_ratio_is_completed_by_another():
 def test_each_run_counts_by_the_noise_that_its_misfit_shows():
     solutions = solve([decay(0.7, 0, 0.002, None), decay(0.7, 1, 0.05, None)])
     noises = [own.stats["noise"]["Data"][0] for own in solutions]
-    assert noises == pytest.approx([0.002, 0.05], rel=0.4)
+    drawn = [noisy(0 * TIMES, 0.002, 0), noisy(0 * TIMES, 0.05, 1)]
+    assert noises == pytest.approx(np.linalg.norm(drawn, axis=1) / np.sqrt(20), rel=0.1)
     sure = 0.002 / np.linalg.norm(TIMES * np.exp(-0.7 * TIMES))
     assert solutions[1].standard_errors["k"] == pytest.approx(sure * noises[0] / 0.002, rel=0.01)
     assert solutions[1].stats["degrees_of_freedom"]["k"] == pytest.approx(19, abs=0.2)

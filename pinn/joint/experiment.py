@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -98,9 +98,10 @@ class Experiment:
             return by_profiling(plan, progress.tree, earlier, deadline)
 
         march = functools.partial(by_marching, plan, positions, deadline)
-        starts = [None] + [march] * (plan.problem.domain.time is not None)
+        starts: list[Callable[[], tuple[Tree, Carried]] | None] = [None]
+        starts += [march] * (plan.problem.domain.time is not None)
         if isinstance(plan.form, Shooting):
-            starts = [profile] * (not self.is_prediction) + [march, None]
+            starts = [march, None] if self.is_prediction else [profile, march, None]
         for start in starts:
             try:
                 if start is None:

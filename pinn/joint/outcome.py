@@ -13,7 +13,7 @@ from ..local.uncertainty import Excess, excess_of, uncertainty_of
 from ..problem.fields import Unknown
 from ..results.axis import with_axis_checked
 from ..results.confidence import FREEDOM
-from ..results.inference import by_unknown, error_bars
+from ..results.inference import bars_of, by_unknown
 from ..results.log import Log
 from ..results.result import Result
 from ..results.verdict import RUNNING
@@ -42,7 +42,7 @@ def results(search: Search, fitted: Fitted, status: str, logs: Sequence[Log]) ->
     shared, count = fitted.shared, len(fitted.positions)
     root = np.vstack([fit.errors, *(own.shares for own in excesses)])[:, :count]
     root = np.vstack([root, fitted.error[:count] * root.any()]) * shared.rates(fitted.positions)
-    bars = error_bars(shared.places, root.T @ root, fitted.undetermined)
+    bars = bars_of(shared.places, root.T @ root, fitted.undetermined)
     freedom = by_unknown(shared.places, fit.freedom(np.eye(len(fit.basis))[:count]))
     values, found = shared.values(fitted.positions), []
     for i, experiment in enumerate(fitted.experiments):

@@ -123,11 +123,9 @@ def _taken_back(other: Mesh, state: State, mesh: Mesh) -> np.ndarray:
     cells, carried = mesh.cells, Carried.at(other, state)
     leaves = other.cells.tree.ancestors(carried.leaves, len(cells.tree))
     order = np.lexsort((-other.volumes, carried.labels, leaves))  # so that a sliver is passed over
-    parts = (
-        own[order]
-        for own in (leaves, carried.labels, carried.frames, carried.degrees, carried.weights)
-    )
-    carried = Carried(len(cells.tree), *parts, state.positions)
+    names = "labels", "frames", "degrees", "weights"
+    parts = {name: getattr(carried, name)[order] for name in names}
+    carried = dataclasses.replace(carried, count=len(cells.tree), leaves=leaves[order], **parts)
     places = dataclasses.replace(cells, leaves=carried.leaves, labels=carried.labels)
     is_kept = places.find(cells.leaves, cells.labels) >= 0
     return np.where(is_kept[:, None, None], carried(mesh).weights, np.nan)

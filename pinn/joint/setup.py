@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,14 +30,21 @@ FIX = (
 )
 
 
-def experiments_of(
-    labels: Sequence[str],
-    problems: Sequence[Problem],
-    goals: Sequence[Mapping[str, Goal] | None],
-    earlier: Mapping[str, Any],
-) -> tuple[Shared, list[Experiment]]:
-    """Any `earlier` values that fit take the place of the guesses."""
-    stated, units = merged(problems), dict[str, Units]()
+class Run(NamedTuple):
+    """What was given for one experiment."""
+
+    label: str
+    problem: Problem
+    goals: Mapping[str, Goal] | None
+    start: Result | None
+
+
+def experiments_of(runs: Sequence[Run]) -> tuple[Shared, list[Experiment]]:
+    """The values of any start take the place of the guesses, if they fit."""
+    labels, problems = [run.label for run in runs], [run.problem for run in runs]
+    starts = (run.start.network for run in reversed(runs) if run.start)
+    earlier = {name: value for model in starts for name, value in model.values.items()}
+    stated, units, goals = merged(problems), dict[str, Units](), [run.goals for run in runs]
     for name in stated.keys() & earlier.keys():
         with contextlib.suppress(ProblemError):
             if np.shape(earlier[name]) == stated[name].guess.shape:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..analysis.structure import Structure
+from ..estimate.freedom import degrees_of_freedom
 from ..problem.data import Data
 from ..problem.lowering import Group
 from ..problem.lowering.observations import stated_noise
@@ -91,6 +92,21 @@ class Fit(Unknowns):
         columns, _, _, least = self._rows
         chosen = [self.structure.problem.terms[name].weight for g in self.groups for name in g.rows]
         return (np.sqrt(chosen) / np.fmax(self.noise(misfits).taken, least))[columns]
+
+    def influence(
+        self, slopes: np.ndarray, misfits: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """[position, row]: of a misfit, from the misfits' slopes by them; and the `noise`."""
+        weights = self.weights(misfits)
+        inverse = np.linalg.pinv(slopes * weights[:, None]) * weights
+        return inverse, *self.noise(misfits, (slopes * inverse.T).sum(axis=1))[:2]
+
+    def freedom(self, slopes: np.ndarray, misfits: np.ndarray) -> np.ndarray:
+        """By position: the degrees of it in its variance."""
+        inverse = self.influence(slopes, misfits)[0]
+        noise = self.noise(misfits, (slopes * inverse.T).sum(axis=1))
+        variances = self.by_column((inverse * self.by_row(noise.taken)) ** 2)
+        return degrees_of_freedom(variances, noise.freedom)
 
     def by_column(self, rows: np.ndarray) -> np.ndarray:
         """The sums [..., column] of [..., row]."""

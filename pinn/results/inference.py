@@ -37,9 +37,15 @@ class Column(NamedTuple):
 
 
 def error_bars(
-    unknowns: Shapes, covariance: np.ndarray | None, undetermined: Collection[str]
+    problem: Problem, covariance: np.ndarray | None, undetermined: Collection[str]
 ) -> dict[str, Any]:
     """The fields of a `Solution` that come of the covariance of the unknowns' entries."""
+    return bars_of({n: own.guess for n, own in problem.unknowns.items()}, covariance, undetermined)
+
+
+def bars_of(
+    unknowns: Shapes, covariance: np.ndarray | None, undetermined: Collection[str]
+) -> dict[str, Any]:
     shapes = {name: own.shape for name, own in unknowns.items()}
     entries = [(name, index) for name, shape in shapes.items() for index in np.ndindex(shape)]
     covariance = np.zeros((len(entries),) * 2) if covariance is None else covariance
