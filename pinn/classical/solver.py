@@ -29,8 +29,9 @@ def reference(
 ) -> Reference:
     """Solve an initial-value problem classically: an ODE, or a PDE in time on an interval.
 
-    parameters: values by name, in place of the problem's; each `Unknown` and `Range` needs one.
-        A `Solution` gives what it inferred, and any part of the starting state that is not stated.
+    parameters: values by name, in place of the problem's; each `Unknown`, `Range` and
+        `RandomFunction` needs one. A `Solution` gives what it inferred, and any part of the
+        starting state that is not stated.
     until: the time to stop at, which may lie past the end of the domain.
     tol: the RMS error to reach, over each field's standard deviation. It is estimated by
         refinement, and missing it issues a `ConvergenceWarning`.
@@ -80,7 +81,10 @@ def _values(problem: Problem, given: Any) -> dict[str, Any]:
     for name in given or {}:
         if name not in problem.parameters:
             raise ProblemError(f"{name!r} is not a parameter. {choices(name, problem.parameters)}")
-    return problem.parameters | dict(given or {})
+    values = problem.parameters | dict(given or {})
+    return values | {
+        name: own.standing_for(values[name]) for name, own in problem.functions.items()
+    }
 
 
 def _restated(problem: Problem, domain: Domain, values: Mapping[str, Any]) -> Problem:
@@ -93,7 +97,12 @@ def _restated(problem: Problem, domain: Domain, values: Mapping[str, Any]) -> Pr
     for name, span in restated.ranges.items():
         raise ProblemError(
             f"{name!r} is a Range, and one value is solved for at a time. Choose it, as in "
-            f"parameters={{{name!r}: {span.lower:g}}}."
+            f"parameters={{{name!r}: {_shown(span.lower)}}}."
+        )
+    for name in restated.functions:
+        raise ProblemError(
+            f"{name!r} is a RandomFunction, and one member is solved for at a time. Choose it, as "
+            f"in parameters={{{name!r}: problem.draw({name!r})}}."
         )
     for name in [*restated.unknowns, *restated.laws]:
         raise ProblemError(
@@ -101,6 +110,10 @@ def _restated(problem: Problem, domain: Domain, values: Mapping[str, Any]) -> Pr
             f"inferred, or parameters={{{name!r}: value}}."
         )
     return restated
+
+
+def _shown(value: Any) -> str:
+    return f"[{', '.join(map(_shown, value))}]" if isinstance(value, tuple) else f"{value:g}"
 
 
 def _extended(evolution: Evolution, until: Any) -> Domain:

@@ -2,12 +2,15 @@
 
 import dataclasses
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.errors import ProblemError
 from ..core.names import check_name
+
+MOST_ENTRIES = 1000  # of a Range
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,24 +36,60 @@ class Axis:
 class Range:
     """A parameter solved for every value from `lower` to `upper`, and then given as a coordinate.
 
+    lower, upper: two numbers, or lists of them for a vector of parameters.
     log: give each decade the same attention, where the values span more than one.
     """
 
-    lower: float
-    upper: float
+    lower: Any  # a float, or a tuple of them
+    upper: Any
     log: bool = False
 
     def __post_init__(self) -> None:
-        for end in ("lower", "upper"):
-            value = getattr(self, end)
-            if np.ndim(value) or np.asarray(value).dtype.kind not in "iuf":
-                raise ProblemError(f"Range takes two numbers, as in Range(1, 10), not {value!r}.")
-            object.__setattr__(self, end, float(value))
-        subject = f"Range({self.lower:g}, {self.upper:g})"
-        if not -np.inf < self.lower < self.upper < np.inf:
-            raise ProblemError(f"{subject} needs two finite ends that differ, the lower one first.")
-        if self.log and self.lower <= 0:
-            raise ProblemError(f"{subject}: log=True needs positive ends. Start above zero.")
+        lower, upper = _end(self.lower), _end(self.upper)
+        if lower.shape != upper.shape and lower.ndim and upper.ndim:
+            raise ProblemError(
+                f"Range has {lower.size} lower ends and {upper.size} upper ones. Give as many of each."
+            )
+        if np.ndim(self.log):
+            raise ProblemError(
+                "Range: log is True or False for all of its entries. Give two Ranges."
+            )
+        lower, upper = np.broadcast_arrays(lower, upper)
+        for end, own in (("lower", lower), ("upper", upper)):
+            object.__setattr__(self, end, tuple(own.tolist()) if own.ndim else float(own))
+        for i, (low, high) in enumerate(zip(lower.flat, upper.flat, strict=True)):
+            subject = f"Range({low:g}, {high:g})" + f", its entry {i}," * lower.ndim
+            if not -np.inf < low < high < np.inf:
+                raise ProblemError(
+                    f"{subject} needs two finite ends that differ, the lower one first."
+                )
+            if self.log and low <= 0:
+                raise ProblemError(
+                    f"{subject.rstrip(',')}: log=True needs positive ends. Start above zero."
+                )
+
+    def axes(self, name: str) -> list[Axis]:
+        """One for each entry."""
+        if not np.ndim(self.lower):
+            return [Axis(name, name, self.lower, self.upper, False, None, self)]
+        pairs = enumerate(zip(self.lower, self.upper, strict=True))
+        return [
+            Axis(name, f"{name}[{i}]", a, b, False, None, Range(a, b, self.log))
+            for i, (a, b) in pairs
+        ]
+
+
+def _end(value: Any) -> np.ndarray:
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        array = np.asarray(None)
+    if array.ndim > 1 or not 0 < array.size <= MOST_ENTRIES or array.dtype.kind not in "iuf":
+        raise ProblemError(
+            f"Range takes two numbers, as in Range(1, 10), or two flat lists of up to "
+            f"{MOST_ENTRIES:,} of them, not {value!r:.80}."
+        )
+    return array.astype(float)
 
 
 def axes_of(kind: str, owner: str | None, intervals: Mapping[str, ArrayLike]) -> list[Axis]:

@@ -1,0 +1,1 @@
+"""Operator learning: one solve for every member of a `RandomFunction`."""

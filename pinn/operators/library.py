@@ -1,0 +1,144 @@
+"""The members that have been solved on one discretisation, and the operator fitted to them."""
+
+import dataclasses
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .inputs import Draws, Inputs
+from .operator import Operator, Trials
+from .regression import Regression
+from .sampler import Checked, Sampler
+
+NUDGE = 0.02  # of a member's size: for the slopes of a nonlinear operator
+HELD_OUT, LEAST_HELD_OUT = 1 / 6, 24  # of the members
+TRUNCATED, MOST_MODES = 0.1, 600  # of tol: what the trunk may leave out
+POWERS = 0.5, 2.0  # of the remoteness, between which the error may go
+
+
+class Fit(NamedTuple):
+    operator: Operator
+    sampler: Sampler
+    spreads: np.ndarray  # by field
+    of_branch: np.ndarray  # the relative error, by field
+    of_discretisation: np.ndarray
+    members: int
+
+    @property
+    def errors(self) -> np.ndarray:
+        return np.hypot(self.of_branch, self.of_discretisation)
+
+
+def upper_mean(squares: np.ndarray) -> np.ndarray:
+    """Along the first axis, with one standard error added."""
+    return np.asarray(squares.mean(axis=0) + squares.std(axis=0) / len(squares) ** 0.5)
+
+
+@dataclasses.dataclass(eq=False)
+class Library:
+    """A member is kept as a vector whose norm is its RMS over the spreads."""
+
+    inputs: Inputs
+    sampler: Sampler
+    is_linear: bool
+    checked: Checked  # members that the discretisation was not adapted to
+    places: np.ndarray  # their positions
+
+    def __post_init__(self) -> None:
+        sampler, nudge = self.sampler, 1 if self.is_linear else NUDGE
+        self._spreads = sampler.spreads(self.checked.weights)
+        units = np.sqrt(sampler.shares) / self._spreads[sampler.owners]
+        self._is_live = sampler.is_live & (units > 0)
+        self._units = np.broadcast_to(units, self._is_live.shape)[self._is_live]
+        self._fields = np.broadcast_to(sampler.owners, self._is_live.shape)[self._is_live]
+        draws = self.inputs.at(nudge * np.eye(self.inputs.count + 1)[:, 1:])
+        solved = sampler.enrich(draws) if self.is_linear else [sampler.solve(draws)]
+        self._affine = [np.concatenate([own[:1], (own[1:] - own[0]) / nudge]) for own in solved]
+        self._slopes = self._vectors(self._affine[0])
+        self._positions, self._rests = [self.places[:0]], [self._slopes[:0]]
+        self._squares = [np.zeros((0, len(self._spreads)))]
+        self.failures = 0
+
+    def __len__(self) -> int:
+        return sum(map(len, self._positions))
+
+    @property
+    def size(self) -> int:
+        """Of a member."""
+        return len(self._units)
+
+    @property
+    def is_finite(self) -> bool:
+        return all(np.isfinite(own).all() for own in self._affine)
+
+    def add(self, draws: Draws) -> None:
+        weights, positions = self.sampler.solve(draws), self.inputs.positions(draws)
+        is_solved = np.isfinite(weights).all(axis=(1, 2, 3, 4))
+        self.failures += int(np.count_nonzero(~is_solved))
+        if is_solved.any():
+            weights, positions = weights[is_solved], positions[is_solved]
+            self._positions.append(positions)
+            self._rests.append(
+                self._vectors(weights) - self._slopes[0] - positions @ self._slopes[1:]
+            )
+            self._squares.append(np.tile(self.sampler.spreads(weights) ** 2, (len(weights), 1)))
+
+    def fit(self, random: np.random.Generator) -> Fit:
+        """Its errors are those of the last members, which it is not fitted to."""
+        positions, rests, sampler = np.vstack(self._positions), np.vstack(self._rests), self.sampler
+        self._rests, spreads = [rests], np.sqrt(np.vstack(self._squares).mean(axis=0))
+        gram = self._slopes[1:] @ self._slopes[1:].T
+        curvature = math.sqrt((rests**2).sum() / max((positions @ gram * positions).sum(), 1e-300))
+        squares = sampler.squares(self.checked.errors)
+        trunk, regression, trials = [sampler.packed(self._affine[0])], None, None
+        if self.is_linear:
+            misses = rests
+            trunk.append(sampler.packed(self._calibrated(squares)))
+        else:
+            count = len(rests) - max(
+                int(HELD_OUT * len(rests)), min(LEAST_HELD_OUT, len(rests) // 2)
+            )
+            modes = _modes(rests[:count], TRUNCATED * sampler.tol, random)
+            regression = Regression.of(positions[:count], rests[:count] @ modes.T, gram)
+            misses = rests[count:] - regression(positions[count:]) @ modes
+            trials = _trials(regression, positions[count:], misses, modes)
+            weights = np.zeros((len(modes), *self._is_live.shape))
+            weights[:, self._is_live] = modes / self._units
+            trunk += map(sampler.packed, (weights, self.checked.errors))
+        by_field = misses**2 @ np.eye(len(spreads))[self._fields] * self._spreads**2
+        checked = None if self.is_linear else self.places
+        given = dict(self.inputs.expansions), np.vstack(trunk), regression, trials, checked
+        errors = (np.sqrt(upper_mean(own)) / spreads for own in (by_field, squares))
+        return Fit(Operator(*given, curvature), sampler, spreads, *errors, len(self))
+
+    def _calibrated(self, squares: np.ndarray) -> np.ndarray:
+        """The errors of the centre and the slopes, enlarged to match those of checked members."""
+        errors, sampler = self._affine[1], self.sampler
+        shown = sampler.squares(errors[0] + np.tensordot(self.places, errors[1:], 1))
+        factors = np.sqrt(squares.sum(axis=0) / shown.sum(axis=0).clip(1e-300)).clip(1)
+        return np.asarray(errors * factors[sampler.owners])
+
+    def _vectors(self, weights: np.ndarray) -> np.ndarray:
+        return np.asarray(weights[:, self._is_live] * self._units)
+
+
+def _modes(vectors: np.ndarray, left: float, random: np.random.Generator) -> np.ndarray:
+    """The leading right singular vectors, from a sketch (Halko, Martinsson and Tropp, 2011)."""
+    sketch = random.normal(size=(min(len(vectors), 4 * MOST_MODES // 3), len(vectors))) @ vectors
+    basis = np.linalg.qr(sketch.T)[0]
+    _, sigmas, rows = np.linalg.svd(np.linalg.qr(vectors @ basis, "r"))
+    count = np.count_nonzero(np.cumsum(sigmas[::-1] ** 2) > left**2 * len(vectors))
+    return np.asarray(rows[: np.clip(count, 1, MOST_MODES)] @ basis.T)
+
+
+def _trials(
+    regression: Regression, positions: np.ndarray, misses: np.ndarray, modes: np.ndarray
+) -> Trials:
+    """The misses are taken to go as a power of the remoteness."""
+    sizes, remoteness = np.linalg.norm(misses, axis=1) + 1e-300, regression.remoteness(positions)
+    logs = np.log(remoteness) - np.log(remoteness).mean()
+    power = float(np.clip(logs @ np.log(sizes) / max(logs @ logs, 1e-300), *POWERS))
+    shapes = misses @ modes.T
+    shapes /= np.linalg.norm(shapes, axis=1, keepdims=True).clip(1e-300)
+    return Trials(positions, shapes * upper_mean((sizes / remoteness**power) ** 2) ** 0.5, power)

@@ -1,0 +1,184 @@
+"""Learning an operator: refine the discretisation or solve more members, whichever errs more."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from ..core.threads import all_threads, one_thread
+from ..local.limits import Exhausted, Unsettled
+from ..local.loop import ENDINGS, STOPPED
+from ..results.decisions import Row
+from .ensemble import BATCH
+from .inputs import Inputs
+from .library import Fit, Library, upper_mean
+from .sampler import Checked, Sampler
+
+CHECKED = BATCH - 1  # members on which a discretisation is judged; a march adds one
+AIM = 0.3  # of tol: for the discretisation
+FIRST_ERROR = 1e-2  # that is expected of a regression, so that the first members are cheap
+STRAIGHT = 0.03  # of tol: a departure from superposition that is none
+FIRST, LEAST = 128, 16  # members; and those that are solved whatever the time
+GROWTH = 1.3, 3.0  # of their number, in one round
+MOST_MEMBERS, MOST_ENTRIES = 8000, 10**8
+MOST_FAILURES = 12  # of refinements in a row, after which a member still has no solution
+FAILED = 0.005  # the share of members that may have none
+PATIENCE, GAIN = 4, 1.3  # so many refinements must lower the error so many times
+
+
+@dataclasses.dataclass(eq=False)
+class Learner:
+    """A step is one refinement, or one fit."""
+
+    inputs: Inputs
+    sampler: Sampler
+    random: np.random.Generator
+    budget: tuple[float, float]  # the most steps, and the deadline
+    report: Callable[["Learner"], bool]  # after each fit; it stops the solve by returning True
+
+    def __post_init__(self) -> None:
+        self.steps, self.solved, self.failures = 0, 0, 0
+        self.decisions = [Row(0, "start", f"local networks for {self.inputs.count} modes")]
+        self.best: Fit | None = None
+        self._limit = ""  # that has ended the refinement
+        self._fitting = 0.0  # seconds
+
+    @one_thread()
+    def learn(self) -> str:
+        """The status. There is a `best` fit, whatever the budget."""
+        try:
+            status, reason = self._rounds()
+        except (TimeoutError, KeyboardInterrupt, Exhausted) as error:
+            if self.best is None:
+                raise
+            status, reason = ENDINGS.get(type(error), ("stalled", str(error)))
+        self._decide("stop", reason)
+        return status
+
+    def _rounds(self) -> tuple[str, str]:
+        tol = self.sampler.tol
+        self._adapt(AIM * max(tol, FIRST_ERROR))
+        if is_linear := self._is_linear():
+            self._adapt(AIM * tol)
+        library, count, errors = self._library(is_linear), LEAST if is_linear else FIRST, []
+        while True:
+            fit = self._fitted(library, count)
+            error, branch = fit.errors.max(), fit.of_branch.max()
+            errors.append((len(library), branch))
+            if self.report(self):
+                return STOPPED
+            if self.failures > FAILED * self.solved + 1:
+                return "stalled", f"{self.failures} of {self.solved:,} members have no solution"
+            if error <= tol:
+                return "converged", f"the estimated error, {error:.1e}, meets {tol:g}"
+            if self.steps >= self.budget[0]:
+                return "max_steps", "the steps ran out"
+            self._watch(self._fitting)
+            if fit.of_discretisation.max() > max(branch / 2, 2 * AIM * tol):
+                if self._limit:
+                    return "stalled", self._limit
+                self._adapt(min(AIM * max(tol, branch / 3), fit.of_discretisation.max() / 3))
+                library, errors = self._library(is_linear), []
+            elif is_linear and branch > tol / 2 and fit.operator.curvature < 1e-6:
+                return "stalled", "the modes of its functions are as many as they can be"
+            elif is_linear:
+                library, count, is_linear = self._library(False), FIRST, False
+            elif (more := _next_count(errors, tol, library.size)) <= len(library):
+                return "stalled", f"{len(library):,} members are as many as it can fit"
+            else:
+                count = more
+
+    def _adapt(self, aim: float) -> None:
+        """Each discretisation is tried on fresh members."""
+        errors, failures = list[float](), 0
+        while True:
+            checked = self.sampler.check(self.inputs.draw(self.sampler.pilots, self.random))
+            spreads, error = self._measured(checked)
+            failures = (failures + 1) * math.isnan(error)
+            errors += [error] * (not failures)
+            is_late = self.steps + 1 >= self.budget[0] or time.perf_counter() > self.budget[1]
+            if not failures and (error <= aim or is_late):
+                return
+            try:
+                if (
+                    failures > MOST_FAILURES
+                    or len(errors) > PATIENCE
+                    and min(errors[:-PATIENCE]) < GAIN * min(errors[-PATIENCE:])
+                ):
+                    raise Exhausted("smaller boxes have hardly lowered the error")
+                self.sampler = self.sampler.refined(spreads, error / aim)
+            except Exhausted as limit:
+                if failures:
+                    raise Unsettled("some members have no solution") from None
+                self._limit = str(limit)
+                return
+            self.steps += 1
+            self._decide("refine", f"the error of the members is {error:.1e}")
+
+    def _measured(self, checked: Checked) -> tuple[np.ndarray, float]:
+        spreads = self.sampler.spreads(checked.weights)
+        return spreads, float(
+            (upper_mean(self.sampler.squares(checked.errors)) ** 0.5 / spreads).max()
+        )
+
+    def _is_linear(self) -> bool:
+        """Whether the solution halfway between two members is halfway between theirs."""
+        draws = self.inputs.draw(4, self.random)
+        draws = {name: np.vstack([own, (own[:2] + own[2:]) / 2]) for name, own in draws.items()}
+        a, b, between = np.split(weights := self.sampler.solve(draws), 3)
+        gaps = self.sampler.squares(between - (a + b) / 2) ** 0.5 / self.sampler.spreads(weights)
+        return bool(gaps.max() < STRAIGHT * min(self.sampler.tol, 1e-3))
+
+    def _library(self, is_linear: bool) -> Library:
+        for _ in range(MOST_FAILURES):
+            checked = self.sampler.check(draws := self.inputs.draw(CHECKED, self.random))
+            if np.isfinite(checked.errors).all():
+                places = self.inputs.positions(draws)
+                if (
+                    found := Library(self.inputs, self.sampler, is_linear, checked, places)
+                ).is_finite:
+                    return found
+                break
+            self.sampler = self.sampler.refined(np.ones(0), 1)
+        raise Unsettled("some members have no solution")
+
+    def _fitted(self, library: Library, count: int) -> Fit:
+        is_first = not len(library)
+        while len(library) < count and library.failures <= LEAST + FAILED * count:
+            # Fitting takes at most the cube of the members.
+            if len(library) >= LEAST and time.perf_counter() + 8 * self._fitting > self.budget[1]:
+                break
+            before, size = library.failures, min(BATCH, count - len(library))
+            library.add(self.inputs.draw(size, self.random))
+            self.solved, self.failures = (
+                self.solved + size,
+                self.failures + library.failures - before,
+            )
+        if len(library) < LEAST and is_first:
+            raise Unsettled("most members have no solution")
+        started = time.perf_counter()
+        with all_threads():
+            fit = library.fit(self.random)
+        self._fitting, self.steps = time.perf_counter() - started, self.steps + 1
+        if not self.best or fit.errors.max() < self.best.errors.max():
+            self.best = fit
+        how = "superposition" if library.is_linear else "kernel regression"
+        self._decide("fit", f"{how}, with {len(library):,} members, errs by {fit.errors.max():.1e}")
+        return fit
+
+    def _watch(self, seconds: float) -> None:
+        if time.perf_counter() + 8 * seconds > self.budget[1]:
+            raise TimeoutError
+
+    def _decide(self, action: str, reason: str) -> None:
+        self.decisions.append(Row(self.steps, action, reason))
+
+
+def _next_count(errors: list[tuple[int, float]], tol: float, size: int) -> int:
+    """The error is taken to go on falling as a power of the number of members."""
+    (before, earlier), (count, error) = errors[max(len(errors) - 2, 0)], errors[-1]
+    rate = math.log(earlier / error) / math.log(count / before) if count > before else 1.0
+    growth = np.clip((error / (0.8 * tol)) ** (1 / max(rate, 0.3)), *GROWTH)
+    return min(int(growth * count), MOST_MEMBERS, MOST_ENTRIES // size)
