@@ -11,7 +11,7 @@ from .core import misnomers as _misnomers
 from .core.errors import ConvergenceWarning, ProblemError, ProblemWarning
 from .core.trainable import flatten
 from .eigensolver import modes
-from .geometry import Ball, Box, Mesh, Polygon, Range, Time
+from .geometry import Axisymmetric, Ball, Box, Mesh, Polygon, Range, Time
 from .notation.elsewhere import at, integral
 from .notation.operators import curl, d, div, dn, function, grad, hessian, laplacian
 from .own_loop import loss
@@ -53,6 +53,7 @@ if not typing.TYPE_CHECKING:  # or a type checker would take any name for an att
 
 __all__ = [
     "Adaptive",
+    "Axisymmetric",
     "Ball",
     "Boundary",
     "Box",

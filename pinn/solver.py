@@ -16,6 +16,7 @@ from .core.precision import dtype_name, precision
 from .core.quick_compile import quick_start
 from .local.limits import Unsuited
 from .problem.problem import Problem
+from .results.axis import with_axis_checked
 from .results.goals import Goal, targets_of
 from .results.log import Log
 from .results.result import Result
@@ -145,6 +146,7 @@ def solve(
             result = solve_by_training(
                 task, model, earlier, tol, budget, watchers, team, seed, origin, targets
             )
+        result = with_axis_checked(result)
         if file:
             file.write(result)
     if team.speaks and not result.converged and (tol is not None or result.status == "diverged"):

@@ -54,6 +54,11 @@ def reference(
             f"reference: it solves on a Time, or on a Box of one interval times a Time, and not on "
             f"{problem.domain}. Use pinn.solve."
         )
+    if problem.domain.has_axis:
+        raise ProblemError(
+            "reference: its grid has a point on the axis, where an Axisymmetric problem has no "
+            "condition. Use pinn.solve."
+        )
     tol = require_positive("tol", tol)
     with precision("float64"), blame("reference"):
         values = _values(problem, parameters)

@@ -82,7 +82,8 @@ class Mesh:
     def fine_rule(self, least: int = FINE_POINTS) -> Rule:
         """Other and more points, which show what those of `rule` miss."""
         tree, dimension = self.cells.tree, self.cells.dimension
-        share = max(self.volumes.sum() / tree.sizes[0].prod(), 0.1)
+        ring = (domain := self.cells.materials.domain).circumference(domain.middle)
+        share = max(self.volumes.sum() / ring / tree.sizes[0].prod(), 0.1)
         spacing = (share / least) ** (1 / dimension)
         counts = np.ceil(tree.sizes / tree.sizes[0] / spacing).astype(int)
         counts = np.maximum(
@@ -134,7 +135,7 @@ class Mesh:
         return bool((sizes > thinnest * self.traces[:, None] / 3).any())
 
     def _of_cut_cells(self, cells: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-        rows = np.flatnonzero(self.cells.is_cut[cells] & (cells >= 0))
+        rows = np.flatnonzero(self.cells.is_mixed[cells] & (cells >= 0))
         rows = rows[np.argsort(cells[rows], kind="stable")]
         distinct, starts = np.unique(cells[rows], return_index=True)
         return zip(distinct.tolist(), np.split(rows, starts[1:]), strict=False)
@@ -188,7 +189,7 @@ class Mesh:
 
     def mix(self, table: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """In place: a table [cell, ..., plain feature] becomes one of the orthonormal features."""
-        for i in np.flatnonzero(self.cells.is_cut[cells]).tolist():
+        for i in np.flatnonzero(self.cells.is_mixed[cells]).tolist():
             mix, flat = self.mixes[cells[i]], table[i].reshape(-1, table.shape[-1])
             flat[:, : len(mix)] = flat[:, : len(mix)] @ mix
         return table

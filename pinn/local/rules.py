@@ -77,6 +77,11 @@ class Cells:
         return self.near[self.leaves].any(axis=1)
 
     @functools.cached_property
+    def is_mixed(self) -> np.ndarray:
+        """Whether its plain features are not orthonormal by the weights of its sites."""
+        return self.is_cut | (self.materials.domain.radius is not None)
+
+    @functools.cached_property
     def kinds(self) -> np.ndarray:
         """The material of each."""
         return self.labels % len(self.materials.outputs)
@@ -117,6 +122,7 @@ class Cells:
         labels = cutter.labels(chords.middles(axes[-1])[~kept])
         kept[~kept] = labels == self.labels[chords.lines.boxes[~kept]]
         cells, points, weights = nodes(boxes, chords.at(kept), axes[-1])[1]
+        weights = weights * self.materials.domain.circumference(points)
         return Sites(cells[:, None], points[:, None], weights, np.broadcast_to(0.0, points.shape))
 
     def faces(self, counts: np.ndarray) -> Sites:
@@ -125,6 +131,10 @@ class Cells:
         found = [Sites(*none), *(self._contacts(axis, counts) for axis in self.materials.axes)]
         found += self._surfaces(counts)
         sites = Sites(*map(np.concatenate, zip(*found, strict=True)))
+        rings = (domain := self.materials.domain).circumference(sites.points[:, 0])
+        if domain.has_axis:  # which is a face of no area
+            rings *= sites.points[:, 0, domain.radius] > self.materials.step[domain.radius]
+        sites = sites._replace(weights=sites.weights * rings)
         sites = sites.at((sites.cells.max(axis=1) >= 0) & (sites.weights > 0))
         turned = sites.cells[:, 0] < 0
         for each in (sites.cells, sites.points):

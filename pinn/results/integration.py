@@ -73,16 +73,24 @@ class Integrand:
                 self.extent.selection.region()  # refuses a predicate that selects nothing
         return Sums(*sums[..., :-1].reshape(3, -1, models, width))
 
-    def cubature(self, count: int) -> Cubature:
+    def weighted(self, points: np.ndarray, normals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As in a body of revolution, unless a single point of its section is meant."""
+        (columns, levels), domain = self(points, normals), self.extent.domain
+        if not set(domain.space) <= set(self.extent.fixed):
+            columns = columns * domain.circumference(points)[:, None]
+        return columns, levels
+
+    def cubature(self, count: int, is_weighted: bool = False) -> Cubature:
         columns = len(self._quantities) * sum(self.sizes) + 1
-        return Cubature(self, count, columns, float(np.finfo(self._dtype).eps))
+        integrand = self.weighted if is_weighted else self
+        return Cubature(integrand, count, columns, float(np.finfo(self._dtype).eps))
 
     def over(self, region: Region, places: np.ndarray) -> np.ndarray:
         """[3, place, column], as in `Sums`."""
         charts = list(charts_of(region))
         if any(len(chart.axes) >= len(FINE) for chart in charts):
             return np.stack([self._scattered(region.quadrature(), own) for own in places], axis=1)
-        cubature = self.cubature(len(places))
+        cubature = self.cubature(len(places), is_weighted=True)
         total = np.zeros((3, len(places), cubature.columns))
         for chart in charts:
             sums = np.array(cubature.over(chart, self.extent.tiles(chart, places)))
@@ -100,7 +108,7 @@ class Integrand:
     def _scattered(self, rule: tuple[np.ndarray, ...], place: np.ndarray) -> np.ndarray:
         points, normals, weights = rule
         points[:, self.extent.fixed] = place[self.extent.fixed]
-        terms = self(points, normals)[0] * weights[:, None]
+        terms = self.weighted(points, normals)[0] * weights[:, None]
         shares = [SHARES * terms[k::SHARES].sum(axis=0) for k in range(SHARES)]
         error = np.std(shares, axis=0) / math.sqrt(SHARES - 1)
         return np.stack([terms.sum(axis=0), np.abs(terms).sum(axis=0), error])

@@ -16,6 +16,7 @@ from ...notation.expression import Parameter, Read, ancestors
 from ...problem import terms
 from ...problem.fields import Field
 from ...problem.lowering import blame
+from ...problem.lowering.axis import is_on_axis_alone
 from ...problem.lowering.orders import highest_orders
 from ...problem.lowering.rows import rows_of
 from ...problem.lowering.scope import Names, call
@@ -36,7 +37,7 @@ class Lagrangian:
         for name, term in problem.terms.items():
             if isinstance(term, terms.Equation):
                 self.equations.append(Integrand(problem, name, rows_of(problem, term)))
-            elif isinstance(term, ON_WALLS):
+            elif isinstance(term, ON_WALLS) and not is_on_axis_alone(problem, term):
                 rows = rows_of(problem, term)
                 self.on_walls[Integrand(problem, name, rows, hasattr(term, "where"))] = term
             elif isinstance(term, terms.Minimize | terms.Penalty):

@@ -120,9 +120,12 @@ class Integrand:
             direct, slopes = pull[1](list(factors.values()))
             inside.append(direct)
             found = [Flux(*part, slopes[i]) for i in known for part in graph.operands[i]]
+            # With the weight r, the transposes of ∂f/∂r and of ∂(r f)/∂r / r are each other.
+            plain = [i not in graph.radial for i in known for _ in graph.operands[i]]
             fluxes, factors = fluxes + found, {}
-            for operand, axis, factor in found:
-                change = -partial(factor, (axis,))
+            for (operand, axis, factor), is_plain in zip(found, plain, strict=True):
+                is_radial = is_plain and axis == self.problem.domain.radius
+                change = -partial_p.bind(factor, axis=axis, is_radial=is_radial)
                 factors[operand] = factors[operand] + change if operand in factors else change
         return {key: sum_of([each[key] for each in inside]) for key in values}, fluxes
 

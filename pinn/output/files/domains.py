@@ -16,12 +16,19 @@ MOST_AXES = 2**14
 
 
 def _axis(
-    coordinate: str, label: str, lower: float, upper: float, time: bool, owner: str | None
+    coordinate: str,
+    label: str,
+    lower: float,
+    upper: float,
+    time: bool,
+    owner: str | None,
+    radius: bool = False,
 ) -> Axis:
     check_name("coordinate", coordinate)
     if not -math.inf < lower < upper < math.inf:
         raise ValueError(f"the interval of {coordinate} is empty or infinite")
-    return Axis(coordinate, require(label, str), lower, upper, require(time, bool), owner)
+    label, time, radius = require(label, str), require(time, bool), require(radius, bool)
+    return Axis(coordinate, label, lower, upper, time, owner, is_radius=radius)
 
 
 def _domain(axes: Sequence[Axis], solid: Solid | None) -> Domain:
@@ -69,7 +76,9 @@ def _combination(
 
 
 _DOMAINS: list[type] = [Domain, *Domain.__subclasses__()]  # which are only ways to make one
-_AXIS = attributes("coordinate", "label", "lower", "upper", "owner", time="is_time")
+_AXIS = attributes(
+    "coordinate", "label", "lower", "upper", "owner", time="is_time", radius="is_radius"
+)
 _COMBINATION = attributes("operator", "operands", "name", subdomain="is_subdomain")
 FORMS = [
     Form("range", Range, attributes("lower", "upper", "log"), Range),

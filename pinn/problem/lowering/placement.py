@@ -12,6 +12,7 @@ from ...notation.expression import Coordinate, Expression, Read
 from .. import terms
 from ..data import Data
 from ..problem import Problem
+from .axis import is_on_axis_alone
 from .observations import observed_fields
 from .rows import rows_of
 from .scope import Scope, call, flat_residual
@@ -22,6 +23,8 @@ TRIALS = 2048
 
 def placed(problem: Problem, term: terms.Term) -> list[tuple[terms.Term, Domain]]:
     """The term and its domain. Values for fields of several subdomains make a term for each."""
+    if is_on_axis_alone(problem, term):
+        return []
     if isinstance(term, terms.Equation) and term.where is not None:
         return [(term, problem.piece(term.where))]
     if not problem.subdomains or isinstance(term, terms.Interface | Data):
