@@ -22,11 +22,14 @@ problem = pinn.Problem(
 tol = 5e-4
 
 
-def members(size=48):
+def members(functions=None, size=48):
     """Points, fresh functions, and the solution for each by Chebyshev collocation."""
     from problems._families import smooth_functions
 
-    functions, nodes = smooth_functions(0.2), np.sin(np.linspace(0, np.pi / 2, size)) ** 2
+    functions, nodes = (
+        functions or smooth_functions(0.2),
+        np.sin(np.linspace(0, np.pi / 2, size)) ** 2,
+    )
     x, t = (np.arange(100) + 0.5) / 100, (np.arange(50) + 0.5) / 50
     basis = BarycentricInterpolator(nodes, np.eye(size)[:, 1:-1])
     bends, sources = basis.derivative(nodes, 2)[1:-1], np.array([f(nodes[1:-1]) for f in functions])

@@ -110,7 +110,7 @@ def test_one_solve_serves_every_value():
         (lambda: pinn.Range(2, 1), "the lower one first"),
         (lambda: pinn.Range(0, np.inf), "finite ends"),
         (lambda: pinn.Range(0, 1, log=True), "positive ends"),
-        (lambda: pinn.Range([0, 1], 2), "two numbers"),
+        (lambda: pinn.Range("0", 2), "two numbers"),
         (lambda: rod(DECADES, pinn.Periodic("nu")), "is a Range"),
         (lambda: rod().domain.fix({"nu": 0.0}), "outside"),
         (lambda: group_of(rod(DECADES, pinn.Dirichlet("nu_min", u=0.0))), "no boundary part"),
@@ -120,3 +120,54 @@ def test_one_solve_serves_every_value():
 def test_mistakes_are_refused(state, message):
     with pytest.raises(pinn.ProblemError, match=message):
         state()
+
+
+def decay(k):
+    equation, start = lambda u, t, k: d(u, t) + k[0] * u, pinn.Initial(u=lambda k: k[1])
+    return pinn.Problem(pinn.Time(t=(0, 1)), "u", equation, start, {"k": k})
+
+
+def test_a_range_of_arrays_is_a_vector_of_axes():
+    problem = decay(pinn.Range(np.array([0.1, 1]), 10, log=True))
+    assert problem.inputs == ("t", "k[0]", "k[1]") and problem.domain.logarithmic == (1, 2)
+    np.testing.assert_allclose(problem.domain.middle, [0.5, 1, 10**0.5])
+    assert decay(pinn.Range([1], [2])).domain.index("k").shape == (1,)
+    with pytest.raises(pinn.ProblemError, match=r"parameters=\{'k': \[0.1, 1\]\}"):
+        pinn.reference(problem)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (([0, 1], [1, 2, 3]), "2 lower ends and 3 upper"),
+        (([0, 3], [1, 2]), "its entry 1, needs two finite ends"),
+        (([1, 0], [2, 2], True), "its entry 1: log=True"),
+        (([1, 1], [2, 2], [True, False]), "for all of its entries"),
+        (([[0, 1]], [[1, 2]]), "flat lists"),
+        (([], []), "flat lists"),
+    ],
+)
+def test_bad_ranges_of_arrays(arguments, message):
+    with pytest.raises(pinn.ProblemError, match=message):
+        pinn.Range(*arguments)
+
+
+def test_one_solve_serves_a_vector_of_parameters(tmp_path):
+    problem = decay(pinn.Range([0.5, 1], [2, 3]))
+    pinn.solve(problem, tol=1e-3, progress=False).save(tmp_path / "decay.pinn")
+    solution, random = pinn.load(tmp_path / "decay.pinn"), np.random.default_rng(0)
+    t, k = random.random(500), random.uniform([0.5, 1], [2, 3], (500, 2))
+    exact = k[:, 1] * np.exp(-k[:, 0] * t)
+    error = np.linalg.norm(solution(t=t, k=k)["u"] - exact)
+    assert solution.converged and error < 1e-3 * exact.std() * 500**0.5
+    assert 0.3 < error / np.linalg.norm(solution.error(t=t, k=k)["u"]) < 3
+    slopes = solution.evaluate(lambda u, k: [d(u, k[0]), d(u, k[1])], t=1.0, k=[1, 2])
+    np.testing.assert_allclose(slopes, np.exp(-1) * np.array([-2, 1]), rtol=0.02)
+    total = solution.integrate(lambda u: u, k=[[1, 2], [2, 2]])
+    np.testing.assert_allclose(total, -np.expm1([-1, -2]) * [2, 1], rtol=2e-3)
+    reference = pinn.reference(problem, parameters={"k": [1.0, 2.0]})
+    assert solution.plot(tmp_path / "u.png", reference=reference).axes and solution.plot().axes
+    table = np.load(solution.export(tmp_path / "u.npz", k=[1, 2], t=[0.0, 1.0]))
+    np.testing.assert_allclose(table["u"].ravel(), [2, 2 / np.e], rtol=5e-3)
+    with pytest.raises(pinn.ProblemError, match=r"k\[1\] = 4 is outside"):
+        solution(t=0.5, k=[1, 4])

@@ -49,7 +49,7 @@ class Range:
         lower, upper = _end(self.lower), _end(self.upper)
         if lower.shape != upper.shape and lower.ndim and upper.ndim:
             raise ProblemError(
-                f"Range has {lower.size} lower ends and {upper.size} upper ones. Give as many of each."
+                f"Range has {lower.size} lower ends and {upper.size} upper ones. Give as many."
             )
         if np.ndim(self.log):
             raise ProblemError(

@@ -13,6 +13,7 @@ from ..local.pointwise import CHUNK, Pointwise
 from .inputs import Draws
 
 BATCH = 32  # members, to which a smaller batch is padded
+SINGLE = 256  # points at a time for one member, since waves make padding dear
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,14 +36,13 @@ class Ensemble(Pointwise):
             for name, own in self.chosen.items()
         }
         points, tags, jets = batches
-        size = CHUNK[points.shape[1]]
         if count == 1:
             first = _with(self.parameters, {name: own[0] for name, own in waves.items()})
-            return in_chunks(functools.partial(program, terms, first), *batches, size=size)
+            return in_chunks(functools.partial(program, terms, first), *batches, size=SINGLE)
         jets = jets.reshape(-1, count, *jets.shape[1:])
         given = points[::count], tags[::count], jets if count == BATCH else jets[:, members]
         run = functools.partial(_batched(program), terms, self.parameters, waves)
-        found = in_chunks(run, *given, size=size // BATCH)
+        found = in_chunks(run, *given, size=CHUNK[points.shape[1]] // BATCH)
         return jax.tree.map(lambda own: own[:, :count].reshape(len(points), *own.shape[2:]), found)
 
 

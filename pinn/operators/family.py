@@ -12,6 +12,7 @@ from ..core.errors import ProblemError, by_name
 from ..core.precision import precision
 from ..core.trainable import Skeleton
 from ..estimate import ErrorMap
+from ..estimate.maps import DIRECTIONS
 from ..problem.lowering import blame
 from ..problem.terms import Where
 from ..results.evaluation import Quantity, fields_of
@@ -112,20 +113,20 @@ class Family(Result):
 
     def _members(self, expanded: Expanded, with_errors: bool = False) -> Iterator[Result]:
         operator, skeleton = self._operator, Skeleton.of(self.network)[1]
+        own = {field.name: getattr(self, field.name) for field in dataclasses.fields(Result)}
+        plain = dataclasses.replace(Result(**own), _operator=None)
         draws = self._inputs.at(expanded.usual + expanded.excess)
         changes = operator.error_factors(expanded) if with_errors else None
+        if changes is not None:  # a map is the root mean square over whole batches of directions
+            changes = np.pad(changes, [(0, -len(changes) % DIRECTIONS), (0, 0), (0, 0)])
         for k, factors in enumerate(operator.factors(expanded)):
             with precision("float64"):
                 model, errors = skeleton.rebuild(factors @ operator.trunk), None
-            if changes is not None:  # a map is the root mean square of its directions
+            if changes is not None:
                 directions = len(changes) ** 0.5 * changes[:, k] @ operator.trunk
                 errors = ErrorMap(self.problem.domain, {}, model, directions)
-            own = {field.name: getattr(self, field.name) for field in dataclasses.fields(Result)}
             problem = self.problem.given(self._inputs.functions(draws, k))
-            yield Result(
-                **own
-                | {"problem": problem, "network": model, "_error_map": errors, "_operator": None}
-            )
+            yield dataclasses.replace(plain, problem=problem, network=model, _error_map=errors)
 
     def _fields(
         self, factors: np.ndarray, batch: tuple[int, ...], coordinates: Mapping[str, Any]
@@ -151,9 +152,9 @@ class Family(Result):
         else:
             rows = combinations(self.network, trunk, points)
             parts = (_summed(own, rows) for own in factors.reshape(-1, *factors.shape[-2:]))
-        found = next(iter(parts)) if factors.ndim == 2 else sum(own**2 for own in parts)
+        found = np.asarray(next(iter(parts)) if factors.ndim == 2 else sum(own**2 for own in parts))
         found[:, self.problem.absent(points)] = np.nan
-        return np.asarray(found)
+        return found
 
     @functools.cached_property
     def _inputs(self) -> Inputs:

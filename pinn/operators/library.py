@@ -8,12 +8,14 @@ import numpy as np
 
 from .inputs import Draws, Inputs
 from .operator import Operator, Trials
+from .perceptron import trained
 from .regression import Regression
 from .sampler import Checked, Sampler
 
 NUDGE = 0.02  # of a member's size: for the slopes of a nonlinear operator
 HELD_OUT, LEAST_HELD_OUT = 1 / 6, 24  # of the members
 TRUNCATED, MOST_MODES = 0.1, 600  # of tol: what the trunk may leave out
+FOR_NETWORK, ENOUGH, WORSE = 300, 0.8, 1.3  # members; of tol; and times the error without one
 POWERS = 0.5, 2.0  # of the remoteness, between which the error may go
 
 
@@ -58,7 +60,7 @@ class Library:
         self._slopes = self._vectors(self._affine[0])
         self._positions, self._rests = [self.places[:0]], [self._slopes[:0]]
         self._squares = [np.zeros((0, len(self._spreads)))]
-        self.failures = 0
+        self.failures, self._is_smooth = 0, False  # so that a network has been of no use
 
     def __len__(self) -> int:
         return sum(map(len, self._positions))
@@ -100,7 +102,7 @@ class Library:
                 int(HELD_OUT * len(rests)), min(LEAST_HELD_OUT, len(rests) // 2)
             )
             modes = _modes(rests[:count], TRUNCATED * sampler.tol, random)
-            regression = Regression.of(positions[:count], rests[:count] @ modes.T, gram)
+            regression = self._regression(positions, rests @ modes.T, count, gram, random)
             misses = rests[count:] - regression(positions[count:]) @ modes
             trials = _trials(regression, positions[count:], misses, modes)
             weights = np.zeros((len(modes), *self._is_live.shape))
@@ -109,8 +111,30 @@ class Library:
         by_field = misses**2 @ np.eye(len(spreads))[self._fields] * self._spreads**2
         checked = None if self.is_linear else self.places
         given = dict(self.inputs.expansions), np.vstack(trunk), regression, trials, checked
-        errors = (np.sqrt(upper_mean(own)) / spreads for own in (by_field, squares))
-        return Fit(Operator(*given, curvature), sampler, spreads, *errors, len(self))
+        branch, rest = (np.sqrt(upper_mean(own)) / spreads for own in (by_field, squares))
+        return Fit(Operator(*given, curvature), sampler, spreads, branch, rest, len(self))
+
+    def _regression(
+        self,
+        positions: np.ndarray,
+        values: np.ndarray,
+        count: int,
+        gram: np.ndarray,
+        random: np.random.Generator,
+    ) -> Regression:
+        """To the first `count` members. A network is tried if the kernel alone is not enough."""
+
+        def error(regression: Regression) -> float:
+            misses = regression(positions[count:]) - values[count:]
+            return float(np.sqrt(upper_mean((misses**2).sum(axis=1))))
+
+        given = positions[:count], values[:count]
+        plain = Regression.of(*given, gram)
+        if count < FOR_NETWORK or error(plain) < ENOUGH * self.sampler.tol or self._is_smooth:
+            return plain
+        deep = Regression.of(*given, gram, trained(*given, random))
+        self._is_smooth = error(deep) > WORSE * error(plain)
+        return min(plain, deep, key=error)
 
     def _calibrated(self, squares: np.ndarray) -> np.ndarray:
         """The errors of the centre and the slopes, enlarged to match those of checked members."""

@@ -25,6 +25,7 @@ GROWTH = 1.3, 3.0  # of their number, in one round
 MOST_MEMBERS, MOST_ENTRIES = 8000, 10**8
 MOST_FAILURES = 12  # of refinements in a row, after which a member still has no solution
 FAILED = 0.005  # the share of members that may have none
+SLOWER = 2.0  # a larger fit, for each member
 PATIENCE, GAIN = 4, 1.3  # so many refinements must lower the error so many times
 
 
@@ -43,14 +44,14 @@ class Learner:
         self.decisions = [Row(0, "start", f"local networks for {self.inputs.count} modes")]
         self.best: Fit | None = None
         self._limit = ""  # that has ended the refinement
-        self._fitting = 0.0  # seconds
+        self._checking = self._fitting = 0.0  # seconds, for each member
 
     @one_thread()
     def learn(self) -> str:
         """The status. There is a `best` fit, whatever the budget."""
         try:
             status, reason = self._rounds()
-        except (TimeoutError, KeyboardInterrupt, Exhausted) as error:
+        except (KeyboardInterrupt, Exhausted) as error:
             if self.best is None:
                 raise
             status, reason = ENDINGS.get(type(error), ("stalled", str(error)))
@@ -75,10 +76,13 @@ class Learner:
                 return "converged", f"the estimated error, {error:.1e}, meets {tol:g}"
             if self.steps >= self.budget[0]:
                 return "max_steps", "the steps ran out"
-            self._watch(self._fitting)
+            if not self._has_time(len(library), 2 * BATCH):
+                return ENDINGS[TimeoutError]
             if fit.of_discretisation.max() > max(branch / 2, 2 * AIM * tol):
                 if self._limit:
                     return "stalled", self._limit
+                if not self._has_time(len(library), self._overhead + len(library)):
+                    return ENDINGS[TimeoutError]
                 self._adapt(min(AIM * max(tol, branch / 3), fit.of_discretisation.max() / 3))
                 library, errors = self._library(is_linear), []
             elif is_linear and branch > tol / 2 and fit.operator.curvature < 1e-6:
@@ -94,11 +98,13 @@ class Learner:
         """Each discretisation is tried on fresh members."""
         errors, failures = list[float](), 0
         while True:
+            started = time.perf_counter()
             checked = self.sampler.check(self.inputs.draw(self.sampler.pilots, self.random))
+            self._checking = (time.perf_counter() - started) / self.sampler.pilots
             spreads, error = self._measured(checked)
             failures = (failures + 1) * math.isnan(error)
             errors += [error] * (not failures)
-            is_late = self.steps + 1 >= self.budget[0] or time.perf_counter() > self.budget[1]
+            is_late = self.steps + 1 >= self.budget[0] or not self._has_time(0, self._overhead)
             if not failures and (error <= aim or is_late):
                 return
             try:
@@ -147,8 +153,7 @@ class Learner:
     def _fitted(self, library: Library, count: int) -> Fit:
         is_first = not len(library)
         while len(library) < count and library.failures <= LEAST + FAILED * count:
-            # Fitting takes at most the cube of the members.
-            if len(library) >= LEAST and time.perf_counter() + 8 * self._fitting > self.budget[1]:
+            if len(library) >= LEAST and not self._has_time(len(library), BATCH):
                 break
             before, size = library.failures, min(BATCH, count - len(library))
             library.add(self.inputs.draw(size, self.random))
@@ -161,16 +166,22 @@ class Learner:
         started = time.perf_counter()
         with all_threads():
             fit = library.fit(self.random)
-        self._fitting, self.steps = time.perf_counter() - started, self.steps + 1
+        self._fitting, self.steps = (time.perf_counter() - started) / len(library), self.steps + 1
         if not self.best or fit.errors.max() < self.best.errors.max():
             self.best = fit
         how = "superposition" if library.is_linear else "kernel regression"
         self._decide("fit", f"{how}, with {len(library):,} members, errs by {fit.errors.max():.1e}")
         return fit
 
-    def _watch(self, seconds: float) -> None:
-        if time.perf_counter() + 8 * seconds > self.budget[1]:
-            raise TimeoutError
+    @property
+    def _overhead(self) -> int:
+        """The members that another discretisation needs before any fit. They cost twice as much."""
+        return 2 * (self.sampler.pilots + CHECKED + self.inputs.count + LEAST)
+
+    def _has_time(self, fitted: int, solved: int) -> bool:
+        """For a fit to so many members, after so many more are solved, which is half of a check."""
+        seconds = SLOWER * self._fitting * fitted + self._checking * solved / 2
+        return time.perf_counter() + seconds < self.budget[1]
 
     def _decide(self, action: str, reason: str) -> None:
         self.decisions.append(Row(self.steps, action, reason))

@@ -158,7 +158,7 @@ class Marched(Sampler):
     def _marched(
         self, draws: Draws, extra: int, counts_losses: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The weights, and [member, cell, step, output] the squared errors that they cannot show."""
+        """The weights, and [member, cell, step, output] the squared errors that they miss."""
         count, lines, rule = count_of(draws), self._lines[extra], radau(self.stages + extra)
         starts = [self._start(draws, k, extra) for k in range(count)]
         state = np.stack([own.state[:, : lines.width] for own in starts], axis=3)

@@ -11,11 +11,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from ..local.goals import DOUBT
 from .inputs import Expanded, Expansion
-from .regression import Regression
+from .regression import Regression, distances
 
 NEAREST = 4  # members, whose errors stand for that of a function
 ROUGH_MODES, ROUGH_DOUBT = 4, 2.0  # the last, which stand for a misfit; and times their effect
@@ -81,16 +80,16 @@ class Operator:
                 self._placed(2, own) for own in _varied(_with_one(given.usual + given.excess))
             )
             return
-        for near in np.argsort(cdist(given.usual, self.checked))[:, :NEAREST].T:
+        for near in np.argsort(distances(given.usual, self.checked))[:, :NEAREST].T:
             yield self._placed(2, np.eye(len(self.checked))[near] / NEAREST**0.5)
 
     def _of_regression(self, given: Expanded) -> Iterator[np.ndarray]:
         """Its size follows the remoteness, and its shape is that at the nearest trials."""
         if not self.regression or not self.trials:
             return
-        metric, (positions, errors, power) = self.regression.metric, self.trials
+        placed, (positions, errors, power) = self.regression.placed, self.trials
         sizes = self.regression.remoteness(given.usual)[:, None] ** power / NEAREST**0.5
-        for near in np.argsort(cdist(given.usual @ metric, positions @ metric))[:, :NEAREST].T:
+        for near in np.argsort(distances(placed(given.usual), placed(positions)))[:, :NEAREST].T:
             yield self._placed(1, sizes * errors[near])
 
     def _outside(self, given: Expanded) -> Iterator[np.ndarray]:
@@ -117,5 +116,5 @@ def _with_one(positions: np.ndarray, one: float = 1) -> np.ndarray:
 
 
 def _varied(factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """And a part of them with other signs, since an estimate is zero where the error need not be."""
+    """And a part with other signs, since an estimate is zero where the error need not be."""
     return factors, DOUBT * factors * np.random.default_rng(0).choice([-1, 1], factors.shape[1])

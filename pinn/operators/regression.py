@@ -1,7 +1,9 @@
 """The branch of a nonlinear operator: kernel regression, in a metric that is learned.
 
 The metric is the mean outer product of the fit's own gradients (Radhakrishnan, Beaglehole, Pandit
-and Belkin, 2024). It and the kernel are chosen by the errors of leaving one member out (Rippa, 1999).
+and Belkin, 2024). It and the kernel are chosen by the errors of leaving one member out (Rippa,
+1999). The inputs may include the last hidden layer of a network, which makes it a deep kernel
+(Wilson, Hu, Salakhutdinov and Xing, 2016).
 """
 
 import dataclasses
@@ -9,7 +11,8 @@ from collections.abc import Callable
 
 import numpy as np
 import scipy.linalg
-from scipy.spatial.distance import cdist
+
+from .perceptron import Layers, hidden
 
 Profile = Callable[[np.ndarray], np.ndarray]
 # Functions of the distance r: the kernel, and its slope over r.
@@ -26,7 +29,7 @@ TUNED, TUNED_MODES, SLOPES = (
 )  # members and modes for the choice; members for the metric
 MOST_AXES = 100  # of the metric
 RIDGE = 1e-3  # of a member's square: a mode with less has no slope of its own
-NUGGET = 1e-10
+HIDDEN_RIDGE, NUGGET = 1e-8, 1e-10
 NEIGHBOURS, CHUNK = 96, 1024
 
 
@@ -34,6 +37,7 @@ NEIGHBOURS, CHUNK = 96, 1024
 class Regression:
     """From positions [member, input] to values [member, mode]: an affine part, and the kernel's."""
 
+    network: Layers  # its hidden layers, if there is one
     affine: np.ndarray  # [1 + input, mode]
     metric: np.ndarray  # [input, axis]
     kernel: str
@@ -41,11 +45,15 @@ class Regression:
     weights: np.ndarray  # [member, mode]
 
     @classmethod
-    def of(cls, positions: np.ndarray, values: np.ndarray, gram: np.ndarray) -> "Regression":
+    def of(
+        cls, positions: np.ndarray, values: np.ndarray, gram: np.ndarray, layers: Layers = ()
+    ) -> "Regression":
         """`gram` is that of the slopes of the whole operator at the centre."""
-        table = np.c_[np.ones(len(positions)), positions]
-        ridge = RIDGE * (positions**2).sum() * np.eye(table.shape[1])
-        affine = np.linalg.solve(table.T @ table + ridge, table.T @ values)
+        units = hidden(layers, positions)
+        ridges = np.repeat([0, RIDGE, HIDDEN_RIDGE], [1, len(gram), units.shape[1]])
+        gram = scipy.linalg.block_diag(0 * gram, np.eye(units.shape[1])) if layers else gram
+        table = np.c_[np.ones(len(positions)), positions := np.c_[positions, units]]
+        affine = np.linalg.solve(table.T @ table + np.diag(ridges * len(table)), table.T @ values)
         values = values - table @ affine
         few, some = positions[:TUNED], values[:TUNED, :TUNED_MODES]
         first = _chosen(few, some, _root(gram, 0.25) + 0.1 * np.eye(len(gram)))
@@ -53,19 +61,24 @@ class Regression:
         best = min(first, second, key=lambda pair: pair[0])[1]
         centres = positions @ best.metric
         weights = scipy.linalg.cho_solve(_factors(best.kernel, centres), values, check_finite=False)
-        return cls(affine, best.metric, best.kernel, centres, weights)
+        return cls(layers, affine, best.metric, best.kernel, centres, weights)
+
+    def placed(self, positions: np.ndarray) -> np.ndarray:
+        """[member, axis]: where they are for the kernel."""
+        return np.asarray(np.c_[positions, hidden(self.network, positions)] @ self.metric)
 
     def __call__(self, positions: np.ndarray) -> np.ndarray:
+        positions = np.c_[positions, hidden(self.network, positions)]
         found = self.affine[0] + positions @ self.affine[1:]
         for start in range(0, len(positions), CHUNK):
-            gaps = cdist(positions[start : start + CHUNK] @ self.metric, self.centres)
+            gaps = distances(positions[start : start + CHUNK] @ self.metric, self.centres)
             found[start : start + CHUNK] += KERNELS[self.kernel][0](gaps) @ self.weights
         return np.asarray(found)
 
     def remoteness(self, positions: np.ndarray) -> np.ndarray:
         """The standard deviation of a Gaussian process, given its values at the nearest centres."""
         found = []
-        for place in positions @ self.metric:
+        for place in self.placed(positions):
             gaps = np.linalg.norm(self.centres - place, axis=1)
             near = np.argsort(gaps)[:NEIGHBOURS]
             column = KERNELS[self.kernel][0](gaps[near])
@@ -81,6 +94,12 @@ class Regression:
         return np.asarray(slopes @ slopes.T)
 
 
+def distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    from scipy.spatial.distance import cdist  # slow to import
+
+    return np.asarray(cdist(a, b))
+
+
 def _root(matrix: np.ndarray, power: float) -> np.ndarray:
     """A power of a symmetric matrix, with a norm of one."""
     values, vectors = np.linalg.eigh(matrix)
@@ -91,6 +110,7 @@ def _chosen(
     positions: np.ndarray, values: np.ndarray, metric: np.ndarray
 ) -> tuple[float, Regression]:
     """The best fit in a multiple of this metric, and its error."""
+    positions = positions - positions.mean(axis=0)
     metric = metric @ np.linalg.svd(positions @ metric, full_matrices=False)[2][:MOST_AXES].T
     metric *= len(positions) ** 0.5 / max(float(np.linalg.norm(positions @ metric)), 1e-300)
     found = []
@@ -99,7 +119,7 @@ def _chosen(
         inverse = np.tril(scipy.linalg.lapack.dpotri(*_factors(kernel, centres))[0])
         weights = (inverse + np.tril(inverse, -1).T) @ values
         error = float(np.linalg.norm(weights / inverse.diagonal()[:, None]))
-        found.append((error, Regression(np.zeros(0), metric * size, kernel, centres, weights)))
+        found.append((error, Regression((), np.zeros(0), metric * size, kernel, centres, weights)))
     return min(found, key=lambda pair: pair[0])
 
 
@@ -107,6 +127,6 @@ def _factors(kernel: str, centres: np.ndarray) -> tuple[np.ndarray, bool]:
     matrix = np.empty((len(centres),) * 2, order="F")
     for start in range(0, len(centres), CHUNK):
         own = slice(start, start + CHUNK)
-        matrix[start:, own] = KERNELS[kernel][0](cdist(centres[start:], centres[own]))
+        matrix[start:, own] = KERNELS[kernel][0](distances(centres[start:], centres[own]))
     matrix[np.diag_indices(len(matrix))] += NUGGET
     return scipy.linalg.cho_factor(matrix, lower=True, overwrite_a=True, check_finite=False)

@@ -1,5 +1,7 @@
 """The first discretisation of a family, or why it has none."""
 
+import math
+
 from ..analysis.structure import Structure
 from ..core.errors import ProblemError
 from ..local.intake import check_intake
@@ -23,14 +25,14 @@ LOOSE = 1e-3  # the least tol of the first member's own solve
 
 
 def first_sampler(
-    problem: Problem, inputs: Inputs, first: Draws, tol: float, budget: tuple[float, float]
+    problem: Problem, inputs: Inputs, first: Draws, tol: float, deadline: float
 ) -> Sampler:
     """Raises `Unsuited` if local networks cannot solve the first member."""
     _require_forward(problem)
     setup = set_up(problem.given(inputs.functions(first)), None, "float64")
     _require_smooth_use(structure := setup.structure, list(first))
     check_problem(setup)
-    given, domain = (first, tol, max(tol, LOOSE), budget), problem.domain
+    given, domain = (first, tol, max(tol, LOOSE), (math.inf, deadline)), problem.domain
     if (
         domain.space
         and domain.time is not None

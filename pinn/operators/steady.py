@@ -27,6 +27,7 @@ from .sampler import Checked, Sampler, count_of, for_members
 
 SETTLED = 3e-3  # of tol: the error of the iteration
 FAST, MOST_STEPS = 0.1, 12  # a correction over the last, at which the same factors are kept
+SHORTEST = 1 / 16  # stage of the way from one member to another
 MOST_KEPT = 5 * 10**6  # points times features
 
 
@@ -89,6 +90,7 @@ class Steady(Sampler):
         for k in range(count_of(draws)):
             states.append(state := self._solved(draws, k))
             if not np.isfinite(state.weights).all():
+                self._found = []
                 return Checked(*[np.nan * self._stacked(states)] * 2)
             richer = self._factorised(state, RICHER)[0]
             self._found.append(found := estimate(richer, state, fine(*state), self.record))
@@ -126,15 +128,25 @@ class Steady(Sampler):
                 self._serves = True
                 return state
             self._serves = self._serves or False
-        try:
-            if not self.plan.form.is_linear:
-                return settle(self._assemble, self._start, self.tol, math.inf).state
-            own, at = self._factorised(self._start, 0)
-            return self._start.moved(own.step(self._start, at.residual))
-        except Exhausted:
-            raise
-        except Unsuited:
-            return self._start.times(np.nan)
+        if not self.plan.form.is_linear:
+            return self._continued({name: own[[member]] for name, own in draws.items()})
+        own, at = self._factorised(self._start, 0)
+        return self._start.moved(own.step(self._start, at.residual))
+
+    def _continued(self, member: Draws) -> State:
+        """From the first member, in as few stages as Newton's method can follow."""
+        state, reached, stride = self._start, 0.0, 1.0
+        while reached < 1 and stride >= SHORTEST:
+            share = min(reached + stride, 1)
+            blend = {n: share * own + (1 - share) * self.first[n] for n, own in member.items()}
+            self.ensemble.choose(blend, 0)
+            try:
+                state, reached = settle(self._assemble, state, self.tol, math.inf).state, share
+            except Exhausted:
+                raise
+            except Unsuited:
+                stride /= 4
+        return state if reached == 1 else state.times(np.nan)
 
     def _by_chords(self, linear: Linearisation) -> State | None:
         state, last = self._start, math.inf

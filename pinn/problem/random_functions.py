@@ -15,7 +15,8 @@ from ..geometry import Domain
 from .waves import AtPoint, Waves
 
 APART = 6.0  # lengths, at which two values are independent to 1e-8
-NEGLIGIBLE, ACCEPTABLE = 1e-8, 1e-3  # of the scale: the waves that are left out
+# Of the scale, the waves that are left out: usually, of a spectrum (which may fall slowly), at most.
+NEGLIGIBLE, SLIGHT, ACCEPTABLE = 1e-8, 1e-5, 1e-3
 MOST_WAVES = {1: 128, 2: 28, 3: 7}  # along an axis, by the number of axes
 SENSORS = {1: 1025, 2: 65, 3: 19}  # the same
 INSIDE, ON_SURFACE = 4096, 512  # sensors of a shape
@@ -92,7 +93,7 @@ class RandomFunction:
         variances = self._variances(steps) / periods.prod()
         if self.scale or self.spectrum is None:
             variances *= float(self.scale or 1) ** 2 / variances.sum()
-        amplitudes = _amplitudes(variances)
+        amplitudes = _amplitudes(variances, SLIGHT if self.spectrum else NEGLIGIBLE)
         level = Waves(tuple(self.of), domain.lower[axes], steps, np.zeros(amplitudes.shape))
         return Process(level, amplitudes, self.minimum, _sensors(domain, axes)).about(self.mean)
 
@@ -113,7 +114,7 @@ class RandomFunction:
 
     def __repr__(self) -> str:
         pairs = ((own, getattr(self, own.name)) for own in dataclasses.fields(self))
-        given = (f"{own.name}={brief(v)}" for own, v in pairs if not np.array_equal(v, own.default))
+        given = (f"{own.name}={brief(v)}" for own, v in pairs if str(v) != str(own.default))
         return f"RandomFunction({', '.join(given)})"
 
 
@@ -173,7 +174,9 @@ class Process:
             if len({row.shape for row in rows}) > 1:
                 raise ProblemError("the functions of a list must give values of one shape.")
             return np.array(rows)
-        if not callable(given) and not (isinstance(given, numbers.Real) or np.shape(given) == ()):
+        if not callable(given) and not (
+            isinstance(given, numbers.Real) or getattr(given, "ndim", 1) == 0
+        ):
             raise ProblemError(
                 f"it must be a function of {', '.join(self.mean.of)}, a list of functions or a "
                 "number. For values on a grid, pass pinn.Table(points, values)."
@@ -192,7 +195,7 @@ class Process:
         try:
             return function(*self.sensors.T.copy())
         except (TypeError, ValueError):  # it may take one point at a time
-            return np.moveaxis([function(*point) for point in self.sensors.tolist()], 0, -1)
+            return np.stack([function(*point) for point in self.sensors.tolist()], axis=-1)
 
     def __repr__(self) -> str:
         return f"RandomFunction(of={self.mean.of})"
@@ -221,7 +224,7 @@ def _names(label: str, given: object) -> tuple[str, ...]:
     return names
 
 
-def _amplitudes(variances: np.ndarray) -> np.ndarray:
+def _amplitudes(variances: np.ndarray, left: float) -> np.ndarray:
     """Of the weights of as many waves as matter, from the variances by wavenumber."""
     most, indices = MOST_WAVES[variances.ndim], []
     for axis in range(variances.ndim):
@@ -232,7 +235,7 @@ def _amplitudes(variances: np.ndarray) -> np.ndarray:
                 f"it would need more than {most} waves along an axis. Give it a greater length, or "
                 "a spectrum that falls sooner."
             )
-        count = int(np.clip(np.count_nonzero(tails > NEGLIGIBLE) - 1, 1, most))
+        count = int(np.clip(np.count_nonzero(tails > left) - 1, 1, most))
         indices.append(np.r_[: count + 1, 1 : count + 1])
     return np.sqrt(variances[np.ix_(*indices)])
 

@@ -1,7 +1,6 @@
 """Parameters that terms receive as their value at the point, and sums of waves as such."""
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -70,15 +69,8 @@ class Waves(eqx.Module):
         tables = []
         for axis, count in enumerate(self.weights.shape):
             phases = (values[axis] - self.origins[axis]) * self.steps[axis]
-            # Sines are slow, so most come from a few others by the formulas for a sum of angles.
-            root = np.arange(math.isqrt(count // 2) + 1.0)
-            a, b = (phases[..., None, None] * own for own in (len(root) * root[:, None], root))
-            (ca, cb), (sa, sb) = (xp.cos(a), xp.cos(b)), (xp.sin(a), xp.sin(b))
-            both = ca * cb - sa * sb, sa * cb + ca * sb
-            cos, sin = (
-                own.reshape(*phases.shape, len(root) ** 2)[..., : count // 2 + 1] for own in both
-            )
-            tables.append(xp.concatenate([cos, sin[..., 1:]], axis=-1))
+            angles = phases[..., None] * np.arange(count // 2 + 1.0)
+            tables.append(xp.concatenate([xp.cos(angles), xp.sin(angles[..., 1:])], axis=-1))
         return tables
 
     def __repr__(self) -> str:

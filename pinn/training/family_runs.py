@@ -46,7 +46,7 @@ def solve_family(
         return watchers.stops(functools.partial(_result, problem, learner, log, "running"))
 
     try:
-        sampler = first_sampler(problem, inputs, inputs.draw(1, random), tol, budget)
+        sampler = first_sampler(problem, inputs, inputs.draw(1, random), tol, budget[1])
         status = (learner := Learner(inputs, sampler, random, budget, report)).learn()
     except Unsuited as error:
         raise ProblemError(

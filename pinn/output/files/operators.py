@@ -58,7 +58,7 @@ def _process(
 
 
 _OPERATOR = attributes("expansions", "trunk", "regression", "trials", "checked", "curvature")
-_REGRESSION = attributes("affine", "metric", "kernel", "centres", "weights")
+_REGRESSION = attributes("network", "affine", "metric", "kernel", "centres", "weights")
 FORMS = [
     Form("sum of waves", Waves, attributes("of", "origins", "steps", "weights"), _waves),
     Form("at point", AtPoint, attributes("of", "function"), AtPoint),
