@@ -13,6 +13,7 @@ from .core.trainable import flatten
 from .eigensolver import modes
 from .geometry import Axisymmetric, Ball, Box, Mesh, Polygon, Range, Time
 from .notation.elsewhere import at, integral
+from .notation.fractional import caputo, fractional_laplacian
 from .notation.operators import curl, d, div, dn, function, grad, hessian, laplacian
 from .own_loop import loss
 from .problem.data import Data
@@ -22,6 +23,7 @@ from .problem.tables.interpolant import Table
 from .problem.terms import (
     Boundary,
     Dirichlet,
+    Energy,
     Equation,
     Final,
     History,
@@ -61,6 +63,7 @@ __all__ = [
     "Data",
     "Dirichlet",
     "Eigenvalue",
+    "Energy",
     "Equation",
     "Field",
     "Final",
@@ -91,12 +94,14 @@ __all__ = [
     "Uniform",
     "Unknown",
     "at",
+    "caputo",
     "curl",
     "d",
     "diagnose",
     "div",
     "dn",
     "flatten",
+    "fractional_laplacian",
     "freeze",
     "function",
     "grad",

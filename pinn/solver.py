@@ -32,6 +32,7 @@ from .system.sampling import Sampler
 from .system.setup import Setup, set_up
 from .training.bars import ProgressBar
 from .training.checkpoints import Checkpoint
+from .training.fractional_runs import FractionalRun, is_fractional
 from .training.local_runs import LocalRun
 from .training.optimizers import stages_of
 from .training.progress import Task
@@ -128,7 +129,10 @@ def solve(
         with precision("float64"):
             targets = targets_of(setup.problem, {} if goals is None else goals)
         watchers, result, origin = Watchers(log, bar, file, stops), None, ""
-        if is_forced or is_plain and model is None:
+        if (is_forced or is_plain) and is_fractional(setup):
+            assert tol is not None
+            result = FractionalRun(setup, start, tol, budget, watchers, seed, targets).solve()
+        elif is_forced or is_plain and model is None:
             assert tol is not None
             try:
                 result = LocalRun(setup, start, tol, budget, watchers, seed, targets).solve(

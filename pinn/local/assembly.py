@@ -79,7 +79,7 @@ class Assembler:
             both, conditions = tuple(each for each in key[:2] if each >= 0), np.array(key[3:])
             shares = np.bincount(faces.cells[rows, 0], faces.weights[rows], len(areas))
             is_bare = not conditions.any() and (len(both) == 1 or not materials.share_fields(*both))
-            is_end = len(both) == 1 and key[2] > 0  # of time
+            is_end = len(both) == 1 and key[2] * materials.way > 0  # of time
             is_needed = isinstance(self.plan.form, Weak) and any(shares > STRAY * areas)
             found.append(
                 Batch(faces, rows, both, conditions, not is_bare or is_needed and not is_end)

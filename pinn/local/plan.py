@@ -3,18 +3,22 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from ..analysis.checks.outlets import crowded_side, loose_side
 from ..analysis.freedom import free_parts
+from ..analysis.obstacles import has_obstacles, obstacles_of
+from ..analysis.optimality.bounds import normal_map
 from ..analysis.structure import Structure
 from ..core.errors import ProblemError
 from ..notation.expression import Expression, degree_of
-from ..problem.lowering import Layout
+from ..problem.fields import limits_of
+from ..problem.lowering import Group, Layout
+from ..problem.lowering.scope import call
 from ..problem.problem import Problem
-from ..results.goals import Target
+from ..results.goals import Goal, Target
 from .elimination import Elimination, eliminations
 from .evolving import Evolving
 from .fit import Fit
@@ -52,6 +56,7 @@ class Plan:
     targets: Targets  # lowered for the problem that is solved
     points: tuple[int, ...] = ()  # the groups of `Point`s that are among the form's own rows
     elimination: Elimination | None = None
+    obstacles: Sequence[Expression] = ()  # by material, the `branches` of its equations
 
     @property
     def problem(self) -> Problem:
@@ -73,6 +78,12 @@ class Plan:
         assert self.elimination
         return self.elimination.definitions(self.structure.problem)
 
+    @functools.cached_property
+    def limits(self) -> np.ndarray:
+        """[end, output]: at which the user's outputs are cut off."""
+        fields = self.problem.fields
+        return limits_of((f.bounds for f in fields), [f.size for f in fields])
+
     @property
     def has_waves(self) -> bool:
         return isinstance(self.form, Evolving) and bool(self.form.rates.max() > 1)
@@ -87,7 +98,7 @@ class Plan:
         is_plain = type(self.form) in (Weak, Flow) and not any(
             f.complex for f in self.problem.fields
         )
-        return is_plain and not (self.structure.is_linear or self.fit.size)
+        return is_plain and not (self.structure.is_linear or self.fit.size or self.obstacles)
 
     @functools.cached_property
     def capacities(self) -> np.ndarray:
@@ -136,6 +147,12 @@ def plans(structure: Structure, is_forced: bool, targets: Targets) -> Iterator[P
     """
     problem, groups = structure.problem, structure.system.groups
     require_plain(structure)
+    if any(field.bounds for field in problem.fields):
+        yield from _clipped_plans(structure, is_forced, targets)
+        return
+    if has_obstacles(structure):
+        yield _obstacle_plan(structure, targets)
+        return
     listed = _listed(structure)
     try:
         fit = Fit(structure, tuple(g for g in listed if g not in structure.gauges))
@@ -158,6 +175,28 @@ def exact_plan(structure: Structure) -> Plan:
     for g in set(_listed(structure)) - set(structure.gauges):
         raise Unsuited(f"{structure.system.groups[g].names[0]} holds at a point, not on a wall")
     return _square_plan(structure, Fit(structure, ()), {})
+
+
+def _clipped_plans(structure: Structure, is_forced: bool, targets: Targets) -> Iterator[Plan]:
+    problem, clip = normal_map(structure.problem)
+
+    def seen(goal: Goal) -> Goal:
+        return Goal(lambda **names: call(goal.fn, clip(names)), goal.where, **goal.coordinates)
+
+    restated = {name: Target.of(problem, name, seen(own.goal)) for name, own in targets.items()}
+    for plan in plans(Structure.of(problem, list(problem.axes), "float64"), is_forced, restated):
+        own = {n: dataclasses.replace(t, goal=targets[n].goal) for n, t in plan.targets.items()}
+        yield dataclasses.replace(plan, whole=structure, targets=own)
+
+
+def _obstacle_plan(structure: Structure, targets: Targets) -> Plan:
+    free, branches = obstacles_of(structure)
+    if structure.problem.unknowns or _listed(structure) or free.multipliers.any():
+        raise Unsuited("it has an obstacle, and unknowns, data or a constraint")
+    if structure.problem.domain.time is not None:
+        require_forward(free, may_go_back=True)
+    form = _weak(free, targets, structure.system.equations)
+    return Plan(structure, free, form, Fit(free, ()), targets, obstacles=branches)
 
 
 def _listed(structure: Structure) -> tuple[int, ...]:
@@ -229,8 +268,10 @@ def _weak_plan(structure: Structure, fit: Fit, targets: Targets) -> Plan:
         raise
 
 
-def _weak(structure: Structure, targets: Targets) -> Weak:
-    form = weak_in_space(structure, materials := materials_of(structure, targets))
+def _weak(structure: Structure, targets: Targets, followed: Sequence[Group] = ()) -> Weak:
+    materials = materials_of(structure, targets)
+    materials = dataclasses.replace(materials, goals=[*materials.goals, *followed])
+    form = weak_in_space(structure, materials)
     if structure.problem.domain.time is None:
         return form
     given = materials, form.pointwise, form.is_linear, form.fluxes, form.thinnest

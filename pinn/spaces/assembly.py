@@ -13,11 +13,12 @@ from ..analysis.scales import Scales
 from ..core.errors import ProblemError, choices
 from ..core.precision import cast
 from ..notation.formula import Formula
+from ..problem.fields import Clipped
 from ..problem.problem import Problem
 from .deep import Deep
 from .given import Given
 from .local import Local
-from .model import Branch, Inferred, Model, Pin, Units
+from .model import Branch, ClippedUnits, Inferred, Model, Pin, Units
 from .space import Space
 from .wrappers import Physical, is_module
 
@@ -159,7 +160,7 @@ def field_units(problem: Problem, name: str, scales: Scales) -> Units:
         upper = math.inf if field.bounds[1] is None else field.bounds[1]
         scale = np.minimum(scale, (upper - lower) / 2)
         offset = np.clip(offset, lower + scale / 2, upper - scale / 2)
-    return Units(offset, scale, field.bounds)
+    return (ClippedUnits if isinstance(field, Clipped) else Units)(offset, scale, field.bounds)
 
 
 def frame(problem: Problem, plan: Blueprint, scales: Scales) -> Branch:

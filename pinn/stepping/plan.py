@@ -6,6 +6,7 @@ import functools
 
 import numpy as np
 
+from ..analysis.obstacles import has_obstacles
 from ..analysis.structure import Structure
 from ..local.fit import Fit
 from ..local.forms import Form
@@ -98,6 +99,8 @@ def evolution_of(structure: Structure, targets: Targets) -> Evolution:
     """Raises `Unsuited` if it cannot be marched."""
     problem, groups = structure.problem, structure.system.groups
     require_plain(structure, is_marched=True)
+    if has_obstacles(structure):
+        raise Unsuited("a march keeps one Jacobian, which an obstacle would change at each stage")
     time, origin = problem.domain.time, structure.initial_time
     sections = (
         own for g, own in enumerate(groups) if own.kind == "section" and g not in structure.gauges

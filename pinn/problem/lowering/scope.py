@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from ...core.errors import ProblemError, choices
 from ...notation import jaxprs
 from ...notation.expression import Expression, Parameter, Read, Tag, array_leaves, real_vector
+from ...notation.fractional import Fractions
 from ...notation.graph import Graph, NeedsUnrolling
 from ...notation.operators import Frame, as_inexact, as_normal
 from ...notation.revolution import Revolution
@@ -49,6 +50,7 @@ class Scope:
         self.graph = graph = Graph(dimension, domain.space, problem.axes, periods, elementary)
         self._leaves: dict[Any, int] = {TAG: graph.leaf(Tag(), (tag_size or dimension,))}
         self._leaves |= {f.name: graph.leaf(Read(f.name, ()), f.real_shape) for f in problem.fields}
+        self.fractions = graph.fractions = Fractions(domain, problem.values)
         self._fields = problem.fields
         self._parameters = problem.stated
         for name, value in problem.values.items():

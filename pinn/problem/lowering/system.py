@@ -10,6 +10,7 @@ from ...core.errors import ProblemError
 from ...geometry import Domain, Region
 from ...notation.dataflow import into_result
 from ...notation.expression import Expression
+from ...notation.fractional import COARSE, Fractional, Fractions
 from ...notation.graph import Graph
 from ...notation.jaxprs import refinement
 from .. import terms
@@ -49,6 +50,12 @@ class Group:
     def integrates(self) -> bool:
         """Whether a quadrature rule enters."""
         return self.graph.integrals > 0
+
+    @property
+    def fractional(self) -> dict[int, Fractional]:
+        """The uses of `caputo` and `fractional_laplacian`, by their results' nodes."""
+        fractions = getattr(self.graph, "fractions", None)
+        return fractions.found if isinstance(fractions, Fractions) else {}
 
     @property
     def rows(self) -> list[str]:
@@ -100,10 +107,10 @@ def lower(problem: Problem, built_in: Collection[str] = ()) -> System:
             groups.add_periodic(name, [p for p in problem.repeats(name) if p[0] not in built_in])
             continue
         with blame(name):
-            if isinstance(term, terms.Minimize):
+            if isinstance(term, terms.Minimize | terms.Energy):
                 raise ProblemError(
-                    "a cost is no residual. Pass solution.problem, which has the optimality "
-                    "conditions in its place."
+                    "a cost or an energy is no residual. Pass solution.problem, which has the "
+                    "optimality conditions in its place."
                 )
             if isinstance(term, terms.History):
                 if (start := implied_start(problem, term, groups.equations())) is None:
@@ -205,6 +212,8 @@ class _Builder:
         self.domain, self.selection = domain, selection
         tags = region.spread(1, len(problem.inputs))[1]
         self.scope = Scope(problem, kind in ("boundary", "interface"), tags.shape[1])
+        if kind != "data":  # a fractional solve has its own rules for these, and a probe needs few
+            self.scope.fractions.counts = COARSE
         self.outputs: dict[str, int] = {}
         self.operands: dict[tuple[int, int], str] = {}
 
