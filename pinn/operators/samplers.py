@@ -30,6 +30,12 @@ def first_sampler(
     """Raises `Unsuited` if local networks cannot solve the first member."""
     _require_forward(problem)
     setup = set_up(problem.given(inputs.functions(first)), None, "float64")
+    if any(group.fractional for group in setup.system.groups):
+        raise ProblemError(
+            "A RandomFunction does not go with a fractional operator. Leave one out."
+        )
+    if setup.problem.outputs != problem.outputs:
+        raise Unsuited("its Energy has a constraint")
     _require_smooth_use(structure := setup.structure, list(first))
     check_problem(setup)
     given, domain = (first, tol, max(tol, LOOSE), (math.inf, deadline)), problem.domain
@@ -52,6 +58,7 @@ def first_sampler(
 def _require_forward(problem: Problem) -> None:
     obstacles = {
         "an Eigenvalue": any(isinstance(own, Eigenvalue) for own in problem.parameters.values()),
+        "a field with bounds": any(field.bounds for field in problem.fields),
         "a Range": problem.ranges,
         "an Unknown": problem.unknowns or problem.laws,
         "Data": any(isinstance(term, Data) for term in problem.conditions),

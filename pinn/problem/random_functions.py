@@ -15,7 +15,7 @@ from ..geometry import Domain
 from .waves import AtPoint, Waves
 
 APART = 6.0  # lengths, at which two values are independent to 1e-8
-# Of the scale, the waves that are left out: usually, of a spectrum (which may fall slowly), at most.
+# Of the scale, the waves that are left out: usually; of a spectrum, which falls slowly; at most.
 NEGLIGIBLE, SLIGHT, ACCEPTABLE = 1e-8, 1e-5, 1e-3
 MOST_WAVES = {1: 128, 2: 28, 3: 7}  # along an axis, by the number of axes
 SENSORS = {1: 1025, 2: 65, 3: 19}  # the same
