@@ -77,9 +77,8 @@ class Sampler(abc.ABC):
         """[cell, feature, slot, 1]: whether a member has that weight."""
         degrees = self.slots[1]
         is_coarse = degrees <= max(degrees.max() - RICHER, 0)
-        return np.asarray(
-            self.mesh.live(0).any(axis=2, keepdims=True)[..., None] & is_coarse[:, None]
-        )
+        in_space = np.asarray(self.mesh.live(0).any(axis=2))
+        return np.asarray(in_space[:, :, None, None] & is_coarse[:, None])
 
     @property
     def ensemble(self) -> Ensemble:

@@ -11,6 +11,7 @@ from ..notation.expression import Parameter, ancestors
 from ..notation.switches import JUMPS, switch_at
 from ..problem.data import Data
 from ..problem.fields import Eigenvalue
+from ..problem.lowering.axis import stated_on_axis
 from ..problem.problem import Problem
 from ..problem.terms import Minimize
 from ..stepping.plan import evolution_of
@@ -59,6 +60,7 @@ def _require_forward(problem: Problem) -> None:
     obstacles = {
         "an Eigenvalue": any(isinstance(own, Eigenvalue) for own in problem.parameters.values()),
         "a field with bounds": any(field.bounds for field in problem.fields),
+        "a condition on the axis": any(stated_on_axis(problem, own) for own in problem.conditions),
         "a Range": problem.ranges,
         "an Unknown": problem.unknowns or problem.laws,
         "Data": any(isinstance(term, Data) for term in problem.conditions),
