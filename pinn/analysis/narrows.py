@@ -16,6 +16,7 @@ from ..notation.expression import Expression
 from ..problem.lowering import Group, Scope, blame
 from ..problem.lowering.scope import call
 from ..problem.problem import Problem
+from ..problem.waves import Waves
 from .features import is_opaque, survey
 from .probe import POINTS, Probe
 from .scales import Scales, find_scales
@@ -96,8 +97,12 @@ def _of_group(problem: Problem, group: Group, by_edge: bool = False) -> Iterator
         None if domain.is_box else domain.contains,
         group.selection is not None or group.kind == "interface",
     )
+    # A sum of waves has no narrow feature, and bounds that are too wide to tell.
+    waves = [
+        n for n, v in problem.parameters.items() if isinstance(getattr(v, "function", 0), Waves)
+    ]
     for expression, (lower, upper) in itertools.product(_expressions(problem, group), boxes):
-        found = survey(expression, problem.values, lower, upper, inside, is_wall, by_edge)
+        found = survey(expression, problem.values, lower, upper, inside, is_wall, by_edge, waves)
         # A predicate or a value may pick out a whole face as what is within rounding of it.
         is_kept = found.is_resolved | ~np.asarray(is_wall and inside is not None)
         if expression is not group.expression:

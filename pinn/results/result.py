@@ -40,6 +40,7 @@ class Result:
     _error_map: Callable[[np.ndarray], np.ndarray] | None = None
     _band_map: Callable[[np.ndarray], np.ndarray] | None = None  # the same, for the standard error
     _unfinished: Any = None  # of a march that was cut short: what `start=` goes on from
+    _operator: Any = None  # with a `RandomFunction`: what gives the weights for each member
 
     @property
     def converged(self) -> bool:
