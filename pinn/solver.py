@@ -21,7 +21,7 @@ from .results.goals import Goal, targets_of
 from .results.log import Log
 from .results.result import Result
 from .shocks.law import is_first_order
-from .solution import Solution
+from .solution import Solution, solution_of
 from .spaces.assembly import require_fields
 from .spaces.local import Local, mosaics
 from .spaces.model import Model
@@ -32,6 +32,7 @@ from .system.sampling import Sampler
 from .system.setup import Setup, set_up
 from .training.bars import ProgressBar
 from .training.checkpoints import Checkpoint
+from .training.family_runs import require_unset, solve_family
 from .training.fractional_runs import FractionalRun, is_fractional
 from .training.local_runs import LocalRun
 from .training.optimizers import stages_of
@@ -108,7 +109,7 @@ def solve(
         """Whether a callback stops the solve."""
         if not callbacks:
             return False
-        present = Solution(**vars(draft()))
+        present = solution_of(draft())
         answers = [callback(present) for callback in callbacks]
         stops = any(np.ndim(answer) == 0 and answer == True for answer in answers)  # noqa: E712
         return bool(team.agreed(stops))
@@ -122,6 +123,11 @@ def solve(
         Log() as log,
         contextlib.closing(bar) if bar else contextlib.nullcontext(),
     ):
+        if isinstance(problem, Problem) and problem.functions:
+            given = {"network=": network, "start=": start, "goals=": goals, "checkpoint=": file}
+            require_unset(trained | {name: own is not None for name, own in given.items()})
+            budget, watchers = (steps, log.started + seconds), Watchers(log, bar, None, stops)
+            return solution_of(solve_family(problem, tol or 0, budget, watchers, seed))
         is_plain = network is None and not any(trained.values())
         problem = _restated(problem, network, start)
         setup, model = checked_setup(problem, network, start, dtype, is_plain)

@@ -216,7 +216,7 @@ class Domain(Frame):
         """With an axis for each of these parameters, in place of any that it had."""
         if not ranges and not self.ranges:
             return self
-        extra = [Axis(name, name, r.lower, r.upper, False, None, r) for name, r in ranges.items()]
+        extra = [axis for name, own in ranges.items() for axis in own.axes(name)]
         return Domain([axis for axis in self.axes if not axis.range] + extra, self.solid)
 
     def __repr__(self) -> str:

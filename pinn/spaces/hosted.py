@@ -3,6 +3,7 @@
 A `Mosaic` has the shapes of its own tree, so each would compile a program of its own.
 """
 
+import dataclasses
 import functools
 import math
 
@@ -17,6 +18,7 @@ from .local import REACH, Mosaic, mosaics, nudges
 from .model import Model
 
 CHUNK = 512  # points, whose features fit in a CPU's cache
+WIDE = 16  # outputs, past which a product for each cell is quicker
 
 
 @precision("float64")
@@ -36,6 +38,19 @@ def frames_at(mosaic: Mosaic, points: np.ndarray) -> np.ndarray:
     return np.asarray(mosaic.frames[cells])
 
 
+@precision("float64")
+def combinations(model: Model, vectors: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """[vector, n, output], for the model with each of these flat vectors as its weights."""
+    parts, start = [], 0
+    for branch, own in zip(model.branches, jax.device_get(mosaics(model)), strict=True):
+        weights = vectors[:, start : (start := start + own.weights.size)]
+        weights = np.moveaxis(weights.reshape(-1, *own.weights.shape), 0, 2)
+        wide = dataclasses.replace(own, weights=weights.reshape(*weights.shape[:2], -1))
+        found = _values(wide, points[:, branch.plain_axes].astype(float))
+        parts.append(found.reshape(len(points), *weights.shape[2:]))
+    return np.concatenate(parts, axis=2)[..., model.columns].swapaxes(0, 1)
+
+
 @np.errstate(invalid="ignore")
 def _values(mosaic: Mosaic, points: np.ndarray) -> np.ndarray:
     (start, end), periodic = np.asarray(mosaic.bounds), list(mosaic.periodic)
@@ -53,7 +68,12 @@ def _chunk(mosaic: Mosaic, points: np.ndarray, sides: np.ndarray) -> np.ndarray:
     z = ((2 * points - lower - upper) / (upper - lower)).clip(-REACH, REACH)
     tables = legendre.legvander(z.T, degree) * np.sqrt(2 * np.arange(degree + 1) + 1)
     factors = (tables[axis][:, own] for axis, own in enumerate(mosaic.powers.T))
-    return np.einsum("pf,pfo->po", math.prod(factors), mosaic.weights[cells])
+    if mosaic.weights.shape[2] <= WIDE:
+        return np.einsum("pf,pfo->po", math.prod(factors), mosaic.weights[cells])
+    table, found = np.asarray(math.prod(factors)), np.empty((len(cells), mosaic.weights.shape[2]))
+    for cell in np.unique(cells):
+        found[cells == cell] = table[cells == cell] @ mosaic.weights[cell]
+    return found
 
 
 def _located(

@@ -15,6 +15,7 @@ from ...problem.lowering import Scope
 from ...problem.lowering.scope import Names, call
 from ...problem.problem import Problem
 from ...problem.terms import Equation, History, Periodic, Term
+from ...problem.waves import AtPoint, Waves
 from . import models
 from .codec import Form, Omitted, Stored, Unstorable, attributes, require
 from .functions import Absent, Function, activation, apply, check_work
@@ -47,7 +48,8 @@ def stored(problem: Problem, found: Mapping[str, Any]) -> Stored:
             for name, term in terms
             if not isinstance(term, Equation)
         ),
-        "parameters": {name: _parameter(name, v) for name, v in problem.parameters.items()},
+        "parameters": {name: _parameter(name, v) for name, v in problem.parameters.items()}
+        | problem.functions,
     }
     return Stored("problem", parts)
 
@@ -80,6 +82,11 @@ def restored(
 def _parameter(name: str, value: Any) -> Any:
     if isinstance(value, Unknown) and callable(value.guess):
         return None  # a law, which the model holds
+    if isinstance(value, AtPoint):
+        own = value.function if isinstance(value.function, Waves) else None
+        own = own or _parameter(name, value.function)
+        is_absent = isinstance(own, Omitted)
+        return own if is_absent else Stored("at point", {"of": value.of, "function": own})
     if not callable(value) or models.obstacle(value) is None:
         return value
     try:
