@@ -116,8 +116,16 @@ def cases(table):
 @pytest.mark.parametrize("path", GALLERY, ids=lambda path: path.stem)
 def test_the_gallery_passes(path):
     problem = runpy.run_path(str(path))["problem"]
+<<<<<<< Updated upstream
     problem = problem.given({name: problem.draw(name) for name in problem.functions})
     if any(isinstance(own, pinn.Eigenvalue) for own in problem.parameters.values()):
+=======
+    if isinstance(problem, list):
+        assert all(map(check, problem))
+    elif set(problem.shape_parameters) & set(problem.unknowns):
+        assert check(problem.given(problem.stated))
+    elif any(isinstance(own, pinn.Eigenvalue) for own in problem.parameters.values()):
+>>>>>>> Stashed changes
         assert check(problem.given(dict.fromkeys(problem.unknowns, 1.0)))
     elif path.stem == "quenched_rod":
         with pytest.warns(ProblemWarning, match=r"Initial\(T\) and Dirichlet\(T\).*300 and 400"):

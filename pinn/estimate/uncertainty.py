@@ -14,6 +14,7 @@ import numpy as np
 from ..system.state import State
 from .correlation import Scatter, span
 from .equation import ErrorEquation
+from .freedom import degrees_of_freedom
 from .maps import CHUNK, DIRECTIONS, ErrorMap, unknown_changes
 from .noise_floor import is_noise, spread_of
 from .offsets import offsets_of
@@ -32,6 +33,7 @@ class Uncertainty:
     sizes: dict[str, float]  # roughly, each field's and unknown's RMS error from independent noise
     share: float  # the largest misfit, over the spread of its data
     causes: Causes  # of the widening
+    freedom: np.ndarray  # the degrees of it, in the variance of each entry
 
     def with_changes(self, changes: Iterable[np.ndarray]) -> "Uncertainty":
         """With bands to which these changes of the weights add in quadrature."""
@@ -80,7 +82,11 @@ def from_noise(
     sizes = _sizes(state, changes[:DIRECTIONS], np.diag(covariance))
     series, spreads = _series(equation, size)
     share = max(misfit[row] / spread for row, spread in spreads.items())
-    found = Uncertainty(misfit, noise, covariance, changes, sizes, float(share), NO_CAUSES)
+    variances = np.reshape([by_row(own**2) for own in effects], (len(effects), len(noise)))
+    freedom = degrees_of_freedom(
+        variances, np.where(np.isnan(fit.stated), fit.observed - used, np.inf)
+    )
+    found = Uncertainty(misfit, noise, covariance, changes, sizes, float(share), NO_CAUSES, freedom)
 
     # A penalty leaves a smooth misfit on purpose.
     is_penalised = any(group.kind == "penalty" for group in state.setup.system.groups)

@@ -27,17 +27,14 @@ def first_tree(materials: Materials, start: Tree | None = None) -> Tree:
     domain, system, step = materials.domain, materials.system, materials.step
     sizes, box = domain.upper - domain.lower, (domain.lower, domain.upper)
     domains = dict.fromkeys(group.domain for group in system.equations)
-    planes = [plane for own in domains for plane in outline.planes(own)]
-    planes += [outline.plane(*box, *each) for each in materials.switches.planes]
     parts = [part for own in domains for part in outline.parts(own)]
     for group in materials.groups:
         if group.selection:
             points, grading = group.region.spread(512, len(sizes))[0], outline.FLAT_GRADING
             if group.selection.predicate:
-                planes += _edges(materials, group, planes)
                 grading = outline.PATCH_GRADING
             parts.append(outline.Mark(points.min(axis=0), points.max(axis=0), grading=grading))
-    planes = [plane for plane in planes if plane.axis in materials.axes]
+    planes = planes_to_follow(materials)
     tree = outline.following(start or Tree.root(*box, FIRST_DEGREE[len(sizes)]), planes, step)
     lower, upper, _ = materials.uncut
     # A march follows a feature that does not last for as long as it does.
@@ -51,6 +48,18 @@ def first_tree(materials: Materials, start: Tree | None = None) -> Tree:
         tree, parts, np.where(materials.is_spanned, widest, sizes), in_space, step
     )
     return _filled(materials, outline.parted(_searched(materials, tree), materials.cutter))
+
+
+def planes_to_follow(materials: Materials) -> list[outline.Mark]:
+    """Those of the shape, of the jumps in the terms, and of the edges of predicates."""
+    box = materials.domain.lower, materials.domain.upper
+    domains = dict.fromkeys(group.domain for group in materials.system.equations)
+    planes = [plane for own in domains for plane in outline.planes(own)]
+    planes += [outline.plane(*box, *each) for each in materials.switches.planes]
+    for group in materials.groups:
+        if group.selection and group.selection.predicate:
+            planes += _edges(materials, group, planes)
+    return [plane for plane in planes if plane.axis in materials.axes]
 
 
 def feature_marks(materials: Materials, is_chosen: np.ndarray) -> list[outline.Mark]:

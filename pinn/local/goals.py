@@ -47,6 +47,10 @@ def aim(
     return Aim(error, spread, parts / spread**2, now.value - now.plain)
 
 
+def value_of(target: Target, assemble: Assembler, state: State) -> np.ndarray:
+    return _total(target, assemble, list(batches_of(target, assemble)), state).value
+
+
 def scrambled(error: np.ndarray) -> np.ndarray:
     """Its weights with other signs: it passes through zero where the true error need not."""
     return np.asarray(np.random.default_rng(0).choice([-DOUBT, DOUBT], error.shape) * error)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from ..system.checks.quadrature import FINER
 from .evaluation import Quantity, dtype_of, fields_of
 from .extents import Extent
 from .integration import Integrand
+from .walls import by_moved_walls
 
 AT_ONCE = 4  # variants that share the nodes of an integral
 
@@ -38,6 +39,7 @@ class Errors:
     error_map: Any
     band_map: Any
     undetermined: Mapping[str, str]
+    sizes: Sequence[str] = ()  # the unknowns that shapes name
 
     @by_name("Give the coordinates by name, as in solution.error(x=...).")
     def __call__(self, /, **coordinates: Any) -> dict[str, np.ndarray]:
@@ -72,7 +74,9 @@ class Errors:
             models, shares = zip(*batch, strict=True)
             integrand = Integrand(extent, models)
             values, _, errors = integrand.integrals()
-            total = total + np.array(shares) @ (values[:, 1:] - values[:, :1]) ** 2
+            asked = fn, where, coordinates
+            moves = by_moved_walls(extent, models, self.sizes, asked, values[:, 0])
+            total = total + np.array(shares) @ (values[:, 1:] - values[:, :1] + moves) ** 2
         total = total + np.repeat(self.floors(extent.quantity), integrand.sizes)
         return integrand.arranged(np.sqrt(total + errors[:, 0] ** 2), is_size=True)
 

@@ -14,7 +14,15 @@ from ..spaces.windows import Windows
 from ..system.checks import check_smoothness, nonlocal_error
 from ..system.state import State
 from .advice import AT_NOISE, BY_ENDING, on_ending, on_freedom, on_unknowns
-from .inference import error_bars, misfit_verdict, noise_by_term, observed_columns, warn_of_bounds
+from .confidence import FREEDOM
+from .inference import (
+    by_unknown,
+    error_bars,
+    misfit_verdict,
+    noise_by_term,
+    observed_columns,
+    warn_of_bounds,
+)
 from .log import Log
 
 REASONS = {
@@ -44,7 +52,7 @@ def describe(answer: Answer, log: Log, steps: int) -> dict[str, Any]:
     """The fields of a `Solution`, but for its status, its message and its decisions."""
     (state, estimate, error_map), setup = answer, answer.state.setup
     undetermined = setup.structure.free_fields
-    fields = {
+    fields: dict[str, Any] = {
         "problem": setup.problem,
         "network": state.model,
         "error_estimates": {} if estimate is None else estimate.relative,
@@ -59,6 +67,7 @@ def describe(answer: Answer, log: Log, steps: int) -> dict[str, Any]:
     fields["_error_map"] = error_map or ErrorMap.of(setup, state.model, estimate.step[None])
     if found := estimate.uncertainty:
         fields["_band_map"] = ErrorMap.of(setup, state.model, found.replicas)
+        fields["stats"][FREEDOM] = by_unknown(setup.scales.unknowns, found.freedom)
     return fields | error_bars(
         setup.problem, found.covariance if found else None, estimate.undetermined
     )

@@ -210,8 +210,9 @@ class _Builder:
     ) -> None:
         self.problem, self.kind, self.region = problem, kind, region
         self.domain, self.selection = domain, selection
-        tags = region.spread(1, len(problem.inputs))[1]
-        self.scope = Scope(problem, kind in ("boundary", "interface"), tags.shape[1])
+        size = len(problem.inputs)  # of a normal; sampling a shape only to learn that is slow
+        width = size if kind in ("interior", "boundary") else region.spread(1, size)[1].shape[1]
+        self.scope = Scope(problem, kind in ("boundary", "interface"), width)
         if kind != "data":  # a fractional solve has its own rules for these, and a probe needs few
             self.scope.fractions.counts = COARSE
         self.outputs: dict[str, int] = {}
