@@ -24,11 +24,7 @@ def measure(name, seed):
     if hasattr(case, "eigenvalues"):
         return measure_modes(case)
     solution = pinn.solve(case.problem, seed=seed, **stated, **truth.settings(case))
-<<<<<<< Updated upstream
-=======
     solution = solution[0] if isinstance(solution, list) else solution  # of several experiments
-    rows = truth.scored(solution, case)
->>>>>>> Stashed changes
     checks = case.checks(solution) if hasattr(case, "checks") else {}
     if hasattr(case, "members"):
         found = truth.load("_families").scores(solution, *case.members())

@@ -116,18 +116,15 @@ def cases(table):
 @pytest.mark.parametrize("path", GALLERY, ids=lambda path: path.stem)
 def test_the_gallery_passes(path):
     problem = runpy.run_path(str(path))["problem"]
-<<<<<<< Updated upstream
-    problem = problem.given({name: problem.draw(name) for name in problem.functions})
-    if any(isinstance(own, pinn.Eigenvalue) for own in problem.parameters.values()):
-=======
     if isinstance(problem, list):
         assert all(map(check, problem))
-    elif set(problem.shape_parameters) & set(problem.unknowns):
-        assert check(problem.given(problem.stated))
-    elif any(isinstance(own, pinn.Eigenvalue) for own in problem.parameters.values()):
->>>>>>> Stashed changes
-        assert check(problem.given(dict.fromkeys(problem.unknowns, 1.0)))
-    elif path.stem == "quenched_rod":
+        return
+    values = {name: problem.draw(name) for name in problem.functions}
+    for name, own in problem.unknowns.items():
+        if isinstance(own, pinn.Eigenvalue) or name in problem.shape_parameters:
+            values[name] = own.guess
+    problem = problem.given(values)
+    if path.stem == "quenched_rod":
         with pytest.warns(ProblemWarning, match=r"Initial\(T\) and Dirichlet\(T\).*300 and 400"):
             check(problem)
     elif path.stem == "checkerboard":  # which local networks solve
