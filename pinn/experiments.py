@@ -151,7 +151,7 @@ def _fitted(
             fitted, status = search.run(report)
         except Unsuited as error:
             raise ProblemError(
-                f"Local networks cannot solve this at the guesses: {error}. Try other guesses, "
+                f"Local networks cannot begin this fit: {error}. Try other guesses, "
                 "or give conditions that fix the fields for any values of the unknowns."
             ) from None
         if not all(own.rows for own in logs):

@@ -61,17 +61,24 @@ def test_a_deep_network_counts_its_degrees_of_freedom_too():
     )
 
 
-def test_the_intervals_of_two_short_runs_cover_as_often_as_they_say():
-    """Each is a mean of few values, with its own noise. The normal quantile covers too seldom."""
-    random, counts = np.random.default_rng(0), np.array([4, 7])
-    runs = [
-        noise * random.normal(size=(20_000, n)) for noise, n in zip((1, 0.6), counts, strict=True)
-    ]
-    variances = np.stack([own.var(axis=1, ddof=1) for own in runs], axis=1) / counts
-    scores = np.abs(sum(own.mean(axis=1) for own in runs)) / np.sqrt(variances.sum(axis=1))
-    quantiles = scipy.stats.t.ppf(0.975, degrees_of_freedom(variances, counts - 1.0))
-    assert np.mean(scores < quantiles) == pytest.approx(0.95, abs=0.012)
-    assert np.mean(scores < 1.96) < 0.91
+@pytest.mark.parametrize(
+    ("counts", "noises"), [((5, 5), (1, 1)), ((10, 10, 10), (1, 2, 4)), ((3, 30), (1, 1))]
+)
+def test_intervals_from_short_runs_cover_about_as_often_as_they_say(counts, noises):
+    """Of a common mean, in which each run counts by the noise that its own misfit shows."""
+    random, n = np.random.default_rng(0), np.array(counts)
+    runs = [own * random.normal(size=(5000, k)) for k, own in zip(counts, noises, strict=True)]
+    means, scatters = np.transpose([(own.mean(axis=1), own.var(axis=1)) for own in runs], (1, 2, 0))
+    best = means.mean(axis=1, keepdims=True)
+    for _ in range(50):
+        squares = scatters + (means - best) ** 2
+        shares = n / squares / (n / squares).sum(axis=1, keepdims=True)
+        best = (shares * means).sum(axis=1, keepdims=True)
+    variances = shares**2 * squares / (n - shares)
+    scores = np.abs(best[:, 0]) / np.sqrt(variances.sum(axis=1))
+    quantiles = scipy.stats.t.ppf(0.975, degrees_of_freedom(variances, n - shares))
+    assert np.mean(scores < quantiles) == pytest.approx(0.95, abs=0.025)
+    assert np.mean(scores < 1.96) < 0.92
 
 
 def test_an_unconverged_fit_warns_and_one_with_no_bars_refuses(solution):

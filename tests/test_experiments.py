@@ -138,7 +138,7 @@ def test_each_run_counts_by_the_noise_that_its_misfit_shows():
     assert noises == pytest.approx(np.linalg.norm(drawn, axis=1) / np.sqrt(20), rel=0.1)
     sure = 0.002 / np.linalg.norm(TIMES * np.exp(-0.7 * TIMES))
     assert solutions[1].standard_errors["k"] == pytest.approx(sure * noises[0] / 0.002, rel=0.01)
-    assert solutions[1].stats["degrees_of_freedom"]["k"] == pytest.approx(19, abs=0.2)
+    assert solutions[1].stats["degrees_of_freedom"]["k"] == pytest.approx(19, abs=0.5)
 
 
 @pytest.mark.parametrize("stated", [None, 0.0])

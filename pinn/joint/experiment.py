@@ -16,6 +16,7 @@ from ..core import clock
 from ..core.errors import ProblemError
 from ..local import loop
 from ..local.beginning import first_tree
+from ..local.estimate import UNRESOLVED
 from ..local.limits import Unsuited
 from ..local.linearisation import State
 from ..local.passes import Carried, Pass, run_pass
@@ -90,8 +91,8 @@ class Experiment:
     def started(
         self, positions: np.ndarray, earlier: Model | None, level: float, deadline: float
     ) -> Trial:
-        """A history that has data may first find values of its own."""
-        plan, failures = self.plan_at(positions), []
+        """A history that has data may first find values of its own, unless its span is sought."""
+        plan, failures, deadline = self.plan_at(positions), [], _extended(deadline)
         progress = loop.begin(plan, earlier)
 
         def profile() -> tuple[Tree, Carried]:
@@ -101,7 +102,7 @@ class Experiment:
         starts: list[Callable[[], tuple[Tree, Carried]] | None] = [None]
         starts += [march] * (plan.problem.domain.time is not None)
         if isinstance(plan.form, Shooting):
-            starts = [march, None] if self.is_prediction else [profile, march, None]
+            starts = [march, None] if self.is_prediction or self.sizes else [profile, march, None]
         for start in starts:
             try:
                 if start is None:
@@ -120,15 +121,25 @@ class Experiment:
     ) -> Trial:
         """With no refining. `change` is that of the weights, to first order."""
         plan, found = self.plan_at(positions), old.last.estimate
-        start: Carried | None = Carried.at(found.mesh, State(found.richer.weights + change, NONE))
+        start = Carried.at(found.mesh, State(found.richer.weights + change, NONE))
         tree, record = found.mesh.cells.tree, found.smoothness.record
         if self.sizes:
             tree, is_close = stretched(tree, old.plan.form.materials, plan.form.materials)
             if not is_close:
-                return self.started(positions, None, math.inf, math.inf)
+                return self.started(positions, None, UNRESOLVED, math.inf)
             tree = first_tree(plan.form.materials, tree)
         given = tree, start, record, level, enough, math.inf, clock.check
-        return Trial(plan, positions, run_pass(held(plan, positions), *given), old.is_stalled)
+        last = run_pass(held(plan, positions), *given)
+        # Its misfit would mean little, and refining may be endless, as for a negative diffusivity.
+        if not _error(last) < max(UNRESOLVED / 2, 2 * _error(old.last)):
+            raise Unsuited("the fields would change too much for their boxes")
+        return Trial(plan, positions, last, old.is_stalled)
+
+
+def _error(last: Pass) -> float:
+    """Of the fields alone."""
+    found = last.estimate
+    return float(np.max([own for name, own in found.relative.items() if name not in found.aims]))
 
 
 def refined(trial: Trial, level: float, deadline: float) -> Trial:
@@ -168,12 +179,17 @@ def _adapted(
     level: float,
     deadline: float,
 ) -> Trial:
-    # One step is allowed even when it is late, since slopes mean nothing for fields at rest.
-    budget = math.inf, max(deadline, time.perf_counter() + clock.LEAST_GRACE / 4)
-    ending = loop.adapt(held(plan, positions), progress, earlier, level, budget)
+    ending = loop.adapt(
+        held(plan, positions), progress, earlier, level, (math.inf, _extended(deadline))
+    )
     if ending.status == "interrupted":
         raise KeyboardInterrupt
     return Trial(plan, positions, ending.last, ending.status == "stalled")
+
+
+def _extended(deadline: float) -> float:
+    """A little work is allowed even when it is late, since fields at rest have no slopes."""
+    return max(deadline, time.perf_counter() + clock.LEAST_GRACE / 4)
 
 
 def unknown_sizes(problem: Problem) -> list[str]:
