@@ -44,9 +44,16 @@ class Statement:
                 found |= {"at": at} if set() < set(names_in(at)) <= set(self.parameters) else {}
         return found
 
-    def drawn(self) -> Parts:
-        """With an `Unknown` size at its guess, and a `Range` at its middle."""
-        values = {name: _typical(value) for name, value in self.parameters.items()}
+    @property
+    def swept(self) -> list[str]:
+        """The sizes that have a `Range`, in the order of the parameters."""
+        return [
+            n for n, own in self.parameters.items() if isinstance(own, Range) and n in self.names
+        ]
+
+    def drawn(self, sizes: Values | None = None) -> Parts:
+        """But for these `sizes`, an `Unknown` is at its guess and a `Range` at its middle."""
+        values = {name: _typical(own) for name, own in self.parameters.items()} | dict(sizes or {})
         # A subdomain is known by its identity, so each sketch is drawn once.
         draw = functools.cache(lambda sketch: sketch.given(values))
 

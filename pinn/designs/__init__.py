@@ -1,0 +1,1 @@
+"""The solve of a problem whose sizes have a `Range`."""

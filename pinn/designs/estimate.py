@@ -1,0 +1,111 @@
+"""The error of a family at the worst values of its ranges."""
+
+import dataclasses
+from collections.abc import Mapping
+
+import jax
+import numpy as np
+
+from ..analysis.freedom import FUNCTION_OF_TIME
+from ..core.chunks import in_chunks
+from ..results.evaluation import outputs_at
+from ..results.result import Result
+from ..spaces.morph import Morph
+from .grid import Grid, Index, at_level
+
+Members = Mapping[Index, Result]
+POINTS, MOMENTS = 4096, 32
+LEAST_SPREAD = 1e-3  # of the largest over the ranges
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimate:
+    """Each error is over the field's spread at the same values, and the largest over the ranges."""
+
+    errors: np.ndarray  # by field
+    terms: np.ndarray  # by term of the frontier: its part in the error of interpolating
+    members: np.ndarray  # by member: its part in the members' errors
+    interpolation: float
+    solves: float  # the members' errors, together
+
+    @property
+    def worst(self) -> float:
+        return float(np.where(np.isnan(self.errors), np.inf, self.errors).max())
+
+
+def estimate(
+    grid: Grid, members: Members, misses: Mapping[Index, np.ndarray], fields: list[str]
+) -> Estimate:
+    """`misses` has the surpluses of the grid, and what the probe found if it was solved."""
+    own = [members[index] for index in grid.indices]
+    spreads = np.array([[each.stats["spreads"][name] for name in fields] for each in own])
+    errors = spreads * [[each.error_estimates[name] for name in fields] for each in own]
+    least = np.maximum(spreads.min(axis=0), LEAST_SPREAD * spreads.max(axis=0))
+    terms = grid.terms(np.vstack([grid.trials, grid.places([grid.probe])]))
+    shares = terms @ grid.combination
+    units = np.maximum(shares @ spreads, least)[:, None]  # [place, 1, field]
+
+    frontier = terms[:, [grid.indices.index(index) for index in grid.frontier], None]
+    by_term = np.abs(frontier) * [_envelope(index, misses) for index in grid.frontier] / units
+    between = np.linalg.norm(by_term, axis=1)
+    if grid.probe in misses:
+        between = np.maximum(between, misses[grid.probe] / units[-1])
+    # Members with like boxes err alike, and others do so independently.
+    by_member = shares[..., None] * errors / units
+    solves = np.maximum(np.linalg.norm(by_member, axis=1), np.abs(by_member.sum(axis=1)))
+    parts = by_term.max(axis=(0, 2)), np.abs(by_member).max(axis=(0, 2))
+    return Estimate((between + solves).max(axis=0), *parts, between.max(), solves.max())
+
+
+def _envelope(index: Index, misses: Mapping[Index, np.ndarray]) -> np.ndarray:
+    """A surplus, or what the last few before it would have fallen to at their mean rate.
+
+    If the solution is rough near one end of a range, only every fourth point or so shows it.
+    """
+    found = misses[index]
+    for axis, level in enumerate(index):
+        if level > 2:
+            line = np.array([misses[at_level(index, axis, k)] for k in range(level, 0, -1)])
+            rate = (line[0] / (line.max(axis=0) + 1e-300)) ** (1 / (level - 1))
+            found = np.max([found, *(own * rate**k for k, own in enumerate(line[:4]))], axis=0)
+    return found
+
+
+def miss(grid: Grid, index: Index, members: Members, morph: Morph, fields: list[str]) -> np.ndarray:
+    """By field: how far a member is from what `Family` makes of the members below it."""
+    target, others = members[index], grid.below(index)
+    problem, found = target.problem, {}
+    if not others.indices:
+        return np.full(len(fields), np.inf)
+    shares = others.terms(grid.places([index]))[0] @ others.combination
+    values = np.tile(list(grid.values(index).values()), (POINTS, 1))
+    for domain in problem.outputs_by_domain:
+        points = domain.interior().spread(POINTS, len(domain.axes))[0]
+        starts, places = np.hstack([points, values]), []
+        for other in others.indices:
+            end = np.array(list(grid.values(other).values()))
+            places.append(in_chunks(lambda own, end=end: _carried(morph, own, end), starts))
+        shift = points - np.tensordot(shares, places, 1)
+        gap = outputs_at(target.network, points)
+        for other, share, place in zip(others.indices, shares, places, strict=True):
+            gap = gap - share * outputs_at(members[other].network, place + shift)
+        for name in (name for name in fields if problem.domain_of(name) is domain):
+            own = _less_free_part(target, name, points, gap[:, problem.columns[name].ravel()])
+            power = 1 if name in target.stats["norms"] else 2
+            found[name] = np.mean(np.linalg.norm(own, axis=1) ** power) ** (1 / power)
+    return np.array([found[name] for name in fields])
+
+
+def _less_free_part(member: Result, name: str, points: np.ndarray, gap: np.ndarray) -> np.ndarray:
+    if name not in member.undetermined:
+        return gap
+    levels, domain = np.zeros(len(points), int), member.problem.domain
+    if member.undetermined[name].startswith(FUNCTION_OF_TIME):
+        levels = np.argsort(np.argsort(points[:, domain.time])) * MOMENTS // len(points)
+    means = np.array([gap[levels == k].mean(axis=0) for k in range(levels.max() + 1)])
+    return gap - means[levels]
+
+
+@jax.jit
+def _carried(morph: Morph, points: jax.Array, end: jax.Array) -> jax.Array:
+    return jax.vmap(morph, (0, None))(points, end)

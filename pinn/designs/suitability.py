@@ -1,0 +1,35 @@
+"""What a problem whose sizes have a `Range` cannot have."""
+
+from collections.abc import Mapping
+
+from ..core.errors import ProblemError
+from ..problem.data import Data
+from ..problem.problem import Problem
+from ..problem.terms import Point
+
+
+def require_designs(problem: Problem, settings: Mapping[str, bool]) -> None:
+    """`settings` says which of those that a family cannot take were given."""
+    size = problem.inputs[problem.sweeps[0].sizes[0]]
+    subject, fix = f"The size {size!r} is a Range", f"solve problem.given({{{size!r}: value}})"
+    for setting in filter(settings.__getitem__, settings):
+        raise ProblemError(
+            f"{subject}, which is solved for by local networks at several values, and that does "
+            f"not go with {setting}. Leave it out, or {fix}."
+        )
+    for name in [*problem.unknowns, *problem.laws]:
+        raise ProblemError(
+            f"{subject}, which does not go with the Unknown {name!r}. Give that a value, or {fix}."
+        )
+    for name, term in problem.terms.items():
+        if isinstance(term, Data) or isinstance(term, Point) and set(term.at) & set(problem.ranges):
+            raise ProblemError(
+                f"{subject}, so every term must hold for all the values of every Range, and {name} "
+                f"does not. Leave it out, or {fix}."
+            )
+    for name, axes in problem.axes.items():
+        if len(axes) < len(problem.inputs):
+            raise ProblemError(
+                f"{subject}, so every field depends on all of {', '.join(problem.inputs)}. Leave "
+                f"of= out of the field {name!r}."
+            )
