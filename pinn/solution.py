@@ -13,6 +13,7 @@ from .problem.problem import Problem
 from .results.assessment import assess
 from .results.result import Result
 from .shocks.assessment import assess_if_it_jumps
+from .spaces.expansion import is_expansion
 from .spaces.local import mosaics
 from .spaces.model import Model
 from .stepping.assessment import assess_locally
@@ -42,6 +43,11 @@ class Solution(Result):
     @classmethod
     def from_model(cls, problem: Problem, model: Any, *, tol: float | None = 1e-4) -> "Solution":
         """The solution that a model from `pinn.loss` stands for, judged against `tol`."""
+        if isinstance(model, Model) and is_expansion(model):
+            raise ProblemError(
+                "This network is the series of a fractional solve, whose error only richer series "
+                "show. Use pinn.solve(problem, start=solution)."
+            )
         if isinstance(model, Model) and mosaics(model):
             found = assess_if_it_jumps(problem, model, tol) or assess_locally(problem, model, tol)
             return cls(**vars(found))

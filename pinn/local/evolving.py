@@ -39,11 +39,15 @@ class Evolving(Weak):
         return tuple(dict.fromkeys([*super().face_orders, *in_time, *read]))
 
     def on_face(self, sides: Sequence[Side], held: np.ndarray) -> Rows:
-        heading = sides[0].normals[0, self._time]
+        heading = self.materials.way * sides[0].normals[0, self._time]
         if abs(heading) < 1:
             return super().on_face(sides, held)
         if len(sides) == 2 and not self.goes_on(sides):
             raise Unsuited("a field begins or ends during the time")
+        if len(sides) == 2 and heading < 0:  # time runs back, so the first side is the later
+            back = self.on_face(sides[::-1], held)
+            turned = back.forces[::-1], back.own[::-1], back.shared[::-1]
+            return Rows(*turned, {}, lost=back.lost[::-1])
         later = sides[-1]
         points = self.materials.inset(later.points, later.normals)
         by_jet = self.term(later.material, self.face_orders, later._replace(points=points))[1]
@@ -97,7 +101,7 @@ class Evolving(Weak):
         for entry, (output, k, rate) in enumerate(self._entries(side)):
             for n in range(rate - k):
                 own = by_jet[:, :, output, self._place(k + 1 + n)]
-                found[:, entry, :, self._place(n)] = (-1) ** n * own
+                found[:, entry, :, self._place(n)] = (-1) ** n * self.materials.way * own
         return found
 
     def _lost(self, side: Side, by_jet: np.ndarray, jumps: np.ndarray) -> list[np.ndarray]:
@@ -109,7 +113,8 @@ class Evolving(Weak):
         radian = side.sizes[:, self._time] / RESOLVED
         for (output, k, _), jump in zip(self._entries(side), jumps.T, strict=True):
             found[:, output] += (jump * radian**k) ** 2
-        lasts = domain.upper[self._time] - side.points[:, self._time]
+        end = (domain.upper if self.materials.way > 0 else domain.lower)[self._time]
+        lasts = np.abs(end - side.points[:, self._time])
         if self.fluxes and self.rates.max() == 1:
             lasts = np.fmin(lasts, self._lifetimes(side, by_jet))
         return [found * lasts[:, None]]
@@ -122,6 +127,7 @@ class Evolving(Weak):
         symbols *= (-1) ** self.half_order * (2 * np.pi / side.sizes[:, None, None, space]) ** top
         times = inverse_of(np.moveaxis(symbols, 3, 1).reshape(-1, *symbols.shape[1:3]))
         times = np.nan_to_num(times @ by_jet[..., self._place(1)].repeat(len(space), axis=0))
+        times = times * self.materials.way
         times = times[..., 0] if times.shape[1] == 1 else np.linalg.eigvals(times)
         lives = np.where(times == 0, 0, np.abs(times) ** 2 / (2 * times.real).clip(0))
         return np.asarray(lives.reshape(len(by_jet), -1).max(axis=1))

@@ -79,15 +79,15 @@ class Mesh:
         counts = (tree.degrees + extra)[:, None].repeat(tree.lower.shape[1], axis=1)
         return Rule(self.cells.inside(counts), self.cells.faces(counts))
 
-    def fine_rule(self, least: int = FINE_POINTS) -> Rule:
+    def fine_rule(self, least: int = FINE_POINTS, density: float = 1.0) -> Rule:
         """Other and more points, which show what those of `rule` miss."""
         tree, dimension = self.cells.tree, self.cells.dimension
-        share = max(self.volumes.sum() / tree.sizes[0].prod(), 0.1)
+        ring = (domain := self.cells.materials.domain).circumference(domain.middle)
+        share = max(self.volumes.sum() / ring / tree.sizes[0].prod(), 0.1)
         spacing = (share / least) ** (1 / dimension)
         counts = np.ceil(tree.sizes / tree.sizes[0] / spacing).astype(int)
-        counts = np.maximum(
-            counts, (tree.degrees[:, None] + RICHER + 2) * (1 if dimension > 1 else 4)
-        )
+        fewest = (tree.degrees[:, None] + RICHER + 2) * (1 if dimension > 1 else 4)
+        counts = np.maximum(counts, np.ceil(density * fewest).astype(int))
         return Rule(self.cells.inside(counts), self.cells.faces(counts))
 
     @functools.cached_property
@@ -134,7 +134,7 @@ class Mesh:
         return bool((sizes > thinnest * self.traces[:, None] / 3).any())
 
     def _of_cut_cells(self, cells: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-        rows = np.flatnonzero(self.cells.is_cut[cells] & (cells >= 0))
+        rows = np.flatnonzero(self.cells.is_mixed[cells] & (cells >= 0))
         rows = rows[np.argsort(cells[rows], kind="stable")]
         distinct, starts = np.unique(cells[rows], return_index=True)
         return zip(distinct.tolist(), np.split(rows, starts[1:]), strict=False)
@@ -188,7 +188,7 @@ class Mesh:
 
     def mix(self, table: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """In place: a table [cell, ..., plain feature] becomes one of the orthonormal features."""
-        for i in np.flatnonzero(self.cells.is_cut[cells]).tolist():
+        for i in np.flatnonzero(self.cells.is_mixed[cells]).tolist():
             mix, flat = self.mixes[cells[i]], table[i].reshape(-1, table.shape[-1])
             flat[:, : len(mix)] = flat[:, : len(mix)] @ mix
         return table

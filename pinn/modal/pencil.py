@@ -19,7 +19,6 @@ from ..local.matrix import Matrix
 from ..local.mesh import RICHER
 from ..local.newton import fronts_of
 from ..local.weak import Weak
-from .faces import face_slopes, face_tests
 from .eigenproblem import Eigenproblem
 
 Map = Callable[[np.ndarray], np.ndarray]  # of columns, each the live weights of some fields
@@ -36,7 +35,7 @@ class Pencil:
     def of(cls, stated: Eigenproblem, assemble: Assembler) -> "Pencil":
         form, mesh = assemble.plan.form, assemble.mesh
         base = assemble(np.zeros(mesh.live(0).shape), np.zeros(0), with_slopes=True).matrix
-        values = (form.pointwise.parameters | {stated.name: np.array(v)} for v in stated.nodes)
+        values = ({**form.pointwise.parameters, stated.name: np.array(v)} for v in stated.nodes)
         others = [
             dataclasses.replace(form, pointwise=dataclasses.replace(form.pointwise, parameters=own))
             for own in values
@@ -93,7 +92,7 @@ class Pencil:
         return np.sum([by_parts(functools.partial(c.times, extra), x) for c, x in pairs], axis=0)
 
     def units(self, extra: int) -> np.ndarray:
-        """Factors that make a column's length the root mean square of its fields, over their scales."""
+        """Factors that make a column's length the RMS of its fields, over their scales."""
         mesh, scale = self.assemble.mesh, self.assemble.plan.structure.scales.scale
         each = np.sqrt(mesh.shares[:, None]) / scale
         return np.broadcast_to(each, mesh.live(extra).shape)[mesh.live(extra)][:, None]
@@ -129,7 +128,7 @@ def _pieces(
 def _stated(form: Form, batch: Batch, sides: list[Side]) -> list[np.ndarray]:
     """By side, the slopes of the residuals that the rows are made of."""
     if isinstance(form, Weak) and not isinstance(batch.held, int):
-        return face_slopes(form, sides, batch.held)
+        return form.face_slopes(sides, batch.held)
     return [own.slopes for own in batch.rows_of(form, sides).own]
 
 
@@ -137,7 +136,7 @@ def _tested(form: Form, batch: Batch, sides: list[Side], slopes: list[np.ndarray
     if not isinstance(form, Weak) or isinstance(batch.held, int):
         rows = batch.rows_of(form, sides)
         return rows._replace(own=[Product(rows.own[0].tests, slopes[0])])
-    products = list(map(Product, face_tests(form, sides, batch.held), slopes))
+    products = list(map(Product, form.face_tests(sides, batch.held), slopes))
     if len(sides) == 1:
         return Rows([], products, [], {})
     none = [Product(0 * own[:, :1], 0 * own[:, :1]) for own in slopes]

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -26,6 +26,7 @@ class Field:
     complex: whether its values are complex. A network gives its real parts, then the imaginary.
     where: the subdomain in which it exists, so that a solution may jump or kink at its edge.
     bounds: (lower, upper), either of which may be None; the field stays strictly between them.
+        One that `Minimize` or an `Energy` chooses may rest on them.
     scale: how much the field varies, in place of the automatic choice.
     guess: a value or a function to start from, which picks a branch or a mode.
     """
@@ -88,6 +89,10 @@ class Field:
         )
 
 
+class Clipped(Field):
+    """A control that may rest on its bounds. Its network's values are cut off there."""
+
+
 class Unknown:
     """A parameter to infer, starting from `guess`: a number, an array or a module.
 
@@ -135,6 +140,12 @@ class Eigenvalue(Unknown):
 
     def __repr__(self) -> str:
         return "Eigenvalue()"
+
+
+def limits_of(bounds: Iterable[Bounds | None], sizes: Sequence[int]) -> np.ndarray:
+    """[end, output], from those of fields with so many outputs. A missing end is infinite."""
+    ends = np.array([own or (None, None) for own in bounds], float).repeat(sizes, axis=0)
+    return np.where(np.isnan(ends), [-np.inf, np.inf], ends).T
 
 
 def check_subdomain(label: str, where: Any) -> Subdomain:

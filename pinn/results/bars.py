@@ -11,10 +11,12 @@ import numpy as np
 from ..analysis.freedom import CONSTANT, FUNCTION_OF_TIME
 from ..core.errors import ProblemError, by_name
 from ..notation.expression import Parameter, Read, ancestors
+from ..notation.jaxprs import refinement
 from ..problem.lowering import blame
 from ..problem.problem import Problem
 from ..problem.terms import Where
 from ..spaces.model import Model
+from ..system.checks.quadrature import FINER
 from .evaluation import Quantity, dtype_of, fields_of
 from .extents import Extent
 from .integration import Integrand
@@ -51,7 +53,14 @@ class Errors:
             self._require_estimate()
             quantity = Quantity.of(self.problem, self.network, fn)
             points, normals, shape = quantity.located(coordinates)
-        return quantity.arrange(self._at(quantity, points, normals), shape)
+        errors = self._at(quantity, points, normals)
+        if not quantity.expression.is_local:  # its quadrature has an error of its own
+            with refinement(FINER):
+                finer = Quantity.of(self.problem, self.network, fn)
+            if finer.expression.count != quantity.expression.count:
+                each = zip(errors, finer(points, normals), quantity(points, normals), strict=True)
+                errors = [np.hypot(own, np.abs(1.0 * a - b)) for own, a, b in each]
+        return quantity.arrange(errors, shape)
 
     def integrate(self, fn: Callable[..., Any], /, where: Where = None, **coordinates: Any) -> Any:
         """Of an integral, in which errors of opposite sign cancel, with that of the quadrature."""

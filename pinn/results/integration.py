@@ -10,7 +10,7 @@ from ..core.errors import warn
 from ..core.precision import precision
 from ..geometry import Region
 from ..geometry.charts import Chart, Inside, charts_of
-from ..geometry.cubature import FINE, Cubature, Sums
+from ..geometry.cubature import EXTRA_NODES, FINE, Cubature, Sums
 from ..notation.switches import levels_of
 from ..problem.lowering import blame
 from ..problem.problem import Problem
@@ -22,6 +22,7 @@ from .extents import Extent
 
 PLACES = 16  # that are integrated at once, and share what refining may take
 UNSETTLED = 1e-3  # the estimated error over the integral of the absolute value
+FEW_SITES = 32  # for each node, past which refining adds fewer nodes
 SHARES = 7  # of scattered nodes, whose sums differ by about their error
 
 
@@ -73,16 +74,25 @@ class Integrand:
                 self.extent.selection.region()  # refuses a predicate that selects nothing
         return Sums(*sums[..., :-1].reshape(3, -1, models, width))
 
-    def cubature(self, count: int) -> Cubature:
+    def weighted(self, points: np.ndarray, normals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As in a body of revolution, unless a single point of its section is meant."""
+        (columns, levels), domain = self(points, normals), self.extent.domain
+        if not set(domain.space) <= set(self.extent.fixed):
+            columns = columns * domain.circumference(points)[:, None]
+        return columns, levels
+
+    def cubature(self, count: int, is_weighted: bool = False) -> Cubature:
         columns = len(self._quantities) * sum(self.sizes) + 1
-        return Cubature(self, count, columns, float(np.finfo(self._dtype).eps))
+        integrand = self.weighted if is_weighted else self
+        budget = EXTRA_NODES * FEW_SITES / max(self.extent.quantity.expression.count, FEW_SITES)
+        return Cubature(integrand, count, columns, float(np.finfo(self._dtype).eps), budget)
 
     def over(self, region: Region, places: np.ndarray) -> np.ndarray:
         """[3, place, column], as in `Sums`."""
         charts = list(charts_of(region))
         if any(len(chart.axes) >= len(FINE) for chart in charts):
             return np.stack([self._scattered(region.quadrature(), own) for own in places], axis=1)
-        cubature = self.cubature(len(places))
+        cubature = self.cubature(len(places), is_weighted=True)
         total = np.zeros((3, len(places), cubature.columns))
         for chart in charts:
             sums = np.array(cubature.over(chart, self.extent.tiles(chart, places)))
@@ -100,7 +110,7 @@ class Integrand:
     def _scattered(self, rule: tuple[np.ndarray, ...], place: np.ndarray) -> np.ndarray:
         points, normals, weights = rule
         points[:, self.extent.fixed] = place[self.extent.fixed]
-        terms = self(points, normals)[0] * weights[:, None]
+        terms = self.weighted(points, normals)[0] * weights[:, None]
         shares = [SHARES * terms[k::SHARES].sum(axis=0) for k in range(SHARES)]
         error = np.std(shares, axis=0) / math.sqrt(SHARES - 1)
         return np.stack([terms.sum(axis=0), np.abs(terms).sum(axis=0), error])

@@ -24,7 +24,16 @@ def mosaic_outputs(model: Model, points: np.ndarray) -> np.ndarray:
     """From [n, input] to [n, output], as the model itself gives them."""
     pairs = zip(model.branches, jax.device_get(mosaics(model)), strict=True)
     parts = [_values(own, points[:, branch.plain_axes].astype(float)) for branch, own in pairs]
-    return np.hstack(parts)[:, model.columns]
+    limits = np.hstack([branch.limits for branch in model.branches])
+    return np.hstack(parts).clip(*limits)[:, model.columns]
+
+
+def frames_at(mosaic: Mosaic, points: np.ndarray) -> np.ndarray:
+    """[point, end, axis]: that of a cell which holds each point, or else is near it."""
+    mosaic, steps = jax.device_get(mosaic), nudges(points.shape[1])
+    sides = np.zeros((len(points), mosaic.sides.shape[1]), bool)
+    cells, _ = in_chunks(lambda p, s: _located(mosaic, p, s, steps), points, sides, size=CHUNK)
+    return np.asarray(mosaic.frames[cells])
 
 
 @np.errstate(invalid="ignore")

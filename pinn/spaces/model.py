@@ -15,7 +15,7 @@ from ..notation.expression import Order
 from ..notation.formula import Formula
 from ..notation.jets import fused_jet, general_jet, of_point
 from ..notation.jets.taylor import concatenate, elementwise, linear
-from ..problem.fields import Bounds
+from ..problem.fields import Bounds, limits_of
 from .fusion import fused_form
 from .wrappers import Physical
 
@@ -40,6 +40,16 @@ class Units(PartlyFixed):
         below, above = self.offset - lower, upper - self.offset
         odds = z * (self.scale / below + self.scale / above) + jnp.log(below / above)
         return elementwise(jax.nn.sigmoid, odds) * (upper - lower) + lower
+
+
+class ClippedUnits(Units):
+    """They cut a quantity off at its bounds, so that it can rest on them."""
+
+    def __call__(self, z: Any) -> Any:
+        return self.clip(z * self.scale + self.offset)
+
+    def clip(self, value: Any) -> Any:
+        return elementwise(lambda own: own.clip(*self.bounds or ()), value)
 
 
 class Inferred(eqx.Module):
@@ -105,6 +115,12 @@ class Branch(eqx.Module):
             return general_jet(self, point, orders, space)
         return fused_jet(lambda x: self._through(network, x), point, orders, space)
 
+    @property
+    def limits(self) -> np.ndarray:
+        """[end, output]: at which they are cut off."""
+        ends = (u.bounds if isinstance(u, ClippedUnits) else None for u in self.outputs)
+        return limits_of(ends, [units.offset.size for units in self.outputs])
+
     def _through(self, network: Callable[[Any], Any], x: Any) -> Any:
         y = self._free(network, x)
         if not self.pins:
@@ -114,7 +130,11 @@ class Branch(eqx.Module):
 
     def _free(self, network: Callable[[Any], Any], x: Any) -> Any:
         if isinstance(self.network, Physical):
-            return network(_take(x, self.plain_axes, self.inputs.offset.size))
+            y = network(_take(x, self.plain_axes, self.inputs.offset.size))
+            if not any(isinstance(units, ClippedUnits) for units in self.outputs):
+                return y
+            pairs = zip(self.outputs, self._by_field(y), strict=True)
+            return concatenate([u.clip(p) if isinstance(u, ClippedUnits) else p for u, p in pairs])
         y = network(self._features(x))
         if all(units.bounds is None for units in self.outputs):
             return jax.tree.map(lambda *parts: jnp.concatenate(parts), *self.outputs)(y)

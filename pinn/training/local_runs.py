@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 
+from ..analysis.obstacles import has_obstacles
 from ..local import loop, outcome
 from ..local.intake import check_intake
 from ..local.limits import Exhausted, Unsuited
@@ -48,7 +49,7 @@ class LocalRun(JoinedRun):
         if saved not in (None, LOCAL, MARCHED, SHOCKS) and not is_forced:
             raise Unsuited("the checkpoint is of another network")
         try:
-            if is_history and saved != LOCAL:
+            if is_history and saved != LOCAL and not has_obstacles(structure):
                 return self._marched(evolution_of(structure, self.targets))
         except Unsuited as error:
             failures.append(self._forgotten(error))

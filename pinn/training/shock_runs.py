@@ -26,6 +26,8 @@ FORMS = forms_of([Progress, Tree, Row, Level, Answer, Tiling])
 class ShockRun(JoinedRun):
     def if_it_jumps(self, plan: Plan) -> Result | None:
         """As coarse grids show."""
+        if plan.structure.problem.domain.radius is not None:
+            return None
         try:
             return self._captured(plan, may_leave=True) if plan.may_jump else None
         except Unsuited as error:
@@ -37,6 +39,11 @@ class ShockRun(JoinedRun):
 
     def after_all(self, plan: Plan, ending: Exhausted) -> Result | None:
         """Where the march has met a jump that coarse grids did not show."""
+        if plan.structure.problem.domain.radius is not None:
+            raise ProblemError(
+                f"The solution seems to jump ({ending}), and shocks are not solved on an "
+                "Axisymmetric domain. Add a viscosity, or write the law on the plain section."
+            )
         try:
             return self._captured(plan, may_leave=False) if plan.may_jump else None
         except Refused as error:

@@ -7,9 +7,10 @@ import equinox as eqx
 import jax
 import numpy as np
 
+from ...spaces.expansion import Expansion
 from ...spaces.layers import Dense, GatedBlock, GatedNetwork, Perceptron, Waves
 from ...spaces.local import Mosaic, Slabs
-from ...spaces.model import Branch, Inferred, Model, Pin, Units
+from ...spaces.model import Branch, ClippedUnits, Inferred, Model, Pin, Units
 from ...spaces.windows import Windows
 from ...spaces.wrappers import Frozen, Physical
 from . import foreign, functions
@@ -17,6 +18,7 @@ from .codec import Form, Omitted, Stored, Unstorable, Writer, attributes, requir
 from .functions import activation
 
 MOST_LAYERS = 1000
+EXPANSION = "start edges centre half walls middle weights exponents time periodic"
 MOSAIC = (
     "axes cuts children cells bounds frames sides degrees weights switches degree depth periodic"
 )
@@ -128,8 +130,15 @@ def _slabs(slabs: Slabs) -> Mosaic:
     return _mosaic(slabs)
 
 
-def _units(offset: Any, scale: Any, bounds: Any) -> Units:
-    return Units(require(offset, np.ndarray), require(scale, np.ndarray), bounds)
+def _expansion(**parts: Any) -> Expansion:
+    found = Expansion(**parts)
+    if len(found.edges) != len(found.weights) + 1 or found.weights.shape[1] > MOST_LAYERS:
+        raise ValueError("its cells of time do not fit its weights")
+    return found
+
+
+def _units(offset: Any, scale: Any, bounds: Any, kind: type[Units] = Units) -> Units:
+    return kind(require(offset, np.ndarray), require(scale, np.ndarray), bounds)
 
 
 LAYERS = [
@@ -143,6 +152,7 @@ LAYERS = [
         attributes(*MOSAIC.split(), "time", "stages"),
         lambda **parts: _slabs(Slabs(**parts)),
     ),
+    Form("expansion", Expansion, attributes(*EXPANSION.split()), _expansion),
     Form("gated block", GatedBlock, attributes("layers", "share"), GatedBlock),
     Form("gated", GatedNetwork, attributes("waves", "gates", "blocks", "output"), GatedNetwork),
     Form(
@@ -158,6 +168,12 @@ FORMS = [
     Form("physical", None, dict, Physical),
     Form("frozen", None, dict, _frozen),
     Form("units", Units, attributes("offset", "scale", "bounds"), _units),
+    Form(
+        "clipped units",
+        ClippedUnits,
+        attributes("offset", "scale", "bounds"),
+        lambda **parts: _units(**parts, kind=ClippedUnits),
+    ),
     Form("inferred", Inferred, attributes("position", "units"), Inferred),
     Form("pin", Pin, attributes("formula", "level"), Pin),
     Form("branch", Branch, _branch_parts, Branch),
