@@ -118,6 +118,15 @@ def test_points_keep_to_their_material():
     assert solution.converged and slopes == pytest.approx([1 / 3, 1], 1e-6)
 
 
+def test_a_free_constant_is_chosen_alike_for_all_sizes():
+    def heated(u, x, L):
+        return d(u, x, x) + (np.pi / L) ** 2 * jnp.cos(np.pi * x / L) * L
+
+    solution = solve(rod(heated, [pinn.Neumann(u=0.0)]), tol=1e-2)
+    assert solution.converged and solution(x=0.0, L=1.3)["u"] == pytest.approx(1.3, 1e-3)
+    assert solution.error(x=0.0, L=1.3)["u"] < 1e-2
+
+
 def test_a_resonance_between_the_members_is_not_called_converged():
     with pytest.warns(pinn.ConvergenceWarning):
         solution = solve(rod(lambda u, x: d(u, x, x) + u), tol=1e-2, max_steps=12)

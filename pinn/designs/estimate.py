@@ -6,15 +6,15 @@ from collections.abc import Mapping
 import jax
 import numpy as np
 
-from ..analysis.freedom import FUNCTION_OF_TIME
 from ..core.chunks import in_chunks
+from ..estimate.maps import ErrorMap, modulo, sample
 from ..results.evaluation import outputs_at
 from ..results.result import Result
 from ..spaces.morph import Morph
 from .grid import Grid, Index, at_level
 
 Members = Mapping[Index, Result]
-POINTS, MOMENTS = 4096, 32
+POINTS = 4096
 LEAST_SPREAD = 1e-3  # of the largest over the ranges
 
 
@@ -71,6 +71,22 @@ def _envelope(index: Index, misses: Mapping[Index, np.ndarray]) -> np.ndarray:
     return found
 
 
+def doubts(grid: Grid, misses: Mapping[Index, np.ndarray]) -> np.ndarray:
+    """[2, term]: multiples of the terms, whose sums are each like the error of interpolating.
+
+    The first is the frontier. Since a quantity may not feel that by chance, the second is the
+    terms just below it, at its size.
+    """
+    found = np.zeros((2, len(grid.indices)))
+    for index in grid.frontier:
+        found[0, grid.indices.index(index)], axis = 1, int(np.argmax(index))
+        if index[axis] > 1 and misses.keys() >= set(grid.indices):
+            below = at_level(index, axis, index[axis] - 1)
+            ratio = _envelope(index, misses) / (misses[below] + 1e-300)
+            found[1, grid.indices.index(below)] = min(ratio.max(), 1)
+    return found
+
+
 def miss(grid: Grid, index: Index, members: Members, morph: Morph, fields: list[str]) -> np.ndarray:
     """By field: how far a member is from what `Family` makes of the members below it."""
     target, others = members[index], grid.below(index)
@@ -78,10 +94,11 @@ def miss(grid: Grid, index: Index, members: Members, morph: Morph, fields: list[
     if not others.indices:
         return np.full(len(fields), np.inf)
     shares = others.terms(grid.places([index]))[0] @ others.combination
-    values = np.tile(list(grid.values(index).values()), (POINTS, 1))
+    values, free = list(grid.values(index).values()), map_of(target).free
     for domain in problem.outputs_by_domain:
-        points = domain.interior().spread(POINTS, len(domain.axes))[0]
-        starts, places = np.hstack([points, values]), []
+        points, levels = sample(domain, free)
+        points = points if free else domain.interior().spread(POINTS, len(domain.axes))[0]
+        starts, places = np.hstack([points, np.tile(values, (len(points), 1))]), []
         for other in others.indices:
             end = np.array(list(grid.values(other).values()))
             places.append(in_chunks(lambda own, end=end: _carried(morph, own, end), starts))
@@ -89,21 +106,17 @@ def miss(grid: Grid, index: Index, members: Members, morph: Morph, fields: list[
         gap = outputs_at(target.network, points)
         for other, share, place in zip(others.indices, shares, places, strict=True):
             gap = gap - share * outputs_at(members[other].network, place + shift)
+        gap = modulo(gap, free, levels)
         for name in (name for name in fields if problem.domain_of(name) is domain):
-            own = _less_free_part(target, name, points, gap[:, problem.columns[name].ravel()])
+            own = gap[:, problem.columns[name].ravel()]
             power = 1 if name in target.stats["norms"] else 2
             found[name] = np.mean(np.linalg.norm(own, axis=1) ** power) ** (1 / power)
     return np.array([found[name] for name in fields])
 
 
-def _less_free_part(member: Result, name: str, points: np.ndarray, gap: np.ndarray) -> np.ndarray:
-    if name not in member.undetermined:
-        return gap
-    levels, domain = np.zeros(len(points), int), member.problem.domain
-    if member.undetermined[name].startswith(FUNCTION_OF_TIME):
-        levels = np.argsort(np.argsort(points[:, domain.time])) * MOMENTS // len(points)
-    means = np.array([gap[levels == k].mean(axis=0) for k in range(levels.max() + 1)])
-    return gap - means[levels]
+def map_of(member: Result) -> ErrorMap:
+    assert isinstance(member._error_map, ErrorMap)
+    return member._error_map
 
 
 @jax.jit

@@ -22,7 +22,7 @@ from ..results.points import require_coordinates
 from ..results.result import Result
 from ..results.verdict import REASONS, RUNNING, figure_of
 from ..training.watchers import Watchers
-from .estimate import Estimate, estimate, miss
+from .estimate import Estimate, doubts, estimate, miss
 from .grid import LEVELS, Grid, Index
 from .outcome import network_of, require_alike
 from .walls import morph_of
@@ -203,7 +203,8 @@ class Designs:
 
     def result(self, status: str, detail: str = "") -> Result:
         members = [self.members[index] for index in self.grid.indices]
-        network, error_map = network_of(self.problem, self.grid, members, self.morph)
+        given = members, self.morph, doubts(self.grid, self.misses)
+        network, error_map = network_of(self.problem, self.grid, *given)
         stats = {
             "steps": self.steps,
             "space": "local",

@@ -20,7 +20,7 @@ from ..problem.lowering import Scope
 from ..problem.lowering.rows import rows_of
 from ..problem.lowering.scope import call, flat_residual
 from ..problem.problem import Problem
-from ..problem.terms import Boundary, Equation, Interface, PrescribedOnBoundary
+from ..problem.terms import Boundary, Energy, Equation, Interface, PrescribedOnBoundary
 from ..spaces.morph import Morph, Outline
 
 MOST_PRIMITIVES, MOST_EDGES, MOST_SWITCHES = 200, 1000, 32
@@ -126,6 +126,9 @@ def _outputs(problem: Problem, scope: Scope) -> Iterator[int]:
         if isinstance(term, Equation | Boundary | Interface | PrescribedOnBoundary):
             with contextlib.suppress(ProblemError):  # a solve says what is wrong with it
                 yield scope.add(lambda names, own=term: flat_residual(rows_of(problem, own)(names)))  # type: ignore[misc]
+        if isinstance(term, Energy):
+            with contextlib.suppress(ProblemError):
+                yield scope.add(lambda names, own=term: jnp.asarray(call(own.fn, names)))  # type: ignore[misc]
         if callable(where := getattr(term, "where", None)):
             with contextlib.suppress(Exception):  # plain Python hides its edges
                 yield scope.add(lambda names, own=where: jnp.asarray(call(own, names)))  # type: ignore[misc]

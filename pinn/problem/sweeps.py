@@ -36,8 +36,9 @@ def places_of(items: Iterable[Field | Term], domain: Domain) -> Iterator[Subdoma
     """The subdomains in which fields and terms hold."""
     for item in items:
         for own in (getattr(item, name, None) for name in ("where", "a", "b")):
-            is_named = isinstance(own, str) and isinstance(item, Field | Equation | Interface)
-            if isinstance(own, Domain) or is_named and own in domain.subdomains:
+            is_inside = isinstance(item, Field | Equation | Interface)
+            is_named = isinstance(own, str) and own in domain.subdomains
+            if isinstance(own, Domain) or is_named and (is_inside or own not in domain.parts):
                 yield cast(Subdomain, own)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
-from ...geometry import Ball, Box, Polygon, Time
+from ...geometry import Axisymmetric, Ball, Box, Polygon, Time
 from ...geometry.sketches import OPERATORS, Size, Sketch
 from ...problem.fields import Field
 from ...problem.problem import Problem
@@ -14,7 +14,7 @@ from ...spaces.local import Mosaic
 from ...spaces.morph import Morph
 from .codec import Form, attributes, require
 
-SHAPES = {kind.__name__: kind for kind in (Ball, Box, Polygon, Time)}
+SHAPES = {kind.__name__: kind for kind in (Axisymmetric, Ball, Box, Polygon, Time)}
 
 
 def stated_fields(problem: Problem) -> tuple[Field, ...]:
