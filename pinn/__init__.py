@@ -19,6 +19,7 @@ from .own_loop import loss
 from .problem.data import Data
 from .problem.fields import Eigenvalue, Field, Unknown
 from .problem.problem import Problem
+from .problem.random_functions import RandomFunction
 from .problem.tables.interpolant import Table
 from .problem.terms import (
     Boundary,
@@ -85,6 +86,7 @@ __all__ = [
     "ProblemError",
     "ProblemWarning",
     "QuasiRandom",
+    "RandomFunction",
     "Range",
     "SSBroyden",
     "Solution",

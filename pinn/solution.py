@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from .core.errors import ProblemError
 from .local.confirmation import Confirmation
+from .operators.family import Family
 from .output import files
 from .output.export import Contents, export
+from .problem.lowering import blame
 from .problem.problem import Problem
 from .results.assessment import assess
 from .results.result import Result
@@ -134,6 +136,34 @@ class Solution(Result):
         return [None if name in shared else value for name, value in options.items()]
 
 
+class FamilySolution(Family, Solution):
+    """Of a problem with a `RandomFunction`. Every method takes that by name, as `f=function`."""
+
+    def member(self, /, **functions: Any) -> Solution:
+        """The ordinary solution for one function, with its own estimate and verdict."""
+        with blame("member"):
+            found, others = self._one(functions)
+            for name in others:
+                raise ProblemError(f"{name!r} is not a RandomFunction. Leave it out.")
+        return Solution(**vars(found))
+
+    def plot(self, path: str | os.PathLike[str] | None = None, /, **options: Any) -> "Figure":
+        """As for any solution. A function that is not given is a member drawn at random."""
+        drawn = {name: self.problem.draw(name) for name in self.problem.functions}
+        with blame("plot"):
+            found, options = self._one(drawn | options)
+        return Solution(**vars(found)).plot(path, **options)
+
+    def export(self, path: str | os.PathLike[str], /, **options: Any) -> Path:
+        with blame("export"):
+            found, options = self._one(options)
+        return Solution(**vars(found)).export(path, **options)
+
+
+def solution_of(result: Result) -> Solution:
+    return (FamilySolution if result.problem.functions else Solution)(**vars(result))
+
+
 def load(path: str | os.PathLike[str], /, *, like: Any = None) -> Solution:
     """The solution that `Solution.save` wrote, or a checkpoint's. No code is run from the file.
 
@@ -141,7 +171,7 @@ def load(path: str | os.PathLike[str], /, *, like: Any = None) -> Solution:
         a module with any weights, or its factory, or a list or dict of these. It is checked to
         compute what the saved one did. In a dict, a parameter's name supplies that function.
     """
-    return Solution(**vars(files.read(path, like)))
+    return solution_of(files.read(path, like))
 
 
 def _names(fields: Any) -> list[str] | None:

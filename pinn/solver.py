@@ -4,7 +4,7 @@ import contextlib
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from .core.devices import Devices, memory_advice
 from .core.errors import ConvergenceWarning, ProblemError, require_count, require_positive, warn
 from .core.precision import dtype_name, precision
 from .core.quick_compile import quick_start
+from .experiments import is_joint, solve_jointly
 from .local.limits import Unsuited
 from .problem.problem import Problem
 from .results.axis import with_axis_checked
@@ -21,7 +22,7 @@ from .results.goals import Goal, targets_of
 from .results.log import Log
 from .results.result import Result
 from .shocks.law import is_first_order
-from .solution import Solution
+from .solution import Solution, solution_of
 from .spaces.assembly import require_fields
 from .spaces.local import Local, mosaics
 from .spaces.model import Model
@@ -32,6 +33,7 @@ from .system.sampling import Sampler
 from .system.setup import Setup, set_up
 from .training.bars import ProgressBar
 from .training.checkpoints import Checkpoint
+from .training.family_runs import require_unset, solve_family
 from .training.fractional_runs import FractionalRun, is_fractional
 from .training.local_runs import LocalRun
 from .training.optimizers import stages_of
@@ -41,7 +43,11 @@ from .training.starts import continued, first_model
 from .training.watchers import Watchers
 
 
-def solve(
+@overload
+def solve(problem: Problem, **options: Any) -> Solution: ...
+@overload
+def solve(problem: Sequence[Problem], **options: Any) -> list[Solution]: ...
+def solve(  # type: ignore[misc]
     problem: Problem,
     *,
     tol: float | None = 1e-4,
@@ -58,9 +64,10 @@ def solve(
     checkpoint: str | os.PathLike[str] | None = None,
     devices: Any = None,
     goals: Mapping[str, Goal] | None = None,
-) -> Solution:
+) -> Solution | list[Solution]:
     """Solve a problem until its estimated error meets `tol`, and return the best state.
 
+    problem: or a list of experiments that share the unknowns of one name, for a list of solutions.
     tol: for each field, the RMS error over its standard deviation; for each unknown, the relative
         error. Where a solution jumps, it is the mean absolute error. None runs to the budget and
         skips the estimate.
@@ -78,6 +85,7 @@ def solve(
     devices: a list such as `jax.devices()`, which share the points of each step.
     goals: integrals or values at points, as `Goal`s by name. `tol` bounds their errors too.
     """
+    given = dict(locals())
     dtype, stages = dtype_name(dtype), stages_of(optimizer, sampler)
     tol = None if tol is None else require_positive("tol", tol)
     seconds, steps = budget_of(max_time, max_steps)
@@ -104,11 +112,14 @@ def solve(
                 f"network=Local() does not go with {setting}. Leave one of them out."
             )
 
+    if is_joint(problem):
+        return solve_jointly(solve, given, (steps, seconds), callbacks, trained)
+
     def stops(draft: Callable[[], Result]) -> bool:
         """Whether a callback stops the solve."""
         if not callbacks:
             return False
-        present = Solution(**vars(draft()))
+        present = solution_of(draft())
         answers = [callback(present) for callback in callbacks]
         stops = any(np.ndim(answer) == 0 and answer == True for answer in answers)  # noqa: E712
         return bool(team.agreed(stops))
@@ -122,6 +133,11 @@ def solve(
         Log() as log,
         contextlib.closing(bar) if bar else contextlib.nullcontext(),
     ):
+        if isinstance(problem, Problem) and problem.functions:
+            given = {"network=": network, "start=": start, "goals=": goals, "checkpoint=": file}
+            require_unset(trained | {name: own is not None for name, own in given.items()})
+            budget, watchers = (steps, log.started + seconds), Watchers(log, bar, None, stops)
+            return solution_of(solve_family(problem, tol or 0, budget, watchers, seed))
         is_plain = network is None and not any(trained.values())
         problem = _restated(problem, network, start)
         setup, model = checked_setup(problem, network, start, dtype, is_plain)

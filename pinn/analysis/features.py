@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import jax
@@ -10,7 +10,15 @@ import numpy as np
 
 from ..core.precision import precision
 from ..core.quick_compile import quick_jit
-from ..notation.expression import Coordinate, Expression, Read, Tag, ancestors, real_vector
+from ..notation.expression import (
+    Coordinate,
+    Expression,
+    Parameter,
+    Read,
+    Tag,
+    ancestors,
+    real_vector,
+)
 from ..notation.graph import LINEAR
 from ..notation.intervals import enclose
 from ..notation.jaxprs import Operation
@@ -33,14 +41,16 @@ def survey(
     inside: Inside | None = None,
     has_slack: bool = False,
     by_edge: bool = False,
+    smooth: Collection[str] = (),
 ) -> Features:
     """Within a box, which may be flat along some axes. `inside` tells the points that matter.
 
     With `has_slack`, a jump next to a side is taken to mean the side, as in y > 1 - 1e-9.
     `by_edge` takes each comparison alone, so a thin layer between two plain surfaces is none.
+    What is made of the `smooth` parameters is not searched.
     """
     last, found = LOOKUPS.union(SIDES) if by_edge else LOOKUPS, []
-    watched = {} if is_opaque(expression) else _watched(expression, last)
+    watched = {} if is_opaque(expression) else _watched(expression, last, smooth)
     if watched:
         bounds = functools.partial(_program(), Expression.of(expression.nodes, [*watched]), values)
     sizes = [expression.nodes[node].real_size for node in watched]
@@ -62,11 +72,12 @@ def is_opaque(expression: Expression) -> bool:
     return any(isinstance(own, Operation) and own.is_opaque for own in sources)
 
 
-def _axes(expression: Expression) -> dict[int, frozenset[int]]:
+def _axes(expression: Expression, smooth: Collection[str] = ()) -> dict[int, frozenset[int]]:
     """For each node that is a function of the point alone, the axes that it varies along."""
     found, barred = dict[int, frozenset[int]](), set[int]()
     for i, (source, inputs, *_) in enumerate(expression.nodes):
-        if isinstance(source, Read | Tag) or barred.intersection(inputs):
+        is_smooth = isinstance(source, Parameter) and source.name in smooth
+        if isinstance(source, Read | Tag) or is_smooth or barred.intersection(inputs):
             barred.add(i)
         elif isinstance(source, Coordinate):
             found[i] = frozenset([source.axis])
@@ -75,13 +86,15 @@ def _axes(expression: Expression) -> dict[int, frozenset[int]]:
     return found
 
 
-def _watched(expression: Expression, last: set[str]) -> dict[int, frozenset[int]]:
+def _watched(
+    expression: Expression, last: set[str], smooth: Collection[str]
+) -> dict[int, frozenset[int]]:
     """The functions that meet the fields, and their summands and factors.
 
     A bump is lost in the range of a sum, and a pulse made of two steps shows in neither. Nothing
     after the `last` operations is watched: bounds of a table's interpolation are too wide.
     """
-    nodes, every = expression.nodes, _axes(expression)
+    nodes, every = expression.nodes, _axes(expression, smooth)
     names = {i: getattr(nodes[i].source, "name", "") for i in every}
     axes = {
         i: own

@@ -112,14 +112,8 @@ def estimate(linear: Linearisation, state: State, at: Assembled, record: Record 
 
     totals += lost.sum(axis=0)
     errors = {name: float(np.sqrt(totals[own].sum())) for name, own in columns.items()}
-    values = plan.fit.values(state.positions)
-    for name, value in plan.fit.values(true.positions).items():
-        scale = plan.structure.scales.unknowns[name]
-        sizes = np.where(
-            np.abs(value) < NEARLY_CONSTANT * scale, CONSTANT_SPREAD * scale, np.abs(value)
-        )
-        spreads[name] = float(np.linalg.norm(np.ravel(sizes)))
-        errors[name] = float(np.max(np.abs(value - values[name]) / sizes)) * spreads[name]
+    of_unknowns, sizes_of_unknowns = plan.fit.errors(state.positions, true.positions)
+    errors, spreads = errors | of_unknowns, spreads | sizes_of_unknowns
     errors |= {name: own.error for name, own in aims.items()}
     spreads |= {name: own.spread for name, own in aims.items()}
     both = State(whole, state.positions), State(error, true.positions - state.positions)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..core.display import problem_html
-from ..core.errors import ProblemError, brief, choices
+from ..core.errors import ProblemError, brief, choices, require_count
 from ..core.names import check_name
 from ..geometry import Domain, Range, Region
 from ..geometry.regions import SLACK
@@ -16,8 +16,10 @@ from ..geometry.sketches import Sketch
 from .data import Data
 from .fields import Field, Subdomain, Unknown, numbers
 from .laws import arrays_of
+from .random_functions import Process, RandomFunction
 from .statement import Statement
 from .terms import Energy, Equation, Minimize, Periodic, Term
+from .waves import Waves
 
 HISTORY_COLUMNS = ("step", "time", "loss", "error_estimate")  # so no term may take these names
 
@@ -78,9 +80,33 @@ class Problem:
             if isinstance(term, Periodic):
                 for field, axis in self.repeats(name):
                     self.periodic[field].add(axis)
+        named = self.parameters.items()
+        self.functions = {
+            n: self._process(n, v) for n, v in named if isinstance(v, RandomFunction | Process)
+        }
+
+    def draw(self, name: str, count: int | None = None, *, seed: int = 0) -> Waves | list[Waves]:
+        """A member of a `RandomFunction`, or a list of `count` of them."""
+        if name not in self.functions:
+            advice = choices(name, self.functions) if self.functions else "There is none."
+            raise ProblemError(f"{name!r} is not a RandomFunction of this problem. {advice}")
+        require_count("count", 1 if count is None else count)
+        require_count("seed", seed, least=0)
+        process, place = self.functions[name], list(self.functions).index(name)
+        draws = process.draw(count or 1, np.random.default_rng([seed, 2 + place]))
+        found = list(map(process.mean.with_weights, draws))
+        return found[0] if count is None else found
+
+    def _process(self, name: str, function: RandomFunction | Process) -> Process:
+        try:
+            return function.on(self.domain, set[int]().union(*self.periodic.values()))
+        except ProblemError as error:
+            raise ProblemError(f"RandomFunction {name!r}: {error}") from None
 
     def given(self, values: Mapping[str, Any]) -> "Problem":
         """The same problem with other values of some parameters, and the shapes that those give."""
+        for name in (n for n in self.functions if isinstance(values, Mapping) and n in values):
+            values = {**values, name: self.functions[name].standing_for(values[name])}
         return Problem(*self.statement.given(values))
 
     @property
@@ -127,6 +153,7 @@ class Problem:
     def stated(self) -> dict[str, Any]:
         """The parameters that have one value, with each unknown at its guess."""
         single = ((n, v) for n, v in self.parameters.items() if not isinstance(v, Range))
+        single = ((n, v) for n, v in single if not isinstance(v, RandomFunction | Process))
         return {name: v.guess if isinstance(v, Unknown) else v for name, v in single}
 
     @property
@@ -270,7 +297,7 @@ def _listed(items: Any) -> list[Any]:
 
 
 def _parameter(name: str, value: Any) -> Any:
-    if isinstance(value, Unknown | Range) or callable(value):
+    if isinstance(value, Unknown | Range | RandomFunction | Process) or callable(value):
         return value
     return numbers(f"Parameter {name!r}", value)
 

@@ -22,6 +22,8 @@ WRONG_MODEL = (
     "standard errors may be too small: check the model, or try other guesses."
 )
 
+Shapes = Mapping[str, np.ndarray]  # by unknown, any array of its shape
+
 
 class Column(NamedTuple):
     """The values that were observed of one quantity, and what the fit leaves of them."""
@@ -38,7 +40,13 @@ def error_bars(
     problem: Problem, covariance: np.ndarray | None, undetermined: Collection[str]
 ) -> dict[str, Any]:
     """The fields of a `Solution` that come of the covariance of the unknowns' entries."""
-    shapes = {name: unknown.guess.shape for name, unknown in problem.unknowns.items()}
+    return bars_of({n: own.guess for n, own in problem.unknowns.items()}, covariance, undetermined)
+
+
+def bars_of(
+    unknowns: Shapes, covariance: np.ndarray | None, undetermined: Collection[str]
+) -> dict[str, Any]:
+    shapes = {name: own.shape for name, own in unknowns.items()}
     entries = [(name, index) for name, shape in shapes.items() for index in np.ndindex(shape)]
     covariance = np.zeros((len(entries),) * 2) if covariance is None else covariance
     deviations = np.sqrt(np.diag(covariance))
@@ -56,6 +64,13 @@ def error_bars(
             for i, j in pairs
         },
     }
+
+
+def by_unknown(unknowns: Shapes, entries: np.ndarray) -> dict[str, Any]:
+    """A vector of their entries, by name and in their shapes."""
+    ends = np.cumsum([like.size for like in unknowns.values()], dtype=int)
+    parts = zip(unknowns.items(), np.split(entries, ends), strict=False)
+    return {n: own.reshape(like.shape) if like.ndim else own.item() for (n, like), own in parts}
 
 
 def noise_by_term(state: State, estimate: Estimate | None) -> dict[str, np.ndarray]:

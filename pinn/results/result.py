@@ -15,8 +15,10 @@ from ..spaces.model import Model
 from . import evaluation, integration
 from .balances import Balance
 from .bars import Errors
+from .confidence import Interval, intervals
 from .decisions import Decisions
 from .peaks import Peak, figures, peak
+from .walls import SIZES
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -40,6 +42,7 @@ class Result:
     _error_map: Callable[[np.ndarray], np.ndarray] | None = None
     _band_map: Callable[[np.ndarray], np.ndarray] | None = None  # the same, for the standard error
     _unfinished: Any = None  # of a march that was cut short: what `start=` goes on from
+    _operator: Any = None  # with a `RandomFunction`: what gives the weights for each member
 
     @property
     def converged(self) -> bool:
@@ -54,7 +57,9 @@ class Result:
     def error(self) -> Errors:
         """The estimated absolute errors of `solution(...)`, `evaluate` and `integrate`."""
         maps = self._error_map, self._band_map
-        return Errors(self.problem, self.network, *maps, self.undetermined)
+        return Errors(
+            self.problem, self.network, *maps, self.undetermined, self.stats.get(SIZES, ())
+        )
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -64,6 +69,20 @@ class Result:
             name: v if callable(v) else np.array(v) if np.ndim(v) else np.asarray(v).item()
             for name, v in values.items()
         }
+
+    def confidence_intervals(self, level: float = 0.95) -> dict[str, Interval]:
+        """For each unknown number or array, the `lower` and `upper` ends between which it lies
+        with this probability. They are within its bounds, and infinite if it is undetermined.
+        """
+        return intervals(
+            self.problem,
+            self.parameters,
+            self.standard_errors,
+            self.error_estimates,
+            self.stats,
+            self.status,
+            level,
+        )
 
     @by_name(lambda self: f"Give the coordinates by name, as in solution({_keywords(self)}).")
     def __call__(self, /, **coordinates: Any) -> dict[str, np.ndarray]:

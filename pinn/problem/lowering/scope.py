@@ -21,6 +21,7 @@ from ...notation.sizes import in_frame
 from ..laws import with_arrays
 from ..problem import Problem
 from ..terms import Prescribed
+from ..waves import AtPoint
 from .history import histories, with_past
 
 Names = Mapping[str, Any]
@@ -37,6 +38,11 @@ class Scope:
         tag_size: int = 0,
         elementary: bool = False,
     ) -> None:
+        for name in problem.functions:
+            raise ProblemError(
+                f"{name!r} is a RandomFunction, and this needs one function. Use "
+                f"problem.given({{{name!r}: function}})."
+            )
         domain = problem.domain
         dimension = len(domain.axes)
         self._domain = domain
@@ -99,6 +105,9 @@ class Scope:
                 names[name] = with_arrays(value, arrays)
             for name, index in self._domain.coordinates.items():
                 names[name] = jnp.stack([values[i] for i in index]) if index.ndim else values[index]
+            for name in self._parameters:
+                if isinstance(own := names[name], AtPoint):
+                    names[name] = as_inexact(own(*(names[each] for each in own.of)))
             if self._frame.on_boundary:
                 names["normal"] = as_normal([names[TAG][axis] for axis in self._frame.space])
             return function(names)
