@@ -17,9 +17,10 @@ def require_designs(problem: Problem, settings: Mapping[str, bool]) -> None:
             f"{subject}, which is solved for by local networks at several values, and that does "
             f"not go with {setting}. Leave it out, or {fix}."
         )
-    for name in [*problem.unknowns, *problem.laws]:
+    for name in [*problem.unknowns, *problem.laws, *problem.functions]:
+        kind = "RandomFunction" if name in problem.functions else "Unknown"
         raise ProblemError(
-            f"{subject}, which does not go with the Unknown {name!r}. Give that a value, or {fix}."
+            f"{subject}, which does not go with the {kind} {name!r}. Give that a value, or {fix}."
         )
     for name, term in problem.terms.items():
         if isinstance(term, Data) or isinstance(term, Point) and set(term.at) & set(problem.ranges):
