@@ -1,6 +1,7 @@
 """`solve`."""
 
 import contextlib
+import functools
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -14,6 +15,8 @@ from .core.devices import Devices, memory_advice
 from .core.errors import ConvergenceWarning, ProblemError, require_count, require_positive, warn
 from .core.precision import dtype_name, precision
 from .core.quick_compile import quick_start
+from .designs.loop import Designs
+from .designs.suitability import require_designs
 from .experiments import is_joint, solve_jointly
 from .local.limits import Unsuited
 from .problem.problem import Problem
@@ -133,6 +136,13 @@ def solve(  # type: ignore[misc]
         Log() as log,
         contextlib.closing(bar) if bar else contextlib.nullcontext(),
     ):
+        if isinstance(problem, Problem) and problem.sweeps:
+            given = {"network=": network, "start=": start, "checkpoint=": checkpoint}
+            require_designs(problem, trained | {k: own is not None for k, own in given.items()})
+            assert tol is not None
+            one = functools.partial(solve, network=Local(), seed=seed, progress=False)
+            limits, watchers = (steps, log.started + seconds), Watchers(log, bar, None, stops)
+            return Solution(**vars(Designs(problem, one, tol, limits, goals, watchers).run()))
         if isinstance(problem, Problem) and problem.functions:
             given = {"network=": network, "start=": start, "goals=": goals, "checkpoint=": file}
             require_unset(trained | {name: own is not None for name, own in given.items()})

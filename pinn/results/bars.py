@@ -19,6 +19,7 @@ from ..spaces.model import Model
 from ..system.checks.quadrature import FINER
 from .evaluation import Quantity, dtype_of, fields_of
 from .extents import Extent
+from .families import by_shape
 from .integration import Integrand
 from .walls import by_moved_walls
 
@@ -66,6 +67,13 @@ class Errors:
 
     def integrate(self, fn: Callable[..., Any], /, where: Where = None, **coordinates: Any) -> Any:
         """Of an integral, in which errors of opposite sign cancel, with that of the quadrature."""
+        if self.problem.sweeps:
+            return by_shape(
+                self.problem,
+                "error",
+                coordinates,
+                lambda p, at: self.of(p).integrate(fn, where, **at),
+            )
         with blame("error"):
             self._require_estimate()
             extent = Extent.of(self.problem, self.network, fn, where, coordinates)
@@ -79,6 +87,9 @@ class Errors:
             total = total + np.array(shares) @ (values[:, 1:] - values[:, :1] + moves) ** 2
         total = total + np.repeat(self.floors(extent.quantity), integrand.sizes)
         return integrand.arranged(np.sqrt(total + errors[:, 0] ** 2), is_size=True)
+
+    def of(self, problem: Problem) -> "Errors":
+        return dataclasses.replace(self, problem=problem)
 
     @functools.cached_property
     def numerical(self) -> list[Any]:

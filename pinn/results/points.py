@@ -33,6 +33,8 @@ def gather_points(
     for name, array in arrays.items():
         points[..., domain.index(name).ravel()] = array
     points = points.reshape(-1, len(domain.axes))
+    if problem.sweeps:
+        points = problem.sweeps[0].wrapped(points, sorted(periodic_axes(problem, fields)))
     outside = domain.outside(points)
     for axis in periodic_axes(problem, fields):
         lower, upper = domain.lower[axis], domain.upper[axis]
