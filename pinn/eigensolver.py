@@ -3,10 +3,7 @@
 import cmath
 import contextlib
 
-from .core.cache import cached_compilation
 from .core.errors import ConvergenceWarning, ProblemError, require_count, require_positive, warn
-from .core.precision import precision
-from .core.quick_compile import quick_start
 from .local.limits import Unsuited
 from .local.loop import Progress
 from .modal.eigenproblem import Eigenproblem
@@ -14,10 +11,8 @@ from .modal.loop import Pass, adapt, plan_of
 from .modal.outcome import results
 from .modal.search import Request
 from .problem.problem import Problem
-from .results.log import Log
+from .settings import Settings, budget_of
 from .solution import Solution
-from .solver import budget_of
-from .training.bars import ProgressBar
 
 MOST_MODES = 500
 
@@ -44,26 +39,19 @@ def modes(
     require_count("count", count)
     if count > MOST_MODES:
         raise ProblemError(f"count is at most {MOST_MODES}. Take others by calls with near=.")
-    tol, (seconds, steps) = require_positive("tol", tol), budget_of(max_time, max_steps)
-    near = None if near is None else _number(near)
-    bar = ProgressBar(tol, seconds, steps) if progress else None
+    tol, near = require_positive("tol", tol), None if near is None else _number(near)
+    settings = Settings(tol, *budget_of(max_time, max_steps), progress)
+    with settings.running() as watchers:
+        log, request = watchers.log, Request(Eigenproblem.of(problem), int(count), near)
 
-    def report(last: Pass, now: Progress) -> None:
-        log.note(now.steps, {next(iter(problem.terms)): last.found.loss}, now.errors[-1])
-        if bar:
-            bar.show(log.elapsed, now.steps, last.found.loss, now.errors[-1])
+        def report(last: Pass, now: Progress) -> None:
+            log.note(now.steps, {next(iter(problem.terms)): last.found.loss}, now.errors[-1])
+            if watchers.bar:
+                watchers.bar.show(log.elapsed, now.steps, last.found.loss, now.errors[-1])
 
-    with (
-        precision("float64"),
-        cached_compilation(),
-        quick_start(),
-        Log() as log,
-        contextlib.closing(bar) if bar else contextlib.nullcontext(),
-    ):
-        request = Request(Eigenproblem.of(problem), int(count), near)
         try:
             plan = plan_of(request.stated)
-            ending = adapt(request, plan, tol, (steps, log.started + seconds), report)
+            ending = adapt(request, plan, tol, settings.budget(log), report)
         except Unsuited as error:
             raise ProblemError(f"modes cannot solve this problem: {error}.") from None
         found = [Solution(**vars(own)) for own in results(request, plan, ending, log, tol)]

@@ -1,29 +1,25 @@
 """`solve`."""
 
-import contextlib
 import functools
-import math
 import os
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, overload
+from collections.abc import Callable, Sequence
+from typing import Any, Unpack, cast, overload
 
 import numpy as np
 
 from .analysis.optimality import optimality_system, with_exact_penalties
-from .core.cache import cached_compilation
-from .core.devices import Devices, memory_advice
-from .core.errors import ConvergenceWarning, ProblemError, require_count, require_positive, warn
-from .core.precision import dtype_name, precision
-from .core.quick_compile import quick_start
+from .core.errors import ConvergenceWarning, ProblemError, warn
+from .core.precision import precision
 from .designs.loop import Designs
 from .designs.suitability import require_designs
-from .experiments import is_joint, solve_jointly
+from .experiments import solve_jointly
+from .joint.experiment import unknown_sizes
 from .local.limits import Unsuited
 from .problem.problem import Problem
 from .results.axis import with_axis_checked
-from .results.goals import Goal, targets_of
-from .results.log import Log
+from .results.goals import targets_of
 from .results.result import Result
+from .settings import Goals, Options, Settings
 from .shocks.law import is_first_order
 from .solution import Solution, solution_of
 from .spaces.assembly import require_fields
@@ -34,24 +30,20 @@ from .spaces.windows import Windows
 from .system.checks import check_problem
 from .system.sampling import Sampler
 from .system.setup import Setup, set_up
-from .training.bars import ProgressBar
-from .training.checkpoints import Checkpoint
-from .training.family_runs import require_unset, solve_family
+from .training.family_runs import solve_family
 from .training.fractional_runs import FractionalRun, is_fractional
 from .training.local_runs import LocalRun
-from .training.optimizers import stages_of
 from .training.progress import Task
 from .training.runs import solve_by_training
 from .training.starts import continued, first_model
-from .training.watchers import Watchers
 
 
 @overload
-def solve(problem: Problem, **options: Any) -> Solution: ...
+def solve(problem: Problem, **options: Unpack[Options]) -> Solution: ...
 @overload
-def solve(problem: Sequence[Problem], **options: Any) -> list[Solution]: ...
-def solve(  # type: ignore[misc]
-    problem: Problem,
+def solve(problem: Sequence[Problem], **options: Unpack[Options]) -> list[Solution]: ...
+def solve(
+    problem: Problem | Sequence[Problem],
     *,
     tol: float | None = 1e-4,
     max_time: float | None = 600.0,
@@ -59,14 +51,14 @@ def solve(  # type: ignore[misc]
     network: Any = None,
     optimizer: Any = None,
     sampler: Sampler | None = None,
-    start: Solution | None = None,
+    start: Solution | Sequence[Solution | None] | None = None,
     seed: int = 0,
     dtype: Any = "float64",
     progress: bool = True,
-    callbacks: Sequence[Callable[[Solution], Any]] = (),
+    callbacks: Sequence[Callable[[Any], Any]] = (),
     checkpoint: str | os.PathLike[str] | None = None,
     devices: Any = None,
-    goals: Mapping[str, Goal] | None = None,
+    goals: Goals | Sequence[Goals] = None,
 ) -> Solution | list[Solution]:
     """Solve a problem until its estimated error meets `tol`, and return the best state.
 
@@ -88,106 +80,79 @@ def solve(  # type: ignore[misc]
     devices: a list such as `jax.devices()`, which share the points of each step.
     goals: integrals or values at points, as `Goal`s by name. `tol` bounds their errors too.
     """
-    given = dict(locals())
-    dtype, stages = dtype_name(dtype), stages_of(optimizer, sampler)
-    tol = None if tol is None else require_positive("tol", tol)
-    seconds, steps = budget_of(max_time, max_steps)
-    planned = min(steps, sum(stage.steps or math.inf for stage in stages))
-    if tol is None and seconds == planned == math.inf and not callbacks:
-        raise ProblemError("With tol=None nothing would end the solve. Give max_time or max_steps.")
-    callbacks = _checked_callbacks(callbacks)
-    require_count("seed", seed, least=0)
-    random, team = np.random.default_rng(seed), Devices.of(devices)
-    with team.failing_together():
-        file = Checkpoint(checkpoint) if checkpoint is not None and team.speaks else None
-    # What asks for a network that is trained at random points.
-    trained = {
-        "optimizer=": optimizer is not None,
-        "sampler=": sampler is not None,
-        "devices=": devices is not None,
-        "tol=None": tol is None,
-        "dtype='float32'": dtype != "float64",
-    }
-    if is_forced := isinstance(network, Local):
-        network = None
-        for setting in filter(trained.__getitem__, trained):
-            raise ProblemError(
-                f"network=Local() does not go with {setting}. Leave one of them out."
-            )
+    settings = Settings.of(cast(Options, locals()))
+    if isinstance(problem, list | tuple):
+        return solve_jointly(_solve, problem, settings)
+    if not isinstance(problem, Problem):
+        raise ProblemError(f"The first argument must be a pinn.Problem, not {problem!r}.")
+    if unknown_sizes(problem):
+        return solve_jointly(_solve, [problem], settings, is_list=False)[0]
+    return _solve(problem, settings)
 
-    if is_joint(problem):
-        return solve_jointly(solve, given, (steps, seconds), callbacks, trained)
 
-    def stops(draft: Callable[[], Result]) -> bool:
-        """Whether a callback stops the solve."""
-        if not callbacks:
-            return False
-        present = solution_of(draft())
-        answers = [callback(present) for callback in callbacks]
-        stops = any(np.ndim(answer) == 0 and answer == True for answer in answers)  # noqa: E712
-        return bool(team.agreed(stops))
+def _solve(problem: Problem, settings: Settings) -> Solution:
+    method = _designs if problem.sweeps else _family if problem.functions else _single
+    result = method(problem, settings)
+    is_judged = settings.tol is not None or result.status == "diverged"
+    if settings.team.speaks and is_judged and not result.converged and method is _single:
+        warn(result.message, ConvergenceWarning)
+    return solution_of(result)
 
-    bar = ProgressBar(tol, seconds, planned) if progress and team.speaks else None
-    with (
-        precision(dtype),
-        memory_advice(),
-        cached_compilation(),
-        quick_start(),
-        Log() as log,
-        contextlib.closing(bar) if bar else contextlib.nullcontext(),
-    ):
-        if isinstance(problem, Problem) and problem.sweeps:
-            given = {"network=": network, "start=": start, "checkpoint=": checkpoint}
-            require_designs(problem, trained | {k: own is not None for k, own in given.items()})
-            assert tol is not None
-            one = functools.partial(solve, network=Local(), seed=seed, progress=False)
-            limits, watchers = (steps, log.started + seconds), Watchers(log, bar, None, stops)
-            return Solution(**vars(Designs(problem, one, tol, limits, goals, watchers).run()))
-        if isinstance(problem, Problem) and problem.functions:
-            given = {"network=": network, "start=": start, "goals=": goals, "checkpoint=": file}
-            require_unset(trained | {name: own is not None for name, own in given.items()})
-            budget, watchers = (steps, log.started + seconds), Watchers(log, bar, None, stops)
-            return solution_of(solve_family(problem, tol or 0, budget, watchers, seed))
-        is_plain = network is None and not any(trained.values())
+
+def _designs(problem: Problem, settings: Settings) -> Result:
+    tol = settings.local_tol("A size that is a Range", "start", "checkpoint")
+    require_designs(problem, {})
+    one = functools.partial(solve, network=Local(), seed=settings.seed, progress=False)
+    with settings.running() as watchers:
+        budget = settings.budget(watchers.log)
+        return Designs(problem, one, tol, budget, settings.goals, watchers).run()
+
+
+def _family(problem: Problem, settings: Settings) -> Result:
+    tol = settings.local_tol("A RandomFunction", "start", "goals", "checkpoint")
+    with settings.running() as watchers:
+        return solve_family(problem, tol, settings.budget(watchers.log), watchers, settings.seed)
+
+
+def _single(problem: Problem, settings: Settings) -> Result:
+    network, start, tol, seed = settings.network, settings.start, settings.tol, settings.seed
+    is_plain = network is None and not settings.training
+    with settings.running() as watchers:
         problem = _restated(problem, network, start)
-        setup, model = checked_setup(problem, network, start, dtype, is_plain)
-        earlier, budget = None if start is None else start.network, (steps, log.started + seconds)
+        setup, model = checked_setup(problem, network, start, settings.dtype, is_plain)
+        earlier, budget = None if start is None else start.network, settings.budget(watchers.log)
         with precision("float64"):
-            targets = targets_of(setup.problem, {} if goals is None else goals)
-        watchers, result, origin = Watchers(log, bar, file, stops), None, ""
-        if (is_forced or is_plain) and is_fractional(setup):
-            assert tol is not None
-            result = FractionalRun(setup, start, tol, budget, watchers, seed, targets).solve()
-        elif is_forced or is_plain and model is None:
-            assert tol is not None
+            targets = targets_of(setup.problem, {} if settings.goals is None else settings.goals)
+        result, origin = None, ""
+        if is_plain and tol is not None:
+            given = setup, start, tol, budget, watchers, seed, targets
             try:
-                result = LocalRun(setup, start, tol, budget, watchers, seed, targets).solve(
-                    is_forced
-                )
+                if is_fractional(setup):
+                    result = FractionalRun(*given).solve()
+                elif settings.is_local or model is None:
+                    result = LocalRun(*given).solve(settings.is_local)
             except Unsuited as error:
-                if is_forced:
+                if settings.is_local:
                     raise ProblemError(
                         f"Local networks cannot solve this problem: {error}. Leave out network=."
                     ) from None
                 origin = f"; local networks do not suit, since {error}"
         if result is None:
-            setup, model = first_model(setup, model or earlier, random)
-            task = Task(setup, stages, random)
+            setup, model = first_model(
+                setup, model or earlier, random := np.random.default_rng(seed)
+            )
+            task = Task(setup, list(settings.stages), random)
             result = solve_by_training(
-                task, model, earlier, tol, budget, watchers, team, seed, origin, targets
+                task, model, earlier, tol, budget, watchers, settings.team, seed, origin, targets
             )
         result = with_axis_checked(result)
-        if file:
-            file.write(result)
-    if team.speaks and not result.converged and (tol is not None or result.status == "diverged"):
-        warn(result.message, ConvergenceWarning)
-    return Solution(**vars(result))
+        if watchers.checkpoint:
+            watchers.checkpoint.write(result)
+    return result
 
 
 def _restated(problem: Problem, network: Any, start: Any) -> Problem:
     """Penalties stay terms of the loss if the user's network or start has no room for adjoints."""
-    if isinstance(problem, Problem):
-        problem.statement.require_fixed_shape()
     if isinstance(network, Space | None):
         exact = with_exact_penalties(problem := optimality_system(problem))
         if not isinstance(start, Solution) or start.problem.outputs == exact.outputs:
@@ -223,18 +188,3 @@ def checked_setup(
         setup, model = continued(problem, start.network, dtype)
     check_problem(setup, is_plain and model is None and is_first_order(setup.structure))
     return setup, model
-
-
-def budget_of(max_time: Any, max_steps: Any) -> tuple[float, float]:
-    if max_steps is not None:
-        require_count("max_steps", max_steps, least=0)
-    unlimited = max_time is None or max_time == math.inf
-    seconds = math.inf if unlimited else require_positive("max_time", max_time)
-    return seconds, math.inf if max_steps is None else max_steps
-
-
-def _checked_callbacks(callbacks: Any) -> list[Callable[[Any], Any]]:
-    listed = list(callbacks) if isinstance(callbacks, list | tuple) else [callbacks]
-    if not all(map(callable, listed)):
-        raise ProblemError("callbacks must be functions, each taking the present Solution.")
-    return listed
