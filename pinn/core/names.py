@@ -34,7 +34,7 @@ def check_name(kind: str, name: object) -> None:
             f"{read!r} ({read!a}). Use that spelling."
         )
     reserved = RESERVED[:1] if kind == "parameter" else RESERVED
-    if name in reserved:
+    if name in reserved and (kind, name) != ("Range", "radius"):  # which only a Ball takes
         raise ProblemError(
             f"{name!r} cannot name a {kind}: it is reserved ({', '.join(reserved)}). Rename it."
         )

@@ -13,11 +13,13 @@ from ..core.names import check_name
 from ..geometry import Domain, Range, Region
 from ..geometry.regions import SLACK
 from ..geometry.sketches import Sketch
+from ..geometry.sweeps import Swept
 from .data import Data
 from .fields import Field, Subdomain, Unknown, numbers
 from .laws import arrays_of
 from .random_functions import Process, RandomFunction
 from .statement import Statement
+from .sweeps import places_of, sweeps_of
 from .terms import Energy, Equation, Minimize, Periodic, Term
 from .waves import Waves
 
@@ -55,6 +57,11 @@ class Problem:
         self.parameters = {name: _parameter(name, v) for name, v in (parameters or {}).items()}
         parts = _listed(fields), _listed(equations), _listed(conditions)
         self.statement = Statement(domain, *parts, self.parameters)
+        # What a sketch is drawn with; and if sizes have ranges, the shapes that change with them.
+        self.known = {n: v for n, v in self.parameters.items() if isinstance(v, np.ndarray)}
+        self.sweeps: list[Swept] = []
+        if sizes := self.statement.swept:
+            self.sweeps = sweeps_of(lambda own: self.shaped(own)._shapes(), self.ranges, sizes)
         domain, fields, equations, conditions = self.statement.drawn()
         self.domain = domain.swept({})
         self.fields = tuple(f if isinstance(f, Field) else Field(f) for f in _listed(fields))
@@ -84,6 +91,10 @@ class Problem:
         self.functions = {
             n: self._process(n, v) for n, v in named if isinstance(v, RandomFunction | Process)
         }
+        if self.sweeps:
+            swept = dict(zip(self._shapes(), self.sweeps, strict=True))
+            self.subdomains = {name: swept[own] for name, own in self.subdomains.items()}
+            self.domain = self.sweeps[0]
 
     def draw(self, name: str, count: int | None = None, *, seed: int = 0) -> Waves | list[Waves]:
         """A member of a `RandomFunction`, or a list of `count` of them."""
@@ -102,6 +113,16 @@ class Problem:
             return function.on(self.domain, set[int]().union(*self.periodic.values()))
         except ProblemError as error:
             raise ProblemError(f"RandomFunction {name!r}: {error}") from None
+
+    def shaped(self, sizes: Mapping[str, float]) -> "Problem":
+        """With the shapes for these values of the sizes, which stay `Range`s."""
+        problem = Problem(*self.statement.drawn(sizes), self.parameters)
+        problem.known |= {name: np.asarray(value) for name, value in sizes.items()}
+        return problem
+
+    def _shapes(self) -> list[Domain]:
+        places = places_of([*self.fields, *self.terms.values()], self.domain)
+        return [self.domain, *dict.fromkeys(map(self.piece, places))]
 
     def given(self, values: Mapping[str, Any]) -> "Problem":
         """The same problem with other values of some parameters, and the shapes that those give."""

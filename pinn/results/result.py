@@ -12,7 +12,7 @@ from ..core.errors import by_name
 from ..problem.problem import Problem
 from ..problem.terms import Where
 from ..spaces.model import Model
-from . import evaluation, integration
+from . import evaluation, families, integration
 from .balances import Balance
 from .bars import Errors
 from .confidence import Interval, intervals
@@ -92,6 +92,8 @@ class Result:
         coordinate is left out, so are the fields that depend on it. Points wrap around a periodic
         axis, and are otherwise refused outside the domain.
         """
+        if self.problem.sweeps and families.is_traced(coordinates):
+            return families.traced_fields(self.problem, self.network, coordinates)
         return evaluation.fields_at(self.problem, self.network, coordinates)
 
     @by_name(
@@ -108,6 +110,8 @@ class Result:
         a face. The result has the points' shape and then the expression's: a list is stacked, and
         a dict gives a dict. Coordinates that it does not depend on can be left out.
         """
+        if self.problem.sweeps and families.is_traced(coordinates):
+            return families.traced(self.problem, self.network, fn, coordinates)
         return evaluation.evaluate(self.problem, self.network, fn, coordinates)
 
     def integrate(self, fn: Callable[..., Any], /, where: Where = None, **coordinates: Any) -> Any:

@@ -13,7 +13,7 @@ from ...spaces.local import Mosaic, Slabs
 from ...spaces.model import Branch, ClippedUnits, Inferred, Model, Pin, Units
 from ...spaces.windows import Windows
 from ...spaces.wrappers import Frozen, Physical
-from . import foreign, functions
+from . import families, foreign, functions
 from .codec import Form, Omitted, Stored, Unstorable, Writer, attributes, require
 from .functions import activation
 
@@ -153,6 +153,7 @@ LAYERS = [
         lambda **parts: _slabs(Slabs(**parts)),
     ),
     Form("expansion", Expansion, attributes(*EXPANSION.split()), _expansion),
+    *families.LAYERS,
     Form("gated block", GatedBlock, attributes("layers", "share"), GatedBlock),
     Form("gated", GatedNetwork, attributes("waves", "gates", "blocks", "output"), GatedNetwork),
     Form(
@@ -165,6 +166,7 @@ LAYERS = [
 ]
 FORMS = [
     *LAYERS,
+    *families.FORMS,
     Form("physical", None, dict, Physical),
     Form("frozen", None, dict, _frozen),
     Form("units", Units, attributes("offset", "scale", "bounds"), _units),
