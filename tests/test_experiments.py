@@ -211,6 +211,13 @@ LAW = Unknown(eqx.nn.MLP("scalar", "scalar", 4, 1, jnp.tanh, key=jax.random.key(
 SOURCE = Problem(
     Box(x=(0, 1)), ["u", "q"], lambda u, q, x, k: k * d(u, x, x) + q, BOWED, {"k": Unknown(1.0)}
 )
+UNBEGUN = Problem(
+    Box(x=(0, 1)) * Time(t=(0, 1)),
+    "u",
+    lambda u, x, t, k: d(u, t) - k * d(u, x, x),
+    [Dirichlet(u=0.0), Data(x=XS, t=XS, u=XS)],
+    {"k": Unknown(1.0)},
+)
 
 
 @pytest.mark.parametrize(
@@ -222,6 +229,7 @@ SOURCE = Problem(
         ([decay(1, k=Unknown(1.0, (0, 2))), decay(1, k=Unknown(4.0, (3, 5)))], {}, "No guess"),
         ([decay(1, k=LAW)] * 2, {}, "k is an unknown law"),
         ([decay(1), SOURCE], {}, "experiment 2: .* an unknown field"),
+        ([decay(1), UNBEGUN], {}, "conditions do not fix the fields"),
         ([heated(k=Unknown(1.0), q=1.0)] * 2, {}, "No Data or Point determines k"),
         ([decay(1)] * 2, {"optimizer": pinn.LBFGS()}, "optimizer= does not go with"),
         ([decay(1)] * 2, {"network": pinn.nn.MLP()}, "network= does not go with"),

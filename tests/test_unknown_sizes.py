@@ -123,7 +123,7 @@ def structure_of(shape, **sizes):
 
 def test_a_hole_that_reaches_a_wall_changes_the_topology():
     plate = Box(x=(0, 1), y=(0, 1)) - Ball(x="a", y=0.5, radius=0.2)
-    first, moved, cutting = (topology(structure_of(plate, a=a)) for a in (0.5, 0.75, 0.85))
+    first, moved, cutting = (topology(structure_of(plate, a=a).problem) for a in (0.5, 0.75, 0.85))
     assert first == moved != cutting
 
 

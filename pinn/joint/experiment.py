@@ -70,15 +70,14 @@ class Experiment:
         values = self.first.fit.values(positions)
         try:
             problem = optimality_system(self.problem.given({n: values[n] for n in self.sizes}))
-            # The scales are kept, since they take long to find.
+            if topology(problem) != topology(self.first.problem):
+                raise Unsuited("parts of the shape would meet, part or vanish")
             system = lower(problem, self.first.whole.periodic_by_design)
         except ProblemError as error:
             raise Unsuited(str(error).partition(". ")[0].rstrip(".")) from None
         probe = probe or Probe(problem, system.groups + system.guesses)
-        found = dataclasses.replace(self.first.whole, problem=problem, system=system, probe=probe)
-        if topology(found) != topology(self.first.whole):
-            raise Unsuited("parts of the shape would meet, part or vanish")
-        return found
+        # The scales are kept, since they take long to find.
+        return dataclasses.replace(self.first.whole, problem=problem, system=system, probe=probe)
 
     def plan_at(self, positions: np.ndarray, probe: Probe | None = None) -> Plan:
         if not self.sizes:

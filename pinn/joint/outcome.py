@@ -37,7 +37,7 @@ def results(search: Search, fitted: Fitted, status: str, logs: Sequence[Log]) ->
     verdicts = [(status, RUNNING)] * len(every)
     if status != "running":
         ending, cause = (status, search.decisions[-1].reason), excesses[-1].causes[0]
-        verdicts = list(map(Verdicts(fitted, search.tol, ending, noises, cause).of, every))
+        verdicts = Verdicts(fitted, search.tol, ending, noises, cause).all()
 
     shared, count = fitted.shared, len(fitted.positions)
     root = np.vstack([fit.errors, *(own.shares for own in excesses)])[:, :count]

@@ -4,33 +4,37 @@ import dataclasses
 
 import numpy as np
 
-from ..analysis.structure import Structure
 from ..geometry import Domain
 from ..local.beginning import planes_to_follow
 from ..local.materials import Materials
 from ..local.tree import Tree
+from ..problem.problem import Problem
 
 SMALLEST = 1e-2  # of a shape's width: the least scale of a size
 FAR = 0.25  # of a box: a move of its side beyond which a tree is not worth keeping
 
 
-def topology(structure: Structure) -> list[set[tuple[int, int, bool]]]:
-    """For each subdomain: the faces that survive, and whether others cut them."""
-    domains = (group.domain for group in structure.system.equations if not group.domain.is_box)
+def topology(problem: Problem) -> list[set[tuple[int, int, bool]]]:
+    """For each shape: the faces that survive, and whether others cut them."""
     return [
         {(f.leaf, f.index, f.measure < (1 - 1e-8) * f.cells[1].sum()) for f in own.body.faces}
-        for own in domains
+        for own in _shapes(problem)
     ]
 
 
-def scale_of_sizes(structure: Structure) -> float:
+def scale_of_sizes(problem: Problem) -> float:
     """Half the width of the smallest face, which is a ball's radius."""
-    domain = structure.problem.domain
-    space, widths = list(domain.space), domain.upper - domain.lower
-    domains: list[Domain] = [g.domain for g in structure.system.equations if not g.domain.is_box]
-    faces = [(f.upper - f.lower)[space].max() for own in domains for f in own.body.faces]
+    space, widths = list(problem.domain.space), problem.domain.upper - problem.domain.lower
+    faces = [(f.upper - f.lower)[space].max() for own in _shapes(problem) for f in own.body.faces]
     width = widths[space].min() if space else widths.min()
-    return float(max(min([width, *faces]) / 2, SMALLEST * width))
+    return float(max(min([width, *filter(None, faces)]) / 2, SMALLEST * width))
+
+
+def _shapes(problem: Problem) -> list[Domain]:
+    """The domain and its subdomains, but for a plain box."""
+    places = (own.where for own in problem.equations if own.where is not None)
+    every = problem.domain, *problem.subdomains.values(), *map(problem.piece, places)
+    return [own for own in every if not own.is_box]
 
 
 def stretched(tree: Tree, old: Materials, new: Materials) -> tuple[Tree, bool]:

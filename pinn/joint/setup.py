@@ -6,9 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..analysis.checks import shortage
 from ..analysis.structure import Structure
 from ..core.errors import ProblemError
 from ..local.limits import MOST_UNKNOWNS, Unsuited
+from ..local.plan import Plan
+from ..local.squares import Squares
 from ..problem.fields import Unknown
 from ..problem.lowering import blame
 from ..problem.problem import Problem
@@ -23,11 +26,9 @@ from ..system.setup import set_up
 from .experiment import Experiment, plan_of, unknown_sizes
 from .reshaping import scale_of_sizes
 from .shared import Shared, merged
+from .starts import without_data
 
-FIX = (
-    "State each unknown law or field by a few numbers, as in Unknown([1.0, 0.1]), and give "
-    "conditions that fix the fields"
-)
+FEW_NUMBERS = "State it by a few numbers, as in Unknown([1.0, 0.1])"
 
 
 class Run(NamedTuple):
@@ -66,6 +67,7 @@ def experiments_of(runs: Sequence[Run]) -> tuple[Shared, list[Experiment]]:
             plan = plan_of(structure, own or {}, {name: units[name] for name in problem.unknowns})
             found.append(Experiment(label, problem, own or {}, plan, places))
             _require_clear(found[-1])
+            _require_conditions(plan)
     if all(own.is_prediction for own in found):
         raise ProblemError(
             f"No Data or Point determines {', '.join(stated)}. Add observations, as in "
@@ -109,7 +111,7 @@ def _structure(problem: Problem) -> Structure:
 
 def _units_of_size(unknown: Unknown, structure: Structure) -> Units:
     gaps = [np.abs(unknown.guess - bound) for bound in unknown.bounds or () if bound is not None]
-    scale = np.min([np.full(unknown.guess.shape, scale_of_sizes(structure)), *gaps], axis=0)
+    scale = np.min([np.full(unknown.guess.shape, scale_of_sizes(structure.problem)), *gaps], axis=0)
     return Units(unknown.guess, scale, unknown.bounds)
 
 
@@ -129,6 +131,15 @@ def _require_clear(experiment: Experiment) -> None:
                     ) from None
 
 
+def _require_conditions(plan: Plan) -> None:
+    """Weak rows count their conditions, but least squares would pick one of many solutions."""
+    if isinstance(plan.form, Squares):
+        structure = without_data(plan, np.zeros(plan.fit.size))
+        is_unbegun = plan.problem.domain.time is not None and structure.initial_time is None
+        if is_unbegun or shortage(structure):
+            raise Unsuited("its conditions do not fix the fields without the data")
+
+
 @contextlib.contextmanager
 def _refusing(label: str) -> Iterator[None]:
     with blame(label) if label else contextlib.nullcontext():
@@ -136,7 +147,8 @@ def _refusing(label: str) -> Iterator[None]:
             yield
         except Unsuited as error:
             subject = "Experiments that share unknowns" if label else "Unknown sizes"
+            fix = "Solve this experiment alone" if label else "Give the sizes as numbers"
+            fix = FEW_NUMBERS if "an unknown " in str(error) else fix
             raise ProblemError(
-                f"{subject} need local networks, which do not suit, since {error}. {FIX}"
-                f"{', or solve this experiment alone' * bool(label)}."
+                f"{subject} need local networks, which do not suit, since {error}. {fix}."
             ) from None

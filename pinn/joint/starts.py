@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from ..analysis.structure import Structure
 from ..local.beginning import FIRST_DEGREE, first_tree
 from ..local.limits import Unsuited
 from ..local.mesh import Mesh
@@ -38,13 +39,18 @@ def by_profiling(
     return tree, dataclasses.replace(carried, positions=positions)
 
 
-def by_marching(plan: Plan, positions: np.ndarray, deadline: float) -> tuple[Tree, Carried]:
-    """Raises `Unsuited` unless the problem, less its data, can be marched to its end."""
+def without_data(plan: Plan, positions: np.ndarray) -> Structure:
+    """Of the forward problem, for these values of the unknowns."""
     own = plan.problem
     conditions = [term for term in own.conditions if not isinstance(term, Data)]
     values = own.parameters | plan.fit.values(positions)
     problem = Problem(own.domain, own.fields, own.equations, conditions, values)
-    structure = set_up(problem, None, "float64").structure
+    return set_up(problem, None, "float64").structure
+
+
+def by_marching(plan: Plan, positions: np.ndarray, deadline: float) -> tuple[Tree, Carried]:
+    """Raises `Unsuited` unless the problem, less its data, can be marched to its end."""
+    structure = without_data(plan, positions)
     if structure.initial_time is None:
         raise Unsuited("it is not an initial-value problem")
     evolution = evolution_of(structure, {})
@@ -53,7 +59,7 @@ def by_marching(plan: Plan, positions: np.ndarray, deadline: float) -> tuple[Tre
         raise Unsuited(f"its march ends early, since {ending.progress.decisions[-1].reason}")
     model = network_of(marcher, ending.found.steps)[0]
     tree = tree_of(mosaics(model)[0])
-    degrees = np.maximum(tree.degrees, FIRST_DEGREE[len(own.inputs)] + 2)
+    degrees = np.maximum(tree.degrees, FIRST_DEGREE[len(plan.problem.inputs)] + 2)
     tree = first_tree(plan.form.materials, dataclasses.replace(tree, degrees=degrees))
     mesh = Mesh(Cells.of(plan.form.materials, tree))
     return tree, Carried.at(mesh, first_state(plan, model, mesh)._replace(positions=positions))

@@ -39,23 +39,26 @@ class Verdicts:
     noises: Sequence[Uncertainty]  # by experiment
     disagreement: str
 
-    def of(self, i: int) -> tuple[str, str]:
-        """The status and the message."""
+    def all(self) -> list[tuple[str, str]]:
+        """The status and the message of each. This also gives the warnings."""
+        misfit, notes = self._misfit(), self._notes()
+        each = [self._of(i, misfit) for i in range(len(self.noises))]
+        return [(status, " ".join([message, *notes])) for status, message in each]
+
+    def _of(self, i: int, misfit: str | None) -> tuple[str, str]:
         fitted, (_, last, _) = self.fitted, self.fitted.judged.parts[i]
         norms = on_norms(last.estimate.singular, UNBOUNDED)
         figure = f"{figure_of(last.estimate.relative, self.tol)} {norms}".strip()
         counted = [i, *(k for k, own in enumerate(fitted.experiments) if not own.is_prediction)]
         spots = ((k, fitted.trials[k].plan.form.materials.blind_spot) for k in counted)
         if unmet := [k for k in counted if not self._is_met[k]]:
-            status, message = self._unmet(unmet[0], figure)
-        elif faults := [self._labels[k] + unseen(spot) for k, spot in spots if spot]:
-            status, message = "unconverged", f"{figure} {faults[0]}"
-        elif (free := fitted.left_free(i)) and not self._misfit:
+            return self._unmet(unmet[0], figure)
+        if faults := [self._labels[k] + unseen(spot) for k, spot in spots if spot]:
+            return "unconverged", f"{figure} {faults[0]}"
+        if (free := fitted.left_free(i)) and not misfit:
             names = " and ".join(fitted.undetermined or free)
-            status, message = "undetermined", f"The data cannot tell {names} {APART}"
-        else:
-            status, message = met(figure, last.meets(self.tol), self._misfit, NO_CAUSES)
-        return status, " ".join([message, *self._notes])
+            return "undetermined", f"The data cannot tell {names} {APART}"
+        return met(figure, last.meets(self.tol), misfit, NO_CAUSES)
 
     @property
     def _labels(self) -> list[str]:
@@ -89,7 +92,6 @@ class Verdicts:
             first, advice = f"The fit stopped, since {reason}.", "Try other guesses, or raise tol."
         return status, " ".join(filter(None, [first, figure, cause, advice]))
 
-    @functools.cached_property
     def _misfit(self) -> str | None:
         """Warns of misfits that are not noise. This is the message, if one is also gross."""
         found, minima, tol = [], [], self.tol
@@ -106,12 +108,11 @@ class Verdicts:
                 if plan.problem.domain.time is not None:
                     require_explained(plan, last, tol)
             except Unsuited as failure:
-                minima.append(f"{label}Local networks fail, since {failure}. {WRONG_MODEL}")
+                minima.append(f"{label}The networks fall short: {failure}. {WRONG_MODEL}")
         # One experiment may show little but noise, while others hold the unknowns.
         is_lost = len(minima) == sum(bool(own.columns) for own in self.noises)
         return next(filter(None, found + minima * is_lost), None)
 
-    @functools.cached_property
     def _notes(self) -> list[str]:
         bound = self.fitted.shared.names(self.fitted.is_on_bound)
         warnings = [*filter(None, [self.disagreement]), *(f"{name} {ON_BOUND}" for name in bound)]
