@@ -11,6 +11,7 @@ from .modal.loop import Pass, adapt, plan_of
 from .modal.outcome import results
 from .modal.search import Request
 from .problem.problem import Problem
+from .results.axis import with_axis_checked
 from .settings import Settings, budget_of
 from .solution import Solution
 
@@ -42,7 +43,7 @@ def modes(
     tol, near = require_positive("tol", tol), None if near is None else _number(near)
     settings = Settings(tol, *budget_of(max_time, max_steps), progress)
     with settings.running() as watchers:
-        log, request = watchers.log, Request(Eigenproblem.of(problem), int(count), near)
+        log = watchers.log
 
         def report(last: Pass, now: Progress) -> None:
             log.note(now.steps, {next(iter(problem.terms)): last.found.loss}, now.errors[-1])
@@ -50,13 +51,17 @@ def modes(
                 watchers.bar.show(log.elapsed, now.steps, last.found.loss, now.errors[-1])
 
         try:
-            plan = plan_of(request.stated)
+            request = Request(stated := Eigenproblem.of(problem), int(count), near)
+            if near == 0 and stated.power < 0:
+                raise ProblemError(f"The terms divide by {stated.name}, so near cannot be zero.")
+            plan = plan_of(stated)
             ending = adapt(request, plan, tol, settings.budget(log), report)
         except Unsuited as error:
             raise ProblemError(f"modes cannot solve this problem: {error}.") from None
-        found = [Solution(**vars(own)) for own in results(request, plan, ending, log, tol)]
-    if not found[0].converged:
-        warn(max(found, key=lambda own: own.error_estimate).message, ConvergenceWarning)
+        checked = map(with_axis_checked, results(request, plan, ending, log, tol))
+        found = [Solution(**vars(own)) for own in checked]
+    if failed := [own for own in found if not own.converged]:
+        warn(max(failed, key=lambda own: own.error_estimate).message, ConvergenceWarning)
     return found
 
 

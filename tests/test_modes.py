@@ -191,6 +191,19 @@ KINDS = {
         ),
         [-((300 * (np.sqrt(1 + 8e6 / 300**2) - 1) / 2) ** 2)],
     ),
+    "a state bound to a wall": (
+        lambda: stated(
+            conditions=[Dirichlet("x_min", u=0.0), Boundary("x_max", lambda u: dn(u) - 3000 * u)]
+        ),
+        [-9e6, optimize.brentq(lambda k: 3000 * np.tan(k) - k, 3, 3.2, xtol=1e-14) ** 2],
+    ),
+    "a small core": (
+        lambda: stated(
+            Box(x=(-500, 500)),
+            lambda u, x, lam: laplacian(u) - u + jnp.where(abs(x - 41) < 0.2, 9, 0) * u / lam,
+        ),
+        [9 / (1 + optimize.brentq(lambda k: k * np.tan(k / 5) - 1, 0, 7, xtol=1e-14) ** 2)],
+    ),
     "a reactor": (
         lambda: stated(equation=lambda u, lam: laplacian(u) - 100 * u + 120 * u / lam),
         120 / (100 + (PI * np.arange(1, 4)) ** 2),
@@ -245,6 +258,18 @@ KINDS = {
         ),
         PI**2 * np.r_[1.25, 2, 3.25],
     ),
+    "an energy": (
+        lambda: stated(equation=pinn.Energy(lambda u, lam: grad(u) @ grad(u) - lam * u**2)),
+        (PI * np.arange(1, 3)) ** 2,
+    ),
+    "Legendre's equation": (
+        lambda: stated(
+            Box(x=(-1, 1)),
+            lambda u, x, lam: d((1 - x**2) * d(u, x), x) + lam * u,
+            Boundary(lambda u, x, lam: 2 * dn(u) - lam * u),
+        ),
+        [0, 2, 6, 12],
+    ),
     "complex terms": (
         lambda: stated(
             equation=lambda u, x, lam: d(u, x, x) + 2j * d(u, x) + (lam - 1) * u,
@@ -269,6 +294,23 @@ def test_near_takes_the_nearest_values_and_not_the_nearest_squares():
     problem = stated(equation=lambda u, lam: laplacian(u) + lam**2 * u)
     checked(problem, PI * np.r_[3, 4], near=3.03 * PI)
     checked(problem, PI * np.r_[39, 40, 41], near=40 * PI)
+
+
+def test_near_finds_the_short_waves_of_a_slow_field():
+    equations = [
+        lambda u, lam: membrane(u, lam**2),
+        lambda v, lam: membrane(v, (lam / 0.0313) ** 2),
+    ]
+    problem = stated(LINE, equations, Dirichlet(u=0.0, v=0.0), ["u", "v"])
+    checked(problem, 0.0313 * PI * np.r_[305, 306], near=30)
+
+
+def test_a_drum_and_a_condition_on_its_axis():
+    drum = pinn.Axisymmetric(Box(r=(0, 2)))
+    checked(stated(drum), special.jn_zeros(0, 3) ** 2 / 4)
+    held = stated(drum, conditions=[Dirichlet("r_max", u=0.0), Dirichlet("r_min", u=0.0)])
+    with pytest.warns(pinn.ConvergenceWarning, match="on the axis"):
+        assert not pinn.modes(held, 1, progress=False)[0].converged
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,4 +1,4 @@
-"""An eigenvalue problem as it is stated: whether it is one, and how its eigenvalue λ enters.
+"""How the eigenvalue λ enters a problem.
 
 The slopes of the terms must be a polynomial in a power of λ. All that follows is in terms of
 z = (λ / unit)^power, where `unit` is a value at which λ begins to matter.
@@ -6,46 +6,48 @@ z = (λ / unit)^power, where `unit` is a value at which λ begins to matter.
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+import itertools
+import math
 
 import numpy as np
 
 from ..analysis.structure import Structure
 from ..core.errors import ProblemError
-from ..notation.expression import LAPLACIAN, Order
-from ..problem import terms
-from ..problem.data import Data
-from ..problem.fields import Eigenvalue
+from ..local.basis import with_value
+from ..notation.expression import LAPLACIAN
 from ..problem.problem import Problem
 from ..system.checks import check_problem
-from ..system.setup import set_up
+from ..system.setup import Setup, set_up
+from .terms import Terms, eigenvalue_of, holomorphic
 
 # The powers and degrees that are tried, the simplest first.
 POLYNOMIALS = (1, 1), (2, 1), (3, 1), (4, 1), (-1, 1), (-2, 1), (1, 2), (2, 2), (1, 3), (1, 4)
-MATTERS = 0.1  # the share of the slopes by which doubling the unit changes them
+MATTERS = 0.3  # the share of the slopes that the unit accounts for
 SHORT = 1e6  # waves across the domain, for which the highest derivatives rule
 ALIGNED = 0.1  # radians
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Eigenproblem:
-    structure: Structure  # with the unit as the eigenvalue
-    name: str
+    terms: Terms  # whose problem has the unit as its eigenvalue
     unit: float
     power: int
     degree: int
 
     @classmethod
     def of(cls, problem: Problem) -> "Eigenproblem":
-        name = _eigenvalue_of(problem)
-        structure = set_up(restated(problem, {name: 1.0}), None, "float64").structure
-        nodes = (node for group in structure.system.groups for node in group.expression.nodes)
-        is_complex = any(node.dtype.kind == "c" for node in nodes)
-        unit = _unit(structure, name)
-        setup = set_up(restated(problem, {name: unit}, is_complex), None, "float64")
-        _require_linear(setup.structure)
+        name, is_complex = eigenvalue_of(problem), False
+
+        def with_value_of(value: float) -> Setup:
+            return set_up(restated(problem, {name: value}, is_complex), None, "float64")
+
+        groups = (setup := with_value_of(1.0)).system.groups
+        if is_complex := any(n.dtype.kind == "c" for own in groups for n in own.expression.nodes):
+            setup = with_value_of(1.0)
+        setup = with_value_of(unit := _unit(Terms(setup.structure, name)))
+        (terms := Terms(setup.structure, name)).require_linear(unit)
         check_problem(setup)
-        for each in (cls(setup.structure, name, unit, *own) for own in POLYNOMIALS):
+        for each in (cls(terms, unit, *own) for own in POLYNOMIALS):
             if each._is_faithful():
                 return each
         raise ProblemError(
@@ -53,6 +55,14 @@ class Eigenproblem:
             f"1 / {name} or its square. Multiply them through, or make what they are linear in "
             "the Eigenvalue."
         )
+
+    @property
+    def name(self) -> str:
+        return self.terms.name
+
+    @property
+    def structure(self) -> Structure:
+        return self.terms.structure
 
     def eigenvalues(self, z: np.ndarray) -> np.ndarray:
         """Of several roots, the principal one."""
@@ -75,54 +85,66 @@ class Eigenproblem:
 
     @functools.cached_property
     def parts(self) -> list[np.ndarray]:
-        """By group, [k − 1, point, row, order, output]: the coefficients of its slopes."""
-        base, *others = (_slopes(self.structure, self.name, v) for v in (self.unit, *self.nodes))
-        return [
-            np.tensordot(self.shares, np.array(each) - own, 1)
-            for own, *each in zip(base, *others, strict=True)
-        ]
+        """By group, [k − 1, point, row, output, order]: the coefficients of its slopes."""
+        each = zip(*map(self.terms.slopes, (self.unit, *self.nodes)), strict=True)
+        return [np.tensordot(self.shares, np.array(others) - own, 1) for own, *others in each]
 
     @functools.cached_property
     def reaches_faces(self) -> bool:
         """Whether λ is in a condition, or multiplies a derivative."""
         pairs = zip(self.structure.system.groups, self.parts, strict=True)
-        return any(
-            own[..., k, :].any()
-            for group, own in pairs
-            for k, order in enumerate(group.expression.orders)
-            if order or group.kind != "interior"
+        return any(own[..., int(group.kind == "interior") :].any() for group, own in pairs)
+
+    @np.errstate(all="ignore")
+    def branches(self, g: int, points: np.ndarray, waves: np.ndarray) -> np.ndarray:
+        """[point, branch]: the z at which equations have the solution exp(i k·x), if their
+        coefficients were those at a point. It is infinite for a field that z does not move.
+        """
+        orders = with_value(self.structure.system.groups[g].expression)
+        jets = [
+            -(waves**2).sum(axis=1) if own == LAPLACIAN else (1j * waves[:, own]).prod(axis=1)
+            for own in orders
+        ]
+        base, *others = (
+            np.einsum("prjo,op->prj", self.terms.at(own, g, points, points)[1], jets)
+            for own in (self.unit, *self.nodes)
         )
+        if (used := base.any(axis=(0, 1))).sum() != base.shape[1]:
+            return np.full((len(points), 1), np.inf)
+        # The companion matrix, for 1 / (z − 1).
+        powers = range(1, self.degree + 1)
+        taylor = np.array([[math.comb(k, m) for k in powers] for m in powers]) @ self.shares
+        parts = np.tensordot(taylor, np.array(others) - base, 1)[..., used]
+        keep = holomorphic(self.structure.problem, np.eye(len(used)))[np.ix_(used, used)]
+        first = np.concatenate(-np.linalg.solve(base[..., used], parts) @ keep, axis=2)
+        companion = np.tile(
+            np.eye(first.shape[2], k=-used.sum(), dtype=complex), (len(points), 1, 1)
+        )
+        companion[:, : used.sum()] = np.nan_to_num(first)
+        times = np.linalg.eigvals(companion)
+        is_finite = np.abs(times) > 1e-7 * np.abs(times).max(axis=1, keepdims=True)
+        return np.where(is_finite, 1 + 1 / times, np.inf)
+
+    def short_waves(self, count: int) -> np.ndarray:
+        domain = self.structure.problem.domain
+        waves = np.random.default_rng(0).normal(size=(count, len(domain.axes)))
+        return np.asarray(SHORT * waves / (domain.upper - domain.lower))
 
     @functools.cached_property
-    @np.errstate(all="ignore")
     def heading(self) -> complex:
         """The way in which z goes as waves get shorter: ±1 or ±i, or zero if there is no one."""
-        structure, found = self.structure, []
-        domain, slopes = structure.problem.domain, _slopes(structure, self.name, self.unit)
-        for g, group in enumerate(structure.system.equations if self.degree == 1 else ()):
-            waves = np.random.default_rng(0).normal(size=(len(slopes[g]), len(domain.axes)))
-            jets = _wave_jets(
-                group.expression.orders, SHORT * waves / (domain.upper - domain.lower)
-            )
-            jets = jets / structure.probe.units(group, 1 + 0 * structure.scales.scale)[:, 0]
-            a, b = (np.einsum("proj,po->prj", own, jets) for own in (slopes[g], self.parts[g][0]))
-            used = a.any(axis=(0, 1))
-            if a.shape[1] != used.sum() or not np.isfinite(a).all():
-                return 0
-            keep = holomorphic(structure.problem, np.eye(len(used)))[np.ix_(used, used)]
-            times = np.linalg.eigvals(-np.linalg.solve(a[..., used], b[..., used]) @ keep)
-            times = times[np.abs(times) > 1e-4 * np.abs(times).max(axis=1, keepdims=True)]
-            found += list(np.abs(times) / times)
-        ways = (
-            way for way in (1, -1, 1j, -1j) if (np.abs(np.subtract(found, way)) < ALIGNED).all()
-        )
-        return next(ways, 0) if found else 0
+        found = np.zeros(0)
+        for g, (points, _) in enumerate(self.terms.places[: len(self.structure.system.equations)]):
+            z = self.branches(g, points, self.short_waves(len(points))) - 1
+            z = z[np.abs(z) < 1e4 * np.abs(z).min(axis=1, keepdims=True)]
+            found = np.r_[found, z / np.abs(z)]
+        ways = (way for way in (1, -1, 1j, -1j) if (np.abs(found - way) < ALIGNED).all())
+        return next(ways, 0) if found.size and self.degree == 1 else 0
 
     def _is_faithful(self) -> bool:
-        base = _slopes(self.structure, self.name, self.unit)
+        base = self.terms.slopes(self.unit)
         for ratio in np.array([0.013, 0.4, 7.3, 811.0, -1.7]):
-            there = _slopes(self.structure, self.name, ratio * self.unit)
-            growth = self.growth(ratio**self.power)
+            there, growth = self.terms.slopes(ratio * self.unit), self.growth(ratio**self.power)
             for own, parts, true in zip(base, self.parts, there, strict=True):
                 size = np.abs(own) + np.abs(growth).max() * np.abs(parts).sum(axis=0)
                 miss = own + np.tensordot(growth, parts, 1) - true
@@ -138,117 +160,23 @@ def restated(problem: Problem, values: dict[str, object], is_complex: bool = Fal
     return Problem(problem.domain, fields, *given)
 
 
-def holomorphic(
-    problem: Problem, columns: np.ndarray, outputs: np.ndarray | None = None
-) -> np.ndarray:
-    """Rows take a complex field h by its two real parts, and so have each eigenvalue's conjugate
-    too. This keeps of some columns what has the form (h, −ih). `outputs` are those of its rows.
-    """
-    if not problem.fields[0].complex:
-        return columns
-    outputs = np.arange(len(columns)) if outputs is None else outputs
-    found = columns.astype(complex)
-    for real, imaginary in problem.columns.values():
-        first, second = np.isin(outputs, real), np.isin(outputs, imaginary)
-        found[first] = (columns[first] + 1j * columns[second]) / 2
-        found[second] = -1j * found[first]
-    return found
-
-
-def _eigenvalue_of(problem: Problem) -> str:
-    if not isinstance(problem, Problem):
-        raise ProblemError(f"The first argument must be a pinn.Problem, not {problem!r}.")
-    names = [name for name, own in problem.parameters.items() if isinstance(own, Eigenvalue)]
-    if len(names) != 1:
-        raise ProblemError(
-            f"modes needs one Eigenvalue, and this problem has {len(names)}. Write "
-            "parameters={'lam': pinn.Eigenvalue()}, and take lam as an argument of the equation."
-        )
-    if names[0] in problem.shape_parameters:
-        raise ProblemError(
-            f"The Eigenvalue {names[0]!r} cannot be a size. Solve on a shape of a fixed size, with "
-            "the coordinates scaled by it."
-        )
-    if problem.domain.time is not None:
-        raise ProblemError(
-            f"Modes have no time. Leave out Time, and write {names[0]} * u for d(u, t), or "
-            f"-{names[0]}**2 * u for d(u, t, t)."
-        )
-    for name in [*problem.unknowns, *problem.laws, *problem.ranges]:
-        if name not in names:
-            raise ProblemError(f"modes needs a value for the parameter {name!r}. Give it one.")
-    for name, term in problem.terms.items():
-        if isinstance(term, terms.Integral | terms.Penalty | terms.Minimize | Data):
-            raise ProblemError(
-                f"{name}: modes takes equations and boundary conditions alone, and normalises "
-                "each mode itself. Leave this out."
-            )
-    return names[0]
-
-
-def _slopes(structure: Structure, name: str, value: float) -> list[np.ndarray]:
-    """By group, [point, row, order, output], for jets of the usual size."""
-    probe, scale = structure.probe, structure.scales.scale
-    found = probe(probe.jets(0 * scale, scale), structure.problem.values | {name: np.array(value)})
-    pairs = zip(structure.system.groups, found, strict=False)
-    return [own.by_jet[::8].sum(axis=2) * probe.units(group, scale) for group, own in pairs]
-
-
 @np.errstate(all="ignore")
-def _unit(structure: Structure, name: str) -> float:
+def _unit(terms: Terms) -> float:
     """A power of ten, times a number that is unlikely to be an eigenvalue."""
 
-    def share(value: float) -> float:
-        pairs = zip(*(_slopes(structure, name, own) for own in (value, 2 * value)), strict=True)
-        rows = [np.abs(b - a).sum(axis=(0, 2, 3)) / np.abs(a).sum(axis=(0, 2, 3)) for a, b in pairs]
-        each = np.concatenate(rows)
-        return float(np.median(each[each > 0])) if (each > 0).any() else 0.0
+    def miss(before: list[np.ndarray], after: list[np.ndarray]) -> float:
+        rows = (
+            np.abs(b - a).sum(axis=(0, 2, 3)) / np.maximum(abs(a), abs(b)).sum(axis=(0, 2, 3))
+            for a, b in zip(before, after, strict=True)
+        )
+        shares = np.concatenate(list(rows))
+        return abs(np.log(np.median(shares[shares > 0]) / MATTERS)) if any(shares > 0) else np.inf
 
     values = 0.7311 * 10.0 ** np.arange(-40, 41)
-    misses = np.abs(np.log(np.array([share(own) for own in values]) / MATTERS))
+    misses = np.array(list(itertools.starmap(miss, itertools.pairwise(map(terms.slopes, values)))))
     if not np.isfinite(misses).any():
         raise ProblemError(
-            f"The Eigenvalue {name!r} multiplies no field in any term. Take it as an argument, as "
-            f"in lambda u, {name}: laplacian(u) + {name} * u."
+            f"The Eigenvalue {terms.name!r} multiplies no field in any term. Take it as an "
+            f"argument, as in lambda u, {terms.name}: laplacian(u) + {terms.name} * u."
         )
-    return float(values[np.nanargmin(misses + 1e-6 * np.abs(np.log(values)))])
-
-
-def _require_linear(structure: Structure) -> None:
-    problem, probe, scale = structure.problem, structure.probe, structure.scales.scale
-    rests = probe(probe.jets(0 * scale, 0 * scale), problem.values)
-    for group, rest, usual in zip(
-        structure.system.groups, rests, structure.responses, strict=False
-    ):
-        if (rows := np.flatnonzero(np.nan_to_num(rest.residual).any(axis=0))).size:
-            raise ProblemError(
-                f"{group.rows[rows[0]]} is not met by fields that are zero, so no multiple of a "
-                "mode would meet it. Set its sources, loads and given values to zero."
-            )
-        if problem.fields[0].complex and not _is_holomorphic(problem, usual.by_jet[0] * scale):
-            raise ProblemError(
-                f"{', '.join(group.names)}: a conjugate, or a real or an imaginary part, is not "
-                "linear over the complex numbers. Write the parts as real fields."
-            )
-    if not structure.is_linear:
-        raise ProblemError(
-            "modes needs terms that are linear in the fields. For small motions about a steady "
-            "state, solve for that first, and state the linearised equations."
-        )
-
-
-def _is_holomorphic(problem: Problem, slopes: np.ndarray) -> bool:
-    """Then the rows come in pairs, and fields of the form (h, −ih) excite half as many."""
-    rows = np.nan_to_num(slopes / np.abs(slopes).max(axis=(1, 2, 3), keepdims=True))
-    halves = rows @ holomorphic(problem, np.eye(rows.shape[3]))
-    whole, half = (np.linalg.matrix_rank(own.reshape(len(own), -1)) for own in (rows, halves))
-    return bool(whole == 2 * half)
-
-
-def _wave_jets(orders: Sequence[Order], waves: np.ndarray) -> np.ndarray:
-    """[point, order]: of exp(i k·x)."""
-    each = (
-        -(waves**2).sum(axis=1) if order == LAPLACIAN else (1j * waves[:, order]).prod(axis=1)
-        for order in orders
-    )
-    return np.column_stack(list(each))
+    return float(values[np.nanargmin(misses + 1e-6 * np.abs(np.log(values[:-1])))])

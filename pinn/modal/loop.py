@@ -5,11 +5,14 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from ..core.errors import ProblemError
 from ..core.threads import one_thread
 from ..local import loop
 from ..local.assembly import Assembler
 from ..local.beginning import first_tree
+from ..local.estimate import UNRESOLVED
 from ..local.limits import Exhausted, Unsuited
 from ..local.mesh import RICHER, Mesh
 from ..local.plan import Plan, exact_plan
@@ -20,6 +23,7 @@ from .eigenproblem import Eigenproblem
 from .estimate import Judged, judged
 from .pairs import Pairs
 from .pencil import Pencil
+from .resolution import resolving
 from .search import Request, Window, block_size, located, lowered, nearest
 
 ROOM = 5  # weights, for each column of the search
@@ -73,12 +77,20 @@ def adapt(
             window, found = last.window, last.found.estimate
             progress = progress.after(1, found.worst, found.mesh)
             report(last, progress)
-            if last.is_confirmed and not last.is_whole:
+            z, tree = np.array([own.z for own in last.found.modes]), progress.tree
+            if found.worst < UNRESOLVED:
+                tree = resolving(request.stated, plan, found.mesh, z)
+            is_trusted = last.is_confirmed and tree is progress.tree
+            if is_trusted and not last.is_whole:
                 raise Exhausted("the search could not show that no mode is missing")
-            if stop := loop.decide(progress, last.is_confirmed, tol, budget[0]):
+            if stop := loop.decide(progress, is_trusted, tol, budget[0]):
                 break
             watch()
-            progress = loop.next_tree(progress, found, tol)
+            if tree is progress.tree:
+                progress = loop.next_tree(progress, found, tol)
+            else:  # the modes may now be others
+                progress = progress._replace(tree=tree, errors=(), sizes=(), record=None)
+                progress = progress.decided("refine", "some boxes are too large for such modes")
     except (TimeoutError, KeyboardInterrupt, Exhausted) as error:
         if last is None:
             raise

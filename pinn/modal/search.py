@@ -11,8 +11,9 @@ import numpy as np
 
 from ..core.krylov import BLOCKS, dominant
 from ..local.limits import MOST_ENTRIES, Exhausted
-from .eigenproblem import Eigenproblem, holomorphic
+from .eigenproblem import Eigenproblem
 from .pencil import Map, Pencil
+from .terms import holomorphic
 
 OFFSET = 0.02  # of the window's width: from its centre, which may be an eigenvalue, to the shift
 GAP = 1e-3  # of the width: by which the search must pass the last mode, to have all its copies
