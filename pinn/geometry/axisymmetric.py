@@ -25,7 +25,7 @@ class Axisymmetric(Sizeable, Domain):
                 f"Axisymmetric(Box(r=(0, 1), z=(0, 2))), not {domain!r}."
             )
         names = [domain.labels[axis] for axis in domain.space]
-        if not isinstance(radius, str) or radius not in names:
+        if not isinstance(radius, str) or radius not in set(names) & set(domain.coordinates):
             advice = choices(str(radius), names) if names else "This domain has no space."
             raise ProblemError(
                 f"Axisymmetric: radius={radius!r} must name the coordinate that is the distance "

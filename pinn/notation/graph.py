@@ -63,6 +63,7 @@ class Graph(Store):
         self.dropped: list[int] = []  # what `sizes` has to check, of the last trace
         self.directed: list[int] = []
         self.calls: set[object] = set()  # the names of the jitted functions in it
+        self.is_lengthened = False  # whether it needed vectors with a hoop entry
         self.integrals = 0  # how many were written
         self._space, self._field_axes, self._periods = tuple(space), field_axes, periods
         self._held: dict[int, int] = {}  # the value of each variable of integration

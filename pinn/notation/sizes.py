@@ -48,6 +48,7 @@ def in_frame(graph: Graph, frame: Frame, add: Callable[[], int]) -> int:
         zeros = zero_entries(graph, graph.dropped + graph.directed)
         if all(own.all() for own in zeros[: len(graph.dropped)]):
             _check_order(graph, frame, body, zeros[len(graph.dropped) :])
+            graph.is_lengthened = size > body.hoop
             return node
     if not re.search("shape|dimension", str(failures[0])):
         raise failures[0]
@@ -57,6 +58,13 @@ def in_frame(graph: Graph, frame: Frame, add: Callable[[], int]) -> int:
         "fill up a shorter vector with zeros, but functions such as jnp.dot do not. Use those "
         f"operators, or give every vector {body.hoop + 1} entries."
     ) from failures[0]
+
+
+def without_zeros(graph: Graph, node: int) -> int:
+    """Rows, less any hoop row that says nothing, as `jnp.dot(stress, normal)` may leave."""
+    if not graph.is_lengthened or (is_zero := zero_entries(graph, [node])[0]).all():
+        return node
+    return graph.apply(lambda rows: rows[np.flatnonzero(~is_zero)], node)[0]
 
 
 def zero_entries(graph: Graph, nodes: Sequence[int]) -> list[np.ndarray]:

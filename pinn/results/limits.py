@@ -10,17 +10,16 @@ from ..notation.expression import Coordinate, Expression, Read, ancestors
 from ..notation.jaxprs import Operation
 from ..spaces.hosted import frames_at
 from ..spaces.local import mosaics
-from .regularity import Jets, Regularity
+from .regularity import NODES, Jets, Regularity, at_radii, cubic
 
 # From points, normals and what is added to their jets, to the outputs of `Limits.extended`.
 Run = Callable[[np.ndarray, np.ndarray, np.ndarray], list[np.ndarray]]
 POLES = {"div": 1, "integer_pow": 0, "pow": 0, "rsqrt": 0, "log": 0}  # the operand that may be zero
-NODES = 2.0 ** np.arange(6)  # at which it is taken, in least steps from the axis
 REACH = 0.25  # of the radius, within which a deep network is made regular
 VANISHING = 0.1  # a divisor on the axis, over its size half a reach away
 SHRINKING = 0.95  # a rise towards the axis over that before it, if the limit is finite
 SMOOTH = 1e-3  # of the outermost rise: how well two extrapolations then agree
-ROUNDING = 64  # times the precision: the error of a jet
+ROUNDING = 256  # times the precision: the error of a jet
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -59,11 +58,10 @@ class Limits:
 
         def at(own: np.ndarray, radii: np.ndarray, shifts: np.ndarray | float) -> list[np.ndarray]:
             """By output, [point, radius, ...]."""
-            places = points[own, None].repeat(radii.shape[1], axis=1)
-            places[..., radius] = radii
+            places = at_radii(points[own], radius, radii)
             added = np.broadcast_to(blanks[own, None] + shifts, (*radii.shape, *blanks.shape[1:]))
-            flat = (each.reshape(radii.size, *each.shape[2:]) for each in (places, added))
-            values = run(next(flat), normals[own].repeat(radii.shape[1], axis=0), next(flat))
+            added = added.reshape(len(places), *blanks.shape[1:])
+            values = run(places, normals[own].repeat(radii.shape[1], axis=0), added)
             return [each.reshape(*radii.shape, *each.shape[1:]) for each in values]
 
         if len(rows):
@@ -73,9 +71,9 @@ class Limits:
         if not len(rows):
             return found
         eps, r = np.finfo(blanks.dtype).eps, points[rows, radius].clip(0)
-        steps, feet = eps**0.25 * reach, points[rows] * (np.arange(points.shape[1]) != radius)
+        steps = eps**0.25 * reach
         radii = np.column_stack([r, np.outer(steps, [*NODES, 1])])
-        shifts = self.regularity.shifts(jets, feet, radii)
+        shifts = self.regularity.shifts(jets, points[rows], steps, radii)
         shifts *= ((1 - (radii / reach[:, None]) ** 8).clip(0) ** 3)[..., None, None]
         sizes = self.regularity.sizes
         shifts[:, -1] += (
@@ -125,7 +123,7 @@ def _limit(values: np.ndarray, direct: np.ndarray, places: np.ndarray, eps: floa
     noise = np.abs(again - nodes[0]) + ROUNDING * eps * np.abs(nodes[0])
     rises = -np.diff(nodes, axis=0)
     ratios = rises[:-1] / rises[1:]
-    inner, outer = (_cubic(NODES[k : k + 4], nodes[k : k + 4], x) for k in (0, 2))
+    inner, outer = (cubic(NODES[k : k + 4], nodes[k : k + 4], x) for k in (0, 2))
     is_smooth = np.abs(inner - outer) <= SMOOTH * np.abs(rises[-1]) + noise
     # A formula that cancels, as 1 − cos r does, has rounding errors of its own.
     is_level = np.abs(rises).max(axis=0) < eps**0.25 * np.abs(nodes[-1])
@@ -137,9 +135,3 @@ def _limit(values: np.ndarray, direct: np.ndarray, places: np.ndarray, eps: floa
         np.nan,
     )
     return np.select([is_smooth, is_level, x > 0], [inner, outer, direct], on_axis)
-
-
-def _cubic(nodes: np.ndarray, values: list[np.ndarray], x: np.ndarray) -> np.ndarray:
-    """By Lagrange's formula."""
-    factors = (np.prod([(x - b) / (a - b) for b in nodes if b != a], axis=0) for a in nodes)
-    return np.sum([factor * value for factor, value in zip(factors, values, strict=True)], axis=0)

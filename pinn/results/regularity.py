@@ -19,6 +19,7 @@ from ..spaces.model import Model
 
 Jets = Callable[[tuple[Order, ...], np.ndarray], np.ndarray]  # to [point, order, output]
 POINTS = 512
+NODES = 2.0 ** np.arange(6)  # at which values are taken, in least steps from the axis
 FLAT = 0.1  # of its scale: the least spread that a field is taken to have
 ROUGHER = 30.0  # the relative error of a derivative, over that of the one below
 SMALL, STEEPER = 0.1, 3.0  # of the spread: the most that an error can be, and more for a derivative
@@ -36,12 +37,18 @@ class Regularity:
     def radius(self) -> int:
         return self.problem.domain.radius or 0
 
-    def shifts(self, jets: Jets, feet: np.ndarray, radii: np.ndarray) -> np.ndarray:
-        """[point, radius, order, output]: what makes a model's jets regular at these distances
-        [point, radius] from points on the axis.
+    def shifts(
+        self, jets: Jets, points: np.ndarray, steps: np.ndarray, radii: np.ndarray
+    ) -> np.ndarray:
+        """[point, radius, order, output]: what makes a model's jets regular, level with the points
+        and at these distances [point, radius] from the axis.
+
+        Those on the axis are extrapolated from a few steps away, since it may touch another cell.
         """
         found = np.zeros((*radii.shape, len(self.orders), len(self.problem.outputs)))
-        on_axis = dict(zip(self._needed, jets(self._needed, feet).swapaxes(0, 1), strict=True))
+        beside = jets(self._needed, at_radii(points, self.radius, np.outer(steps, NODES[:4])))
+        beside = beside.reshape(len(points), 4, *beside.shape[1:]).transpose(1, 2, 0, 3)
+        on_axis = dict(zip(self._needed, cubic(NODES[:4], list(beside), np.zeros(())), strict=True))
         for (i, order), k in itertools.product(enumerate(self.orders), range(self._count)):
             if (power := k - order.count(self.radius)) >= 0:
                 errors = on_axis[self._with(order, k)] @ self._vanishing[k].T
@@ -115,3 +122,16 @@ class Regularity:
             if not found[0, j].any() and gap < min(SMALL, most[1, [i, j]].max() + EXACT):
                 found[0, j, [j, i]] = 1, -1
         return found
+
+
+def at_radii(points: np.ndarray, axis: int, radii: np.ndarray) -> np.ndarray:
+    """Each point in turn, at each of its radii [point, radius]."""
+    found = points.repeat(radii.shape[1], axis=0)
+    found[:, axis] = radii.ravel()
+    return found
+
+
+def cubic(nodes: np.ndarray, values: list[np.ndarray], x: np.ndarray) -> np.ndarray:
+    """By Lagrange's formula."""
+    factors = (np.prod([(x - b) / (a - b) for b in nodes if b != a], axis=0) for a in nodes)
+    return np.sum([factor * value for factor, value in zip(factors, values, strict=True)], axis=0)

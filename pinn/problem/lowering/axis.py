@@ -25,6 +25,10 @@ def axis_points(domain: Domain) -> tuple[np.ndarray, np.ndarray]:
 
 def is_on_axis_alone(problem: Problem, term: terms.Term) -> bool:
     domain = problem.domain
+    if domain.has_axis and isinstance(term, terms.Point):
+        # At a single point, or with unknowns, it may be there to fix a constant.
+        is_line = len(domain.axes) > 1 and not (problem.unknowns or problem.laws)
+        return is_line and domain.fix(term.at) == {domain.radius: 0}
     if not (domain.has_axis and isinstance(term, terms.PrescribedOnBoundary | terms.Boundary)):
         return False
     if not callable(term.where):
@@ -38,6 +42,8 @@ def is_on_axis_alone(problem: Problem, term: terms.Term) -> bool:
 def stated_on_axis(problem: Problem, term: terms.Term) -> tuple[np.ndarray, np.ndarray] | None:
     """The points and normals, if a condition names the axis or selects nothing else."""
     domain, where = problem.domain, getattr(term, "where", None)
+    if isinstance(term, terms.Point) and is_on_axis_alone(problem, term):
+        return axis_points(domain)
     if not (domain.has_axis and isinstance(term, terms.PrescribedOnBoundary | terms.Boundary)):
         return None
     points, normals = axis_points(domain)
