@@ -13,11 +13,13 @@ from .core.trainable import flatten
 from .eigensolver import modes
 from .geometry import Axisymmetric, Ball, Box, Mesh, Polygon, Range, Time
 from .notation.elsewhere import at, integral
+from .notation.fractional import caputo, fractional_laplacian
 from .notation.operators import curl, d, div, dn, function, grad, hessian, laplacian
 from .own_loop import loss
 from .problem.data import Data
 from .problem.fields import Eigenvalue, Field, Unknown
 from .problem.problem import Problem
+from .problem.random_functions import RandomFunction
 from .problem.tables.interpolant import Table
 from .problem.terms import (
     Boundary,
@@ -84,6 +86,7 @@ __all__ = [
     "ProblemError",
     "ProblemWarning",
     "QuasiRandom",
+    "RandomFunction",
     "Range",
     "SSBroyden",
     "Solution",
@@ -93,12 +96,14 @@ __all__ = [
     "Uniform",
     "Unknown",
     "at",
+    "caputo",
     "curl",
     "d",
     "diagnose",
     "div",
     "dn",
     "flatten",
+    "fractional_laplacian",
     "freeze",
     "function",
     "grad",

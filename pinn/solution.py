@@ -1,5 +1,6 @@
 """What `solve` returns, and `load` gives back."""
 
+import dataclasses
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -7,12 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 from .core.errors import ProblemError
 from .local.confirmation import Confirmation
+from .operators.family import Family
 from .output import files
 from .output.export import Contents, export
+from .problem.lowering import blame
 from .problem.problem import Problem
 from .results.assessment import assess
+from .results.families import shown_shape
 from .results.result import Result
 from .shocks.assessment import assess_if_it_jumps
+from .spaces.expansion import is_expansion
 from .spaces.local import mosaics
 from .spaces.model import Model
 from .stepping.assessment import assess_locally
@@ -42,6 +47,11 @@ class Solution(Result):
     @classmethod
     def from_model(cls, problem: Problem, model: Any, *, tol: float | None = 1e-4) -> "Solution":
         """The solution that a model from `pinn.loss` stands for, judged against `tol`."""
+        if isinstance(model, Model) and is_expansion(model):
+            raise ProblemError(
+                "This network is the series of a fractional solve, whose error only richer series "
+                "show. Use pinn.solve(problem, start=solution)."
+            )
         if isinstance(model, Model) and mosaics(model):
             found = assess_if_it_jumps(problem, model, tol) or assess_locally(problem, model, tol)
             return cls(**vars(found))
@@ -86,7 +96,10 @@ class Solution(Result):
             coordinates, fields=fields, quantities=quantities, streamlines=streamlines, boxes=boxes
         )
         names = _names(fields)
-        return plot_fields(self, path, names, quantities, coordinates, reference, flow, bool(boxes))
+        shown = self._shaped(coordinates, is_picture=True)
+        return plot_fields(
+            shown, path, names, quantities, coordinates, reference, flow, bool(boxes)
+        )
 
     def export(
         self,
@@ -112,7 +125,9 @@ class Solution(Result):
         fields, quantities, errors, resolution = self._options(
             coordinates, fields=fields, quantities=quantities, errors=errors, resolution=resolution
         )
-        contents = Contents(self, _names(fields), quantities, bool(errors))
+        contents = Contents(
+            self._shaped(coordinates, is_picture=False), _names(fields), quantities, bool(errors)
+        )
         return export(path, contents, resolution, coordinates)
 
     def plot_history(self, path: str | os.PathLike[str] | None = None, /) -> "Figure":
@@ -121,11 +136,44 @@ class Solution(Result):
 
         return plot_history(self, path)
 
+    def _shaped(self, coordinates: dict[str, Any], is_picture: bool) -> "Solution":
+        if not self.problem.sweeps:
+            return self
+        return dataclasses.replace(self, problem=shown_shape(self.problem, coordinates, is_picture))
+
     def _options(self, coordinates: dict[str, Any], **options: Any) -> list[Any]:
         """An option that shares a coordinate's name is moved to `coordinates`."""
         shared = [name for name in options if name in self.problem.domain.coordinates]
         coordinates |= {name: options[name] for name in shared if options[name] is not None}
         return [None if name in shared else value for name, value in options.items()]
+
+
+class FamilySolution(Family, Solution):
+    """Of a problem with a `RandomFunction`. Every method takes that by name, as `f=function`."""
+
+    def member(self, /, **functions: Any) -> Solution:
+        """The ordinary solution for one function, with its own estimate and verdict."""
+        with blame("member"):
+            found, others = self._one(functions)
+            for name in others:
+                raise ProblemError(f"{name!r} is not a RandomFunction. Leave it out.")
+        return Solution(**vars(found))
+
+    def plot(self, path: str | os.PathLike[str] | None = None, /, **options: Any) -> "Figure":
+        """As for any solution. A function that is not given is a member drawn at random."""
+        drawn = {name: self.problem.draw(name) for name in self.problem.functions}
+        with blame("plot"):
+            found, options = self._one(drawn | options)
+        return Solution(**vars(found)).plot(path, **options)
+
+    def export(self, path: str | os.PathLike[str], /, **options: Any) -> Path:
+        with blame("export"):
+            found, options = self._one(options)
+        return Solution(**vars(found)).export(path, **options)
+
+
+def solution_of(result: Result) -> Solution:
+    return (FamilySolution if result.problem.functions else Solution)(**vars(result))
 
 
 def load(path: str | os.PathLike[str], /, *, like: Any = None) -> Solution:
@@ -135,7 +183,7 @@ def load(path: str | os.PathLike[str], /, *, like: Any = None) -> Solution:
         a module with any weights, or its factory, or a list or dict of these. It is checked to
         compute what the saved one did. In a dict, a parameter's name supplies that function.
     """
-    return Solution(**vars(files.read(path, like)))
+    return solution_of(files.read(path, like))
 
 
 def _names(fields: Any) -> list[str] | None:

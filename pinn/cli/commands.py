@@ -47,7 +47,7 @@ def _solve(options: argparse.Namespace) -> int:
         files.check_path(saved)
     _require_distinct(options.file, saved, picture, options.checkpoint)
     names = names_in(options.file)
-    if not isinstance(names.get("problem"), Problem):
+    if not isinstance(names.get("problem"), Problem | list | tuple):
         raise ProblemError(
             f"{options.file} has no `problem` to solve. Write problem = pinn.Problem(...) at its "
             "top level, outside any `if __name__ == '__main__'`."
@@ -74,9 +74,11 @@ def _solutions(names: dict[str, Any], options: argparse.Namespace) -> list[Solut
     problem, keys = names["problem"], ("tol", "max_time", "max_steps", "seed", "checkpoint")
     chosen = {key: value for key in keys if (value := getattr(options, key)) is not None}
     settings = {key: names[key] for key in ("tol", "max_time") if key in names} | chosen
-    if not any(isinstance(own, Eigenvalue) for own in problem.parameters.values()):
+    parameters = problem.parameters if isinstance(problem, Problem) else {}
+    if not any(isinstance(own, Eigenvalue) for own in parameters.values()):
         settings |= {key: names[key] for key in ("network", "goals") if key in names}
-        return [solve(problem, progress=not options.quiet, **settings)]
+        found = solve(problem, progress=not options.quiet, **settings)
+        return found if isinstance(found, list) else [found]
     for key in chosen.keys() & {"seed", "checkpoint"}:
         raise ProblemError(f"modes take no --{key}. Leave it out.")
     settings |= {"count": names.get("count", 1), "near": names.get("near")}

@@ -11,8 +11,9 @@ from ..core.trainable import pack
 from ..estimate import ErrorMap
 from ..estimate.maps import DIRECTIONS
 from ..results.advice import BY_ENDING, UNBOUNDED, UNSTABLE, on_leak
+from ..results.confidence import FREEDOM
 from ..results.decisions import Decisions
-from ..results.inference import error_bars, misfit_verdict, warn_of_bounds
+from ..results.inference import bars_of, by_unknown, misfit_verdict, warn_of_bounds
 from ..results.log import Log
 from ..results.result import Result
 from ..results.verdict import (
@@ -36,7 +37,7 @@ from .network import model_of
 from .passes import Pass, run_pass
 from .plan import Plan
 from .readings import accounts_of
-from .uncertainty import UNTESTED, has_reached_noise, independent, widened
+from .uncertainty import UNTESTED, Uncertainty, has_reached_noise, independent, widened
 
 
 def losses(plan: Plan, by_group: dict[int, np.ndarray], misfits: np.ndarray) -> dict[str, float]:
@@ -50,14 +51,22 @@ def losses(plan: Plan, by_group: dict[int, np.ndarray], misfits: np.ndarray) -> 
 
 
 def result(
-    plan: Plan, last: Pass, progress: Progress, log: Log, status: str, message: str
+    plan: Plan,
+    last: Pass,
+    progress: Progress,
+    log: Log,
+    status: str,
+    message: str,
+    joint: Uncertainty | None = None,
 ) -> Result:
     problem, found, mesh, fit = plan.problem, last.estimate, last.estimate.mesh, plan.fit
     model = model_of(plan, mesh, found.state)
 
-    changes, noise, *_ = (independent if status == "running" else widened)(plan, last)
+    changes, noise, freedom, *_ = joint or (independent if status == "running" else widened)(
+        plan, last
+    )
     positions, band = found.state.positions, None
-    rates = (fit.entries(positions + 1e-6) - fit.entries(positions - 1e-6)) / 2e-6
+    rates = fit.rates(positions)
     root = np.reshape([own.positions for own in changes], (len(changes), len(positions)))
     if root.any():  # a long history can fix an unknown more closely than `tol` does
         root = np.vstack([root, found.error.positions])
@@ -78,6 +87,7 @@ def result(
         "dtype": "float64",
         "spreads": found.spreads,
         "norms": dict.fromkeys(found.singular, MEAN_ABSOLUTE),
+        FREEDOM: by_unknown(fit.places, freedom),
         "noise": {
             groups[g].names[0]: own
             for g, own in fit.by_group(noise).items()
@@ -94,7 +104,7 @@ def result(
         history=log.history,
         stats=stats | log.times,
         decisions=Decisions(progress.decisions),
-        **error_bars(problem, (root * rates).T @ (root * rates), ()),
+        **bars_of(fit.places, (root * rates).T @ (root * rates), ()),
         _error_map=map_of(plan, mesh, model, _directions(found.error)),
         _band_map=band,
     )

@@ -57,6 +57,7 @@ class Plan:
     points: tuple[int, ...] = ()  # the groups of `Point`s that are among the form's own rows
     elimination: Elimination | None = None
     obstacles: Sequence[Expression] = ()  # by material, the `branches` of its equations
+    fits_levels: bool = False  # of any fields that the rows leave free, as it does a pressure's
 
     @property
     def problem(self) -> Problem:
@@ -98,7 +99,9 @@ class Plan:
         is_plain = type(self.form) in (Weak, Flow) and not any(
             f.complex for f in self.problem.fields
         )
-        return is_plain and not (self.structure.is_linear or self.fit.size or self.obstacles)
+        return is_plain and not (
+            self.structure.is_linear or self.problem.unknowns or self.obstacles
+        )
 
     @functools.cached_property
     def capacities(self) -> np.ndarray:
@@ -127,10 +130,11 @@ class Plan:
     def floating(self) -> np.ndarray:
         """By output: whether it is a pressure whose level the rows leave free, or to the fit."""
         structure, listed = self.structure, _listed(self.structure)
-        if not self.is_flow:
+        if not (self.is_flow or self.fits_levels):
             return np.zeros_like(structure.multipliers)
         free = free_parts(structure.system, structure.responses, set(listed) - set(self.points))
-        return structure.multipliers & np.isin(range(len(structure.multipliers)), list(free))
+        is_free = np.isin(range(len(structure.multipliers)), list(free))
+        return is_free & (structure.multipliers | self.fits_levels)
 
     def form_at(self, positions: np.ndarray) -> Form:
         """With these values of the unknowns."""

@@ -47,7 +47,7 @@ class Switches:
         curved, domain = list[str](), problem.domain
         trials = domain.box().spread(256, len(problem.inputs))[0]
         for group, kinds in itertools.product(groups, (JUMPS, KINKS, KNOTS)):
-            if not (nodes := _switches(group.graph, group.outputs, kinds, problem.unknowns)):
+            if not (nodes := switches_in(group.graph, group.outputs, kinds, problem.unknowns)):
                 continue
             level, slope = levels_of(Expression.of(group.graph.nodes, nodes), problem.values)
             moves = np.array(np.nan_to_num(slope(trials)).any(axis=0))  # [switch, axis]
@@ -96,7 +96,7 @@ def planes_of(
     return [(axis, place) for place in np.unique(found).tolist()]
 
 
-def _switches(
+def switches_in(
     graph: Graph, outputs: Sequence[int], kinds: Kinds, unknowns: Collection[str]
 ) -> list[int]:
     """The nodes of those that depend on the point, and on no field or unknown.
@@ -122,7 +122,7 @@ def _formula(problem: Problem, names: Sequence[str]) -> Formula | None:
     graph, kept = scope.graph, []
     rows = (rows_of(problem, problem.terms[name]) for name in names)
     outputs = [scope.add(lambda names, own=own: flat_residual(own(names))) for own in rows]  # type: ignore[misc]
-    for node in _switches(graph, outputs, JUMPS, problem.unknowns):
+    for node in switches_in(graph, outputs, JUMPS, problem.unknowns):
         with contextlib.suppress(ProblemError):
             Formula.of(scope.expression(node), problem.values)
             kept += [node] * (len(set(graph.point) & set(ancestors(graph.nodes, [node]))) > 1)

@@ -73,6 +73,7 @@ normal_p = _primitive("normal")  # the normal, in the shape of the placeholder t
 coordinate_p = _primitive("coordinate")  # that of the static `axis`, for a placeholder
 dropped_p = _primitive("dropped")  # marks entries of a vector that must be zero
 directed_p = _primitive("directed")  # marks what is taken for a vector or a tensor
+fractional_p = _primitive("fractional")  # of an order: along a given time, or else in space
 
 
 def _batch_d(size: int, inputs: Sequence[jax.Array], axes: Axes) -> Batched:
@@ -93,6 +94,15 @@ def _batch_at(size: int, inputs: Sequence[jax.Array], batched: Axes, **params: o
     if own is None:
         return result, 0
     return jnp.diagonal(result, 0, 0, own + values[0].ndim), result.ndim - 2
+
+
+def _batch_fractional(_: int, inputs: Sequence[jax.Array], axes: Axes) -> Batched:
+    if any(axis is not None for axis in axes[1:]):
+        raise ProblemError(
+            "a fractional operator takes one order, which jax.vmap and integral cannot vary. Sum "
+            "over several in a Python loop."
+        )
+    return fractional_p.bind(*inputs), axes[0]
 
 
 def _at_type(expression: ShapedArray, value: ShapedArray, *_: object, **__: object) -> ShapedArray:
@@ -122,6 +132,7 @@ div_p.def_abstract_eval(lambda x: ShapedArray(x.shape[:-1], x.dtype))
 _def_batching(div_p, _batch_div)
 _def_batching(d_p, _batch_d)
 _def_batching(at_p, _batch_at)
+_def_batching(fractional_p, _batch_fractional)
 ad.primitive_jvps[at_p] = _at_jvp
 
 

@@ -8,16 +8,20 @@ from typing import Any
 import numpy as np
 
 from ..core.display import problem_html
-from ..core.errors import ProblemError, brief, choices
+from ..core.errors import ProblemError, brief, choices, require_count
 from ..core.names import check_name
 from ..geometry import Domain, Range, Region
 from ..geometry.regions import SLACK
 from ..geometry.sketches import Sketch
+from ..geometry.sweeps import Swept
 from .data import Data
 from .fields import Field, Subdomain, Unknown, numbers
 from .laws import arrays_of
+from .random_functions import Process, RandomFunction
 from .statement import Statement
+from .sweeps import places_of, sweeps_of
 from .terms import Energy, Equation, Minimize, Periodic, Term
+from .waves import Waves
 
 HISTORY_COLUMNS = ("step", "time", "loss", "error_estimate")  # so no term may take these names
 
@@ -53,6 +57,11 @@ class Problem:
         self.parameters = {name: _parameter(name, v) for name, v in (parameters or {}).items()}
         parts = _listed(fields), _listed(equations), _listed(conditions)
         self.statement = Statement(domain, *parts, self.parameters)
+        # What a sketch is drawn with; and if sizes have ranges, the shapes that change with them.
+        self.known = {n: v for n, v in self.parameters.items() if isinstance(v, np.ndarray)}
+        self.sweeps: list[Swept] = []
+        if sizes := self.statement.swept:
+            self.sweeps = sweeps_of(lambda own: self.shaped(own)._shapes(), self.ranges, sizes)
         domain, fields, equations, conditions = self.statement.drawn()
         self.domain = domain.swept({})
         self.fields = tuple(f if isinstance(f, Field) else Field(f) for f in _listed(fields))
@@ -78,9 +87,47 @@ class Problem:
             if isinstance(term, Periodic):
                 for field, axis in self.repeats(name):
                     self.periodic[field].add(axis)
+        named = self.parameters.items()
+        self.functions = {
+            n: self._process(n, v) for n, v in named if isinstance(v, RandomFunction | Process)
+        }
+        if self.sweeps:
+            swept = dict(zip(self._shapes(), self.sweeps, strict=True))
+            self.subdomains = {name: swept[own] for name, own in self.subdomains.items()}
+            self.domain = self.sweeps[0]
+
+    def draw(self, name: str, count: int | None = None, *, seed: int = 0) -> Waves | list[Waves]:
+        """A member of a `RandomFunction`, or a list of `count` of them."""
+        if name not in self.functions:
+            advice = choices(name, self.functions) if self.functions else "There is none."
+            raise ProblemError(f"{name!r} is not a RandomFunction of this problem. {advice}")
+        require_count("count", 1 if count is None else count)
+        require_count("seed", seed, least=0)
+        process, place = self.functions[name], list(self.functions).index(name)
+        draws = process.draw(count or 1, np.random.default_rng([seed, 2 + place]))
+        found = list(map(process.mean.with_weights, draws))
+        return found[0] if count is None else found
+
+    def _process(self, name: str, function: RandomFunction | Process) -> Process:
+        try:
+            return function.on(self.domain, set[int]().union(*self.periodic.values()))
+        except ProblemError as error:
+            raise ProblemError(f"RandomFunction {name!r}: {error}") from None
+
+    def shaped(self, sizes: Mapping[str, float]) -> "Problem":
+        """With the shapes for these values of the sizes, which stay `Range`s."""
+        problem = Problem(*self.statement.drawn(sizes), self.parameters)
+        problem.known |= {name: np.asarray(value) for name, value in sizes.items()}
+        return problem
+
+    def _shapes(self) -> list[Domain]:
+        places = places_of([*self.fields, *self.terms.values()], self.domain)
+        return [self.domain, *dict.fromkeys(map(self.piece, places))]
 
     def given(self, values: Mapping[str, Any]) -> "Problem":
         """The same problem with other values of some parameters, and the shapes that those give."""
+        for name in (n for n in self.functions if isinstance(values, Mapping) and n in values):
+            values = {**values, name: self.functions[name].standing_for(values[name])}
         return Problem(*self.statement.given(values))
 
     @property
@@ -127,6 +174,7 @@ class Problem:
     def stated(self) -> dict[str, Any]:
         """The parameters that have one value, with each unknown at its guess."""
         single = ((n, v) for n, v in self.parameters.items() if not isinstance(v, Range))
+        single = ((n, v) for n, v in single if not isinstance(v, RandomFunction | Process))
         return {name: v.guess if isinstance(v, Unknown) else v for name, v in single}
 
     @property
@@ -270,7 +318,7 @@ def _listed(items: Any) -> list[Any]:
 
 
 def _parameter(name: str, value: Any) -> Any:
-    if isinstance(value, Unknown | Range) or callable(value):
+    if isinstance(value, Unknown | Range | RandomFunction | Process) or callable(value):
         return value
     return numbers(f"Parameter {name!r}", value)
 

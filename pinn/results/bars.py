@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,17 @@ import numpy as np
 from ..analysis.freedom import CONSTANT, FUNCTION_OF_TIME
 from ..core.errors import ProblemError, by_name
 from ..notation.expression import Parameter, Read, ancestors
+from ..notation.jaxprs import refinement
 from ..problem.lowering import blame
 from ..problem.problem import Problem
 from ..problem.terms import Where
 from ..spaces.model import Model
+from ..system.checks.quadrature import FINER
 from .evaluation import Quantity, dtype_of, fields_of
 from .extents import Extent
+from .families import by_shape
 from .integration import Integrand
+from .walls import by_moved_walls
 
 AT_ONCE = 4  # variants that share the nodes of an integral
 
@@ -36,6 +40,7 @@ class Errors:
     error_map: Any
     band_map: Any
     undetermined: Mapping[str, str]
+    sizes: Sequence[str] = ()  # the unknowns that shapes name
 
     @by_name("Give the coordinates by name, as in solution.error(x=...).")
     def __call__(self, /, **coordinates: Any) -> dict[str, np.ndarray]:
@@ -51,10 +56,24 @@ class Errors:
             self._require_estimate()
             quantity = Quantity.of(self.problem, self.network, fn)
             points, normals, shape = quantity.located(coordinates)
-        return quantity.arrange(self._at(quantity, points, normals), shape)
+        errors = self._at(quantity, points, normals)
+        if not quantity.expression.is_local:  # its quadrature has an error of its own
+            with refinement(FINER):
+                finer = Quantity.of(self.problem, self.network, fn)
+            if finer.expression.count != quantity.expression.count:
+                each = zip(errors, finer(points, normals), quantity(points, normals), strict=True)
+                errors = [np.hypot(own, np.abs(1.0 * a - b)) for own, a, b in each]
+        return quantity.arrange(errors, shape)
 
     def integrate(self, fn: Callable[..., Any], /, where: Where = None, **coordinates: Any) -> Any:
         """Of an integral, in which errors of opposite sign cancel, with that of the quadrature."""
+        if self.problem.sweeps:
+            return by_shape(
+                self.problem,
+                "error",
+                coordinates,
+                lambda p, at: self.of(p).integrate(fn, where, **at),
+            )
         with blame("error"):
             self._require_estimate()
             extent = Extent.of(self.problem, self.network, fn, where, coordinates)
@@ -63,9 +82,14 @@ class Errors:
             models, shares = zip(*batch, strict=True)
             integrand = Integrand(extent, models)
             values, _, errors = integrand.integrals()
-            total = total + np.array(shares) @ (values[:, 1:] - values[:, :1]) ** 2
+            asked = fn, where, coordinates
+            moves = by_moved_walls(extent, models, self.sizes, asked, values[:, 0])
+            total = total + np.array(shares) @ (values[:, 1:] - values[:, :1] + moves) ** 2
         total = total + np.repeat(self.floors(extent.quantity), integrand.sizes)
         return integrand.arranged(np.sqrt(total + errors[:, 0] ** 2), is_size=True)
+
+    def of(self, problem: Problem) -> "Errors":
+        return dataclasses.replace(self, problem=problem)
 
     @functools.cached_property
     def numerical(self) -> list[Any]:

@@ -10,18 +10,21 @@ from ..core.errors import warn
 from ..core.precision import precision
 from ..geometry import Region
 from ..geometry.charts import Chart, Inside, charts_of
-from ..geometry.cubature import FINE, Cubature, Sums
+from ..geometry.cubature import EXTRA_NODES, FINE, Cubature, Sums
 from ..notation.switches import levels_of
 from ..problem.lowering import blame
 from ..problem.problem import Problem
 from ..problem.terms import Where
+from ..spaces.family import family_of
 from ..spaces.local import mosaics
 from ..spaces.model import Model
 from .evaluation import dtype_of
 from .extents import Extent
+from .families import ROUGH, by_shape
 
 PLACES = 16  # that are integrated at once, and share what refining may take
 UNSETTLED = 1e-3  # the estimated error over the integral of the absolute value
+FEW_SITES = 32  # for each node, past which refining adds fewer nodes
 SHARES = 7  # of scattered nodes, whose sums differ by about their error
 
 
@@ -29,6 +32,10 @@ def integrate(
     problem: Problem, model: Model, fn: Any, where: Where, given: Mapping[str, Any]
 ) -> Any:
     """Over every coordinate that is not given, once for each value of those that are."""
+    if problem.sweeps:
+        return by_shape(
+            problem, "integrate", given, lambda p, at: integrate(p, model, fn, where, at)
+        )
     with blame("integrate"):
         integrand = Integrand(Extent.of(problem, model, fn, where, given))
     return integrand.arranged(integrand.integrals().values[:, 0])
@@ -83,7 +90,10 @@ class Integrand:
     def cubature(self, count: int, is_weighted: bool = False) -> Cubature:
         columns = len(self._quantities) * sum(self.sizes) + 1
         integrand = self.weighted if is_weighted else self
-        return Cubature(integrand, count, columns, float(np.finfo(self._dtype).eps))
+        if family_of(self.extent.quantity.model):
+            return Cubature(integrand, count, columns, *ROUGH)
+        budget = EXTRA_NODES * FEW_SITES / max(self.extent.quantity.expression.count, FEW_SITES)
+        return Cubature(integrand, count, columns, float(np.finfo(self._dtype).eps), budget)
 
     def over(self, region: Region, places: np.ndarray) -> np.ndarray:
         """[3, place, column], as in `Sums`."""

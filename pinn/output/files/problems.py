@@ -15,8 +15,10 @@ from ...problem.lowering import Scope
 from ...problem.lowering.scope import Names, call
 from ...problem.problem import Problem
 from ...problem.terms import Equation, History, Periodic, Term
+from ...problem.waves import AtPoint, Waves
 from . import models
 from .codec import Form, Omitted, Stored, Unstorable, attributes, require
+from .families import stated_fields
 from .functions import Absent, Function, activation, apply, check_work
 
 MOST_OUTPUTS, MOST_TERMS = 2**16, 10_000
@@ -39,15 +41,16 @@ def stored(problem: Problem, found: Mapping[str, Any]) -> Stored:
     """`found` has the value of each unknown."""
     terms = problem.terms.items()
     parts = {
-        "domain": problem.domain.swept({}),
-        "fields": problem.fields,
+        "domain": problem.statement.domain if problem.sweeps else problem.domain.swept({}),
+        "fields": stated_fields(problem) if problem.sweeps else problem.fields,
         "equations": tuple(name for name, term in terms if isinstance(term, Equation)),
         "conditions": tuple(
             _condition(problem, name, term, found)
             for name, term in terms
             if not isinstance(term, Equation)
         ),
-        "parameters": {name: _parameter(name, v) for name, v in problem.parameters.items()},
+        "parameters": {name: _parameter(name, v) for name, v in problem.parameters.items()}
+        | problem.functions,
     }
     return Stored("problem", parts)
 
@@ -80,6 +83,11 @@ def restored(
 def _parameter(name: str, value: Any) -> Any:
     if isinstance(value, Unknown) and callable(value.guess):
         return None  # a law, which the model holds
+    if isinstance(value, AtPoint):
+        own = value.function if isinstance(value.function, Waves) else None
+        own = own or _parameter(name, value.function)
+        is_absent = isinstance(own, Omitted)
+        return own if is_absent else Stored("at point", {"of": value.of, "function": own})
     if not callable(value) or models.obstacle(value) is None:
         return value
     try:

@@ -13,12 +13,13 @@ from ...core.precision import cast, precision
 from ...results.balances import Balance
 from ...results.decisions import Decisions, Row
 from ...results.result import Result
-from . import container, domains, functions, maps, models, problems
+from . import container, domains, functions, maps, models, operators, problems
 from .codec import Form, Reader, Stored, UnknownTag, Unstorable, Writer, require
 from .container import Path
 from .foreign import Likeness, Unmatched
 
 FORMS = [*functions.FORMS, *models.FORMS, *maps.FORMS, *domains.FORMS, *problems.FORMS]
+FORMS += operators.FORMS
 # The parts that are dicts, and the type of their values.
 RECORDS: dict[str, Any] = {
     "error_estimates": numbers.Real,
@@ -74,6 +75,7 @@ def _written(solution: Result, writer: Writer) -> Any:
             "error_map": maps.stored(solution._error_map, model),
             "band_map": maps.stored(solution._band_map, model),
         }
+        parts |= {"operator": solution._operator} if solution._operator else {}
         return writer(Stored("solution", parts))
 
 
@@ -158,6 +160,8 @@ def _solution(supplied: Mapping[str, Any], /, dtype: str, **parts: Any) -> Resul
         balances={name: Balance(*own.tolist()) for name, own in _arrays(parts, "balances")},
         _error_map=maps.restored(parts["error_map"], problem.domain, model, dtype),
         _band_map=maps.restored(parts["band_map"], problem.domain, model, dtype),
+        _operator=parts.get("operator"),
     )
+    operators.check(solution)
     repr(solution)  # so that a wrong part fails here, and not later
     return solution
