@@ -217,7 +217,8 @@ def end_of(group: Group) -> tuple[int, float] | None:
     """The axis and the place, if the group holds on a whole end of one, as `Initial` does."""
     if group.kind == "section" and len(fixed := group.region.fixed) == 1:
         ((axis, place),) = fixed.items()
-        if place in (group.domain.lower[axis], group.domain.upper[axis]):
+        is_on_axis = axis == group.domain.radius and place == 0
+        if place in (group.domain.lower[axis], group.domain.upper[axis]) and not is_on_axis:
             return axis, place
     return None
 

@@ -13,6 +13,7 @@ from numpy.polynomial import legendre
 
 from ..core.chunks import in_chunks
 from ..core.precision import precision
+from ..notation.expression import Order
 from ..notation.switches import levels_of
 from .local import REACH, Mosaic, mosaics, nudges
 from .model import Model
@@ -22,12 +23,18 @@ WIDE = 16  # outputs, past which a product for each cell is quicker
 
 
 @precision("float64")
-def mosaic_outputs(model: Model, points: np.ndarray) -> np.ndarray:
-    """From [n, input] to [n, output], as the model itself gives them."""
-    pairs = zip(model.branches, jax.device_get(mosaics(model)), strict=True)
-    parts = [_values(own, points[:, branch.plain_axes].astype(float)) for branch, own in pairs]
-    limits = np.hstack([branch.limits for branch in model.branches])
-    return np.hstack(parts).clip(*limits)[:, model.columns]
+def mosaic_outputs(model: Model, points: np.ndarray, order: Order = ()) -> np.ndarray:
+    """From [n, input] to [n, output], as the model itself gives them; or a derivative of those."""
+    pairs = list(zip(model.branches, jax.device_get(mosaics(model)), strict=True))
+
+    def joined(order: Order) -> np.ndarray:
+        return np.hstack(
+            [_values(m, points[:, b.plain_axes].astype(float), order) for b, m in pairs]
+        )
+
+    values = joined(())
+    kept = values.clip(*np.hstack([branch.limits for branch in model.branches]))
+    return (joined(order) * (kept == values) if order else kept)[:, model.columns]
 
 
 def frames_at(mosaic: Mosaic, points: np.ndarray) -> np.ndarray:
@@ -52,21 +59,24 @@ def combinations(model: Model, vectors: np.ndarray, points: np.ndarray) -> np.nd
 
 
 @np.errstate(invalid="ignore")
-def _values(mosaic: Mosaic, points: np.ndarray) -> np.ndarray:
+def _values(mosaic: Mosaic, points: np.ndarray, order: Order) -> np.ndarray:
     (start, end), periodic = np.asarray(mosaic.bounds), list(mosaic.periodic)
     points[:, periodic] -= (np.floor((points - start) / (end - start)) * (end - start))[:, periodic]
     sides = levels_of(mosaic.switches, {})[0](points) > 0 if mosaic.switches else points[:, :0]
-    return in_chunks(functools.partial(_chunk, mosaic), points, sides, size=CHUNK)
+    return in_chunks(functools.partial(_chunk, mosaic, order), points, sides, size=CHUNK)
 
 
-def _chunk(mosaic: Mosaic, points: np.ndarray, sides: np.ndarray) -> np.ndarray:
+def _chunk(mosaic: Mosaic, order: Order, points: np.ndarray, sides: np.ndarray) -> np.ndarray:
     steps, degree = nudges(points.shape[1]), mosaic.powers.max()
     cells, is_outside = _located(mosaic, points, sides, steps[:1])
     if is_outside.any():
         cells[is_outside] = _located(mosaic, points[is_outside], sides[is_outside], steps)[0]
     lower, upper = mosaic.frames[cells].swapaxes(0, 1)
     z = ((2 * points - lower - upper) / (upper - lower)).clip(-REACH, REACH)
-    tables = legendre.legvander(z.T, degree) * np.sqrt(2 * np.arange(degree + 1) + 1)
+    tables = legendre.legvander(z.T, degree) * (norms := np.sqrt(2 * np.arange(degree + 1) + 1))
+    for axis in order:
+        slopes = legendre.legder(np.eye(degree + 2, degree + 1)) * norms / norms[:, None]
+        tables[axis] = tables[axis] @ slopes * (2 / (upper - lower))[:, [axis]]
     factors = (tables[axis][:, own] for axis, own in enumerate(mosaic.powers.T))
     if mosaic.weights.shape[2] <= WIDE:
         return np.einsum("pf,pfo->po", math.prod(factors), mosaic.weights[cells])

@@ -24,6 +24,12 @@ def rows_of(problem: Problem, term: terms.Term) -> Rows:
         return lambda names: [_prescribed(problem, term, key, names) for key in term.values]
     if isinstance(term, Data):
         return lambda names: _misfit(problem, term, names)
+    if isinstance(term, terms.Penalty) and (axis := problem.domain.radius) is not None:
+        radius, middle = (
+            problem.inputs[axis],
+            problem.domain.middle[axis],
+        )  # its mean is over the body
+        return lambda names: flat_residual(call(term.fn, names)) * jnp.sqrt(names[radius] / middle)
     assert isinstance(
         term, terms.Equation | terms.Boundary | terms.Interface | terms.Point | terms.Penalty
     )
