@@ -20,7 +20,7 @@ problem = pinn.Problem(
     ],
     parameters={"a": pinn.RandomFunction(of=["x"], length=0.2, minimum=1.0)},
 )
-tol = 2e-2  # of the spread, which is under half of the solution's RMS
+tol = 2e-2  # of the standard deviation, which is under half of the solution's RMS
 
 
 def members():

@@ -253,3 +253,21 @@ def test_a_solve_that_is_cut_short_says_so():
 def test_misuse(attempt, message):
     with pytest.raises(ProblemError, match=message):
         attempt()
+
+
+def test_a_coefficient_that_changes_late_is_followed():
+    def heat(u, x, t):
+        return d(u, t) - jnp.where(t < 0.5, 0.02, 0.025) * d(u, x, x)
+
+    conditions, family = [pinn.Initial(u=lambda f: f), pinn.Periodic("x")], RandomFunction("x", 0.3)
+    problem = pinn.Problem(LINE * pinn.Time(t=(0, 1)), "u", heat, conditions, {"f": family})
+    solution = pinn.solve(problem, tol=1e-4, progress=False)
+    found = solution(x=X, t=1.0, f=lambda x: np.sin(2 * np.pi * x))["u"]
+    np.testing.assert_allclose(found, np.exp(-0.09 * np.pi**2) * np.sin(2 * np.pi * X), atol=1e-4)
+    assert solution.converged and len(solution.history["step"]) == 1
+
+
+def test_an_energy_takes_a_random_load():
+    energy = pinn.Energy(lambda u, x, f: d(u, x) ** 2 / 2 - f * u)
+    solution = pinn.solve(stated(equation=energy), progress=False)
+    np.testing.assert_allclose(solution(x=X, f=1.0)["u"], X - X**2 / 2, atol=1e-4)

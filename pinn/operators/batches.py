@@ -5,20 +5,26 @@ Arrays are those of `stepping/stages.py`, with an axis of members before that of
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core.frontal import Factors
 from ..core.radau import Radau
+from ..notation.expression import Coordinate, Read
 from ..stepping.lines import Lines
+from ..stepping.plan import Evolution
 from ..stepping.shifts import Pencil
 from ..stepping.stages import Span, padded
 from .ensemble import Ensemble
 from .inputs import Draws
 
+SUMS = {"add", "add_any", "sub", "concatenate", "stack", "complex"}
 MOST_ITERATIONS, RENEWALS = 40, 4  # in one step
 SLOW = 0.3  # a correction over the last, from which a member takes its own Jacobian
+EXACT = 1e-9  # the same, at which the Jacobian is its own
 
 
 class Shared(Pencil):
@@ -44,14 +50,16 @@ class Batch:
     """All begin with the Jacobian of the first, which serves if the equations are alike."""
 
     lines: Lines
-    richer: Lines  # for the Jacobians
+    richer: Lines  # on the same points, for the Jacobians
     rule: Radau
     ensemble: Ensemble
     draws: Draws
     state: np.ndarray  # [cell, feature, level, member, output]
     wanted: np.ndarray  # by output, the error of the iteration
+    is_constant: bool  # the Jacobian of each member, so that one correction may do
 
     def __post_init__(self) -> None:
+        self._is_exact = np.zeros(self.state.shape[3], bool)
         self._pencils: dict[int, Shared] = {}
 
     @np.errstate(all="ignore")
@@ -67,38 +75,33 @@ class Batch:
         for _ in range(MOST_ITERATIONS):
             if not len(active):
                 break
-            weights = self._levels(span, changes)
             self.ensemble.choose(self.draws, active)
-            rows = self.lines.residual(
-                times.repeat(len(active)), flat(weights[..., active, :])
-            ).rows
-            rows = rows.reshape(*changes.shape[:3], len(active), -1)
-            steps = self._corrections(span, rows, active)
-            rates = (sizes := self._sizes(steps)) / last[active]
-            is_known = np.isfinite(last[active])
+            weights = flat(self._levels(span, changes, active))
+            rows = self.lines.residual(times.repeat(len(active)), weights).rows
+            steps = self._corrections(
+                span, rows.reshape(*rows.shape[:2], -1, len(active), rows.shape[3]), active
+            )
+            rates, is_known = (sizes := self._sizes(steps)) / last[active], last[active] < np.inf
+            self._is_exact[active] |= is_known & (rates < EXACT) & self.is_constant
             is_settled = sizes * np.where(is_known, np.fmin(3 * rates, 1), 1) <= 1
+            is_settled |= self._is_exact[active]
             is_slow = ~is_settled & ~(rates < SLOW) & (renewals[active] < RENEWALS)
-            if len(slow := active[is_slow]):
-                # A Jacobian that diverges has spoilt the iterate as well.
-                is_spoilt = ~(rates[is_slow] < 1)
-                for k, spoilt in zip(slow, is_spoilt, strict=True):
-                    changes[:, :, :, k] *= not spoilt
-                    self._pencils[k] = self._pencil(times, self._levels(span, changes, [k]), k, 0)
-                steps[:, :, :, is_slow], sizes[is_slow], renewals[slow] = (
-                    0,
-                    np.inf,
-                    renewals[slow] + 1,
-                )
+            for k, rate in zip(active[is_slow], rates[is_slow], strict=True):
+                changes[:, :, :, k] *= rate < 1  # a Jacobian that diverges has spoilt them
+                self._pencils[k] = self._pencil(times, self._levels(span, changes, [k]), k, 0)
+            steps[:, :, :, is_slow], sizes[is_slow] = 0, np.inf
             changes[:, :, :, active] += steps
-            last[active] = sizes
-            active = active[~is_settled]
+            last[active], renewals[active] = sizes, renewals[active] + is_slow
+            is_lost = ~is_settled & ~is_slow & ~(rates < 1)
+            changes[:, :, :, active[is_lost]] = np.nan
+            active = active[~is_settled & ~is_lost]
         changes[:, :, :, active] = np.nan
         found = self._levels(span, changes)
         self.state = found[:, :, :-1, -1]
         return found
 
     def _levels(
-        self, span: Span, changes: np.ndarray, members: list[int] | slice = slice(None)
+        self, span: Span, changes: np.ndarray, members: ArrayLike | slice = slice(None)
     ) -> np.ndarray:
         state, changes = self.state[:, :, :, members], changes[:, :, :, members]
         found = [state[:, :, :1] + changes]
@@ -139,6 +142,22 @@ class Batch:
     def _shares(self) -> np.ndarray:
         by_cell = self.lines.mesh.shares[:, None, None, None] / self.wanted**2
         return np.asarray(by_cell * self.rule.weights[:, None, None])
+
+
+def has_constant_jacobian(plan: Evolution) -> bool:
+    """Whether it is linear, and no function of the time multiplies or selects a field."""
+    for group in (own for own in plan.structure.system.groups if plan.time not in own.region.fixed):
+        timed, fields = set[int](), set[int]()
+        for i, (source, inputs, *_) in enumerate(group.expression.nodes):
+            is_read, is_sum = isinstance(source, Read), getattr(source, "name", "") in SUMS
+            pairs = itertools.permutations(() if is_read or is_sum else inputs, 2)
+            if any(a in timed and b in fields for a, b in pairs):
+                return False
+            if source == Coordinate(plan.time) or not is_read and timed.intersection(inputs):
+                timed.add(i)
+            if is_read or fields.intersection(inputs):
+                fields.add(i)
+    return plan.structure.is_linear
 
 
 def flat(weights: np.ndarray) -> np.ndarray:

@@ -18,12 +18,14 @@ from .sampler import Checked, Sampler
 
 CHECKED = BATCH - 1  # members on which a discretisation is judged; a march adds one
 AIM = 0.3  # of tol: for the discretisation
+ENOUGH = 0.8  # of tol: an estimate that leaves room for the chance in it
 FIRST_ERROR = 1e-2  # that is expected of a regression, so that the first members are cheap
 STRAIGHT = 0.03  # of tol: a departure from superposition that is none
 FIRST, LEAST = 128, 16  # members; and those that are solved whatever the time
-GROWTH = 1.3, 3.0  # of their number, in one round
+GROWTH = 1.3, 2.5  # of their number, in one round
 MOST_MEMBERS, MOST_ENTRIES = 8000, 10**8
-MOST_FAILURES = 12  # of refinements in a row, after which a member still has no solution
+MOST_FAILURES = 4  # refinements in a row that leave a member with no solution
+UNSOLVED = "some members have no solution that it can find, as when they blow up"
 FAILED = 0.005  # the share of members that may have none
 SLOWER = 2.0  # a larger fit, for each member
 PATIENCE, GAIN = 4, 1.3  # so many refinements must lower the error so many times
@@ -56,7 +58,12 @@ class Learner:
                 raise
             status, reason = ENDINGS.get(type(error), ("stalled", str(error)))
         self._decide("stop", reason)
-        return status
+        is_met = self.best and self.best.errors.max() <= self.sampler.tol and not self._has_failed
+        return "converged" if is_met else status
+
+    @property
+    def _has_failed(self) -> bool:
+        return self.failures > FAILED * self.solved + 1
 
     def _rounds(self) -> tuple[str, str]:
         tol = self.sampler.tol
@@ -70,15 +77,15 @@ class Learner:
             errors.append((len(library), branch))
             if self.report(self):
                 return STOPPED
-            if self.failures > FAILED * self.solved + 1:
+            if self._has_failed:
                 return "stalled", f"{self.failures} of {self.solved:,} members have no solution"
-            if error <= tol:
+            if error <= ENOUGH * tol:
                 return "converged", f"the estimated error, {error:.1e}, meets {tol:g}"
             if self.steps >= self.budget[0]:
                 return "max_steps", "the steps ran out"
             if not self._has_time(len(library), 2 * BATCH):
                 return ENDINGS[TimeoutError]
-            if fit.of_discretisation.max() > max(branch / 2, 2 * AIM * tol):
+            if fit.of_discretisation.max() > max(branch / 2, 1.5 * AIM * tol):
                 if self._limit:
                     return "stalled", self._limit
                 if not self._has_time(len(library), self._overhead + len(library)):
@@ -107,17 +114,14 @@ class Learner:
             is_late = self.steps + 1 >= self.budget[0] or not self._has_time(0, self._overhead)
             if not failures and (error <= aim or is_late):
                 return
+            before, since = errors[:-PATIENCE] or [math.inf], errors[-PATIENCE:] or [0]
             try:
-                if (
-                    failures > MOST_FAILURES
-                    or len(errors) > PATIENCE
-                    and min(errors[:-PATIENCE]) < GAIN * min(errors[-PATIENCE:])
-                ):
+                if failures > MOST_FAILURES or min(before) < GAIN * min(since):
                     raise Exhausted("smaller boxes have hardly lowered the error")
                 self.sampler = self.sampler.refined(spreads, error / aim)
             except Exhausted as limit:
                 if failures:
-                    raise Unsettled("some members have no solution") from None
+                    raise Unsettled(UNSOLVED) from None
                 self._limit = str(limit)
                 return
             self.steps += 1
@@ -148,7 +152,7 @@ class Learner:
                     return found
                 break
             self.sampler = self.sampler.refined(np.ones(0), 1)
-        raise Unsettled("some members have no solution")
+        raise Unsettled(UNSOLVED)
 
     def _fitted(self, library: Library, count: int) -> Fit:
         is_first = not len(library)
@@ -162,7 +166,7 @@ class Learner:
                 self.failures + library.failures - before,
             )
         if len(library) < LEAST and is_first:
-            raise Unsettled("most members have no solution")
+            raise Unsettled(UNSOLVED)
         started = time.perf_counter()
         with all_threads():
             fit = library.fit(self.random)
@@ -191,5 +195,5 @@ def _next_count(errors: list[tuple[int, float]], tol: float, size: int) -> int:
     """The error is taken to go on falling as a power of the number of members."""
     (before, earlier), (count, error) = errors[max(len(errors) - 2, 0)], errors[-1]
     rate = math.log(earlier / error) / math.log(count / before) if count > before else 1.0
-    growth = np.clip((error / (0.8 * tol)) ** (1 / max(rate, 0.3)), *GROWTH)
+    growth = np.clip((error / (0.9 * ENOUGH * tol)) ** (1 / max(rate, 0.3)), *GROWTH)
     return min(int(growth * count), MOST_MEMBERS, MOST_ENTRIES // size)

@@ -24,7 +24,7 @@ from ..stepping.plan import Evolution
 from ..stepping.records import March
 from ..stepping.stages import Span
 from ..stepping.start import Start, start_on
-from .batches import Batch, flat
+from .batches import Batch, flat, has_constant_jacobian
 from .ensemble import BATCH
 from .inputs import Draws
 from .sampler import Checked, Sampler, count_of, for_members
@@ -50,8 +50,9 @@ class Marched(Sampler):
 
     def __post_init__(self) -> None:
         rules = {0: self.mesh.gauss_rule(RICHER), RICHER: self.mesh.rule}
-        self._lines = {
-            k: Lines(self.plan, self.mesh, own, k, lambda: None) for k, own in rules.items()
+        self._lines = {  # by the degrees more of the points, and of the space
+            (k, extra): Lines(self.plan, self.mesh, rules[k], extra, lambda: None)
+            for k, extra in ((0, 0), (0, RICHER), (RICHER, RICHER))
         }
         self._starts: dict[int, Start] = {}  # if they are those of every member
         self._parts, self._failed = np.zeros(0), np.zeros(0, bool)
@@ -99,8 +100,8 @@ class Marched(Sampler):
         draws = {name: np.vstack([self.first[name], own]) for name, own in draws.items()}
         weights, (richer, lost) = self.solve(draws), self._marched(draws, RICHER, True)
         errors = BEYOND * (richer - weights)
-        is_failed = ~np.isfinite(errors).all(axis=(0, 1, 2, 4)).reshape(len(self.edges) - 1, -1)
-        self._failed = np.diff(is_failed.any(axis=1), prepend=False)
+        is_failed = ~np.isfinite(errors[:, :, :, :: self.stages + RICHER]).all(axis=(1, 2, 4))
+        self._failed = np.diff(is_failed, prepend=False).any(axis=0)  # the step where each does
         if self._failed.any():
             return Checked(np.nan * weights, errors)
         lost = lost * self.shares[:, 0, :: self.stages + RICHER]
@@ -159,11 +160,12 @@ class Marched(Sampler):
         self, draws: Draws, extra: int, counts_losses: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
         """The weights, and [member, cell, step, output] the squared errors that they miss."""
-        count, lines, rule = count_of(draws), self._lines[extra], radau(self.stages + extra)
+        count, lines, rule = count_of(draws), self._lines[extra, extra], radau(self.stages + extra)
         starts = [self._start(draws, k, extra) for k in range(count)]
         state = np.stack([own.state[:, : lines.width] for own in starts], axis=3)
         wanted = self.units * max(SETTLED * self.tol, 1e-12)
-        batch = Batch(lines, self._lines[RICHER], rule, self.ensemble, draws, state, wanted)
+        given = self.ensemble, draws, state, wanted, has_constant_jacobian(self.plan)
+        batch = Batch(lines, self._lines[extra, RICHER], rule, *given)
         cells, features, outputs = self.mesh.live(0).shape
         found = np.zeros(
             (count, cells, features, len(self.edges) - 1, self.stages + RICHER, outputs)

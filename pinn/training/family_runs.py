@@ -7,6 +7,7 @@ import numpy as np
 
 from ..core.errors import ConvergenceWarning, ProblemError, warn
 from ..core.trainable import Skeleton
+from ..local.estimate import UNRESOLVED
 from ..local.limits import Unsuited
 from ..operators.inputs import Expansion, Inputs
 from ..operators.loop import Learner
@@ -23,6 +24,7 @@ ADVICE = {
     "max_steps": "Allow more steps.",
     "stalled": "Raise tol, or narrow the family by a greater length or a smaller scale.",
 }
+POSITIVE = "If a coefficient must be positive, write it as jnp.exp(f), or give minimum=."
 
 
 def require_unset(settings: Mapping[str, bool]) -> None:
@@ -50,8 +52,8 @@ def solve_family(
         status = (learner := Learner(inputs, sampler, random, budget, report)).learn()
     except Unsuited as error:
         raise ProblemError(
-            f"A RandomFunction needs local networks, which cannot solve this problem: {error}. If "
-            "a coefficient must be positive, write it as jnp.exp(f), or give minimum=."
+            f"A RandomFunction needs local networks, which cannot solve this problem: {error}. "
+            + POSITIVE
         ) from None
     if not (result := _result(problem, learner, log, status)).converged:
         warn(result.message, ConvergenceWarning)
@@ -90,7 +92,8 @@ def _result(problem: Problem, learner: Learner, log: Log, status: str) -> Result
         "modes": learner.inputs.count,
         "members": members,
     }
-    message = " ".join(filter(None, [*parts, ADVICE.get(status)]))
+    is_lost = fit.of_discretisation.max() > UNRESOLVED
+    message = " ".join(filter(None, [*parts, ADVICE.get(status), POSITIVE * bool(is_lost)]))
     return Result(
         problem,
         model,
