@@ -17,6 +17,7 @@ from .local.limits import Unsuited
 from .local.outcome import losses
 from .problem.fields import Eigenvalue
 from .problem.problem import Problem
+from .results.axis import with_axis_checked
 from .settings import Settings
 from .solution import Solution
 
@@ -121,7 +122,7 @@ def _fitted(runs: list[Run], tol: float, settings: Settings) -> list[Solution]:
         if not all(own.rows for own in logs):
             settings = dataclasses.replace(settings, callbacks=())
             report(fitted)
-        found = solutions(fitted, status)
+        found = [Solution(**vars(with_axis_checked(own))) for own in solutions(fitted, status)]
     for message in dict.fromkeys(own.message for own in found if not own.converged):
         warn(message, ConvergenceWarning)
     return found

@@ -18,6 +18,8 @@ INSTEAD = {
         "Parameter Variable"
     ),
     "Minimize(lambda u: u**2), among the conditions": "Minimise Maximize Cost Objective minimize",
+    "modes(problem, count), with an Eigenvalue() among the parameters": "eig eigs eigenvalues eigenmodes",
+    "RandomFunction(of=['x'], length=0.2), among the parameters": "DeepONet GRF",
     "d(u, x)": "diff derivative",
 }
 

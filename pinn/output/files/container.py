@@ -14,7 +14,7 @@ from ...core.errors import ProblemError
 
 Path = str | os.PathLike[str]
 
-FORMAT = 5
+FORMAT = 6
 # As in PNG, the odd bytes show at once if a file was passed on as text.
 MAGIC = {"solution": b"\x89pinnSOL\r\n\x1a\n", "checkpoint": b"\x89pinnCKP\r\n\x1a\n"}
 HEADER = struct.Struct("<12sIQQ")  # the magic, the format, and the lengths of the text and the data
