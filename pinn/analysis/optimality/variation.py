@@ -29,7 +29,7 @@ from ...notation.graph import Graph
 from ...notation.jaxprs import partial_p
 from ...problem import terms
 from ...problem.lowering import Scope, blame
-from ...problem.lowering.scope import Names, call, flat_residual
+from ...problem.lowering.scope import WHOLE, Names, call, flat_residual
 from ...problem.problem import Problem
 
 Jet = Mapping[tuple[str, Order], jax.Array]  # of the fields, and of the unknowns at order ()
@@ -95,7 +95,8 @@ class Integrand:
                     index = domain.coordinates[name := domain.axes[axis].coordinate]
                     return names[name][axis - index[0]] if index.ndim else names[name]
                 case Parameter(name, index):
-                    return jet[name, ()] if (name, ()) in jet else array_leaves(names[name])[index]
+                    own = names.get(WHOLE.format(name), names[name])
+                    return jet[name, ()] if (name, ()) in jet else array_leaves(own)[index]
                 case Read(field, order):
                     return sum_of([jet[field, own] for own in self._plain(order)])
             return normal
