@@ -82,7 +82,7 @@ def test_intervals_from_short_runs_cover_about_as_often_as_they_say(counts, nois
 
 
 def test_an_unconverged_fit_warns_and_one_with_no_bars_refuses(solution):
-    with pytest.warns(pinn.ProblemWarning, match="may be far too narrow"):
+    with pytest.warns(pinn.ConvergenceWarning, match="may be far too narrow"):
         dataclasses.replace(solution, status="max_time").confidence_intervals()
     with pytest.raises(ProblemError, match="no standard errors"):
         dataclasses.replace(solution, standard_errors={}).confidence_intervals()

@@ -211,6 +211,13 @@ LAW = Unknown(eqx.nn.MLP("scalar", "scalar", 4, 1, jnp.tanh, key=jax.random.key(
 SOURCE = Problem(
     Box(x=(0, 1)), ["u", "q"], lambda u, q, x, k: k * d(u, x, x) + q, BOWED, {"k": Unknown(1.0)}
 )
+THERMOSTAT = Problem(
+    Time(t=(0, 4)),
+    "c",
+    lambda c, t, k: d(c, t) + c - jnp.where(c < k, 0.1, 0.0),
+    [Initial(c=1.0), Data(t=TIMES, c=np.exp(-TIMES))],
+    {"k": Unknown(0.5)},
+)
 UNBEGUN = Problem(
     Box(x=(0, 1)) * Time(t=(0, 1)),
     "u",
@@ -229,10 +236,11 @@ UNBEGUN = Problem(
         ([decay(1, k=Unknown(1.0, (0, 2))), decay(1, k=Unknown(4.0, (3, 5)))], {}, "No guess"),
         ([decay(1, k=LAW)] * 2, {}, "k is an unknown law"),
         ([decay(1), SOURCE], {}, "experiment 2: .* an unknown field"),
+        ([decay(1), THERMOSTAT], {}, "jumps where a field passes k"),
         ([decay(1), UNBEGUN], {}, "conditions do not fix the fields"),
         ([heated(k=Unknown(1.0), q=1.0)] * 2, {}, "No Data or Point determines k"),
-        ([decay(1)] * 2, {"optimizer": pinn.LBFGS()}, "optimizer= does not go with"),
-        ([decay(1)] * 2, {"network": pinn.nn.MLP()}, "network= does not go with"),
+        ([decay(1)] * 2, {"optimizer": pinn.LBFGS()}, "does not go with optimizer="),
+        ([decay(1)] * 2, {"network": pinn.nn.MLP()}, "does not go with network="),
         ([decay(1)] * 2, {"goals": [{}]}, "goals has 1 entries"),
         ([decay(1)] * 2, {"start": 1.0}, "start must be"),
     ],
@@ -243,5 +251,5 @@ def test_mistakes_are_named(problems, options, message):
 
 
 def test_a_checkpoint_is_refused(tmp_path):
-    with pytest.raises(ProblemError, match="checkpoint= does not go with"):
+    with pytest.raises(ProblemError, match="does not go with checkpoint="):
         solve([decay(1)] * 2, checkpoint=tmp_path / "fit.checkpoint")

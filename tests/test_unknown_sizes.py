@@ -1,5 +1,6 @@
 """Sizes of shapes from data, against SciPy's least squares on closed forms."""
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from test_experiments import assert_agree, best_fit, noisy, solve
@@ -102,6 +103,40 @@ def test_the_data_fix_a_level_that_only_fluxes_leave_free():
     assert_agree(
         [solve(problem)], ["r"], *best_fit(lambda p: (rim(*p) - values) / 0.005, [0.4, 20])
     )
+
+
+def test_a_point_on_a_moving_end_fixes_a_free_boundary():
+    conditions = [Dirichlet(u=lambda x, s: 1 - x / s), pinn.Point({"x": "s"}, lambda u, x: d(u, x))]
+    depth = Problem(
+        Box(x=(0, "s")), "u", lambda u, x: d(u, x, x) - 1, conditions, {"s": Unknown(1.0)}
+    )
+    conditions = [pinn.Initial(y=0.0, y_t=10.0), pinn.Point({"t": "s"}, lambda y: y)]
+    flight = Problem(
+        pinn.Time(t=(0, "s")), "y", lambda y, t: d(y, t, t) + 9.81, conditions, {"s": Unknown(1.7)}
+    )
+    for problem, exact in ((depth, np.sqrt(2)), (flight, 20 / 9.81)):
+        solution = solve(problem, tol=1e-7)
+        assert solution.converged and solution.parameters["s"] == pytest.approx(exact, rel=1e-7)
+
+
+def test_a_size_of_one_experiment_may_place_a_jump_in_another():
+    def bowed(length, x=2 * XS):
+        return (length - length**2 / 2) * x - np.where(
+            x < length, x**2 / 2, length * x - length**2 / 2
+        )
+
+    tip, bow = noisy(profile(0.6, 2.0), 0.002), noisy(bowed(0.6), 0.001, 1)
+    heater = Problem(
+        Box(x=(0, 1)),
+        "u",
+        lambda u, x, length: d(u, x, x) + jnp.where(x < length, 1.0, 0.0),
+        [Dirichlet(u=0.0), Data(x=2 * XS, u=bow, noise=0.001)],
+        {"length": Unknown(0.8)},
+    )
+    best = best_fit(
+        lambda p: np.r_[(profile(*p, 2) - tip) / 0.002, (bowed(*p) - bow) / 0.001], [0.6]
+    )
+    assert_agree(solve([fin(Unknown(0.8), 2.0, XS, tip), heater]), ["length"], *best)
 
 
 def test_a_best_fit_that_leaves_data_outside_is_not_called_converged():

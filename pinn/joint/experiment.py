@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..analysis.optimality import optimality_system
 from ..analysis.probe import Probe
 from ..analysis.structure import Structure
 from ..core import clock
@@ -31,6 +30,7 @@ from ..problem.problem import Problem
 from ..problem.terms import Point
 from ..results.goals import Goal, targets_of
 from ..spaces.model import Model, Units
+from .drawing import Drawing
 from .reshaping import stretched, topology
 from .starts import by_marching, by_profiling
 
@@ -51,12 +51,13 @@ class Experiment:
     label: str  # empty if it is the only one
     problem: Problem
     goals: Mapping[str, Goal]
+    drawing: Drawing
     first: Plan  # at the guesses
     places: np.ndarray  # of its positions, among those of all the experiments
 
     @property
     def sizes(self) -> list[str]:
-        return unknown_sizes(self.problem)
+        return self.drawing.sizes
 
     @property
     def is_prediction(self) -> bool:
@@ -69,7 +70,7 @@ class Experiment:
         """
         values = self.first.fit.values(positions)
         try:
-            problem = optimality_system(self.problem.given({n: values[n] for n in self.sizes}))
+            problem = self.drawing.drawn(self.problem, values)
             if topology(problem) != topology(self.first.problem):
                 raise Unsuited("parts of the shape would meet, part or vanish")
             system = lower(problem, self.first.whole.periodic_by_design)

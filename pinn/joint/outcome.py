@@ -19,6 +19,7 @@ from ..results.result import Result
 from ..results.verdict import RUNNING
 from ..results.walls import SIZES
 from .agreement import disagreement
+from .experiment import unknown_sizes
 from .fitted import Fitted
 from .loop import Search
 from .verdicts import Verdicts
@@ -49,10 +50,13 @@ def results(search: Search, fitted: Fitted, status: str, logs: Sequence[Log]) ->
         (plan, last, _), names = fit.parts[i], experiment.problem.unknowns
         progress = Progress(last.estimate.mesh.cells.tree, tuple(search.decisions), search.steps)
         own = outcome.result(plan, last, progress, logs[i], *verdicts[i], noises[i])
-        sizes = {name: Unknown(values[name], names[name].bounds) for name in experiment.sizes}
+        sizes = {
+            name: Unknown(values[name], names[name].bounds)
+            for name in unknown_sizes(experiment.problem)
+        }
         own = dataclasses.replace(
             own,
-            problem=optimality_system(experiment.problem.given(sizes)) if sizes else own.problem,
+            problem=optimality_system(experiment.problem.given(sizes)),
             undetermined=own.undetermined | dict.fromkeys(fitted.left_free(i), FREE),
             standard_errors={name: bars["standard_errors"][name] for name in names},
             correlations=bars["correlations"],

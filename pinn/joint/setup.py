@@ -9,7 +9,9 @@ import numpy as np
 from ..analysis.checks import shortage
 from ..analysis.structure import Structure
 from ..core.errors import ProblemError
+from ..local.evolving import Evolving
 from ..local.limits import MOST_UNKNOWNS, Unsuited
+from ..local.materials import end_of
 from ..local.plan import Plan
 from ..local.squares import Squares
 from ..problem.fields import Unknown
@@ -23,6 +25,7 @@ from ..spaces.local import mosaics
 from ..spaces.model import Model, Units
 from ..system.checks import check_problem
 from ..system.setup import set_up
+from .drawing import Drawing
 from .experiment import Experiment, plan_of, unknown_sizes
 from .reshaping import scale_of_sizes
 from .shared import Shared, merged
@@ -51,21 +54,28 @@ def experiments_of(runs: Sequence[Run]) -> tuple[Shared, list[Experiment]]:
             if np.shape(earlier[name]) == stated[name].guess.shape:
                 stated[name] = Unknown(earlier[name], stated[name].bounds)
     problems = [own.given({name: stated[name] for name in own.unknowns}) for own in problems]
-    structures = []
+    drawings = []
     for label, problem in zip(labels, problems, strict=True):
         with _refusing(label):
-            structures.append(_structure(problem))
+            structure = _structure(problem)
+            drawings.append((Drawing.of(unknown_sizes(problem), structure), structure))
         for name, unknown in problem.unknowns.items():
             if name in problem.shape_parameters:
-                units[name] = _units_of_size(unknown, structures[-1])
+                units[name] = _units_of_size(unknown, structure)
             elif name not in units:
-                units[name] = inferred(structures[-1].problem, name, structures[-1].scales).units
+                units[name] = inferred(structure.problem, name, structure.scales).units
     shared, found = Shared(stated, {name: units[name] for name in stated}), []
-    for label, problem, structure, own in zip(labels, problems, structures, goals, strict=True):
+    for label, problem, own, (drawing, structure) in zip(
+        labels, problems, goals, drawings, strict=True
+    ):
         places = np.concatenate([shared.places[name].ravel() for name in problem.unknowns])
         with _refusing(label):
+            if drawing != (unknown_sizes(problem), {}):
+                structure = set_up(
+                    drawing.drawn(problem, problem.stated), None, "float64"
+                ).structure
             plan = plan_of(structure, own or {}, {name: units[name] for name in problem.unknowns})
-            found.append(Experiment(label, problem, own or {}, plan, places))
+            found.append(Experiment(label, problem, own or {}, drawing, plan, places))
             _require_clear(found[-1])
             _require_conditions(plan)
     if all(own.is_prediction for own in found):
@@ -133,6 +143,10 @@ def _require_clear(experiment: Experiment) -> None:
 
 def _require_conditions(plan: Plan) -> None:
     """Weak rows count their conditions, but least squares would pick one of many solutions."""
+    ends = map(end_of, plan.structure.system.groups)
+    domain = plan.problem.domain
+    if isinstance(plan.form, Evolving) and (domain.time, domain.upper[domain.time]) in ends:
+        raise Unsuited("a condition holds at the end of the time; give it as Data")
     if isinstance(plan.form, Squares):
         structure = without_data(plan, np.zeros(plan.fit.size))
         is_unbegun = plan.problem.domain.time is not None and structure.initial_time is None

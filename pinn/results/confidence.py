@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.errors import ProblemError, warn
+from ..core.errors import ConvergenceWarning, ProblemError, warn
 from ..problem.problem import Problem
 
 FREEDOM = "degrees_of_freedom"  # in stats, by unknown
@@ -37,9 +37,8 @@ def intervals(
             "it with Solution.from_model(solution.problem, solution.network)."
         )
     if problem.unknowns and status not in ("converged", "undetermined"):
-        warn(
-            f"The status is {status!r}, so these intervals may be far too narrow. See the message."
-        )
+        message = f"The status is {status!r}, so these intervals may be far too narrow."
+        warn(message, ConvergenceWarning)
     found = {}
     for name, unknown in problem.unknowns.items():
         value, freedom = values[name], stats.get(FREEDOM, {}).get(name, np.inf)
