@@ -65,6 +65,7 @@ def test_members_of_two_coordinates_broadcast_and_trace():
 
 def test_a_linear_operator_is_exact_for_each_function(integrator):
     found = scores(integrator, *operator_antiderivative.members())
+    assert "superposition" in integrator.decisions[-2].reason
     assert integrator.converged and integrator.error_estimate / 4 < found["error"] < 1e-6
     assert found["ratios"][0] > 0.1 and found["ratios"][1] < 2
 
@@ -82,6 +83,7 @@ def test_a_nonlinear_operator_knows_its_error_for_each_function(reactor):
         (math.cos, np.sin(X)),
         (lambda x, k=2: jnp.cos(k * x), np.sin(2 * X) / 2),
         (1.5, 1.5 * X),
+        (lambda x: np.mean([np.cos(x), 2 * x]), (np.sin(X) + X**2) / 2),
         (pinn.Table(X, X**2), X**3 / 3),
         ([np.cos, np.exp], [np.sin(X), np.expm1(X)]),
         (lambda x: np.outer([1, 2, 3], x), np.outer([1, 2, 3], X**2 / 2)),
@@ -238,6 +240,12 @@ def test_a_solve_that_is_cut_short_says_so():
         (lambda: stated(RandomFunction(of="x", length=1e-4)), "greater length"),
         (lambda: stated(RandomFunction(of="x", spectrum=lambda k: 1 / k)), "finite values"),
         (lambda: stated(RandomFunction(of="x", length=1, mean=jnp.floor)), "mean is rougher"),
+        (
+            lambda: pinn.solve(
+                stated(equation=lambda u, x, f: jnp.minimum(-d(u, x, x) - f, u + 1))
+            ),
+            "obstacle",
+        ),
         (lambda: stated().draw("g"), "not a RandomFunction"),
         (lambda: pinn.loss(stated()), "needs one function"),
         (lambda: pinn.reference(stated()), "one member is solved for"),
@@ -271,3 +279,12 @@ def test_an_energy_takes_a_random_load():
     energy = pinn.Energy(lambda u, x, f: d(u, x) ** 2 / 2 - f * u)
     solution = pinn.solve(stated(equation=energy), progress=False)
     np.testing.assert_allclose(solution(x=X, f=1.0)["u"], X - X**2 / 2, atol=1e-4)
+
+
+def test_a_threshold_that_few_members_reach_is_not_taken_for_linear():
+    problem = stated(equation=lambda u, x, f: d(u, x) - f + 5 * jnp.maximum(u - 1.5, 0))
+    with pytest.warns(pinn.ConvergenceWarning):
+        solution = pinn.solve(problem, tol=1e-4, max_steps=1, progress=False)
+    exact = np.where(X < 0.75, 2 * X, 1.9 - 0.4 * np.exp(5 * (0.75 - X)))
+    assert rms(solution(x=X, f=2.0)["u"] - exact) < 4 * rms(solution.error(x=X, f=2.0)["u"])
+    assert not solution.member(f=2.0).converged

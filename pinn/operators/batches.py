@@ -5,7 +5,6 @@ Arrays are those of `stepping/stages.py`, with an axis of members before that of
 
 import dataclasses
 import functools
-import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,15 +12,12 @@ from numpy.typing import ArrayLike
 
 from ..core.frontal import Factors
 from ..core.radau import Radau
-from ..notation.expression import Coordinate, Read
 from ..stepping.lines import Lines
-from ..stepping.plan import Evolution
 from ..stepping.shifts import Pencil
 from ..stepping.stages import Span, padded
 from .ensemble import Ensemble
 from .inputs import Draws
 
-SUMS = {"add", "add_any", "sub", "concatenate", "stack", "complex"}
 MOST_ITERATIONS, RENEWALS = 40, 4  # in one step
 SLOW = 0.3  # a correction over the last, from which a member takes its own Jacobian
 EXACT = 1e-9  # the same, at which the Jacobian is its own
@@ -142,22 +138,6 @@ class Batch:
     def _shares(self) -> np.ndarray:
         by_cell = self.lines.mesh.shares[:, None, None, None] / self.wanted**2
         return np.asarray(by_cell * self.rule.weights[:, None, None])
-
-
-def has_constant_jacobian(plan: Evolution) -> bool:
-    """Whether it is linear, and no function of the time multiplies or selects a field."""
-    for group in (own for own in plan.structure.system.groups if plan.time not in own.region.fixed):
-        timed, fields = set[int](), set[int]()
-        for i, (source, inputs, *_) in enumerate(group.expression.nodes):
-            is_read, is_sum = isinstance(source, Read), getattr(source, "name", "") in SUMS
-            pairs = itertools.permutations(() if is_read or is_sum else inputs, 2)
-            if any(a in timed and b in fields for a, b in pairs):
-                return False
-            if source == Coordinate(plan.time) or not is_read and timed.intersection(inputs):
-                timed.add(i)
-            if is_read or fields.intersection(inputs):
-                fields.add(i)
-    return plan.structure.is_linear
 
 
 def flat(weights: np.ndarray) -> np.ndarray:

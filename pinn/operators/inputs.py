@@ -19,6 +19,7 @@ LEFT_OUT, LEAST = 1e-3, 1e-10  # of tol, and of the family's size: the modes tha
 MOST_MODES = 400
 DRAWS = 2000  # that give the centre of a family whose members are shifted
 USUAL = 4.0  # standard deviations, along any mode
+EXTREME, LEADING = 3.5, 3  # standard deviations, along each of so many modes
 LARGEST, ROUGHEST = 5.0, 0.1  # times the family's size: a function's own, and its misfit
 
 
@@ -76,6 +77,14 @@ class Inputs:
     def at(self, positions: np.ndarray) -> Draws:
         named = self.expansions.items()
         return {n: own.centre + positions[:, self.spans[n]] @ own.modes for n, own in named}
+
+    def extremes(self) -> Draws:
+        """Members that go far along one of the leading modes, either way."""
+        deviations = np.concatenate([own.deviations for own in self.expansions.values()])
+        leading = np.concatenate([np.r_[own][:LEADING] for own in self.spans.values()])
+        positions = EXTREME * np.diag(deviations)[leading]
+        draws = self.at(np.vstack([positions, -positions]))
+        return {name: own.shifted(draws[name]) for name, own in self._named}
 
     def functions(self, draws: Draws, member: int = 0) -> dict[str, Waves]:
         return {n: own.mean.with_weights(draws[n][member]) for n, own in self.processes.items()}

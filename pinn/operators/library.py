@@ -1,6 +1,7 @@
 """The members that have been solved on one discretisation, and the operator fitted to them."""
 
 import dataclasses
+import functools
 import math
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from .inputs import Draws, Inputs
 from .operator import Operator, Trials
 from .perceptron import trained
 from .regression import Regression
-from .sampler import Checked, Sampler
+from .sampler import Checked, Sampler, count_of
 
 NUDGE = 0.02  # of a member's size: for the slopes of a nonlinear operator
 HELD_OUT, LEAST_HELD_OUT = 1 / 6, 24  # of the members
@@ -75,23 +76,31 @@ class Library:
         return all(np.isfinite(own).all() for own in self._affine)
 
     def add(self, draws: Draws) -> None:
+        positions, rests, weights = self._solved(draws)
+        self.failures += count_of(draws) - len(rests)
+        if len(rests):
+            self._positions.append(positions)
+            self._rests.append(rests)
+            self._squares.append(np.tile(self.sampler.spreads(weights) ** 2, (len(rests), 1)))
+
+    def _solved(self, draws: Draws) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Of those that have a solution: the positions, what the slopes leave, and the weights."""
         weights, positions = self.sampler.solve(draws), self.inputs.positions(draws)
         is_solved = np.isfinite(weights).all(axis=(1, 2, 3, 4))
-        self.failures += int(np.count_nonzero(~is_solved))
-        if is_solved.any():
-            weights, positions = weights[is_solved], positions[is_solved]
-            self._positions.append(positions)
-            self._rests.append(
-                self._vectors(weights) - self._slopes[0] - positions @ self._slopes[1:]
-            )
-            self._squares.append(np.tile(self.sampler.spreads(weights) ** 2, (len(weights), 1)))
+        weights, positions = weights[is_solved], positions[is_solved]
+        rests = self._vectors(weights) - self._slopes[0] - positions @ self._slopes[1:]
+        return positions, rests, weights
+
+    @functools.cached_property
+    def _extremes(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._solved(self.inputs.extremes())[:2]
 
     def fit(self, random: np.random.Generator) -> Fit:
         """Its errors are those of the last members, which it is not fitted to."""
         positions, rests, sampler = np.vstack(self._positions), np.vstack(self._rests), self.sampler
         self._rests, spreads = [rests], np.sqrt(np.vstack(self._squares).mean(axis=0))
         gram = self._slopes[1:] @ self._slopes[1:].T
-        curvature = math.sqrt((rests**2).sum() / max((positions @ gram * positions).sum(), 1e-300))
+        curvature = self._curvature(positions, rests, gram)
         squares = sampler.squares(self.checked.errors)
         trunk, regression, trials = [sampler.packed(self._affine[0])], None, None
         if self.is_linear:
@@ -104,7 +113,15 @@ class Library:
             modes = _modes(rests[:count], TRUNCATED * sampler.tol, random)
             regression = self._regression(positions, rests @ modes.T, count, gram, random)
             misses = rests[count:] - regression(positions[count:]) @ modes
-            trials = _trials(regression, positions[count:], misses, modes)
+            far, far_rests = self._extremes
+            far_misses = far_rests - regression(far) @ modes
+            tried = np.vstack([positions[count:], far]), np.vstack([misses, far_misses])
+            trials = _trials(regression, *tried, len(misses), modes)
+            # Rare members may hold most of the error, and those held out are few.
+            misses *= max(
+                1, regression.left_out / (upper_mean((misses**2).sum(axis=1)) ** 0.5 + 1e-300)
+            )
+            curvature = max(curvature, self._curvature(far, far_rests, gram))
             weights = np.zeros((len(modes), *self._is_live.shape))
             weights[:, self._is_live] = modes / self._units
             trunk += map(sampler.packed, (weights, self.checked.errors))
@@ -113,6 +130,10 @@ class Library:
         given = dict(self.inputs.expansions), np.vstack(trunk), regression, trials, checked
         branch, rest = (np.sqrt(upper_mean(own)) / spreads for own in (by_field, squares))
         return Fit(Operator(*given, curvature), sampler, spreads, branch, rest, len(self))
+
+    @staticmethod
+    def _curvature(positions: np.ndarray, rests: np.ndarray, gram: np.ndarray) -> float:
+        return math.sqrt((rests**2).sum() / max((positions @ gram * positions).sum(), 1e-300))
 
     def _regression(
         self,
@@ -157,12 +178,16 @@ def _modes(vectors: np.ndarray, left: float, random: np.random.Generator) -> np.
 
 
 def _trials(
-    regression: Regression, positions: np.ndarray, misses: np.ndarray, modes: np.ndarray
+    regression: Regression, positions: np.ndarray, misses: np.ndarray, count: int, modes: np.ndarray
 ) -> Trials:
-    """The misses are taken to go as a power of the remoteness."""
+    """The misses of the first `count`, which were drawn, are taken to go as a power of the
+    remoteness. One that is larger than that stands for itself.
+    """
     sizes, remoteness = np.linalg.norm(misses, axis=1) + 1e-300, regression.remoteness(positions)
-    logs = np.log(remoteness) - np.log(remoteness).mean()
-    power = float(np.clip(logs @ np.log(sizes) / max(logs @ logs, 1e-300), *POWERS))
-    shapes = misses @ modes.T
+    logs = np.log(remoteness[:count]) - np.log(remoteness[:count]).mean()
+    power = float(np.clip(logs @ np.log(sizes[:count]) / max(logs @ logs, 1e-300), *POWERS))
+    shapes, factors = misses @ modes.T, sizes / remoteness**power
     shapes /= np.linalg.norm(shapes, axis=1, keepdims=True).clip(1e-300)
-    return Trials(positions, shapes * upper_mean((sizes / remoteness**power) ** 2) ** 0.5, power)
+    return Trials(
+        positions, shapes * factors.clip(upper_mean(factors[:count] ** 2) ** 0.5)[:, None], power
+    )

@@ -11,6 +11,7 @@ from ..core.threads import all_threads, one_thread
 from ..local.limits import Exhausted, Unsettled
 from ..local.loop import ENDINGS, STOPPED
 from ..results.decisions import Row
+from .dependence import has_thresholds, is_affine
 from .ensemble import BATCH
 from .inputs import Inputs
 from .library import Fit, Library, upper_mean
@@ -20,8 +21,8 @@ CHECKED = BATCH - 1  # members on which a discretisation is judged; a march adds
 AIM = 0.3  # of tol: for the discretisation
 ENOUGH = 0.8  # of tol: an estimate that leaves room for the chance in it
 FIRST_ERROR = 1e-2  # that is expected of a regression, so that the first members are cheap
-STRAIGHT = 0.03  # of tol: a departure from superposition that is none
 FIRST, LEAST = 128, 16  # members; and those that are solved whatever the time
+WARY = 640  # the first members if terms have a threshold, which few may reach
 GROWTH = 1.3, 2.5  # of their number, in one round
 MOST_MEMBERS, MOST_ENTRIES = 8000, 10**8
 MOST_FAILURES = 4  # refinements in a row that leave a member with no solution
@@ -67,10 +68,10 @@ class Learner:
 
     def _rounds(self) -> tuple[str, str]:
         tol = self.sampler.tol
-        self._adapt(AIM * max(tol, FIRST_ERROR))
-        if is_linear := self._is_linear():
-            self._adapt(AIM * tol)
-        library, count, errors = self._library(is_linear), LEAST if is_linear else FIRST, []
+        is_linear = is_affine(structure := self.sampler.plan.whole, self.inputs.processes)
+        self._adapt(AIM * (tol if is_linear else max(tol, FIRST_ERROR)))
+        count = LEAST if is_linear else WARY if has_thresholds(structure) else FIRST
+        library, errors = self._library(is_linear), []
         while True:
             fit = self._fitted(library, count)
             error, branch = fit.errors.max(), fit.of_branch.max()
@@ -92,10 +93,8 @@ class Learner:
                     return ENDINGS[TimeoutError]
                 self._adapt(min(AIM * max(tol, branch / 3), fit.of_discretisation.max() / 3))
                 library, errors = self._library(is_linear), []
-            elif is_linear and branch > tol / 2 and fit.operator.curvature < 1e-6:
-                return "stalled", "the modes of its functions are as many as they can be"
             elif is_linear:
-                library, count, is_linear = self._library(False), FIRST, False
+                return "stalled", "the modes of its functions are as many as they can be"
             elif (more := _next_count(errors, tol, library.size)) <= len(library):
                 return "stalled", f"{len(library):,} members are as many as it can fit"
             else:
@@ -132,14 +131,6 @@ class Learner:
         return spreads, float(
             (upper_mean(self.sampler.squares(checked.errors)) ** 0.5 / spreads).max()
         )
-
-    def _is_linear(self) -> bool:
-        """Whether the solution halfway between two members is halfway between theirs."""
-        draws = self.inputs.draw(4, self.random)
-        draws = {name: np.vstack([own, (own[:2] + own[2:]) / 2]) for name, own in draws.items()}
-        a, b, between = np.split(weights := self.sampler.solve(draws), 3)
-        gaps = self.sampler.squares(between - (a + b) / 2) ** 0.5 / self.sampler.spreads(weights)
-        return bool(gaps.max() < STRAIGHT * min(self.sampler.tol, 1e-3))
 
     def _library(self, is_linear: bool) -> Library:
         for _ in range(MOST_FAILURES):

@@ -24,7 +24,8 @@ from ..stepping.plan import Evolution
 from ..stepping.records import March
 from ..stepping.stages import Span
 from ..stepping.start import Start, start_on
-from .batches import Batch, flat, has_constant_jacobian
+from .batches import Batch, flat
+from .dependence import has_constant_jacobian
 from .ensemble import BATCH
 from .inputs import Draws
 from .sampler import Checked, Sampler, count_of, for_members

@@ -43,6 +43,7 @@ class Regression:
     kernel: str
     centres: np.ndarray  # [member, axis]
     weights: np.ndarray  # [member, mode]
+    left_out: float = 0.0  # the RMS error of leaving a member out, if that is known for all
 
     @classmethod
     def of(
@@ -58,10 +59,11 @@ class Regression:
         few, some = positions[:TUNED], values[:TUNED, :TUNED_MODES]
         first = _chosen(few, some, _root(gram, 0.25) + 0.1 * np.eye(len(gram)))
         second = _chosen(few, some, _root(first[1]._slopes_squared(), 0.5))
-        best = min(first, second, key=lambda pair: pair[0])[1]
+        error, best = min(first, second, key=lambda pair: pair[0])
         centres = positions @ best.metric
         weights = scipy.linalg.cho_solve(_factors(best.kernel, centres), values, check_finite=False)
-        return cls(layers, affine, best.metric, best.kernel, centres, weights)
+        left_out = error / len(few) ** 0.5 * (len(few) == len(positions))
+        return cls(layers, affine, best.metric, best.kernel, centres, weights, left_out)
 
     def placed(self, positions: np.ndarray) -> np.ndarray:
         """[member, axis]: where they are for the kernel."""

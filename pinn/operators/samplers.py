@@ -2,6 +2,7 @@
 
 import math
 
+from ..analysis.obstacles import has_obstacles
 from ..analysis.structure import Structure
 from ..core.errors import ProblemError
 from ..local.intake import check_intake
@@ -38,6 +39,8 @@ def first_sampler(
     if setup.problem.outputs != problem.outputs:
         raise Unsuited("its Energy has a constraint")
     _require_smooth_use(structure := setup.structure, list(first))
+    if has_obstacles(structure):
+        raise ProblemError("A RandomFunction does not go with an obstacle. Leave one of them out.")
     check_problem(setup)
     given, domain = (first, tol, max(tol, LOOSE), (math.inf, deadline)), problem.domain
     if (

@@ -1,5 +1,6 @@
 """A family of functions, as the user states it and as it is on a domain."""
 
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -155,7 +156,10 @@ class Process:
     def draw(self, count: int, random: np.random.Generator) -> np.ndarray:
         """[member, flat weight]"""
         normal = random.normal(size=(count, self.amplitudes.size))
-        weights = self.mean.weights.ravel() + self.amplitudes.ravel() * normal
+        return self.shifted(self.mean.weights.ravel() + self.amplitudes.ravel() * normal)
+
+    def shifted(self, weights: np.ndarray) -> np.ndarray:
+        """In place, so that each has the `minimum`, if there is one."""
         if self.minimum is not None:
             weights[:, 0] += self.minimum - (weights @ self.table.T).min(axis=1)
         return weights
@@ -192,10 +196,11 @@ class Process:
 
     def _called(self, function: Callable[..., Any]) -> Any:
         function = in_order(function, self.mean.of)
-        try:
-            return function(*self.sensors.T.copy())
-        except (TypeError, ValueError):  # it may take one point at a time
-            return np.stack([function(*point) for point in self.sensors.tolist()], axis=-1)
+        with contextlib.suppress(TypeError, ValueError):
+            # One that takes a point at a time may fail on arrays, or reduce them to one number.
+            if np.ndim(found := function(*self.sensors.T.copy())):
+                return found
+        return np.stack([function(*point) for point in self.sensors.tolist()], axis=-1)
 
     def __repr__(self) -> str:
         return f"RandomFunction(of={self.mean.of})"

@@ -1,7 +1,6 @@
 """The solve of a problem with a `RandomFunction`, joined to those who watch it."""
 
 import functools
-from collections.abc import Mapping
 
 import numpy as np
 
@@ -25,11 +24,14 @@ ADVICE = {
     "stalled": "Raise tol, or narrow the family by a greater length or a smaller scale.",
 }
 POSITIVE = "If a coefficient must be positive, write it as jnp.exp(f), or give minimum=."
-
-
-def require_unset(settings: Mapping[str, bool]) -> None:
-    for setting in filter(settings.__getitem__, settings):
-        raise ProblemError(f"A RandomFunction does not go with {setting}. Leave one of them out.")
+BY_CAUSE = {
+    "no solution, or many": "If a source must have a mean of zero, give it a spectrum that is zero "
+    "at k = 0 along periodic= coordinates, or make it the derivative of a function that is zero on "
+    f"the boundary. {POSITIVE}",
+    "blow up": "Give the family a smaller scale, or end the time sooner.",
+    "elliptic": POSITIVE,
+    "about to break": "Add a viscosity, or end the time sooner.",
+}
 
 
 def solve_family(
@@ -51,10 +53,9 @@ def solve_family(
         sampler = first_sampler(problem, inputs, inputs.draw(1, random), tol, budget[1])
         status = (learner := Learner(inputs, sampler, random, budget, report)).learn()
     except Unsuited as error:
-        raise ProblemError(
-            f"A RandomFunction needs local networks, which cannot solve this problem: {error}. "
-            + POSITIVE
-        ) from None
+        advice = [own for clause, own in BY_CAUSE.items() if clause in str(error)]
+        cause = f"A RandomFunction needs local networks, which cannot solve this problem: {error}."
+        raise ProblemError(" ".join([cause, *advice])) from None
     if not (result := _result(problem, learner, log, status)).converged:
         warn(result.message, ConvergenceWarning)
     return result
