@@ -63,7 +63,9 @@ FORMS = [
     Form("sum of waves", Waves, attributes("of", "origins", "steps", "weights"), _waves),
     Form("at point", AtPoint, attributes("of", "function"), AtPoint),
     Form("process", Process, attributes("mean", "amplitudes", "minimum", "sensors"), _process),
-    Form("expansion", Expansion, attributes("centre", "modes", "deviations", "size"), Expansion),
+    Form(
+        "function modes", Expansion, attributes("centre", "modes", "deviations", "size"), Expansion
+    ),
     Form("regression", Regression, _REGRESSION, Regression),
     Form("trials", Trials, attributes("positions", "errors", "power"), Trials),
     Form("operator", Operator, _OPERATOR, Operator),
