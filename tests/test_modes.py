@@ -204,6 +204,15 @@ KINDS = {
         ),
         [9 / (1 + optimize.brentq(lambda k: k * np.tan(k / 5) - 1, 0, 7, xtol=1e-14) ** 2)],
     ),
+    "of the first order": (
+        lambda: stated(
+            equation=lambda u, v, x, lam: [d(u, x) - lam * v, d(v, x) + (lam - 1) * u],
+            conditions=[Dirichlet("x_min", u=0.0), Dirichlet("x_max", v=0.0)],
+            fields=["u", "v"],
+        ),
+        0.5 + np.r_[-1, 1] * np.sqrt(0.25 + PI**2 / 4),
+    ),
+    "a cube": (lambda: stated(equation=lambda u, lam: membrane(u, -(lam**3))), [-(PI ** (2 / 3))]),
     "a reactor": (
         lambda: stated(equation=lambda u, lam: laplacian(u) - 100 * u + 120 * u / lam),
         120 / (100 + (PI * np.arange(1, 4)) ** 2),
@@ -303,6 +312,24 @@ def test_near_finds_the_short_waves_of_a_slow_field():
     ]
     problem = stated(LINE, equations, Dirichlet(u=0.0, v=0.0), ["u", "v"])
     checked(problem, 0.0313 * PI * np.r_[305, 306], near=30)
+
+
+def test_a_short_damper_is_not_overlooked():
+    def damped(u, x, lam):
+        return laplacian(u) - (lam**2 + jnp.where(abs(x - 41) < 0.1, 0.01, 0) * lam) * u
+
+    (mode,) = pinn.modes(stated(Box(x=(0, 100)), damped), 1, progress=False)
+    assert mode.parameters["lam"].real == pytest.approx(-2e-5 * np.sin(0.41 * PI) ** 2, rel=1e-2)
+
+
+def test_a_spectrum_that_may_be_complex_claims_no_end():
+    def reacting(u, v, w, lam):
+        rates = [-lam * u, (15 - lam) * v - 300 * w, (15 - lam) * w + 300 * v]
+        return jnp.array(rates) + laplacian(jnp.array([u, v, w]))
+
+    problem = stated(LINE, reacting, Dirichlet(u=0.0, v=0.0, w=0.0), ["u", "v", "w"])
+    assert "may come before these" in checked(problem, [-(PI**2)])[0].message
+    checked(problem, [15 - PI**2 + 300j], near=300j)
 
 
 def test_a_drum_and_a_condition_on_its_axis():

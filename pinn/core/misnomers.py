@@ -18,7 +18,7 @@ INSTEAD = {
         "Parameter Variable"
     ),
     "Minimize(lambda u: u**2), among the conditions": "Minimise Maximize Cost Objective minimize",
-    "modes(problem, count), with an Eigenvalue() among the parameters": "eig eigs eigenvalues eigenmodes",
+    "modes(problem, count), with an Eigenvalue() among the parameters": "eig eigs eigenmodes",
     "RandomFunction(of=['x'], length=0.2), among the parameters": "DeepONet GRF",
     "d(u, x)": "diff derivative",
 }

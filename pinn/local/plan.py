@@ -173,12 +173,17 @@ def plans(structure: Structure, is_forced: bool, targets: Targets) -> Iterator[P
         yield Plan(structure, structure, _squares(structure, targets), fit, targets, points)
 
 
-def exact_plan(structure: Structure) -> Plan:
-    """With weak rows, for a problem that has nothing to fit."""
+def modal_plan(structure: Structure, is_varied: np.ndarray) -> Plan:
+    """For an eigenvalue problem. `is_varied` says which of its equations' rows hold that value."""
     require_plain(structure)
     for g in set(_listed(structure)) - set(structure.gauges):
         raise Unsuited(f"{structure.system.groups[g].names[0]} holds at a point, not on a wall")
-    return _square_plan(structure, Fit(structure, ()), {})
+    plan = _square_plan(structure, fit := Fit(structure, ()), {})
+    if plan.elimination is None or not is_varied[plan.elimination.rows].any():
+        return plan
+    if not _is_ordinary(structure):
+        raise Unsuited("it is of the first order, with its eigenvalue in rows that define fluxes")
+    return _tau_plan(structure, fit, {})
 
 
 def _clipped_plans(structure: Structure, is_forced: bool, targets: Targets) -> Iterator[Plan]:

@@ -65,9 +65,10 @@ class Eigenproblem:
         return self.terms.structure
 
     def eigenvalues(self, z: np.ndarray) -> np.ndarray:
-        """Of several roots, the principal one."""
+        """Of several roots, a real one if there is any, and else the principal one."""
+        signs = np.where((z.imag == 0) & (z.real < 0) & (self.power % 2 == 1), -1, 1)
         with np.errstate(all="ignore"):
-            return np.asarray(self.unit * (z + 0j) ** (1 / self.power))
+            return np.asarray(signs * self.unit * (signs * z + 0j) ** (1 / self.power))
 
     @property
     def nodes(self) -> np.ndarray:
@@ -140,6 +141,16 @@ class Eigenproblem:
             found = np.r_[found, z / np.abs(z)]
         ways = (way for way in (1, -1, 1j, -1j) if (np.abs(found - way) < ALIGNED).all())
         return next(ways, 0) if found.size and self.degree == 1 else 0
+
+    @functools.cached_property
+    def seems_real(self) -> bool:
+        """Whether long waves have real eigenvalues too."""
+        places = self.terms.places[: len(self.structure.system.equations)]
+        for (g, (points, _)), share in itertools.product(enumerate(places), (1, 30)):
+            z = self.branches(g, points, share / SHORT * self.short_waves(len(points)))
+            if (np.abs(z.imag) > 1e-6 * np.abs(z - 1)).any():
+                return False
+        return True
 
     def _is_faithful(self) -> bool:
         base = self.terms.slopes(self.unit)

@@ -143,7 +143,8 @@ def _mode(
         is_flat = 2 * after < before < NEARLY_CONSTANT * usual or after < NEARLY_CONSTANT**2 * usual
         spreads[name] = usual if is_flat else after
         errors[name] = error / spreads[name]
-    errors[stated.name] = float(values.errors[j] / values.yardsticks[j] / abs(stated.power))
+    share, power = float(values.errors[j] / values.yardsticks[j]), abs(stated.power)
+    errors[stated.name] = share / power if values.z[j] else share ** (1 / power)
     copies = int(values.together[j].sum())
     return Mode(values.z[j], values.yardsticks[j], copies, whole, true - whole, spreads, errors)
 

@@ -15,7 +15,7 @@ from ..local.beginning import first_tree
 from ..local.estimate import UNRESOLVED
 from ..local.limits import Exhausted, Unsuited
 from ..local.mesh import RICHER, Mesh
-from ..local.plan import Plan, exact_plan
+from ..local.plan import Plan, modal_plan
 from ..local.rules import Cells
 from ..local.series import halved
 from ..results.decisions import Row
@@ -45,13 +45,9 @@ class Ending(NamedTuple):
 
 
 def plan_of(stated: Eigenproblem) -> Plan:
-    plan = exact_plan(stated.structure)
+    plan = modal_plan(stated.structure, stated.parts[0].any(axis=(0, 1, 3, 4)))
     if plan.is_flow and stated.reaches_faces:
         raise Unsuited("it has a constraint, and its eigenvalue is in a condition or a flux")
-    if plan.elimination and stated.parts[0][:, :, plan.elimination.rows].any():
-        raise Unsuited(
-            "it is of the first order, with its eigenvalue in the rows that define fluxes"
-        )
     return plan
 
 

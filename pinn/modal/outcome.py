@@ -122,8 +122,11 @@ def _place(request: Request, ending: Ending, number: int, mode: Mode) -> str:
     stated, centre = request.stated, ending.last.window.centre
     point = stated.eigenvalues(np.array(centre)) if request.near is None else request.near
     among = f"nearest to {stated.name} = {np.real_if_close(point):.4g}"
-    if request.upwards and not any(own.z.imag for own in ending.last.found.modes):
+    is_real = stated.seems_real and not any(own.z.imag for own in ending.last.found.modes)
+    if request.upwards and is_real:
         among = "from the end of the spectrum"
+    elif stated.heading and request.near is None:
+        among += "; modes far from there may come before these"
     copies = f" Within the error, {mode.copies} modes have this eigenvalue." * (mode.copies > 1)
     return f"Mode {number} of {request.count}, {among}.{copies}"
 
