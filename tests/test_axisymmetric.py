@@ -257,6 +257,25 @@ def test_an_equation_that_needs_a_condition_on_the_axis_is_refused(factor):
         pinn.solve(pinn.Problem(DISC, "T", equation, pinn.Dirichlet(T=0)))
 
 
+def test_conditions_on_the_axis_alone_are_refused():
+    conditions = [pinn.Dirichlet("r_min", u=1), pinn.Neumann("r_min", u=0)]
+    with pytest.raises(ProblemError, match="no wall has one"):
+        pinn.solve(pinn.Problem(DISC, "u", lambda u: laplacian(u) + u, conditions))
+
+
+def test_an_array_that_may_be_a_vector_or_scalars_must_say_which():
+    def pellet(operator):
+        field = pinn.Field("c", shape=(2,))
+        return pinn.Problem(DISC, field, lambda c: operator(c) - c, pinn.Dirichlet(c=1))
+
+    with pytest.raises(ProblemError, match="may be a vector"):
+        pinn.solve(pellet(lambda c: laplacian(2 * c) / 2))
+    scalars = solved(pellet(jax.vmap(laplacian)))(r=0.5)["c"]
+    vector = solved(pellet(lambda c: laplacian([c[0], c[1]])))(r=0.5)["c"]
+    np.testing.assert_allclose(scalars, special.i0(0.5) / special.i0(1), rtol=1e-5)
+    np.testing.assert_allclose(vector, special.i1(0.5) / special.i1(1), rtol=1e-5)
+
+
 def test_a_deep_network_meets_an_integral_over_the_body():
     conditions = [pinn.Neumann(T=-2.0), pinn.Integral(lambda T: T, equals=np.pi / 2)]
     solution = solved(pinn.Problem(DISC, "T", lambda T: laplacian(T) + 4, conditions))

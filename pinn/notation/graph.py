@@ -63,6 +63,7 @@ class Graph(Store):
         self.dropped: list[int] = []  # what `sizes` has to check, of the last trace
         self.directed: list[int] = []
         self.calls: set[object] = set()  # the names of the jitted functions in it
+        self.vector_fields: set[str] = set()  # arrays that were taken for vectors as they stand
         self.is_lengthened = False  # whether it needed vectors with a hoop entry
         self.integrals = 0  # how many were written
         self.fractions: Callable[..., int]  # carries out the fractional operators; a scope sets it

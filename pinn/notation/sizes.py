@@ -18,7 +18,7 @@ import numpy as np
 from ..core.errors import ProblemError
 from ..core.quick_compile import quick_jit
 from . import jaxprs
-from .expression import JOINS, Constant, Expression, Read, evaluate
+from .expression import JOINS, Constant, Expression, Read, ancestors, evaluate
 from .graph import Graph
 from .operators import Frame
 from .revolution import LONGEST, Revolution, padded
@@ -48,6 +48,7 @@ def in_frame(graph: Graph, frame: Frame, add: Callable[[], int]) -> int:
         zeros = zero_entries(graph, graph.dropped + graph.directed)
         if all(own.all() for own in zeros[: len(graph.dropped)]):
             _check_order(graph, frame, body, zeros[len(graph.dropped) :])
+            graph.vector_fields.update(*(_whole_fields(graph, own) for own in graph.directed))
             graph.is_lengthened = size > body.hoop
             return node
     if not re.search("shape|dimension", str(failures[0])):
@@ -130,6 +131,14 @@ def _listed_fields(graph: Graph, node: int) -> list[str]:
     if isinstance(source, Read) and not source.order and not shape:
         return [source.field]
     return [""] * math.prod(shape)
+
+
+def _whole_fields(graph: Graph, node: int) -> set[str]:
+    """Those that enter a vector entry by entry."""
+    shape = graph.nodes[node].shape
+    below = ancestors(graph.nodes, [node], stop=lambda i: graph.nodes[i].shape != shape)
+    sources = (graph.nodes[i].source for i in below if len(shape) == 1)
+    return {own.field for own in sources if isinstance(own, Read)}
 
 
 def _body() -> Revolution | None:

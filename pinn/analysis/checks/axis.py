@@ -1,18 +1,65 @@
-"""Equations that leave a choice on the axis of a body of revolution, where no condition holds."""
+"""What a body of revolution would take otherwise than it is meant."""
+
+import re
 
 import numpy as np
 
 from ...core.errors import ProblemError
-from ...problem.lowering.axis import axis_points
+from ...problem.lowering.axis import axis_points, is_on_axis_alone
 from ..probe import POINTS
 from ..structure import Structure
 from .dependence import probe_at
 
 NEAR = 1e-7  # of the radius
 SLACK = 1e-3
+VECTORS = re.compile(r"[uvwabefhj]|vel\w*|disp\w*", re.IGNORECASE)  # their usual names
 
 
 def check_axis(structure: Structure) -> None:
+    if structure.problem.domain.radius is not None:
+        _check_vectors(structure)
+        _check_walls(structure)
+        _check_exponents(structure)
+
+
+def _check_vectors(structure: Structure) -> None:
+    """An array whose entries no derivative couples may as well be several concentrations."""
+    problem, pairs = (
+        structure.problem,
+        zip(structure.system.equations, structure.responses, strict=False),
+    )
+    taken, coupled = set[str](), set[str]()
+    for group, response in pairs:
+        in_space = [bool(set(o) & set(problem.domain.space)) for o in group.expression.orders]
+        enters = response.by_jet[:, :, :, in_space].any(axis=(0, 2, 3))  # [row, output]
+        taken |= group.graph.vector_fields
+        for name, own in problem.columns.items():
+            by_entry = enters[:, own].reshape(len(enters), -1, (own.shape or (1,))[-1]).any(axis=1)
+            coupled |= {name} if (by_entry.sum(axis=1) > 1).any() else set()
+    for name in sorted(name for name in taken - coupled if not VECTORS.fullmatch(name)):
+        raise ProblemError(
+            f"{name} may be a vector, whose radial entry has a hoop term, or several scalars, "
+            f"which have none. For scalars write jax.vmap(laplacian)({name}), or use a field "
+            f"each. For a vector list its entries, as in laplacian([{name}[0], {name}[1]])."
+        )
+
+
+def _check_walls(structure: Structure) -> None:
+    """Conditions on the axis are left out, so they cannot stand in for all the others."""
+    problem, groups = structure.problem, structure.system.groups
+    radius, time = problem.domain.radius, problem.domain.time
+    others = (g for g in groups if g.kind != "interior" and time not in g.region.fixed)
+    if any(others) or (radius, radius) not in groups[0].expression.orders:
+        return
+    for name, term in problem.terms.items():
+        if is_on_axis_alone(problem, term):
+            raise ProblemError(
+                f"{name} is on the axis, where a condition moves nothing, and no wall has one. Add "
+                "that. To integrate outwards from the axis, solve on the plain section."
+            )
+
+
+def _check_exponents(structure: Structure) -> None:
     """Near the axis an equation of the second order is u″ + b u′/r + c u/r² = 0, with solutions rᵐ
     where m² + (b − 1) m + c = 0 (Frobenius). Finiteness must rule out one of the two.
     """
