@@ -41,7 +41,12 @@ def sample(domain: Domain, free: Mapping[int, str]) -> tuple[np.ndarray, Levels]
     }
     # A shape's points are chosen by the pick, so that too repeats from level to level.
     pick = stratified(-(-POINTS // per_place))[index // per_place]
-    return domain.interior().place(pick, unit)[0], levels
+    points = domain.interior().place(pick, unit)[0]
+    if domain.radius is not None:  # even in the body of revolution
+        volumes = np.cumsum(domain.circumference(points[::per_place]))
+        places = volumes.searchsorted(pick * volumes[-1]) * per_place
+        points = points.take(places + index % per_place, axis=0, mode="clip")
+    return points, levels
 
 
 def modulo(values: np.ndarray, free: Mapping[int, str], levels: Levels) -> np.ndarray:
