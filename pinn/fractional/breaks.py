@@ -9,6 +9,8 @@ from ..analysis.narrows import blind_spot, described, features_of
 from ..analysis.search import Features
 from ..geometry.convex import Convex
 from ..local.switches import Switches
+from ..notation.expression import Parameter, Read, ancestors
+from ..notation.switches import switches
 from ..problem.lowering import Group
 from ..problem.problem import Problem
 
@@ -34,16 +36,17 @@ class Breaks(NamedTuple):
             lower[is_inner],
             upper[is_inner],
         )
-        switches, fault = Switches.of(problem, groups, found), blind_spot(problem, groups, found)
+        known, fault = Switches.of(problem, groups, found), blind_spot(problem, groups, found)
 
         def along(axis: int) -> tuple[np.ndarray, np.ndarray]:
             """The shares of the axis at which there are planes, and the ends of features."""
-            planes = np.array([place for own, place in switches.planes if own == axis])
+            planes = np.array([place for own, place in known.planes if own == axis])
             is_narrow = upper[:, axis] - lower[:, axis] < 0.5
             ends = _outline(lower[is_narrow, axis], upper[is_narrow, axis])
             return _inner((planes - domain.lower[axis]) / size[axis]), _inner(ends)
 
-        cuts, is_rough = [], switches.curved is not None
+        cuts, is_rough = [], known.curved is not None or _moves(problem, groups[0])
+        is_rough &= bool(domain.space)
         for axis in domain.space:
             planes, ends = along(axis)
             both = _inner(np.r_[planes, ends])
@@ -56,6 +59,18 @@ class Breaks(NamedTuple):
             return cls(np.zeros(0), np.zeros(0), cuts, is_rough, fault)
         planes, ends = along(domain.time)
         return cls(planes * size[domain.time], ends * size[domain.time], cuts, is_rough, fault)
+
+
+def _moves(problem: Problem, group: Group) -> bool:
+    """Whether it has a jump or a kink whose place depends on a field or an unknown."""
+    nodes = group.graph.nodes
+    sources = (
+        nodes[i].source for i in ancestors(nodes, list(switches(group.graph, group.outputs)))
+    )
+    return any(
+        isinstance(own, Read) or isinstance(own, Parameter) and own.name in problem.unknowns
+        for own in sources
+    )
 
 
 def _outline(lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
