@@ -24,12 +24,19 @@ def measure(name, seed):
     if hasattr(case, "eigenvalues"):
         return measure_modes(case)
     solution = pinn.solve(case.problem, seed=seed, **stated, **truth.settings(case))
-    rows = truth.scored(solution, case)
     checks = case.checks(solution) if hasattr(case, "checks") else {}
+    if hasattr(case, "members"):
+        found = truth.load("_families").scores(solution, *case.members())
+        l2, error = found["l2"], found["error"]
+        checks["most error over a member's estimate"] = found["ratios"][1], 0
+    else:
+        rows = truth.scored(solution, case)
+        l2 = max(error / size for error, size, _ in rows.values() if size)
+        error = truth.over_spread(solution, rows)
     return cost(solution) | {
         "tol": case.tol,
-        "l2": max(error / size for error, size, _ in rows.values() if size),
-        "error": truth.over_spread(solution, rows),
+        "l2": l2,
+        "error": error,
         "estimate": solution.error_estimate,
         "checks": {label: remark(*pair) for label, pair in checks.items()},
     }

@@ -116,6 +116,7 @@ def cases(table):
 @pytest.mark.parametrize("path", GALLERY, ids=lambda path: path.stem)
 def test_the_gallery_passes(path):
     problem = runpy.run_path(str(path))["problem"]
+    problem = problem.given({name: problem.draw(name) for name in problem.functions})
     if any(isinstance(own, pinn.Eigenvalue) for own in problem.parameters.values()):
         assert check(problem.given(dict.fromkeys(problem.unknowns, 1.0)))
     elif path.stem == "quenched_rod":

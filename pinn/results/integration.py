@@ -10,7 +10,7 @@ from ..core.errors import warn
 from ..core.precision import precision
 from ..geometry import Region
 from ..geometry.charts import Chart, Inside, charts_of
-from ..geometry.cubature import FINE, Cubature, Sums
+from ..geometry.cubature import EXTRA_NODES, FINE, Cubature, Sums
 from ..notation.switches import levels_of
 from ..problem.lowering import blame
 from ..problem.problem import Problem
@@ -22,6 +22,7 @@ from .extents import Extent
 
 PLACES = 16  # that are integrated at once, and share what refining may take
 UNSETTLED = 1e-3  # the estimated error over the integral of the absolute value
+FEW_SITES = 32  # for each node, past which refining adds fewer nodes
 SHARES = 7  # of scattered nodes, whose sums differ by about their error
 
 
@@ -83,7 +84,8 @@ class Integrand:
     def cubature(self, count: int, is_weighted: bool = False) -> Cubature:
         columns = len(self._quantities) * sum(self.sizes) + 1
         integrand = self.weighted if is_weighted else self
-        return Cubature(integrand, count, columns, float(np.finfo(self._dtype).eps))
+        budget = EXTRA_NODES * FEW_SITES / max(self.extent.quantity.expression.count, FEW_SITES)
+        return Cubature(integrand, count, columns, float(np.finfo(self._dtype).eps), budget)
 
     def over(self, region: Region, places: np.ndarray) -> np.ndarray:
         """[3, place, column], as in `Sums`."""

@@ -16,6 +16,7 @@ from ..local.tree import Tree
 from ..spaces.local import Slabs
 from ..spaces.model import Model
 from .march import Marcher
+from .plan import Evolution
 from .records import Step
 
 
@@ -25,7 +26,9 @@ def directions(step: Step) -> list[np.ndarray]:
 
 def network_of(marcher: Marcher, steps: Sequence[Step]) -> tuple[Model, ErrorMap]:
     """From steps that fill the time, in order."""
-    plan, (whole, order) = marcher.plan, _joined(marcher, steps)
+    plan, meshes = marcher.plan, [marcher.meshes[step.tree] for step in steps]
+    edges = np.array([*(step.lower for step in steps), steps[-1].upper])
+    whole, order = joined(plan, marcher.march.degree, meshes, edges)
     kind = functools.partial(Slabs, time=plan.time, stages=steps[0].error.shape[2])
 
     def plain(step: Step, weights: np.ndarray) -> np.ndarray:
@@ -42,12 +45,13 @@ def network_of(marcher: Marcher, steps: Sequence[Step]) -> tuple[Model, ErrorMap
     return found, ErrorMap(plan.problem.domain, plan.whole.free_parts, found, np.stack(changes))
 
 
-def _joined(marcher: Marcher, steps: Sequence[Step]) -> tuple[Mesh, np.ndarray]:
+def joined(
+    plan: Evolution, degree: int, meshes: Sequence[Mesh], edges: np.ndarray
+) -> tuple[Mesh, np.ndarray]:
     """One tree, which is split in time first; and the order of its cells among the steps'."""
-    domain, axis = marcher.plan.problem.domain, marcher.plan.time
-    tree = Tree.root(domain.lower, domain.upper, marcher.march.degree)
-    edges, spans = np.array([step.lower for step in steps]), np.array([[0, len(steps)]])
-    nodes = np.zeros(1, int)
+    domain, axis = plan.problem.domain, plan.time
+    tree = Tree.root(domain.lower, domain.upper, degree)
+    nodes, spans = np.zeros(1, int), np.array([[0, len(meshes)]])
     while len(nodes := nodes[np.diff(spans[nodes])[:, 0] > 1]):
         (first, last), count = spans[nodes].T, len(tree)
         middle = (first + last) // 2
@@ -56,16 +60,16 @@ def _joined(marcher: Marcher, steps: Sequence[Step]) -> tuple[Mesh, np.ndarray]:
         nodes = np.arange(count, len(tree))
     roots, count = tree.leaves[np.argsort(spans[tree.leaves, 0])], len(tree)
     trees, cells = [(tree.lower, tree.upper, tree.parents)], []
-    for root, step in zip(roots, steps, strict=True):
-        own = marcher.meshes[step.tree].cells
+    for k, (root, mesh) in enumerate(zip(roots, meshes, strict=True)):
+        own = mesh.cells
         numbers = np.r_[root, count : (count := count + len(own.tree) - 1)]
         boxes, frames = np.stack([own.tree.lower, own.tree.upper], axis=1), own.frames.copy()
-        boxes[..., axis] = frames[..., axis] = step.lower, step.upper
+        boxes[..., axis] = frames[..., axis] = edges[k : k + 2]
         trees.append((boxes[1:, 0], boxes[1:, 1], numbers[own.tree.parents[1:]]))
         cells.append((numbers[own.leaves], own.labels, frames))
     lower, upper, parents = map(np.concatenate, zip(*trees, strict=True))
     leaves, labels, frames = map(np.concatenate, zip(*cells, strict=True))
-    tree = Tree(lower, upper, parents, np.full(count, marcher.march.degree))
+    tree = Tree(lower, upper, parents, np.full(count, degree))
     order, uncut = np.argsort(leaves, kind="stable"), np.zeros((count, 0), bool)
     given = leaves[order], labels[order], frames[order]
-    return Mesh(Cells(marcher.plan.materials, tree, uncut, *given)), order
+    return Mesh(Cells(plan.materials, tree, uncut, *given)), order

@@ -7,6 +7,7 @@ import equinox as eqx
 import jax
 import numpy as np
 
+from ...spaces.expansion import Expansion
 from ...spaces.layers import Dense, GatedBlock, GatedNetwork, Perceptron, Waves
 from ...spaces.local import Mosaic, Slabs
 from ...spaces.model import Branch, ClippedUnits, Inferred, Model, Pin, Units
@@ -17,6 +18,7 @@ from .codec import Form, Omitted, Stored, Unstorable, Writer, attributes, requir
 from .functions import activation
 
 MOST_LAYERS = 1000
+EXPANSION = "start edges centre half walls middle weights exponents time periodic"
 MOSAIC = (
     "axes cuts children cells bounds frames sides degrees weights switches degree depth periodic"
 )
@@ -128,6 +130,13 @@ def _slabs(slabs: Slabs) -> Mosaic:
     return _mosaic(slabs)
 
 
+def _expansion(**parts: Any) -> Expansion:
+    found = Expansion(**parts)
+    if len(found.edges) != len(found.weights) + 1 or found.weights.shape[1] > MOST_LAYERS:
+        raise ValueError("its cells of time do not fit its weights")
+    return found
+
+
 def _units(offset: Any, scale: Any, bounds: Any, kind: type[Units] = Units) -> Units:
     return kind(require(offset, np.ndarray), require(scale, np.ndarray), bounds)
 
@@ -143,6 +152,7 @@ LAYERS = [
         attributes(*MOSAIC.split(), "time", "stages"),
         lambda **parts: _slabs(Slabs(**parts)),
     ),
+    Form("expansion", Expansion, attributes(*EXPANSION.split()), _expansion),
     Form("gated block", GatedBlock, attributes("layers", "share"), GatedBlock),
     Form("gated", GatedNetwork, attributes("waves", "gates", "blocks", "output"), GatedNetwork),
     Form(

@@ -147,7 +147,7 @@ def _referred(problem: Problem, reference: Callable[..., Any], points: np.ndarra
         # It has no Range, whose axes come last, and it may stop earlier.
         coordinates = {n: index for n, index in coordinates.items() if n not in problem.ranges}
         own = reference.problem.inputs
-        if own != problem.inputs[: len(problem.inputs) - len(problem.ranges)]:
+        if own != problem.inputs[: len(problem.inputs) - len(problem.domain.ranges)]:
             raise ProblemError(
                 f"the reference is a function of {', '.join(own)}, but the solution of "
                 f"{', '.join(problem.inputs)}. Make it from the same problem."

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from ...core.errors import ProblemError, choices
 from ...notation import jaxprs
 from ...notation.expression import Expression, Parameter, Read, Tag, array_leaves, real_vector
+from ...notation.fractional import Fractions
 from ...notation.graph import Graph, NeedsUnrolling
 from ...notation.operators import Frame, as_inexact, as_normal
 from ...notation.revolution import Revolution
@@ -20,6 +21,7 @@ from ...notation.sizes import in_frame
 from ..laws import with_arrays
 from ..problem import Problem
 from ..terms import Prescribed
+from ..waves import AtPoint
 from .history import histories, with_past
 
 Names = Mapping[str, Any]
@@ -36,6 +38,11 @@ class Scope:
         tag_size: int = 0,
         elementary: bool = False,
     ) -> None:
+        for name in problem.functions:
+            raise ProblemError(
+                f"{name!r} is a RandomFunction, and this needs one function. Use "
+                f"problem.given({{{name!r}: function}})."
+            )
         domain = problem.domain
         dimension = len(domain.axes)
         self._domain = domain
@@ -49,6 +56,7 @@ class Scope:
         self.graph = graph = Graph(dimension, domain.space, problem.axes, periods, elementary)
         self._leaves: dict[Any, int] = {TAG: graph.leaf(Tag(), (tag_size or dimension,))}
         self._leaves |= {f.name: graph.leaf(Read(f.name, ()), f.real_shape) for f in problem.fields}
+        self.fractions = graph.fractions = Fractions(domain, problem.values)
         self._fields = problem.fields
         self._parameters = problem.stated
         for name, value in problem.values.items():
@@ -97,6 +105,9 @@ class Scope:
                 names[name] = with_arrays(value, arrays)
             for name, index in self._domain.coordinates.items():
                 names[name] = jnp.stack([values[i] for i in index]) if index.ndim else values[index]
+            for name in self._parameters:
+                if isinstance(own := names[name], AtPoint):
+                    names[name] = as_inexact(own(*(names[each] for each in own.of)))
             if self._frame.on_boundary:
                 names["normal"] = as_normal([names[TAG][axis] for axis in self._frame.space])
             return function(names)
