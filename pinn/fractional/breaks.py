@@ -1,5 +1,6 @@
 """Where the terms jump, kink or have narrow features, so that cells and rules can end there."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,13 +10,13 @@ from ..analysis.narrows import blind_spot, described, features_of
 from ..analysis.search import Features
 from ..geometry.convex import Convex
 from ..local.switches import Switches
-from ..notation.expression import Parameter, Read, ancestors
+from ..notation.expression import Coordinate, Parameter, ancestors
 from ..notation.switches import switches
 from ..problem.lowering import Group
 from ..problem.problem import Problem
 
 MOST_PIECES = {1: 16, 2: 4, 3: 2}  # along an axis of space, by the dimension
-AT_END = 1e-3  # of an axis: the nodes crowd towards a feature that near a wall or the start
+RIM, LINING = 0.1, 16  # a gap to the walls, and so many features within it
 
 
 class Breaks(NamedTuple):
@@ -26,58 +27,73 @@ class Breaks(NamedTuple):
     fault: str | None  # why no estimate can be trusted
 
     @classmethod
-    def of(cls, problem: Problem, groups: Sequence[Group], shape: Convex) -> "Breaks":
-        domain, found = problem.domain, features_of(problem, groups)
-        size, in_space = domain.upper - domain.lower, np.isin(range(len(domain.axes)), domain.space)
-        lower, upper = (found.lower - domain.lower) / size, (found.upper - domain.lower) / size
-        is_inner = ~((upper < AT_END) | (lower > 1 - AT_END) & in_space).any(axis=1)
-        found, lower, upper = (
-            Features(*(own[is_inner] for own in found)),
-            lower[is_inner],
-            upper[is_inner],
+    def of(
+        cls, problem: Problem, shape: Convex, inner: Sequence[Group], walls: Sequence[Group]
+    ) -> "Breaks":
+        """The equations come first among the `inner` groups. Only their rules can be cut."""
+        domain, space = problem.domain, problem.domain.space
+        cuts, times, is_rough, fault = [np.zeros(0)] * len(space), [], False, None
+        for groups in inner, walls:
+            found = _less_lining(problem, shape, features_of(problem, groups))
+            fault = fault or blind_spot(problem, groups, found)
+            # As any other kind, they are searched for planes alone.
+            known = Switches.of(problem, [dataclasses.replace(g, kind="") for g in groups], found)
+            each = [_along(problem, found, known, axis) for axis in range(len(domain.axes))]
+            times += [each[domain.time]] if domain.time is not None else []
+            is_rough |= any(_has_loose_switch(problem, own) for own in groups)
+            for k, (planes, ends) in enumerate(each[axis] for axis in space):
+                both = _inner(np.r_[planes, ends])
+                if groups is inner and shape.is_box and len(both) < MOST_PIECES[len(space)]:
+                    cuts[k] = 2 * both - 1
+                elif len(both) and (groups is inner or len(space) > 1):
+                    is_rough = True
+                    if len(ends) and not fault:
+                        fault = f"{described(problem, found, 0)}, which may fall between the nodes"
+        is_rough |= len(space) > 1 and any(
+            own.selection and own.selection.predicate for own in walls
         )
-        known, fault = Switches.of(problem, groups, found), blind_spot(problem, groups, found)
-
-        def along(axis: int) -> tuple[np.ndarray, np.ndarray]:
-            """The shares of the axis at which there are planes, and the ends of features."""
-            planes = np.array([place for own, place in known.planes if own == axis])
-            is_narrow = upper[:, axis] - lower[:, axis] < 0.5
-            ends = _outline(lower[is_narrow, axis], upper[is_narrow, axis])
-            return _inner((planes - domain.lower[axis]) / size[axis]), _inner(ends)
-
-        cuts, is_rough = [], known.curved is not None or _moves(problem, groups[0])
-        is_rough &= bool(domain.space)
-        for axis in domain.space:
-            planes, ends = along(axis)
-            both = _inner(np.r_[planes, ends])
-            if len(both) and (not shape.is_box or len(both) >= MOST_PIECES[len(domain.space)]):
-                if len(ends) and not fault:
-                    fault = f"{described(problem, found, 0)}, which may fall between the nodes"
-                both, is_rough = both[:0], True
-            cuts.append(2 * both - 1)
-        if domain.time is None:
-            return cls(np.zeros(0), np.zeros(0), cuts, is_rough, fault)
-        planes, ends = along(domain.time)
-        return cls(planes * size[domain.time], ends * size[domain.time], cuts, is_rough, fault)
+        span = (domain.upper - domain.lower)[domain.time or 0]
+        planes, ends = (
+            span * _inner(np.concatenate([[], *(own[k] for own in times)])) for k in (0, 1)
+        )
+        return cls(planes, ends, cuts, is_rough and bool(space), fault)
 
 
-def _moves(problem: Problem, group: Group) -> bool:
-    """Whether it has a jump or a kink whose place depends on a field or an unknown."""
+def _along(
+    problem: Problem, found: Features, known: Switches, axis: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The shares of an axis at which there are planes, and at which the union of features ends."""
+    start, end = problem.domain.lower[axis], problem.domain.upper[axis]
+    planes = np.array([place for own, place in known.planes if own == axis])
+    widths = (found.upper - found.lower)[:, axis]
+    lower, upper = (
+        np.sort(own[(widths > 0) & (2 * widths < end - start), axis]) for own in found[:2]
+    )
+    is_apart = lower[1:] > upper[:-1] + 1e-12 * (end - start)
+    ends = np.r_[lower[:1], lower[1:][is_apart], upper[:-1][is_apart], upper[-1:]]
+    return _inner((planes - start) / (end - start)), _inner((ends - start) / (end - start))
+
+
+def _less_lining(problem: Problem, shape: Convex, found: Features) -> Features:
+    """A power of the distance to the walls shows as features all around them. Nodes crowd there."""
+    if len(space := list(problem.domain.space)) < 2:
+        return found
+    z = ((found.lower + found.upper)[:, space] / 2 - shape.centre) / shape.half
+    is_near = (shape.gaps(z).min(axis=1) < RIM) & found.is_resolved
+    is_lining = is_near.sum() >= LINING and (np.ptp(z[is_near], axis=0) > 1).all()
+    return Features(*(own[~is_near] for own in found)) if is_lining else found
+
+
+def _has_loose_switch(problem: Problem, group: Group) -> bool:
+    """Whether it has a jump or a kink that is curved, or moves with time, a field or an unknown."""
     nodes = group.graph.nodes
-    sources = (
-        nodes[i].source for i in ancestors(nodes, list(switches(group.graph, group.outputs)))
-    )
-    return any(
-        isinstance(own, Read) or isinstance(own, Parameter) and own.name in problem.unknowns
-        for own in sources
-    )
-
-
-def _outline(lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
-    """The ends of a union of intervals."""
-    lower, upper = np.sort(lower), np.sort(upper)
-    is_apart = lower[1:] > upper[:-1] + 1e-12
-    return np.r_[lower[:1], lower[1:][is_apart], upper[:-1][is_apart], upper[-1:]]
+    for level in list(switches(group.graph, group.outputs)):
+        sources = [nodes[i].source for i in ancestors(nodes, [level])]
+        names = {own.name for own in sources if isinstance(own, Parameter)}
+        axes = sum(isinstance(own, Coordinate) for own in sources)  # a field has them all
+        if axes > 1 or group.graph.reads(level) or names & problem.unknowns.keys():
+            return True
+    return False
 
 
 def _inner(shares: np.ndarray) -> np.ndarray:

@@ -28,17 +28,24 @@ class Fitted:
         return np.reshape(changes, (len(self.steps), len(self.series.misfits))).T / self.steps
 
     @functools.cached_property
+    def _weighed(self) -> tuple[np.ndarray, np.ndarray]:
+        """The slopes over the noise, each of length one, and the pseudo-inverse of the slopes."""
+        weights = self.series.basis.plan.fit.weights(self.series.misfits)
+        lengths = np.linalg.norm(self.slopes * weights[:, None], axis=0).clip(1e-100)
+        unit = self.slopes * weights[:, None] / lengths
+        return unit, np.linalg.pinv(unit, ALIKE) * weights / lengths[:, None]
+
+    @functools.cached_property
     def influence(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """As `Fit.influence`."""
-        return self.series.basis.plan.fit.influence(self.slopes, self.series.misfits)
+        """As `Fit.influence`, but for the changes that no datum notices."""
+        fit, inverse = self.series.basis.plan.fit, self._weighed[1]
+        return inverse, *fit.noise(self.series.misfits, (self.slopes * inverse.T).sum(axis=1))
 
     @functools.cached_property
     def is_free(self) -> np.ndarray:
-        """By position: whether it has a part in a change that no datum notices."""
-        weighted = self.slopes * self.series.basis.plan.fit.weights(self.series.misfits)[:, None]
-        unit = weighted / np.linalg.norm(weighted, axis=0).clip(1e-300)
-        squares, modes = np.linalg.eigh(unit.T @ unit)
-        return np.asarray(np.linalg.norm(modes[:, squares < ALIKE**2], axis=1) > 0.1)
+        """By position: whether it has a part in such a change."""
+        unit = self._weighed[0]
+        return np.asarray(np.diag(np.linalg.pinv(unit, ALIKE) @ unit) < 0.99)
 
 
 def fitted(solve: Callable[[np.ndarray], Series], first: Series) -> Fitted:

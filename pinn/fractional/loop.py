@@ -32,6 +32,7 @@ GROWTH, MORE_STAGES = 1.5, 3  # of the richer solutions
 # The share of an error that is left in the richer solution: at least, and at most.
 LEAST_LEFT, MOST_LEFT = 0.25, 0.8
 PATIENCE = 4  # rounds in which a small error must halve
+NEAR_ROUNDING = 1e-13
 SHAPELESS = 0.03  # an error that says nothing of how it will fall
 
 
@@ -181,6 +182,8 @@ def _decide(progress: Progress, last: Round, tol: float, most_steps: float) -> S
         return "stalled", "the data do not determine the unknowns"
     if max(found.shares, key=found.shares.__getitem__) == "fit" and len(errors) > 1:
         return "stalled", "the fit does not settle, as when an order would have to pass 0, 1 or 2"
+    if last.worst < NEAR_ROUNDING and last.is_confirmed:
+        return "stalled", "the error is near that of rounding"
     earlier = min(errors[:-PATIENCE], default=math.inf)
     if earlier < SHAPELESS and min(errors[-PATIENCE:]) > earlier / 2:
         return "stalled", "the error no longer falls"

@@ -1,5 +1,6 @@
 """One solve at one resolution: Radau collocation, cell after cell, with all of the past."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
@@ -42,8 +43,14 @@ class Cell:
     state: Levels  # at its start
     times: np.ndarray
     integrals: np.ndarray  # [stage, stage]: from rates to changes
-    span: float
+    span: float  # of time, over which a rate is set against a value
     readings: list[Reading] = dataclasses.field(default_factory=list)
+
+    def solved(self) -> list[list[np.ndarray]]:
+        """From rates of zero, which is safe however stiff it is."""
+        pairs = zip(self.state, self.basis.plan.rates, strict=True)
+        guess = [np.tile(own[0] * (not rate), len(self.times)).ravel() for own, rate in pairs]
+        return self.levels(newton(self, np.concatenate(guess)))
 
     def levels(self, unknowns: np.ndarray, is_change: bool = False) -> list[list[np.ndarray]]:
         ends = np.cumsum([len(self.times) * len(own) for own in self.basis.powers])
@@ -111,25 +118,30 @@ def march(
     tables = [basis.table(output, basis.rule[0]) for output in range(len(plan.rates))]
     start = 0.0 if domain.time is None else float(domain.lower[domain.time])
     state, found, failure = first_state(basis, values, start, earlier), [], ""
-    for own in rows:
-        own.begin(start, state)
-    while len(found) < len(edges) - 1:
-        lower, upper = edges[len(found) : len(found) + 2]
-        times = start + lower + (upper - lower) * rule.nodes
+
+    def entered() -> Cell:
+        """The cell after those that were found."""
+        so_far = np.array(edges[: len(found) + 2])
+        (lower, upper), weights = so_far[-2:], functools.partial(caputo_weights, rule, so_far)
+        times, weights = start + lower + (upper - lower) * rule.nodes, functools.cache(weights)
         if upper in plan.breaks.switches:  # the last node belongs to this side of it
             times[-1] -= min(shortest(plan, upper) / 10, (times[-1] - times[-2]) / 2)
-        so_far = np.array(edges[: len(found) + 2])
-        weights = functools.cache(functools.partial(caputo_weights, rule, so_far))
         for own, orders in zip(rows, parts, strict=True):
+            if not found:
+                own.begin(start, state)
             own.enter(weights, orders)
         integrals = (upper - lower) * _integrals(rule)
-        cell = Cell(basis, rows, tables, state, times, integrals, edges[-1])
-        guess = [
-            np.tile(own[0] * (not r), rule.stages).ravel()
-            for own, r in zip(state, plan.rates, strict=True)
-        ]
+        return Cell(basis, rows, tables, state, times, integrals, edges[-1])
+
+    if plan.walls and plan.rates.max() > 1:
+        # A jump to the walls' values within the first cell would swamp the rates with rounding.
+        with contextlib.suppress(Unsettled):
+            pairs = zip(dataclasses.replace(entered(), span=0.0).solved(), state, strict=True)
+            state = [[new[0][-1:], *old[1:]] if len(old) > 1 else old for new, old in pairs]
+    while len(found) < len(edges) - 1:
+        (lower, upper), cell = edges[len(found) : len(found) + 2], entered()
         try:
-            levels = cell.levels(newton(cell, np.concatenate(guess)))
+            levels = cell.solved()
         except Unsettled as error:
             if not may_split or domain.time is None:
                 raise Stuck(str(error), lower) from None

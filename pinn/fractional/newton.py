@@ -1,5 +1,6 @@
 """Newton's method for a dense system, keeping its factors for as long as they serve."""
 
+import contextlib
 import warnings
 from collections.abc import Callable
 from typing import Protocol
@@ -8,10 +9,12 @@ import numpy as np
 import scipy.linalg
 
 from ..core import clock
+from ..core.threads import all_threads
 from ..local.limits import Unsettled
 
 SETTLED, ROUNDING = 1e-11, 1e-7  # a step's size: one that ends it, and one that may be noise
 MOST_STEPS, LEAST_DAMPING = 60, 1e-4
+LARGE = 1000  # rows, from which threads pay
 
 
 class System(Protocol):
@@ -57,6 +60,7 @@ def newton(system: System, unknowns: np.ndarray) -> np.ndarray:
 def _factors(matrix: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     sizes = np.maximum(matrix.max(axis=1), -matrix.min(axis=1))
     matrix /= sizes[:, None]
-    with warnings.catch_warnings(action="ignore", category=scipy.linalg.LinAlgWarning):
+    threads = all_threads() if len(matrix) > LARGE else contextlib.nullcontext()
+    with threads, warnings.catch_warnings(action="ignore", category=scipy.linalg.LinAlgWarning):
         factors = scipy.linalg.lu_factor(matrix, overwrite_a=True, check_finite=False)
     return lambda rows: scipy.linalg.lu_solve(factors, rows / sizes, check_finite=False)

@@ -51,7 +51,9 @@ class Plan:
                 raise Unsuited(f"{group.names[0]} is not an initial or a boundary condition")
         for own in (*starts, *walls):
             if any(own in starts or operator.kind == RIESZ for operator in own.operators):
-                raise Unsuited(f"{own.names[0]} holds a fractional operator at an end of its range")
+                raise Unsuited(
+                    f"{own.names[0]} is a condition on a fractional operator, at the start or the walls that it acts from"
+                )
         orders = np.max([_orders(own) for own in (equations, *walls)], axis=0)
         orders[:, list(domain.space)] = _orders(equations)[:, list(domain.space)]
         used = equations.entering(equations.operands)
@@ -68,6 +70,7 @@ class Plan:
             structure, shape, equations, [w for w in kept if len(w[1])], starts, fit, orders, under
         )
         plan._check_counts()
+        plan._check_walls()
         return plan
 
     @property
@@ -97,8 +100,8 @@ class Plan:
 
     @functools.cached_property
     def breaks(self) -> Breaks:
-        groups = [own.local for own in (self.equations, *self.starts, *dict(self.walls))]
-        return Breaks.of(self.problem, groups, self.shape)
+        inner = [own.local for own in (self.equations, *self.starts)]
+        return Breaks.of(self.problem, self.shape, inner, [own.local for own, _ in self.walls])
 
     def exponents(self, values: Mapping[str, Any]) -> np.ndarray:
         """By output, the power of the distance by which it vanishes at a wall: half its order."""
@@ -116,42 +119,38 @@ class Plan:
         return np.asarray(self.orders[:, list(self.problem.domain.space)].max(axis=1, initial=0))
 
     def _check_counts(self) -> None:
-        problem, is_gated = self.problem, self.under.any(axis=0)
+        problem = self.problem
         if (count := len(self.equations.names)) != len(problem.outputs):
             raise Unsuited(f"it has {count} equation(s) for {len(problem.outputs)} field(s)")
-        if problem.domain.time is not None:
-            given = np.zeros((len(self.rates), self.rates.max() + 1), bool)
-            for own in self.starts:
-                for _, output, k in np.argwhere(own.entering(own.rows)):
-                    given[
-                        output, min(own.orders[k].count(problem.domain.time), self.rates[output])
-                    ] = True
-            for name, rate, own in zip(problem.outputs, self.rates, given, strict=True):
-                if not own[:rate].all() or own[rate]:
-                    raise Unsuited(_on_initial_values(problem, name, rate))
-            if sum(len(own.names) for own in self.starts) != self.rates.sum():
-                raise Unsuited(f"it needs exactly {self.rates.sum()} initial value(s)")
-        if self.periodic and any(own.kind == RIESZ for own in self.equations.operators):
-            raise Unsuited("fractional_laplacian takes zero outside, so nothing can be Periodic")
-        exponents = self.exponents(problem.values)
-        if (
-            is_gated
-            & (self._in_space > 0)
-            & (self._in_space >= 2 * exponents)
-            & (self._in_space != 2)
-        ).any():
-            raise Unsuited("a derivative of a higher order than its fractional_laplacian leads")
-        is_disc = self.shape.walls is None and len(self.shape.half) == 2
-        if (
-            self.extras.any()
-            and not self.shape.is_box
-            and not (is_disc and set(self.extras.flat) <= {0, 2})
-        ):
-            raise Unsuited("boundary conditions need a box, or a disc and equations of order two")
-        if not 0 < self.fit.size <= MOST_UNKNOWNS and problem.unknowns:
+        if self.fit.size > MOST_UNKNOWNS:
             raise Unsuited(f"it has more than {MOST_UNKNOWNS} unknown numbers")
         if problem.unknowns and not self.fit.numbers:
             raise Unsuited("it has an Unknown, and no Data or Point to find it from")
+        if problem.domain.time is None:
+            return
+        given = np.zeros((len(self.rates), self.rates.max() + 1), bool)  # the last for any more
+        for terms in self.starts:
+            for _, output, k in np.argwhere(terms.entering(terms.rows)):
+                rate = terms.orders[k].count(problem.domain.time)
+                given[output, min(rate, self.rates[output])] = True
+        for name, rate, own in zip(problem.outputs, self.rates, given, strict=True):
+            if not own[:rate].all() or own[rate]:
+                raise Unsuited(_on_initial_values(problem, name, rate))
+        if sum(len(terms.names) for terms in self.starts) != self.rates.sum():
+            raise Unsuited(f"it needs exactly {self.rates.sum()} initial value(s)")
+
+    def _check_walls(self) -> None:
+        if self.periodic and any(own.kind == RIESZ for own in self.equations.operators):
+            raise Unsuited("fractional_laplacian takes zero outside, so nothing can be Periodic")
+        is_led = (self._in_space >= 2 * self.exponents(self.problem.values)) & (self._in_space != 2)
+        if (self.under.any(axis=0) & is_led).any():
+            raise Unsuited(
+                "beside fractional_laplacian a field can have second derivatives in space, first "
+                "ones only if s > 1/2, and no higher ones"
+            )
+        is_disc = self.shape.walls is None and len(self.shape.half) == 2
+        if not self.shape.is_box and not set(self.extras.flat) <= ({0, 2} if is_disc else {0}):
+            raise Unsuited("boundary conditions need a box, or a disc and equations of order two")
 
 
 def _shape(structure: Structure) -> Convex:
