@@ -1,10 +1,11 @@
 """`solve`."""
 
 import contextlib
+import functools
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from .core.devices import Devices, memory_advice
 from .core.errors import ConvergenceWarning, ProblemError, require_count, require_positive, warn
 from .core.precision import dtype_name, precision
 from .core.quick_compile import quick_start
+from .designs.loop import Designs
+from .designs.suitability import require_designs
+from .experiments import is_joint, solve_jointly
 from .local.limits import Unsuited
 from .problem.problem import Problem
 from .results.axis import with_axis_checked
@@ -42,7 +46,11 @@ from .training.starts import continued, first_model
 from .training.watchers import Watchers
 
 
-def solve(
+@overload
+def solve(problem: Problem, **options: Any) -> Solution: ...
+@overload
+def solve(problem: Sequence[Problem], **options: Any) -> list[Solution]: ...
+def solve(  # type: ignore[misc]
     problem: Problem,
     *,
     tol: float | None = 1e-4,
@@ -59,9 +67,10 @@ def solve(
     checkpoint: str | os.PathLike[str] | None = None,
     devices: Any = None,
     goals: Mapping[str, Goal] | None = None,
-) -> Solution:
+) -> Solution | list[Solution]:
     """Solve a problem until its estimated error meets `tol`, and return the best state.
 
+    problem: or a list of experiments that share the unknowns of one name, for a list of solutions.
     tol: for each field, the RMS error over its standard deviation; for each unknown, the relative
         error. Where a solution jumps, it is the mean absolute error. None runs to the budget and
         skips the estimate.
@@ -79,6 +88,7 @@ def solve(
     devices: a list such as `jax.devices()`, which share the points of each step.
     goals: integrals or values at points, as `Goal`s by name. `tol` bounds their errors too.
     """
+    given = dict(locals())
     dtype, stages = dtype_name(dtype), stages_of(optimizer, sampler)
     tol = None if tol is None else require_positive("tol", tol)
     seconds, steps = budget_of(max_time, max_steps)
@@ -105,6 +115,9 @@ def solve(
                 f"network=Local() does not go with {setting}. Leave one of them out."
             )
 
+    if is_joint(problem):
+        return solve_jointly(solve, given, (steps, seconds), callbacks, trained)
+
     def stops(draft: Callable[[], Result]) -> bool:
         """Whether a callback stops the solve."""
         if not callbacks:
@@ -123,6 +136,13 @@ def solve(
         Log() as log,
         contextlib.closing(bar) if bar else contextlib.nullcontext(),
     ):
+        if isinstance(problem, Problem) and problem.sweeps:
+            given = {"network=": network, "start=": start, "checkpoint=": checkpoint}
+            require_designs(problem, trained | {k: own is not None for k, own in given.items()})
+            assert tol is not None
+            one = functools.partial(solve, network=Local(), seed=seed, progress=False)
+            limits, watchers = (steps, log.started + seconds), Watchers(log, bar, None, stops)
+            return Solution(**vars(Designs(problem, one, tol, limits, goals, watchers).run()))
         if isinstance(problem, Problem) and problem.functions:
             given = {"network=": network, "start=": start, "goals=": goals, "checkpoint=": file}
             require_unset(trained | {name: own is not None for name, own in given.items()})

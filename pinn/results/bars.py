@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,9 @@ from ..spaces.model import Model
 from ..system.checks.quadrature import FINER
 from .evaluation import Quantity, dtype_of, fields_of
 from .extents import Extent
+from .families import by_shape
 from .integration import Integrand
+from .walls import by_moved_walls
 
 AT_ONCE = 4  # variants that share the nodes of an integral
 
@@ -38,6 +40,7 @@ class Errors:
     error_map: Any
     band_map: Any
     undetermined: Mapping[str, str]
+    sizes: Sequence[str] = ()  # the unknowns that shapes name
 
     @by_name("Give the coordinates by name, as in solution.error(x=...).")
     def __call__(self, /, **coordinates: Any) -> dict[str, np.ndarray]:
@@ -64,6 +67,13 @@ class Errors:
 
     def integrate(self, fn: Callable[..., Any], /, where: Where = None, **coordinates: Any) -> Any:
         """Of an integral, in which errors of opposite sign cancel, with that of the quadrature."""
+        if self.problem.sweeps:
+            return by_shape(
+                self.problem,
+                "error",
+                coordinates,
+                lambda p, at: self.of(p).integrate(fn, where, **at),
+            )
         with blame("error"):
             self._require_estimate()
             extent = Extent.of(self.problem, self.network, fn, where, coordinates)
@@ -72,9 +82,14 @@ class Errors:
             models, shares = zip(*batch, strict=True)
             integrand = Integrand(extent, models)
             values, _, errors = integrand.integrals()
-            total = total + np.array(shares) @ (values[:, 1:] - values[:, :1]) ** 2
+            asked = fn, where, coordinates
+            moves = by_moved_walls(extent, models, self.sizes, asked, values[:, 0])
+            total = total + np.array(shares) @ (values[:, 1:] - values[:, :1] + moves) ** 2
         total = total + np.repeat(self.floors(extent.quantity), integrand.sizes)
         return integrand.arranged(np.sqrt(total + errors[:, 0] ** 2), is_size=True)
+
+    def of(self, problem: Problem) -> "Errors":
+        return dataclasses.replace(self, problem=problem)
 
     @functools.cached_property
     def numerical(self) -> list[Any]:

@@ -12,11 +12,13 @@ from ..core.errors import by_name
 from ..problem.problem import Problem
 from ..problem.terms import Where
 from ..spaces.model import Model
-from . import evaluation, integration
+from . import evaluation, families, integration
 from .balances import Balance
 from .bars import Errors
+from .confidence import Interval, intervals
 from .decisions import Decisions
 from .peaks import Peak, figures, peak
+from .walls import SIZES
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -55,7 +57,9 @@ class Result:
     def error(self) -> Errors:
         """The estimated absolute errors of `solution(...)`, `evaluate` and `integrate`."""
         maps = self._error_map, self._band_map
-        return Errors(self.problem, self.network, *maps, self.undetermined)
+        return Errors(
+            self.problem, self.network, *maps, self.undetermined, self.stats.get(SIZES, ())
+        )
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -66,6 +70,20 @@ class Result:
             for name, v in values.items()
         }
 
+    def confidence_intervals(self, level: float = 0.95) -> dict[str, Interval]:
+        """For each unknown number or array, the `lower` and `upper` ends between which it lies
+        with this probability. They are within its bounds, and infinite if it is undetermined.
+        """
+        return intervals(
+            self.problem,
+            self.parameters,
+            self.standard_errors,
+            self.error_estimates,
+            self.stats,
+            self.status,
+            level,
+        )
+
     @by_name(lambda self: f"Give the coordinates by name, as in solution({_keywords(self)}).")
     def __call__(self, /, **coordinates: Any) -> dict[str, np.ndarray]:
         """The fields by name, as in `solution(x=xs, t=0.5)["u"]`.
@@ -74,6 +92,8 @@ class Result:
         coordinate is left out, so are the fields that depend on it. Points wrap around a periodic
         axis, and are otherwise refused outside the domain.
         """
+        if self.problem.sweeps and families.is_traced(coordinates):
+            return families.traced_fields(self.problem, self.network, coordinates)
         return evaluation.fields_at(self.problem, self.network, coordinates)
 
     @by_name(
@@ -90,6 +110,8 @@ class Result:
         a face. The result has the points' shape and then the expression's: a list is stacked, and
         a dict gives a dict. Coordinates that it does not depend on can be left out.
         """
+        if self.problem.sweeps and families.is_traced(coordinates):
+            return families.traced(self.problem, self.network, fn, coordinates)
         return evaluation.evaluate(self.problem, self.network, fn, coordinates)
 
     def integrate(self, fn: Callable[..., Any], /, where: Where = None, **coordinates: Any) -> Any:
