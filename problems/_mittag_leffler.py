@@ -6,9 +6,9 @@ NODES = 32
 
 
 def relaxation(alpha, rate, t):
-    """E_α(−rate · t^α), by the trapezoid rule on Talbot's contour as Weideman (2006) shapes it.
+    """E_α(−rate · t^α), by the trapezoid rule on Talbot's contour .
 
-    Above order 1 the contour must hold the transform's poles, which takes rate · t^α below 20 or so.
+    Above order 1 the contour must hold the transform's poles, so rate · t^α must be small.
     """
     t = np.asarray(t, float)[..., None]
     angles = np.pi * ((2 * np.arange(NODES) + 1) / NODES - 1)

@@ -54,6 +54,7 @@ class Basis:
     def rule(self) -> Rule:
         """Its weights add up to one."""
         shape, count = self.shape, max(self.counts, default=0)
+        count += count * self.plan.breaks.is_rough // 2  # for the integrals over a curved jump
         if shape.is_box:
             nodes, weights = _product([self._pieces(axis) for axis in range(len(self.counts))])
         elif shape.corners is None:

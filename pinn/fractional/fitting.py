@@ -39,7 +39,7 @@ class Fitted:
     def influence(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """As `Fit.influence`, but for the changes that no datum notices."""
         fit, inverse = self.series.basis.plan.fit, self._weighed[1]
-        return inverse, *fit.noise(self.series.misfits, (self.slopes * inverse.T).sum(axis=1))
+        return inverse, *fit.noise(self.series.misfits, (self.slopes * inverse.T).sum(axis=1))[:2]
 
     @functools.cached_property
     def is_free(self) -> np.ndarray:

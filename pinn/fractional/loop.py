@@ -26,7 +26,7 @@ from .plan import Plan
 from .series import Resolution, Series
 
 # By the dimension of space: the first rows along an axis, and the most.
-FIRST, MOST_IN_BOX, MOST_IN_SHAPE = (0, 12, 8, 4), (0, 480, 62, 14), (0, 0, 27, 14)
+FIRST, MOST_IN_BOX, MOST_IN_SHAPE = (0, 12, 8, 4), (0, 480, 62, 14), (0, 0, 41, 14)
 MOST_WEIGHTS = 6500  # of one cell, whose matrix is dense
 GROWTH, MORE_STAGES = 1.5, 3  # of the richer solutions
 # The share of an error that is left in the richer solution: at least, and at most.
@@ -97,7 +97,7 @@ def solve(
                 steps=progress.steps + 1,
                 errors=(*progress.errors, last.worst),
             )
-            best = best if best and best.worst < last.worst and not last.meets(tol) else last
+            best = best if best and best.is_confirmed and best.worst < last.worst else last
             earlier, known = series.model, found.richer.get("space")
             if report(best, before, progress):
                 stop = STOPPED

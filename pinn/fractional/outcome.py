@@ -3,24 +3,23 @@
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..estimate import ErrorMap
-from ..estimate.correlation import span
 from ..estimate.maps import DIRECTIONS
-from ..estimate.noise_floor import is_noise, spread_of
-from ..estimate.widening import NO_CAUSES, Causes, Series, widening
 from ..local.limits import Unsuited
 from ..results.advice import BY_ENDING
+from ..results.confidence import FREEDOM
 from ..results.decisions import Decisions, Row
 from ..results.goals import Target
-from ..results.inference import Column, error_bars, misfit_verdict, warn_of_bounds
+from ..results.inference import by_unknown, error_bars, misfit_verdict, warn_of_bounds
 from ..results.log import Log
 from ..results.result import Result
 from ..results.verdict import REASONS, RUNNING, figure_of, met, unseen, warn_of_collapse
 from .estimate import Change, Estimate
+from .uncertainty import Uncertainty, uncertainty_of
 
 Stop = tuple[str, str]  # the status and the reason
 
@@ -54,7 +53,6 @@ def round_of(found: Estimate, targets: Mapping[str, Target], tol: float, before:
         "engine": found.model.engine,
         "dtype": "float64",
         "spreads": dict(found.spreads),
-        "noise": {},
     }
     plain = Result(
         plan.problem,
@@ -89,14 +87,11 @@ def losses(last: Round) -> dict[str, float]:
     """The rows hold exactly, so the equations share the square of the estimate."""
     plan = last.estimate.plan
     structure, fit, names = plan.structure, plan.fit, plan.equations.group.names
-    found = dict.fromkeys(structure.system.names, 0.0) | dict.fromkeys(
-        names, last.worst**2 / len(names)
-    )
-    for g, noise in fit.by_group(fit.noise(last.estimate.series.misfits)[0]).items():
-        found[structure.system.groups[g].names[0]] = float(
-            np.sum((noise / structure.usual_sizes(g)) ** 2)
-        )
-    return found
+    found = dict.fromkeys(structure.system.names, 0.0)
+    for g, noise in fit.by_group(fit.noise(last.estimate.series.misfits).found).items():
+        shares = (noise / structure.usual_sizes(g)) ** 2
+        found[structure.system.groups[g].names[0]] = float(shares.sum())
+    return found | dict.fromkeys(names, last.worst**2 / len(names))
 
 
 def result(
@@ -104,65 +99,31 @@ def result(
 ) -> Result:
     """Without a `stop`, the solve is still running."""
     found, plan = last.estimate, last.estimate.plan
-    fit, positions, groups = plan.fit, found.series.positions, plan.structure.system.groups
-    _, suggested, noise = found.fitted.influence
-    columns = list(fit.columns(found.series.misfits, suggested))
-    root, causes = _noise(found, columns, stop is not None)
-    names = np.repeat(
-        list(plan.problem.unknowns), [u.guess.size for u in plan.problem.unknowns.values()]
-    )
-    free = list(dict.fromkeys(names[found.fitted.is_free].tolist()))
-    rates = (fit.entries(positions + 1e-6) - fit.entries(positions - 1e-6)) / 2e-6
-    noises = {
-        groups[g].names[0]: own
-        for g, own in fit.by_group(noise).items()
-        if groups[g].kind == "data"
-    }
-    status, message = (
-        _verdict(last, tol, stop, columns, causes, free) if stop else ("running", RUNNING)
-    )
-    parts: dict[str, Any] = error_bars(plan.problem, (root * rates).T @ (root * rates), free)
+    fit, groups, bars = plan.fit, plan.structure.system.groups, uncertainty_of(found, bool(stop))
+    status, message = _verdict(last, bars, tol, stop) if stop else ("running", RUNNING)
+    root, noises = bars.moves * fit.rates(found.series.positions), fit.by_group(bars.noise).items()
+    stats = {"steps": steps, **last.plain.stats, **log.times}
+    stats["noise"] = {groups[g].names[0]: own for g, own in noises if groups[g].kind == "data"}
+    if fit.size:
+        freedom = fit.freedom(found.fitted.slopes, found.series.misfits)
+        stats[FREEDOM] = by_unknown(fit.places, freedom)
     return dataclasses.replace(
         last.plain,
         status=status,
         message=message,
-        undetermined=dict.fromkeys(free, "a change that no term notices"),
+        undetermined=dict.fromkeys(bars.free, "a change that no term notices"),
         history=log.history,
-        stats={"steps": steps} | last.plain.stats | {"noise": noises} | log.times,
+        stats=stats,
         decisions=Decisions(decisions),
-        _band_map=_map(found, [found.along(own) for own in root if np.nan_to_num(own).any()]),
-        **parts,
+        _band_map=_map(found, [found.along(own) for own in bars.moves if np.nan_to_num(own).any()]),
+        **error_bars(plan.problem, root.T @ root, bars.free),
     )
 
 
-def _noise(found: Estimate, columns: list[Column], is_final: bool) -> tuple[np.ndarray, Causes]:
-    """[error, position]: independent errors of one standard deviation, and why they are widened."""
-    fit, (inverse, _, noise) = found.plan.fit, found.fitted.influence
-    sizes, causes = fit.by_row(noise), NO_CAUSES
-    effects, rows = (inverse * sizes).T, np.flatnonzero(sizes)
-    error = max(found.figures[name] for name in found.plan.problem.columns)
-    is_noisy = any(is_noise(own.misfit / spread_of(own.values), error) for own in columns)
-    counts = [len(own.points) for own in columns]
-    if is_final and is_noisy and fit.size and np.isfinite(noise).all() and len(rows) == sum(counts):
-        places = np.split(np.arange(len(rows)), np.cumsum(counts)[:-1])
-        series = [Series(own.term, at, own.points) for own, at in zip(columns, places, strict=True)]
-        followed = found.fitted.slopes[rows] / sizes[rows, None]
-        misfits, basis = (
-            found.series.misfits[rows] / sizes[rows],
-            span(followed / np.linalg.norm(followed, axis=0).clip(1e-300), 1e-3),
-        )
-        data, _, causes = widening(
-            found.plan.problem.domain, series, misfits, basis, followed[:, :0], []
-        )
-        effects = np.vstack([effects, data @ effects[rows]])
-    return np.linalg.qr(effects, "r") if effects.size else np.zeros((0, fit.size)), causes
-
-
-def _verdict(
-    last: Round, tol: float, stop: Stop, columns: list[Column], causes: Causes, free: list[str]
-) -> Stop:
+def _verdict(last: Round, bars: Uncertainty, tol: float, stop: Stop) -> Stop:
     """The status and the message."""
     (status, reason), found, plan = stop, last.estimate, last.estimate.plan
+    *_, columns, causes, free = bars
     if failure := found.series.failure:
         return status, (
             f"The solve stopped, since {failure}. Past that it only repeats the state there. The "

@@ -51,9 +51,7 @@ class Plan:
                 raise Unsuited(f"{group.names[0]} is not an initial or a boundary condition")
         for own in (*starts, *walls):
             if any(own in starts or operator.kind == RIESZ for operator in own.operators):
-                raise Unsuited(
-                    f"{own.names[0]} is a condition on a fractional operator, at the start or the walls that it acts from"
-                )
+                raise Unsuited(f"{own.names[0]} has that operator where its integral ends")
         orders = np.max([_orders(own) for own in (equations, *walls)], axis=0)
         orders[:, list(domain.space)] = _orders(equations)[:, list(domain.space)]
         used = equations.entering(equations.operands)
@@ -62,7 +60,7 @@ class Plan:
         ]
         under = np.reshape(rows, (-1, len(problem.outputs))).astype(bool)
         require_vanishing(equations)
-        kept = [(own, rows_beyond_gates(own, under.any(axis=0))) for own in walls]
+        kept = [(own, rows_beyond_gates(own, under.sum(axis=0) > 0)) for own in walls]
         if domain.time is None:
             starts = [Terms.of(structure, group) for group in structure.system.guesses]
         fit = Fit(structure, tuple(fitted))
@@ -76,6 +74,11 @@ class Plan:
     @property
     def problem(self) -> Problem:
         return self.structure.problem
+
+    @property
+    def is_gated(self) -> np.ndarray:
+        """By output: whether its units vanish on the walls."""
+        return np.asarray(self.under.any(axis=0))
 
     @functools.cached_property
     def periodic(self) -> tuple[int, ...]:
@@ -92,7 +95,7 @@ class Plan:
     @functools.cached_property
     def extras(self) -> np.ndarray:
         """[output, axis of space]: the units that it has for its boundary conditions."""
-        extras = self.orders[:, list(self.problem.domain.space)] * ~self.under.any(axis=0)[:, None]
+        extras = self.orders[:, list(self.problem.domain.space)] * ~self.is_gated[:, None]
         extras[:, list(self.periodic)] = 0
         for axis, _ in self.problem.domain.axis_sides:  # polynomials are regular there as they are
             extras[:, self.problem.domain.space.index(axis)] //= 2
@@ -107,11 +110,11 @@ class Plan:
         """By output, the power of the distance by which it vanishes at a wall: half its order."""
         parts = np.reshape([own.part(values) for own in self.equations.operators], (-1, 1))
         highest = np.max(self.under * parts, axis=0, initial=0)
-        return np.where(self.under.any(axis=0) & (self._in_space == 2), 1.0, highest)
+        return np.where(self.is_gated & (self._in_space == 2), 1.0, highest)
 
     def exponent_of(self, operator: Operator, values: Mapping[str, Any]) -> float:
         """The same for the operand of a fractional Laplacian."""
-        own = self.under[[each is operator for each in self.equations.operators]].any(axis=0)
+        own = self.under[[each is operator for each in self.equations.operators]][0]
         return float(self.exponents(values)[own].min()) if own.any() else operator.part(values)
 
     @property
@@ -143,7 +146,7 @@ class Plan:
         if self.periodic and any(own.kind == RIESZ for own in self.equations.operators):
             raise Unsuited("fractional_laplacian takes zero outside, so nothing can be Periodic")
         is_led = (self._in_space >= 2 * self.exponents(self.problem.values)) & (self._in_space != 2)
-        if (self.under.any(axis=0) & is_led).any():
+        if (self.is_gated & is_led).any():
             raise Unsuited(
                 "beside fractional_laplacian a field can have second derivatives in space, first "
                 "ones only if s > 1/2, and no higher ones"

@@ -43,7 +43,7 @@ def _pointwise(
     plan = basis.plan
     scales, axis = plan.structure.scales, plan.problem.domain.time
     found = np.zeros((len(nodes), len(plan.rates), max(plan.rates.max(), 1)))
-    found[..., 0] = scales.offset * ~plan.under.any(axis=0)
+    found[..., 0] = scales.offset * ~plan.is_gated
     points, tags = (own[0] for own in basis.places(np.array([time]), nodes, 0 * nodes))
     for _ in range(MOST_STEPS if plan.starts else 0):
         residuals, slopes = [], []

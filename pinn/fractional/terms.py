@@ -50,7 +50,7 @@ class Terms:
     def of(cls, structure: Structure, group: Group) -> "Terms":
         graph, fields, first = group.graph, Layout.of(structure.problem).fields, 0
         used = set(ancestors(graph.nodes, group.outputs))
-        reads, operands, operators = {}, [], []
+        reads, operands, operators = dict[int, int](), [], []
         for result, (kind, operand, order, whole) in group.fractional.items():
             if result in used:
                 node, name = graph.nodes[result], f"<{len(reads)}>"

@@ -5,10 +5,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..core.arrays import Array
 from ..core.trainable import PartlyFixed
 from ..geometry.convex import Convex
 from .model import Model
 
+Pair = tuple[jax.Array, jax.Array]
 ON_WALL = 1e-150  # the gap there: its powers are next to zero, and their slopes next to infinite
 
 
@@ -60,7 +62,7 @@ class Expansion(PartlyFixed):
 def _legendre(z: jax.Array, count: int) -> jax.Array:
     """Orthonormal on [−1, 1]. A loop, since there may be hundreds."""
 
-    def step(pair: tuple[jax.Array, ...], k: jax.Array) -> tuple[tuple[jax.Array, ...], jax.Array]:
+    def step(pair: Pair, k: Array) -> tuple[Pair, jax.Array]:
         before, last = pair
         return (last, ((2 * k + 1) * z * last - k * before) / (k + 1)), last
 
