@@ -169,6 +169,8 @@ def _limits(problem: Problem, model: Model, expression: Expression) -> Limits | 
 
 def jets_at(model: Model, orders: tuple[Order, ...], points: np.ndarray) -> np.ndarray:
     """[point, order, output]"""
+    if isinstance(model, Model) and mosaics(model):
+        return np.stack([mosaic_outputs(model, points, order) for order in orders], axis=1)
     return _in_chunks(_jets(orders), model, points)[0].astype(float)
 
 
