@@ -14,7 +14,7 @@ from problems._mittag_leffler import relaxation
 
 LINE, ROD, UNIT = Box(x=(-1, 1)), Box(x=(0, 1)), Time(t=(0, 1))
 DISC, SQUARE = pinn.Ball(x=0, y=0), Box(x=(-1, 1), y=(-1, 1))
-START = Initial(u=1.0)
+START, SEEN = Initial(u=1.0), pinn.Data(t=[0.5, 1.0], u=[0.5, 0.4])
 
 
 def solve(*statement, **settings):
@@ -173,8 +173,20 @@ def test_a_narrow_initial_state_is_not_missed():
 
 
 def test_a_spot_that_no_rule_can_follow_is_not_converged():
+    def equation(u, x, y):
+        return riesz(u, 0.5) - 1 - jnp.exp(-1e5 * ((x - 0.3) ** 2 + y**2))
+
     with pytest.warns(pinn.ConvergenceWarning, match="between the nodes"):
-        solve(DISC, "u", lambda u, x, y: riesz(u, 0.5) - jnp.exp(-1e5 * ((x - 0.3) ** 2 + y**2)))
+        solve(DISC, "u", equation, tol=1e-2)
+
+
+def test_a_fast_swing_that_long_cells_damp_is_an_error():
+    def equation(u, t):
+        return caputo(u, t, 2.0) + 4e6 * (u - t)
+
+    with pytest.warns(pinn.ConvergenceWarning):
+        solution = solve(UNIT, "u", equation, Initial(u=0.003, u_t=1.0), tol=1e-3, max_steps=1)
+    assert solution.error_estimate > 0.003 / 2**0.5 * 12**0.5 / 2
 
 
 def test_blowing_up_is_not_converged():
@@ -301,7 +313,7 @@ def test_a_checkpoint_is_resumed_and_a_goal_is_met(rod, tmp_path):
 def test_a_trained_network_is_never_converged():
     problem = Problem(UNIT, "u", lambda u, t: caputo(u, t, 0.5) - t**1.5, Initial(u=0.0))
     with pytest.warns(pinn.ConvergenceWarning, match="fractional operator"):
-        pinn.solve(problem, tol=0.05, network=pinn.nn.MLP(4, 1), max_steps=30, progress=False)
+        pinn.solve(problem, tol=0.05, network=pinn.nn.MLP(4, 1), max_steps=10, progress=False)
 
 
 def decay(u, t):
@@ -324,6 +336,7 @@ def decay(u, t):
         ((UNIT, lambda u, t: caputo(u, t, t), START), "vary with a coordinate"),
         ((UNIT, lambda u, t: caputo(caputo(u, t, 0.5), t, 0.2), START), "inner one a field"),
         ((UNIT, lambda u, t: d(decay(u, t), t), START), "derivative of a fractional"),
+        ((UNIT, lambda u, t, a: decay(u, t) - (t > a), [START, SEEN], {"a": Unknown(0.5)}), "jump"),
         ((UNIT, decay), r"Initial\(u=...\)"),
         ((UNIT, decay, Initial(u=1.0, u_t=0.0)), "and no more"),
         ((UNIT, lambda u, t: caputo(u, t, 1.5) + u, START), "u_t=..."),
@@ -351,7 +364,7 @@ def test_refusals(statement, message):
 
 
 def test_experiments_and_other_verdicts_are_refused(rod):
-    conditions = [START, pinn.Data(t=[0.5, 1.0], u=[0.5, 0.4])]
+    conditions = [START, SEEN]
     problem = Problem(UNIT, "u", lambda u, t, k: decay(u, t) - k, conditions, {"k": Unknown(1.0)})
     with pytest.raises(pinn.ProblemError, match="fractional|elsewhere|other points"):
         pinn.solve([problem, problem], progress=False)

@@ -9,14 +9,15 @@ import numpy as np
 from ..analysis.narrows import blind_spot, described, features_of
 from ..analysis.search import Features
 from ..geometry.convex import Convex
+from ..local.limits import Unsuited
 from ..local.switches import Switches
 from ..notation.expression import Coordinate, Parameter, ancestors
-from ..notation.switches import switches
+from ..notation.switches import JUMPS, switch_at, switches
 from ..problem.lowering import Group
 from ..problem.problem import Problem
 
 MOST_PIECES = {1: 16, 2: 4, 3: 2}  # along an axis of space, by the dimension
-RIM, LINING = 0.1, 16  # a gap to the walls, and so many features within it
+RIM, LINING = 0.2, 16  # a gap to the walls, and so many features within it
 
 
 class Breaks(NamedTuple):
@@ -35,6 +36,8 @@ class Breaks(NamedTuple):
         cuts, times, is_rough, fault = [np.zeros(0)] * len(space), [], False, None
         for groups in inner, walls:
             found = _less_lining(problem, shape, features_of(problem, groups))
+            for group in groups:
+                _require_fixed_jumps(problem, group)
             fault = fault or blind_spot(problem, groups, found)
             # As any other kind, they are searched for planes alone.
             known = Switches.of(problem, [dataclasses.replace(g, kind="") for g in groups], found)
@@ -94,6 +97,20 @@ def _has_loose_switch(problem: Problem, group: Group) -> bool:
         if axes > 1 or group.graph.reads(level) or names & problem.unknowns.keys():
             return True
     return False
+
+
+def _require_fixed_jumps(problem: Problem, group: Group) -> None:
+    """The rows would not notice a small move of one."""
+    graph = group.graph
+    for node in ancestors(graph.nodes, group.outputs):
+        sources = [
+            graph.nodes[i].source for i in ancestors(graph.nodes, switch_at(graph, node, JUMPS))
+        ]
+        names = {
+            own.name for own in sources if isinstance(own, Parameter)
+        } & problem.unknowns.keys()
+        if names and any(isinstance(own, Coordinate) for own in sources):
+            raise Unsuited(f"the Unknown {min(names)} moves a jump. Smooth that, as jnp.tanh does")
 
 
 def _inner(shares: np.ndarray) -> np.ndarray:

@@ -144,11 +144,41 @@ class Estimate:
         """By part, its worst figure with no margin."""
         return {name: max(self.relative(own).values()) for name, own in self.parts.items()}
 
+    @functools.cached_property
+    def persistence(self) -> float:
+        """How many times larger the error in time is if it lasts, as that of a swing does.
+
+        A cell that is too long for a fast swing damps it, in the richer solution too.
+        """
+        if not self._swings.any():
+            return 1.0
+        squares = self.parts["time"].samples[..., self._swings] / self._units[self._swings]
+        peaks = np.maximum.accumulate(np.einsum("ckpo,p->c", squares**2, self._rule[1]))
+        edges = self.series.resolution.edges
+        return max(
+            float(peaks @ np.diff(edges) / edges[-1]) ** 0.5 / (self.shares["time"] + 1e-300), 1.0
+        )
+
+    @property
+    def _swings(self) -> np.ndarray:
+        """By output."""
+        return self.plan.rates > 1
+
+    @property
+    def _units(self) -> np.ndarray:
+        """By output, the spread of its field."""
+        return np.array(
+            [self.spreads[n] for n, own in self.plan.problem.columns.items() for _ in own.flat]
+        )
+
     def _tails(self, name: str) -> np.ndarray:
-        """The squares of a richer series' weights, each over its field's spread."""
-        sizes = [self.spreads[n] for n, own in self.plan.problem.columns.items() for _ in own.flat]
-        squares = ((self.richer[name].weights / sizes) ** 2).sum(axis=-1)
-        return np.asarray((squares.T * np.diff(self.series.resolution.edges)).T)
+        """The squares of a richer series' weights, over the spreads and times how long they last."""
+        edges, squares = (
+            self.series.resolution.edges,
+            (self.richer[name].weights / self._units) ** 2,
+        )
+        lasts = np.where(self._swings, edges[-1] - edges[:-1, None], np.diff(edges)[:, None])
+        return np.asarray(np.einsum("c...o,co->c...", squares, lasts))
 
     @property
     def by_cell(self) -> np.ndarray:

@@ -21,12 +21,12 @@ from .estimate import Estimate
 from .fitting import Fitted, fitted
 from .march import MOST_CELLS, Stuck, march
 from .memory import cut_of, first_edges, shortest
-from .outcome import Round, Stop, round_of
+from .outcome import WILD, Round, Stop, round_of
 from .plan import Plan
 from .series import Resolution, Series
 
 # By the dimension of space: the first rows along an axis, and the most.
-FIRST, MOST_IN_BOX, MOST_IN_SHAPE = (0, 12, 8, 4), (0, 480, 62, 14), (0, 0, 41, 14)
+FIRST, MOST_IN_BOX, MOST_IN_SHAPE = (0, 12, 8, 4), (0, 480, 62, 14), (0, 0, 27, 14)
 MOST_WEIGHTS = 6500  # of one cell, whose matrix is dense
 GROWTH, MORE_STAGES = 1.5, 3  # of the richer solutions
 # The share of an error that is left in the richer solution: at least, and at most.
@@ -137,6 +137,7 @@ def _estimate(
         plain = Estimate(found, richer, {})
         left = {"time": 0.0, "space": plain.shares.get("space", 0) / progress.before}
         margins = {name: 1 / (1 - np.clip(left[name], LEAST_LEFT, MOST_LEFT)) for name in richer}
+        margins |= {"time": margins["time"] * plain.persistence} if "time" in richer else {}
         return dataclasses.replace(plain, margins=margins)
 
 
@@ -184,6 +185,8 @@ def _decide(progress: Progress, last: Round, tol: float, most_steps: float) -> S
         return "stalled", "the fit does not settle, as when an order would have to pass 0, 1 or 2"
     if last.worst < NEAR_ROUNDING and last.is_confirmed:
         return "stalled", "the error is near that of rounding"
+    if len(errors) > 2 and min(errors[-3:]) > WILD:
+        return "stalled", "richer series move far away"
     earlier = min(errors[:-PATIENCE], default=math.inf)
     if earlier < SHAPELESS and min(errors[-PATIENCE:]) > earlier / 2:
         return "stalled", "the error no longer falls"
@@ -193,6 +196,7 @@ def _decide(progress: Progress, last: Round, tol: float, most_steps: float) -> S
 def _refined(plan: Plan, progress: Progress, found: Estimate) -> Progress:
     """In time, in space or in both, wherever there is a good share of the error."""
     resolution, shares = progress.resolution, {name: found.shares[name] for name in found.richer}
+    shares |= {"time": shares["time"] * found.persistence} if "time" in shares else {}
     chosen = [name for name, own in shares.items() if own >= max(shares.values()) / 10]
     is_untried = plan.breaks.is_rough and progress.before == math.inf
     if "space" in chosen or is_untried:

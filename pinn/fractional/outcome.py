@@ -22,6 +22,11 @@ from .estimate import Change, Estimate
 from .uncertainty import Uncertainty, uncertainty_of
 
 Stop = tuple[str, str]  # the status and the reason
+WILD = 30.0  # an error that lack of resolution does not explain
+ILL_POSED = (
+    "The problem may be ill-posed. Check its conditions and its signs: fractional_laplacian has "
+    "the sign of -laplacian, so diffusion is d(u, t) + fractional_laplacian(u, s)."
+)
 
 
 class Round(NamedTuple):
@@ -146,4 +151,8 @@ def _verdict(last: Round, bars: Uncertainty, tol: float, stop: Stop) -> Stop:
         return met(figure, True, misfit, causes)
     opening = f"Refining stopped, since {reason}." if status == "stalled" else REASONS[status]
     advice = "Raise tol." if status == "stalled" and "fit" not in reason else BY_ENDING.get(status)
+    if plan.breaks.fault:
+        advice = unseen(plan.breaks.fault)
+    elif last.worst > WILD or "far away" in reason:
+        advice = ILL_POSED
     return status, " ".join(filter(None, [opening, figure, misfit, advice, *causes]))

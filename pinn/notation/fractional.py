@@ -23,7 +23,7 @@ CAPUTO, RIESZ = "caputo", "fractional_laplacian"
 # The nodes along a line, by the dimension of the integral: for a quantity, and for a residual.
 FINE, COARSE = {1: 256, 2: 40, 3: 16}, {1: 32, 2: 10, 3: 6}
 # Of the time and of the width. At the ends themselves the operators are limits.
-EARLIEST, NEAREST = 1e-9, 1e-5
+EARLIEST, NEAREST = 1e-9, 1e-4
 
 
 def caputo(expression: Operand, t: ArrayLike, alpha: ArrayLike) -> jax.Array:
