@@ -57,10 +57,11 @@ class Errors:
             quantity = Quantity.of(self.problem, self.network, fn)
             points, normals, shape = quantity.located(coordinates)
         errors = self._at(quantity, points, normals)
-        if not quantity.expression.is_local:  # its quadrature has an error of its own
+        if not (quantity.fields and quantity.expression.is_local):  # it may hold a quadrature
             with refinement(FINER):
                 finer = Quantity.of(self.problem, self.network, fn)
-            if finer.expression.count != quantity.expression.count:
+            shapes = ({node.shape for node in own.expression.nodes} for own in (finer, quantity))
+            if next(shapes) != next(shapes):
                 each = zip(errors, finer(points, normals), quantity(points, normals), strict=True)
                 errors = [np.hypot(own, np.abs(1.0 * a - b)) for own, a, b in each]
         return quantity.arrange(errors, shape)

@@ -53,7 +53,7 @@ def combinations(model: Model, vectors: np.ndarray, points: np.ndarray) -> np.nd
         weights = vectors[:, start : (start := start + own.weights.size)]
         weights = np.moveaxis(weights.reshape(-1, *own.weights.shape), 0, 2)
         wide = dataclasses.replace(own, weights=weights.reshape(*weights.shape[:2], -1))
-        found = _values(wide, points[:, branch.plain_axes].astype(float))
+        found = _values(wide, points[:, branch.plain_axes].astype(float), ())
         parts.append(found.reshape(len(points), *weights.shape[2:]))
     return np.concatenate(parts, axis=2)[..., model.columns].swapaxes(0, 1)
 
