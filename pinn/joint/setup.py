@@ -143,9 +143,9 @@ def _require_clear(experiment: Experiment) -> None:
 
 def _require_conditions(plan: Plan) -> None:
     """Weak rows count their conditions, but least squares would pick one of many solutions."""
-    ends = map(end_of, plan.structure.system.groups)
-    domain = plan.problem.domain
-    if isinstance(plan.form, Evolving) and (domain.time, domain.upper[domain.time]) in ends:
+    domain, ends = plan.problem.domain, filter(None, map(end_of, plan.structure.system.groups))
+    is_final = any(axis == domain.time and place == domain.upper[axis] for axis, place in ends)
+    if isinstance(plan.form, Evolving) and is_final:
         raise Unsuited("a condition holds at the end of the time; give it as Data")
     if isinstance(plan.form, Squares):
         structure = without_data(plan, np.zeros(plan.fit.size))
