@@ -127,6 +127,24 @@ def test_a_free_constant_is_chosen_alike_for_all_sizes():
     assert solution.error(x=0.0, L=1.3)["u"] < 1e-2
 
 
+def test_a_load_that_is_narrow_in_a_range_is_not_missed():
+    def loaded(u, x, L):
+        return d(u, x, x) + (1 + 5 * jnp.exp(-(((L - 1.6) / 0.03) ** 2))) / L**2
+
+    def has_tested(so_far):
+        return so_far.error_estimate < np.inf and "a term is missed" in repr(so_far.decisions[:-1])
+
+    with pytest.warns(pinn.ConvergenceWarning):
+        solution = solve(rod(loaded), callbacks=has_tested)
+    assert solution.error_estimate > 0.1
+
+
+def test_an_energy_is_saved(tmp_path):
+    energy = pinn.Energy(lambda u, x: d(u, x) ** 2 / 2 - u)
+    solve(rod(energy, [Dirichlet("x_min", u=0.0)])).save(tmp_path / "rod.pinn")
+    assert pinn.load(tmp_path / "rod.pinn")(x=1.2, L=1.2)["u"] == pytest.approx(0.72)
+
+
 def test_a_resonance_between_the_members_is_not_called_converged():
     with pytest.warns(pinn.ConvergenceWarning):
         solution = solve(rod(lambda u, x: d(u, x, x) + u), tol=1e-2, max_steps=12)
@@ -182,6 +200,7 @@ def test_the_grid_reproduces_its_polynomials():
         (Box(x=(-1, 1), y=(-1, 1), z=(0, 1)) - HOLE, (0.2, 1.3), "topology near r = 1,"),
         (Polygon([(0, 1), (1, 1), (0.5, "r")]), (0.0, 3.0), "topology near r = (1|0.999)"),
         (SQUARE - Ball(x=0, y=0, radius="r**2"), (0.2, 0.8), "not linear in the Range of r"),
+        (pinn.Time(t=(0, "r")), (1, 2), "end of Time"),
         (SQUARE * pinn.Time(t=(0, "r")), (1, 2), "end of Time"),
     ],
 )

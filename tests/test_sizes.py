@@ -93,4 +93,5 @@ def test_mistakes_are_named(mistake, words):
 
 
 def test_plain_shapes_stay_what_they_were():
+    assert harmonic(Box(x=(0, "2 * pi * r")), r=1.0).domain.upper[0] == 2 * np.pi
     assert type(copy.deepcopy(SQUARE)) is Box and Box(cls=("0", "2")).upper[0] == 2

@@ -1,6 +1,7 @@
-"""The error of a family at the worst values of its ranges."""
+"""The error of a design at the worst values of its ranges."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 
 import jax
@@ -8,10 +9,11 @@ import numpy as np
 
 from ..core.chunks import in_chunks
 from ..estimate.maps import ErrorMap, modulo, sample
+from ..problem.sweeps import values_at
 from ..results.evaluation import outputs_at
 from ..results.result import Result
 from ..spaces.morph import Morph
-from .grid import Grid, Index, at_level
+from .grid import Grid, Index, Place, at_level
 
 Members = Mapping[Index, Result]
 POINTS = 4096
@@ -34,22 +36,26 @@ class Estimate:
 
 
 def estimate(
-    grid: Grid, members: Members, misses: Mapping[Index, np.ndarray], fields: list[str]
+    grid: Grid,
+    members: Members,
+    misses: Mapping[Index, np.ndarray],
+    tests: Mapping[Place, np.ndarray],
+    fields: list[str],
 ) -> Estimate:
-    """`misses` has the surpluses of the grid, and what the probe found if it was solved."""
+    """`misses` has the surpluses of the grid, and `tests` those of solves that are not in it."""
     own = [members[index] for index in grid.indices]
     spreads = np.array([[each.stats["spreads"][name] for name in fields] for each in own])
     errors = spreads * [[each.error_estimates[name] for name in fields] for each in own]
     least = np.maximum(spreads.min(axis=0), LEAST_SPREAD * spreads.max(axis=0))
-    terms = grid.terms(np.vstack([grid.trials, grid.places([grid.probe])]))
+    terms = grid.terms(np.vstack([*tests, grid.trials]))
     shares = terms @ grid.combination
     units = np.maximum(shares @ spreads, least)[:, None]  # [place, 1, field]
 
     frontier = terms[:, [grid.indices.index(index) for index in grid.frontier], None]
     by_term = np.abs(frontier) * [_envelope(index, misses) for index in grid.frontier] / units
     between = np.linalg.norm(by_term, axis=1)
-    if grid.probe in misses:
-        between = np.maximum(between, misses[grid.probe] / units[-1])
+    for test, unit in zip(tests.values(), units, strict=False):
+        between = np.maximum(between, test / unit)
     # Members with like boxes err alike, and others do so independently.
     by_member = shares[..., None] * errors / units
     solves = np.maximum(np.linalg.norm(by_member, axis=1), np.abs(by_member.sum(axis=1)))
@@ -87,25 +93,25 @@ def doubts(grid: Grid, misses: Mapping[Index, np.ndarray]) -> np.ndarray:
     return found
 
 
-def miss(grid: Grid, index: Index, members: Members, morph: Morph, fields: list[str]) -> np.ndarray:
-    """By field: how far a member is from what `Family` makes of the members below it."""
-    target, others = members[index], grid.below(index)
+def miss(
+    grid: Grid, members: Members, morph: Morph, place: Place, target: Result, fields: list[str]
+) -> np.ndarray:
+    """By field: how far the solution at a place is from what `Design` makes of a grid's members."""
     problem, found = target.problem, {}
-    if not others.indices:
+    if not grid.indices:
         return np.full(len(fields), np.inf)
-    shares = others.terms(grid.places([index]))[0] @ others.combination
-    values, free = list(grid.values(index).values()), map_of(target).free
+    shares = grid.terms(np.array([place]))[0] @ grid.combination
+    values, free = list(values_at(grid.ranges, np.array(place)).values()), map_of(target).free
     for domain in problem.outputs_by_domain:
         points, levels = sample(domain, free)
         points = points if free else domain.interior().spread(POINTS, len(domain.axes))[0]
-        starts, places = np.hstack([points, np.tile(values, (len(points), 1))]), []
-        for other in others.indices:
-            end = np.array(list(grid.values(other).values()))
-            places.append(in_chunks(lambda own, end=end: _carried(morph, own, end), starts))
-        shift = points - np.tensordot(shares, places, 1)
+        starts = np.hstack([points, np.tile(values, (len(points), 1))])
+        ends = (np.tile(list(grid.values(own).values()), (len(points), 1)) for own in grid.indices)
+        images = [carried(morph, starts, own) for own in ends]
+        shift = points - np.tensordot(shares, images, 1)
         gap = outputs_at(target.network, points)
-        for other, share, place in zip(others.indices, shares, places, strict=True):
-            gap = gap - share * outputs_at(members[other].network, place + shift)
+        for index, share, image in zip(grid.indices, shares, images, strict=True):
+            gap = gap - share * outputs_at(members[index].network, image + shift)
         gap = modulo(gap, free, levels)
         for name in (name for name in fields if problem.domain_of(name) is domain):
             own = gap[:, problem.columns[name].ravel()]
@@ -119,6 +125,10 @@ def map_of(member: Result) -> ErrorMap:
     return member._error_map
 
 
+def carried(morph: Morph, points: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.asarray(in_chunks(functools.partial(_carried, morph), points, values))
+
+
 @jax.jit
-def _carried(morph: Morph, points: jax.Array, end: jax.Array) -> jax.Array:
-    return jax.vmap(morph, (0, None))(points, end)
+def _carried(morph: Morph, points: jax.Array, values: jax.Array) -> jax.Array:
+    return jax.vmap(morph)(points, values)

@@ -16,9 +16,10 @@ import numpy as np
 from ..geometry import Range
 from ..geometry.regions import low_discrepancy
 from ..problem.sweeps import values_at
-from ..spaces.family import newton_terms
+from ..spaces.design import newton_terms
 
 Index = tuple[int, ...]  # by range: the number of a point, and the degree of its term
+Place = tuple[float, ...]  # from 0 to 1 along each range
 LEVELS = 40  # points along one range
 FIRST = 0.56  # off the middle, where a symmetric range would hide every odd or even term
 TRIALS = 512
@@ -84,6 +85,9 @@ class Grid:
     def combination(self) -> np.ndarray:
         """[term, member]: the surpluses, from the members."""
         return np.linalg.inv(self.terms(self.places(self.indices)))
+
+    def place(self, index: Index) -> Place:
+        return tuple(leja_points()[list(index)].tolist())
 
     def places(self, indices: Sequence[Index]) -> np.ndarray:
         return leja_points()[np.array(indices)]

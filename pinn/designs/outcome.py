@@ -1,4 +1,4 @@
-"""From the members of a family to the module that users get, and the map of its error."""
+"""From the members of a design to the module that users get, and the map of its error."""
 
 import dataclasses
 import math
@@ -11,10 +11,10 @@ from ..analysis.freedom import CONSTANT
 from ..core.errors import ProblemError
 from ..core.trainable import pack
 from ..problem.problem import Problem
+from ..results.designs import DesignMap
 from ..results.evaluation import outputs_at
-from ..results.families import FamilyMap
 from ..results.result import Result
-from ..spaces.family import Family, stacked
+from ..spaces.design import Design, stacked
 from ..spaces.local import Mosaic, mosaics
 from ..spaces.model import Branch, Model, Units
 from ..spaces.morph import Morph
@@ -25,7 +25,7 @@ from .grid import Grid
 
 def network_of(
     problem: Problem, grid: Grid, members: Sequence[Result], morph: Morph, doubts: np.ndarray
-) -> tuple[Model, FamilyMap]:
+) -> tuple[Model, DesignMap]:
     """A member may have more outputs than the problem, as the adjoints of a control.
 
     Each of the `doubts` has multiples of the terms, whose sum is like the error of interpolating.
@@ -42,7 +42,7 @@ def network_of(
 
     def model(stacks: tuple[Mosaic, ...], combination: np.ndarray) -> Model:
         parts = combination, morph, values, grid.knots, np.array(grid.indices, np.int32)
-        network = Physical(Family(stacks, *parts, columns))  # type: ignore[arg-type]
+        network = Physical(Design(stacks, *parts, columns))  # type: ignore[arg-type]
         branch = Branch(network, inputs, outputs, tuple(problem.axes), axes, ())
         return jax.device_put(Model((branch,), {}, {}, order, domain.space))
 
@@ -52,7 +52,7 @@ def network_of(
     changes = [pack(model(own, 0 * grid.combination))[0] / math.sqrt(len(errors)) for own in errors]
     changes += [pack(model(zeros, own[:, None] * grid.combination))[0] for own in doubts]
     # A map is the root mean square of its directions.
-    return found, FamilyMap(domain, {}, found, math.sqrt(len(changes)) * np.array(changes))
+    return found, DesignMap(domain, {}, found, math.sqrt(len(changes)) * np.array(changes))
 
 
 def _errors(member: Result) -> list[Model]:

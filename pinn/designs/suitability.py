@@ -1,22 +1,14 @@
 """What a problem whose sizes have a `Range` cannot have."""
 
-from collections.abc import Mapping
-
 from ..core.errors import ProblemError
 from ..problem.data import Data
 from ..problem.problem import Problem
 from ..problem.terms import Point
 
 
-def require_designs(problem: Problem, settings: Mapping[str, bool]) -> None:
-    """`settings` says which of those that a family cannot take were given."""
+def require_designs(problem: Problem) -> None:
     size = problem.inputs[problem.sweeps[0].sizes[0]]
     subject, fix = f"The size {size!r} is a Range", f"solve problem.given({{{size!r}: value}})"
-    for setting in filter(settings.__getitem__, settings):
-        raise ProblemError(
-            f"{subject}, which is solved for by local networks at several values, and that does "
-            f"not go with {setting}. Leave it out, or {fix}."
-        )
     for name in [*problem.unknowns, *problem.laws, *problem.functions]:
         kind = "RandomFunction" if name in problem.functions else "Unknown"
         raise ProblemError(

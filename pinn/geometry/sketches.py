@@ -24,6 +24,7 @@ ARITHMETIC: dict[type, Callable[..., np.ndarray]] = {
     ast.UAdd: np.positive,
 }
 OPERATORS = {"|": operator.or_, "&": operator.and_, "-": operator.sub, "*": operator.mul}
+CONSTANTS = {"pi": np.pi}  # unless a parameter has the name
 LONGEST = 200  # characters of a size
 
 
@@ -60,7 +61,9 @@ class Size:
             if isinstance(node, ast.UnaryOp):
                 return ARITHMETIC[type(node.op)](of(node.operand))
             if isinstance(node, ast.Name):
-                return _number(node.id, values)
+                return _number(
+                    node.id, CONSTANTS | dict(values) if node.id in CONSTANTS else values
+                )
             return np.asarray(ast.literal_eval(node), float)
 
         with np.errstate(all="ignore"):  # the shape refuses what is not finite

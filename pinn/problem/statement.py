@@ -11,7 +11,7 @@ import numpy as np
 
 from ..core.errors import ProblemError, choices
 from ..geometry import Domain, Range
-from ..geometry.sketches import Sketch, Values, names_in, resolved, shown, sized
+from ..geometry.sketches import CONSTANTS, Sketch, Values, names_in, resolved, shown, sized
 from .fields import Field, Unknown
 from .terms import Energy, Equation, Minimize, Point, Term
 
@@ -32,7 +32,8 @@ class Statement:
     def names(self) -> tuple[str, ...]:
         """The parameters that sizes name."""
         items = [*self.fields, *self.equations, *self.conditions]
-        return names_in([self.domain, *map(self._sized_parts, items)])
+        found = names_in([self.domain, *map(self._sized_parts, items)])
+        return tuple(name for name in found if name in self.parameters or name not in CONSTANTS)
 
     def _sized_parts(self, item: object) -> dict[str, object]:
         """The attributes of a field or a term that name sizes."""
@@ -69,7 +70,7 @@ class Statement:
             lists = (list(map(item, own)) for own in (self.fields, self.equations, self.conditions))
             return cast(Parts, (part(self.domain), *lists))
         except ProblemError as error:
-            if not set(self.names) <= set(values):
+            if not set() < set(self.names) <= set(values):
                 raise
             place = shown({name: values[name] for name in self.names})
             raise ProblemError(f"With {place}: {error}") from None

@@ -43,10 +43,15 @@ def places_of(items: Iterable[Field | Term], domain: Domain) -> Iterator[Subdoma
 
 
 def sweeps_of(draw: Draw, ranges: Mapping[str, Range], sizes: Sequence[str]) -> list[Swept]:
-    if len(ranges) > MOST_RANGES or any(np.ndim(own.lower) for own in ranges.values()):
+    for name in (name for name, own in ranges.items() if np.ndim(own.lower)):
+        raise ProblemError(
+            f"The Range {name!r} is a vector, which does not go with a Range of a size. Give each "
+            "entry a parameter of its own."
+        )
+    if len(ranges) > MOST_RANGES:
         raise ProblemError(
             f"With the size {sizes[0]!r} as a Range, a problem takes up to {MOST_RANGES} Ranges, "
-            f"each of one number, and this has {', '.join(ranges)}. Give some a value."
+            f"and this has {', '.join(ranges)}. Give some a value."
         )
     scan, count = Scan(draw, {name: ranges[name] for name in sizes}), len(sizes)
     centre = np.full(count, 0.5)
@@ -58,6 +63,12 @@ def sweeps_of(draw: Draw, ranges: Mapping[str, Range], sizes: Sequence[str]) -> 
         scan.require_alike(np.linspace(start, end, TRIED[count]))
     middle = scan.shapes(centre)
     ends = [scan.shapes(own) for own in corners.round()]
+    time = middle[0].time
+    if not middle[0].space or time is not None and len({own[0].axes[time] for own in ends}) > 1:
+        raise ProblemError(
+            f"An end of Time, or a moment in it, changes with the Range of {' and '.join(sizes)}. "
+            "Give it a number: the solution up to the latest time holds the earlier ones."
+        )
     steps = [scan.shapes(own) for own in np.vstack([np.zeros(count), np.eye(count)])]
     axes = [middle[0].labels.index(name) for name in sizes]
     found = [
@@ -108,11 +119,6 @@ def _require_linear(sweeps: Sequence[Swept], scan: Scan) -> None:
     names, place = " and ".join(scan.ranges), np.array([0.31, 0.83, 0.59, 0.17][: len(scan.ranges)])
     values, shapes = np.array(list(scan.values(place).values())), scan.shapes(place)
     for own, shape in zip(sweeps, shapes, strict=True):
-        if own.time is not None and own.axes[own.time] != shape.axes[own.time]:
-            raise ProblemError(
-                f"An end of Time changes with the Range of {names}. Give it a number: the solution "
-                "up to the latest time holds the earlier ones."
-            )
         true, found = numbers_of(shape.shape), numbers_of(own.at(values).shape)
         if np.abs(true - found).max() > 1e-12 * np.abs(true).max():
             raise ProblemError(

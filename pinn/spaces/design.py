@@ -15,7 +15,7 @@ from .model import Model
 from .morph import Morph
 
 
-class Family(PartlyFixed):
+class Design(PartlyFixed):
     """From the coordinates and the values s of the ranges to the fields.
 
     The morph carries the point x to X_j in the shape of each member u_j, and with the weights
@@ -57,9 +57,9 @@ def newton_terms(z: jax.Array, knots: jax.Array, degrees: jax.Array) -> jax.Arra
     return factors.prod(axis=2)[np.arange(len(z)), degrees].prod(axis=1)
 
 
-def family_of(model: Model) -> Family | None:
+def design_of(model: Model) -> Design | None:
     found = getattr(model.branches[0].network, "network", None)
-    return found if isinstance(found, Family) else None
+    return found if isinstance(found, Design) else None
 
 
 def stacked(mosaics: Sequence[Mosaic]) -> Mosaic:

@@ -1,4 +1,4 @@
-"""How named sizes, and a family of solutions over them, are stored."""
+"""How named sizes, and the solution for all their values, are stored."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from ...geometry import Axisymmetric, Ball, Box, Polygon, Time
 from ...geometry.sketches import OPERATORS, Size, Sketch
 from ...problem.fields import Field
 from ...problem.problem import Problem
-from ...spaces.family import Family, stacked, unstacked
+from ...spaces.design import Design, stacked, unstacked
 from ...spaces.local import Mosaic
 from ...spaces.morph import Morph
 from .codec import Form, attributes, require
@@ -32,15 +32,15 @@ def _sketch(make: str, arguments: tuple[object, ...], keywords: dict[str, object
     return Sketch(kind, require(arguments, tuple), require(keywords, dict))
 
 
-def _family_parts(family: Family) -> dict[str, object]:
-    members = tuple(tuple(unstacked(own)) for own in family.members)
+def _design_parts(design: Design) -> dict[str, object]:
+    members = tuple(tuple(unstacked(own)) for own in design.members)
     rest = attributes("combination", "morph", "values", "knots", "degrees", "columns")
-    return {"members": members} | rest(family)
+    return {"members": members} | rest(design)
 
 
-def _family(members: Sequence[Sequence[Mosaic]], **parts: np.ndarray) -> Family:
+def _design(members: Sequence[Sequence[Mosaic]], **parts: np.ndarray) -> Design:
     stacks = tuple(stacked([require(own, Mosaic) for own in each]) for each in members)
-    return jax.device_put(Family(stacks, **parts))  # type: ignore[arg-type]
+    return jax.device_put(Design(stacks, **parts))  # type: ignore[arg-type]
 
 
 FORMS = [
@@ -54,5 +54,5 @@ LAYERS = [
         attributes("numbers", "switches", "floor", "outlines", "space", "logs"),
         Morph,
     ),
-    Form("family", Family, _family_parts, _family),
+    Form("design", Design, _design_parts, _design),
 ]

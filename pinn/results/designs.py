@@ -27,8 +27,8 @@ Given = Mapping[str, ArrayLike]
 ROUGH = 1e-7, 2**15
 
 
-class FamilyMap(ErrorMap):
-    """A family is linear in its members, so its variants are families, and share its program."""
+class DesignMap(ErrorMap):
+    """A design is linear in its members, so its variants are designs, and share its program."""
 
     @functools.cached_property
     def _models(self) -> list[Model]:
