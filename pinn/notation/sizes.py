@@ -18,7 +18,7 @@ import numpy as np
 from ..core.errors import ProblemError
 from ..core.quick_compile import quick_jit
 from . import jaxprs
-from .expression import JOINS, Constant, Expression, Read, evaluate
+from .expression import JOINS, Constant, Expression, Read, ancestors, evaluate
 from .graph import Graph
 from .operators import Frame
 from .revolution import LONGEST, Revolution, padded
@@ -48,6 +48,8 @@ def in_frame(graph: Graph, frame: Frame, add: Callable[[], int]) -> int:
         zeros = zero_entries(graph, graph.dropped + graph.directed)
         if all(own.all() for own in zeros[: len(graph.dropped)]):
             _check_order(graph, frame, body, zeros[len(graph.dropped) :])
+            graph.vector_fields.update(*(_whole_fields(graph, own) for own in graph.directed))
+            graph.is_lengthened = size > body.hoop
             return node
     if not re.search("shape|dimension", str(failures[0])):
         raise failures[0]
@@ -57,6 +59,13 @@ def in_frame(graph: Graph, frame: Frame, add: Callable[[], int]) -> int:
         "fill up a shorter vector with zeros, but functions such as jnp.dot do not. Use those "
         f"operators, or give every vector {body.hoop + 1} entries."
     ) from failures[0]
+
+
+def without_zeros(graph: Graph, node: int) -> int:
+    """Rows, less any hoop row that says nothing, as `jnp.dot(stress, normal)` may leave."""
+    if not graph.is_lengthened or (is_zero := zero_entries(graph, [node])[0]).all():
+        return node
+    return graph.apply(lambda rows: rows[np.flatnonzero(~is_zero)], node)[0]
 
 
 def zero_entries(graph: Graph, nodes: Sequence[int]) -> list[np.ndarray]:
@@ -122,6 +131,14 @@ def _listed_fields(graph: Graph, node: int) -> list[str]:
     if isinstance(source, Read) and not source.order and not shape:
         return [source.field]
     return [""] * math.prod(shape)
+
+
+def _whole_fields(graph: Graph, node: int) -> set[str]:
+    """Those that enter a vector entry by entry."""
+    shape = graph.nodes[node].shape
+    below = ancestors(graph.nodes, [node], stop=lambda i: graph.nodes[i].shape != shape)
+    sources = (graph.nodes[i].source for i in below if len(shape) == 1)
+    return {own.field for own in sources if isinstance(own, Read)}
 
 
 def _body() -> Revolution | None:

@@ -26,6 +26,7 @@ from .history import histories, with_past
 
 Names = Mapping[str, Any]
 TAG = "<tag>"  # the key of a point's tag among the names, which no argument can match
+WHOLE = "<{}>"  # that of a function whose own name stands for its value
 
 
 class Scope:
@@ -107,6 +108,7 @@ class Scope:
                 names[name] = jnp.stack([values[i] for i in index]) if index.ndim else values[index]
             for name in self._parameters:
                 if isinstance(own := names[name], AtPoint):
+                    names[WHOLE.format(name)] = own
                     names[name] = as_inexact(own(*(names[each] for each in own.of)))
             if self._frame.on_boundary:
                 names["normal"] = as_normal([names[TAG][axis] for axis in self._frame.space])

@@ -13,6 +13,7 @@ from ...notation.expression import Expression
 from ...notation.fractional import COARSE, Fractional, Fractions
 from ...notation.graph import Graph
 from ...notation.jaxprs import refinement
+from ...notation.sizes import without_zeros
 from .. import terms
 from ..data import Data
 from ..problem import Problem
@@ -219,7 +220,10 @@ class _Builder:
         self.operands: dict[tuple[int, int], str] = {}
 
     def add(self, name: str, rows: Rows) -> None:
-        self._keep(name, self.scope.add(lambda names: flat_residual(rows(names))))
+        node = self.scope.add(lambda names: flat_residual(rows(names)))
+        if self.domain.radius is not None and self.kind in ("boundary", "interface"):
+            node = without_zeros(self.scope.graph, node)
+        self._keep(name, node)
 
     def add_integral(self, name: str, term: terms.Integral) -> None:
         problem, skip = self.problem, placement.periodic_axes(self.problem, term)
