@@ -101,7 +101,7 @@ def _solve(problem: Problem, settings: Settings) -> Solution:
 
 def _designs(problem: Problem, settings: Settings) -> Result:
     tol = settings.local_tol("A size that is a Range", "start", "checkpoint")
-    require_designs(problem, {})
+    require_designs(problem)
     one = functools.partial(solve, network=Local(), seed=settings.seed, progress=False)
     with settings.running() as watchers:
         budget = settings.budget(watchers.log)

@@ -17,9 +17,9 @@ from ..problem.problem import Problem
 from ..problem.terms import Where
 from ..spaces.model import Model
 from ..system.checks.quadrature import FINER
+from .designs import by_shape
 from .evaluation import Quantity, dtype_of, fields_of
 from .extents import Extent
-from .families import by_shape
 from .integration import Integrand
 from .walls import by_moved_walls
 

@@ -15,12 +15,12 @@ from ..notation.switches import levels_of
 from ..problem.lowering import blame
 from ..problem.problem import Problem
 from ..problem.terms import Where
-from ..spaces.family import family_of
+from ..spaces.design import design_of
 from ..spaces.local import mosaics
 from ..spaces.model import Model
+from .designs import ROUGH, by_shape
 from .evaluation import dtype_of
 from .extents import Extent
-from .families import ROUGH, by_shape
 
 PLACES = 16  # that are integrated at once, and share what refining may take
 UNSETTLED = 1e-3  # the estimated error over the integral of the absolute value
@@ -90,7 +90,7 @@ class Integrand:
     def cubature(self, count: int, is_weighted: bool = False) -> Cubature:
         columns = len(self._quantities) * sum(self.sizes) + 1
         integrand = self.weighted if is_weighted else self
-        if family_of(self.extent.quantity.model):
+        if design_of(self.extent.quantity.model):
             return Cubature(integrand, count, columns, *ROUGH)
         budget = EXTRA_NODES * FEW_SITES / max(self.extent.quantity.expression.count, FEW_SITES)
         return Cubature(integrand, count, columns, float(np.finfo(self._dtype).eps), budget)
