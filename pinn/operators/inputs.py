@@ -16,7 +16,7 @@ from ..problem.waves import Waves
 Draws = dict[str, np.ndarray]  # by function, the weights of its waves [member, flat weight]
 
 LEFT_OUT, LEAST = 1e-3, 1e-10  # of tol, and of the family's size: the modes that are dropped
-MOST_MODES = 400
+MOST_MODES, MOST_FUNCTIONS = 400, 16  # of a function, and of a problem
 DRAWS = 2000  # that give the centre of a family whose members are shifted
 USUAL = 4.0  # standard deviations, along any mode
 EXTREME, LEADING = 3.5, 3  # standard deviations, along each of so many modes

@@ -18,7 +18,7 @@ from ..problem.terms import Minimize
 from ..stepping.plan import evolution_of
 from ..system.checks import check_problem
 from ..system.setup import set_up
-from .inputs import Draws, Inputs
+from .inputs import MOST_FUNCTIONS, Draws, Inputs
 from .marched import Marched
 from .sampler import Sampler
 from .steady import Steady
@@ -60,6 +60,8 @@ def first_sampler(
 
 
 def _require_forward(problem: Problem) -> None:
+    if len(problem.functions) > MOST_FUNCTIONS:
+        raise ProblemError(f"A problem may have {MOST_FUNCTIONS} RandomFunctions. Leave some out.")
     obstacles = {
         "an Eigenvalue": any(isinstance(own, Eigenvalue) for own in problem.parameters.values()),
         "a field with bounds": any(field.bounds for field in problem.fields),

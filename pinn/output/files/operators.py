@@ -3,9 +3,12 @@
 import numpy as np
 
 from ...core.trainable import pack
-from ...operators.inputs import Expansion, Inputs
+from ...operators.ensemble import BATCH
+from ...operators.inputs import MOST_FUNCTIONS, MOST_MODES, Expansion, Inputs
+from ...operators.loop import MOST_MEMBERS
 from ...operators.operator import Operator, Trials
-from ...operators.regression import Regression
+from ...operators.perceptron import DEPTH, WIDTH
+from ...operators.regression import MOST_AXES, Regression
 from ...problem.random_functions import MOST_WAVES, Process
 from ...problem.waves import AtPoint, Waves
 from ...results.result import Result
@@ -28,10 +31,28 @@ def check(solution: Result) -> None:
         or not is_local
     ):
         raise ValueError("its operator does not fit its model")
+    if _is_too_large(operator):
+        raise ValueError("its operator has more modes or members than a solve makes")
     inputs = Inputs(functions, operator.expansions)
     member = inputs.functions(inputs.draw(1, np.random.default_rng(0)))
     operator.factors(expanded := inputs.expanded(member)[0])
     operator.error_factors(expanded)
+
+
+def _is_too_large(operator: Operator) -> bool:
+    """Using one takes memory as the products of these sizes, which a small file could claim."""
+    regression, trials = operator.regression, operator.trials
+    limits = [
+        *((len(own.modes), MOST_MODES) for own in operator.expansions.values()),
+        (len(operator.expansions), MOST_FUNCTIONS),
+        (0 if operator.checked is None else len(operator.checked), BATCH),
+        (len(regression.centres) if regression else 0, MOST_MEMBERS),
+        (len(trials.positions) if trials else 0, MOST_MEMBERS),
+    ]
+    if regression:
+        limits += [(regression.metric.shape[1], MOST_AXES), (len(regression.network), DEPTH)]
+        limits += [(max(weight.shape[1], bias.size), WIDTH) for weight, bias in regression.network]
+    return any(count > most for count, most in limits)
 
 
 def _waves(
