@@ -103,7 +103,7 @@ def test_swirl_keeps_its_row_and_nothing_broadcasts_into_it():
     swirling = pinn.Problem(
         CYLINDER,
         pinn.Field("u", shape=(3,)),
-        lambda u: div(stress(u)) + jnp.array([1.0, 2.0]),
+        lambda u: div(stress(u)) + jnp.array([1.0, 2.0]) + jnp.array([0, 0, 1]),
         pinn.Boundary(lambda u, normal: stress(u) @ normal),
     )
     assert [len(group.rows) for group in lower(swirling).groups] == [3, 3]
@@ -126,6 +126,10 @@ def test_operators_on_traced_values_are_restored():
         (lambda ur, uz: laplacian([uz, ur]), r"order \(r, z, θ\)"),
         (lambda ur, uz: laplacian([2 * ur, 0, 2 * uz]), "as if the hoop came second"),
         (lambda ur, uz: div([[ur, 0, uz], [0, ur, 0], [uz, 0, ur]]), "as if the hoop came second"),
+        (lambda ur, uz: div(np.diag([1, 1, 5]) @ grad(ur)), "as if the hoop came second"),
+        (lambda ur, uz: div(np.array([1, 1, 5]) * grad(ur)), "as if the hoop came second"),
+        (lambda ur, uz, r: jnp.array([0, 0, r]) @ grad(ur), "as if the hoop came second"),
+        (lambda ur, uz: div(stress([ur, uz])) + np.array([0, 0, -9]), "as if the hoop came second"),
         (lambda ur, uz: jnp.cross(curl([ur, uz, ur * uz]), jnp.ones(3)), "left-handed"),
         (lambda ur, uz: jnp.dot(grad([ur, uz]), jnp.array([ur, uz])), r"\* and @"),
     ],
@@ -270,6 +274,9 @@ def test_an_array_that_may_be_a_vector_or_scalars_must_say_which():
 
     with pytest.raises(ProblemError, match="may be a vector"):
         pinn.solve(pellet(lambda c: laplacian(2 * c) / 2))
+    pair = pinn.Problem(DISC, ["a", "b"], lambda a, b: laplacian([a, b]), pinn.Dirichlet(a=1, b=1))
+    with pytest.raises(ProblemError, match="may be a vector"):
+        pinn.solve(pair)
     scalars = solved(pellet(jax.vmap(laplacian)))(r=0.5)["c"]
     vector = solved(pellet(lambda c: laplacian([c[0], c[1]])))(r=0.5)["c"]
     np.testing.assert_allclose(scalars, special.i0(0.5) / special.i0(1), rtol=1e-5)

@@ -62,8 +62,9 @@ class Graph(Store):
         self.radial: set[int] = set()  # those of them that are ∂(r f)/∂r / r
         self.dropped: list[int] = []  # what `sizes` has to check, of the last trace
         self.directed: list[int] = []
+        self.paired: list[int] = []
         self.calls: set[object] = set()  # the names of the jitted functions in it
-        self.vector_fields: set[str] = set()  # arrays that were taken for vectors as they stand
+        self.vector_fields: set[tuple[str, ...]] = set()  # arrays, or lists, taken for vectors
         self.is_lengthened = False  # whether it needed vectors with a hoop entry
         self.integrals = 0  # how many were written
         self.fractions: Callable[..., int]  # carries out the fractional operators; a scope sets it
@@ -130,8 +131,8 @@ class Graph(Store):
                 return self.apply(lambda tag: jnp.stack([tag[i] for i in self._space]), tag)
             case "pinn_coordinate":
                 return [self.point[operation.params["axis"]]]
-            case "pinn_dropped" | "pinn_directed" as name:
-                (self.dropped if name == "pinn_dropped" else self.directed).append(inputs[0])
+            case "pinn_dropped" | "pinn_directed" | "pinn_paired" as name:
+                getattr(self, name.removeprefix("pinn_")).append(inputs[0])
                 return list(inputs)
             case "cond":
                 branches = [self.insert(body, inputs[1:], True) for body in operation.bodies]

@@ -73,6 +73,7 @@ normal_p = _primitive("normal")  # the normal, in the shape of the placeholder t
 coordinate_p = _primitive("coordinate")  # that of the static `axis`, for a placeholder
 dropped_p = _primitive("dropped")  # marks entries of a vector that must be zero
 directed_p = _primitive("directed")  # marks what is taken for a vector or a tensor
+paired_p = _primitive("paired")  # marks one that meets a shorter vector
 fractional_p = _primitive("fractional")  # of an order: along a given time, or else in space
 
 

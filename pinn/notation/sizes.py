@@ -7,24 +7,20 @@ shortest vectors first, and with longer ones if that fails or drops anything but
 
 import dataclasses
 import functools
-import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from ..core.errors import ProblemError
-from ..core.quick_compile import quick_jit
 from . import jaxprs
-from .expression import JOINS, Constant, Expression, Read, ancestors, evaluate
+from .components import check_order, fields_of, trials, vanishes
 from .graph import Graph
 from .operators import Frame
 from .revolution import LONGEST, Revolution, padded
 
-MAGNITUDES = 0.1, 0.1, 1e-3, 1.0, 1e3, 1e6  # of made-up values, for some of which a law is finite
-HOOP_NAMES = "theta", "phi", "θ", "φ"
 Operator = Callable[[jax.Array, object], jax.Array]
 
 
@@ -35,7 +31,7 @@ def in_frame(graph: Graph, frame: Frame, add: Callable[[], int]) -> int:
             return add()
     failures = list[Exception]()
     for size in range(body.hoop, LONGEST + 1):
-        graph.dropped, graph.directed, graph.calls = [], [], set()
+        graph.dropped, graph.directed, graph.paired, graph.calls = [], [], [], set()
         sized = frame._replace(revolution=dataclasses.replace(body, size=size))
         try:
             with jaxprs.frame(sized), jaxprs.tracer_operators(OPERATORS):
@@ -45,10 +41,10 @@ def in_frame(graph: Graph, frame: Frame, add: Callable[[], int]) -> int:
         except (TypeError, ValueError, IndexError) as error:
             failures.append(error)
             continue
-        zeros = zero_entries(graph, graph.dropped + graph.directed)
-        if all(own.all() for own in zeros[: len(graph.dropped)]):
-            _check_order(graph, frame, body, zeros[len(graph.dropped) :])
-            graph.vector_fields.update(*(_whole_fields(graph, own) for own in graph.directed))
+        values = trials(graph, graph.dropped + graph.directed + graph.paired)
+        check_order(graph, frame, body, values)
+        if all(vanishes(values[own]).all() for own in graph.dropped):
+            graph.vector_fields.update(*(fields_of(graph, own) for own in graph.directed))
             graph.is_lengthened = size > body.hoop
             return node
     if not re.search("shape|dimension", str(failures[0])):
@@ -63,86 +59,22 @@ def in_frame(graph: Graph, frame: Frame, add: Callable[[], int]) -> int:
 
 def without_zeros(graph: Graph, node: int) -> int:
     """Rows, less any hoop row that says nothing, as `jnp.dot(stress, normal)` may leave."""
-    if not graph.is_lengthened or (is_zero := zero_entries(graph, [node])[0]).all():
+    if not graph.is_lengthened or (is_zero := vanishes(trials(graph, [node])[node])).all():
         return node
     return graph.apply(lambda rows: rows[np.flatnonzero(~is_zero)], node)[0]
 
 
-def zero_entries(graph: Graph, nodes: Sequence[int]) -> list[np.ndarray]:
-    """For each node, whether its entries vanish whatever the fields are, as found by trial."""
-    if not nodes:
-        return []
-    expression, random = Expression.of(graph.nodes, nodes), np.random.default_rng(0)
-    leaves = {
-        i: np.array([size * random.uniform(1, 2, node.shape) for size in MAGNITUDES], node.dtype)
-        for i, node in enumerate(expression.nodes)
-        if not isinstance(node.source, jaxprs.Operation | Constant)
-    }
-    found = map(np.asarray, _trials()(expression, leaves))
-    return [(own == 0).any(axis=0) & ~(np.abs(own) > 0).any(axis=0) for own in found]
-
-
-@functools.cache
-def _trials() -> Callable[..., list[jax.Array]]:
-    def trial(own: Expression, leaves: Mapping[int, jax.Array]) -> Sequence[object]:
-        return evaluate(own.nodes, own.outputs, lambda node: own.fixed(node, {}), leaves)
-
-    return quick_jit(jax.vmap(trial, (None, 0)))
-
-
-def _check_order(graph: Graph, frame: Frame, body: Revolution, zeros: list[np.ndarray]) -> None:
-    """Refuses what looks like components in another order, such as the usual (r, θ, z)."""
-    labels = {axes: name for name, axes in frame.coordinates}
-    order = [labels.get(axis, "") for axis in body.space] + ["θ", "z"][: LONGEST - body.hoop]
-    fix = f"The components here are in the order ({', '.join(order)})."
-    if "cross" in graph.calls and not body.is_right_handed:
-        raise ProblemError(
-            f"jnp.cross would have the wrong sign. {fix} That is left-handed. Write the product "
-            f"out, or put {order[1]} before {order[0]} in the domain."
-        )
-    for node, is_zero in zip(graph.directed, zeros, strict=True):
-        for place, field in enumerate(_listed_fields(graph, node)):
-            for other, name in enumerate(order):
-                ending = "|".join(HOOP_NAMES) if other == body.hoop else re.escape(name)
-                if other != place and name and re.fullmatch(rf"(\w|\w+_)({ending})", field):
-                    raise ProblemError(f"a vector has {field} as its {order[place]} entry. {fix}")
-        if not body.is_right_handed and len(is_zero) == LONGEST and _skips_the_middle(is_zero):
-            raise ProblemError(
-                f"a {'tensor' if is_zero.ndim > 1 else 'vector'} has a hoop part, and none along "
-                f"{order[1]}, as if the hoop came second. {fix}"
-            )
-
-
-def _skips_the_middle(is_zero: np.ndarray) -> bool:
-    """Whether it has a radial entry, and couples that to the last direction but not the middle."""
-    middle, last = ((np.indices(is_zero.shape) == k).sum(axis=0) == 1 for k in (1, 2))
-    return bool(is_zero[middle].all() and not is_zero[last].all() and not is_zero.flat[0])
-
-
-def _listed_fields(graph: Graph, node: int) -> list[str]:
-    """By entry of a vector that lists scalars: the field that it is, or nothing."""
-    source, inputs, shape, *_ = graph.nodes[node]
-    if len(shape) > 1:
-        return []
-    if getattr(source, "name", "") in JOINS | {"stop_gradient", "convert_element_type"}:
-        parts = [name for i in inputs for name in _listed_fields(graph, i)]
-        if len(parts) == math.prod(shape):
-            return parts
-    if isinstance(source, Read) and not source.order and not shape:
-        return [source.field]
-    return [""] * math.prod(shape)
-
-
-def _whole_fields(graph: Graph, node: int) -> set[str]:
-    """Those that enter a vector entry by entry."""
-    shape = graph.nodes[node].shape
-    below = ancestors(graph.nodes, [node], stop=lambda i: graph.nodes[i].shape != shape)
-    sources = (graph.nodes[i].source for i in below if len(shape) == 1)
-    return {own.field for own in sources if isinstance(own, Read)}
-
-
 def _body() -> Revolution | None:
     return frame.revolution if (frame := jaxprs.frame.value) else None
+
+
+def _alike(a: object, b: object, size: int) -> list[jax.Array]:
+    """With the shorter filled up to the other's size."""
+    pair = [jnp.asarray(own) for own in (a, b)]
+    longer = max(pair, key=len)
+    if set(longer.shape) == {size} and longer.ndim < 3:
+        jaxprs.paired_p.bind(jax.lax.stop_gradient(longer))
+    return [padded(own, size) if own.ndim == 1 else own for own in pair]
 
 
 def _entrywise(plain: Operator) -> Operator:
@@ -152,7 +84,7 @@ def _entrywise(plain: Operator) -> Operator:
             return plain(a, b)
         # One entry broadcasts as usual, unless that is the size of a vector.
         if len(shapes[0]) == 1 and min(body.size, 2) <= shapes[0][0] < shapes[1][0] <= LONGEST:
-            return plain(*(body.fitted(jnp.asarray(own)) for own in (a, b)))
+            return body.fitted(plain(*_alike(a, b, shapes[1][0])))
         if shapes == [(2, 2), (3, 3)] and body.hoop == 1:
             return plain(*(padded(jnp.asarray(own), LONGEST, range(2)) for own in (a, b)))
         if shapes[0] == (body.hoop,) * 2 and shapes[1] in ((2, 2), (3, 3)):
@@ -171,8 +103,7 @@ def _product(plain: Operator, is_swapped: bool) -> Operator:
         short = int(np.argmin(lengths))
         if lengths[0] == lengths[1] or len(shapes[short]) > 1 or lengths[short] < body.hoop:
             return plain(a, b)
-        pair = (jnp.asarray(own) for own in (a, b))
-        found = plain(*(padded(own, max(lengths)) if own.ndim == 1 else own for own in pair))
+        found = plain(*_alike(a, b, max(lengths)))
         return body.fitted(found) if found.ndim == 1 else found
 
     return apply

@@ -24,24 +24,30 @@ def check_axis(structure: Structure) -> None:
 
 def _check_vectors(structure: Structure) -> None:
     """An array whose entries no derivative couples may as well be several concentrations."""
-    problem, pairs = (
-        structure.problem,
-        zip(structure.system.equations, structure.responses, strict=False),
-    )
-    taken, coupled = set[str](), set[str]()
-    for group, response in pairs:
+    problem, groups = structure.problem, structure.system.equations
+    radius, enters = problem.inputs[problem.domain.radius or 0], []
+    for group, response in zip(groups, structure.responses, strict=False):
         in_space = [bool(set(o) & set(problem.domain.space)) for o in group.expression.orders]
-        enters = response.by_jet[:, :, :, in_space].any(axis=(0, 2, 3))  # [row, output]
-        taken |= group.graph.vector_fields
-        for name, own in problem.columns.items():
-            by_entry = enters[:, own].reshape(len(enters), -1, (own.shape or (1,))[-1]).any(axis=1)
-            coupled |= {name} if (by_entry.sum(axis=1) > 1).any() else set()
-    for name in sorted(name for name in taken - coupled if not VECTORS.fullmatch(name)):
-        raise ProblemError(
-            f"{name} may be a vector, whose radial entry has a hoop term, or several scalars, "
-            f"which have none. For scalars write jax.vmap(laplacian)({name}), or use a field "
-            f"each. For a vector list its entries, as in laplacian([{name}[0], {name}[1]])."
-        )
+        enters.append(response.by_jet[:, :, :, in_space].any(axis=(0, 2, 3)))  # [row, output]
+    for names in sorted(set[tuple[str, ...]]().union(*(g.graph.vector_fields for g in groups))):
+        parts = [problem.columns[name].T for name in names]
+        columns = np.vstack(parts if names[1:] else list(parts[0]))  # [entry, real or imaginary]
+        is_coupled = (np.vstack(enters)[:, columns].any(axis=2).sum(axis=1) > 1).any()
+        if is_coupled or VECTORS.fullmatch(names[0]) and not names[1:]:
+            continue
+        if not names[1:]:
+            name = names[0]
+            raise ProblemError(
+                f"{name} may be a vector, whose radial entry has a hoop term, or several scalars, "
+                f"which have none. For scalars write jax.vmap(laplacian)({name}), or use a field "
+                f"each. For a vector list its entries, as in laplacian([{name}[0], {name}[1]])."
+            )
+        if not any(name[0] in "uvw" or name.endswith(radius) for name in names):
+            raise ProblemError(
+                f"[{', '.join(names)}] may be a vector, whose radial entry has a hoop term, or "
+                "several scalars, which have none. For scalars apply the operator to each. For a "
+                f"vector end its radial entry's name in {radius}, as in B{radius}."
+            )
 
 
 def _check_walls(structure: Structure) -> None:
