@@ -313,7 +313,7 @@ def test_a_checkpoint_is_resumed_and_a_goal_is_met(rod, tmp_path):
 def test_a_trained_network_is_never_converged():
     problem = Problem(UNIT, "u", lambda u, t: caputo(u, t, 0.5) - t**1.5, Initial(u=0.0))
     with pytest.warns(pinn.ConvergenceWarning, match="fractional operator"):
-        pinn.solve(problem, tol=0.05, network=pinn.nn.MLP(4, 1), max_steps=10, progress=False)
+        pinn.solve(problem, tol=0.05, network=pinn.nn.MLP(4, 1), max_steps=30, progress=False)
 
 
 def decay(u, t):

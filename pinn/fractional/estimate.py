@@ -172,11 +172,9 @@ class Estimate:
         )
 
     def _tails(self, name: str) -> np.ndarray:
-        """The squares of a richer series' weights, over the spreads and times how long they last."""
-        edges, squares = (
-            self.series.resolution.edges,
-            (self.richer[name].weights / self._units) ** 2,
-        )
+        """The squares of a richer series' weights over the spreads, times how long they last."""
+        edges = self.series.resolution.edges
+        squares = (self.richer[name].weights / self._units) ** 2
         lasts = np.where(self._swings, edges[-1] - edges[:-1, None], np.diff(edges)[:, None])
         return np.asarray(np.einsum("c...o,co->c...", squares, lasts))
 
