@@ -14,7 +14,7 @@ from .output.export import Contents, export
 from .problem.lowering import blame
 from .problem.problem import Problem
 from .results.assessment import assess
-from .results.families import shown_shape
+from .results.designs import shown_shape
 from .results.result import Result
 from .shocks.assessment import assess_if_it_jumps
 from .spaces.expansion import is_expansion

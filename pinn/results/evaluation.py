@@ -33,6 +33,7 @@ from .regularity import Regularity
 
 CHUNK = 1024  # every batch is cut and padded to this many points, so one program serves them all
 SITES = 2**15  # the most points at which the network is evaluated at once
+MANY_SITES = 256  # for each point, past which a shorter chunk saves more than it costs
 FEW = 2**15  # points, for which the long program of a variant is not worth optimising
 MOST_HOSTED = 2**17  # points, past which local networks repay compiling
 MOST_SWITCHES = 48  # that quadrature follows; it finds the edges of the others by halving
@@ -149,7 +150,8 @@ class Quantity:
         given = Layout.of(self.problem), self.limits.extended if self.limits else expression
         program = functools.partial(_program(is_quick), *given, parameters)
         blanks = np.where(self.problem.absent(points), np.nan, 0).astype(dtype_of(self.model))
-        run = functools.partial(_in_chunks, program, self.model)
+        size = CHUNK if expression.count <= MANY_SITES else SITES // MANY_SITES // 2
+        run = functools.partial(_in_chunks, program, self.model, size=size)
         if self.limits:
             return self.limits(run, functools.partial(jets_at, self.model), points, normals, blanks)
         return run(points, normals, blanks)
@@ -197,12 +199,14 @@ def dtype_of(model: Model) -> str:
     return model.branches[0].inputs.offset.dtype.name
 
 
-def _in_chunks(program: Callable[..., Any], model: Model, *batches: np.ndarray) -> list[np.ndarray]:
+def _in_chunks(
+    program: Callable[..., Any], model: Model, *batches: np.ndarray, size: int = CHUNK
+) -> list[np.ndarray]:
     """Run `program(skeleton, arrays, *chunks)` over batches of any length."""
     with precision(dtype := dtype_of(model)):
         arrays, skeleton = Skeleton.of(model)
         given = (batch.astype(dtype, copy=False) for batch in batches)
-        return in_chunks(functools.partial(program, skeleton, arrays), *given, size=CHUNK)
+        return in_chunks(functools.partial(program, skeleton, arrays), *given, size=size)
 
 
 @jax.jit

@@ -13,9 +13,9 @@ from ..problem.lowering import blame
 from ..problem.problem import Problem
 from ..problem.terms import Where
 from .bars import Errors
+from .designs import by_shape
 from .evaluation import dtype_of
 from .extents import Extent
-from .families import by_shape
 from .integration import PLACES
 from .search import Search, Summits
 from .singularities import is_unbounded, smoothed_corners
