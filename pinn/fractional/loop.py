@@ -142,8 +142,9 @@ def _estimate(
 
 
 def _is_at(series: Series, resolution: Resolution, positions: np.ndarray) -> bool:
-    pairs = zip((*series.resolution, series.positions), (*resolution, positions), strict=True)
-    return all(np.array_equal(*pair) for pair in pairs)
+    own = series.resolution
+    is_alike = own[1:] == resolution[1:] and np.array_equal(own.edges, resolution.edges)
+    return is_alike and np.array_equal(series.positions, positions)
 
 
 def _richer(plan: Plan, resolution: Resolution) -> dict[str, Resolution]:

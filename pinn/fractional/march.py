@@ -173,7 +173,8 @@ def _rows(basis: Basis, values: Mapping[str, Any]) -> list[Rows]:
             found[0].matrices[i] = riesz(own.part(values), plan.exponent_of(own, values))
     for terms, kept in plan.walls:
         if (chosen := _selected(basis, terms.group.selection)).any():
-            found.append(Rows(terms, basis, values, *(own[chosen] for own in basis.wall), kept))
+            places, normals = (own[chosen] for own in basis.wall)
+            found.append(Rows(terms, basis, values, places, normals, kept))
     return found
 
 

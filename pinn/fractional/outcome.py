@@ -72,7 +72,7 @@ def round_of(found: Estimate, targets: Mapping[str, Target], tol: float, before:
     )
     for name, target in targets.items():
         plain.goals[name] = target.value(plain)
-        stats["spreads"][name] = size = float(np.linalg.norm(plain.goals[name])) + 1e-300
+        plain.stats["spreads"][name] = size = float(np.linalg.norm(plain.goals[name])) + 1e-300
         figures[name] = target.error(plain) / size
     return Round(found, plain, not plan.breaks.is_rough or before < math.inf)
 

@@ -49,7 +49,7 @@ class Series:
         is_steady = basis.plan.problem.domain.time is None
         return cls(basis, resolution, positions, weights[:, :1] if is_steady else weights, failure)
 
-    def padded(self, shape: Sequence[int]) -> "Series":
+    def padded(self, shape: np.ndarray) -> "Series":
         """With room for more units."""
         room = [(0, more) for more in np.subtract(shape, self.weights.shape)]
         return dataclasses.replace(self, weights=np.pad(self.weights, room))

@@ -39,4 +39,4 @@ def uncertainty_of(found: Estimate, may_widen: bool) -> Uncertainty:
         effects = np.vstack([effects, data @ effects[rows]])
     moves = np.linalg.qr(effects, "r") if effects.size else np.zeros((0, fit.size))
     free = [name for name, places in fit.places.items() if fitted.is_free[places].any()]
-    return Uncertainty(moves, noise, columns, causes, free)
+    return Uncertainty(np.asarray(moves), noise, columns, causes, free)
