@@ -117,13 +117,15 @@ def march(
     parts = [[each.part(values) for each in own.terms.operators] for own in rows]
     tables = [basis.table(output, basis.rule[0]) for output in range(len(plan.rates))]
     start = 0.0 if domain.time is None else float(domain.lower[domain.time])
-    state, found, failure = first_state(basis, values, start, earlier), [], ""
+    state, failure = first_state(basis, values, start, earlier), ""
+    found: list[list[np.ndarray]] = []
 
     def entered() -> Cell:
         """The cell after those that were found."""
         so_far = np.array(edges[: len(found) + 2])
-        (lower, upper), weights = so_far[-2:], functools.partial(caputo_weights, rule, so_far)
-        times, weights = start + lower + (upper - lower) * rule.nodes, functools.cache(weights)
+        lower, upper = so_far[-2:]
+        times = start + lower + (upper - lower) * rule.nodes
+        weights = functools.cache(functools.partial(caputo_weights, rule, so_far))
         if upper in plan.breaks.switches:  # the last node belongs to this side of it
             times[-1] -= min(shortest(plan, upper) / 10, (times[-1] - times[-2]) / 2)
         for own, orders in zip(rows, parts, strict=True):

@@ -182,12 +182,12 @@ def _orders(terms: Terms) -> np.ndarray:
     axes = range(len(domain.axes))
     along = np.array([[order_along(o, a, domain.space) for a in axes] for o in terms.orders])
     found, used = (
-        [terms.entering(terms.rows).any(axis=0)[..., None] * along],
+        [np.atleast_3d(terms.entering(terms.rows).any(axis=0)) * along],
         terms.entering(terms.operands),
     )
     for own in terms.operators:
         more = (np.array(axes) == domain.time) & (own.kind == CAPUTO)
-        found.append(used[own.entries].any(axis=0)[..., None] * (along + more))
+        found.append(np.atleast_3d(used[own.entries].any(axis=0)) * (along + more))
     return np.asarray(np.max(found, axis=(0, 2)))
 
 
