@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.frontal import Front, dissection, entries
+from ..problem.terms import Variation
 from .assembly import Assembled, Assembler
 from .limits import MOST_ENTRIES, Exhausted, Unsettled, Unsuited
 from .linearisation import Jacobian, Linearisation, State, size_of, slope, units_of
@@ -17,6 +18,7 @@ from .mesh import RICHER, Mesh
 MOST_STEPS, SHORTEST = 40, 1 / 256
 IN_FLOW = 12, 1 / 8  # the same, where continuation is the better way and keeps to one branch
 SETTLED = 1e-7  # a relative step that may fail to shrink through rounding alone
+NEAR = 0.01  # a relative step
 LONGEST = 2.0  # step of an unknown, over its scale and its distance from the guess
 
 
@@ -37,6 +39,9 @@ def settle(
     mesh, plan, first = assemble.mesh, assemble.plan, dict[int, np.ndarray]()
     require_room(mesh, 4 * mesh.sizes @ mesh.sizes)
     most, shortest = IN_FLOW if plan.is_flow and not plan.fit.size else (MOST_STEPS, SHORTEST)
+    has_energy = any(isinstance(term, Variation) for term in plan.problem.equations)
+    if has_energy and most_steps and not state.weights[:, 1:].any():
+        state = _off_rest(assemble, state)
     for steps in range(1, most):
         at, start = assemble(*state, with_slopes=True), state
         first = first or at.squares
@@ -62,13 +67,27 @@ def settle(
                 is_done = is_exact or left < tol / 100 and is_short
                 break
             if (share := share / 2) < shortest:
-                raise Unsettled("Newton's method found no solution near the start")
+                # The slopes leave out how the penalties change with the strain, which can spoil
+                # the last steps at a corner. What is left of those counts in the estimate.
+                if not (is_done := has_energy and size < NEAR):
+                    raise Unsettled("Newton's method found no solution near the start")
+                at = assemble(*(state := start))
         is_cut = not is_done and time.perf_counter() > deadline
         if is_done or is_cut or steps >= most_steps:
             jacobian = Jacobian.of(assemble, matrix, fronts, RICHER, units)
             richer = Linearisation.of(assemble, jacobian, start, by_unknown)
             return Settled(state, at, first, coarse, richer, int(min(steps, most_steps)), is_cut)
     raise Unsettled(f"Newton's method did not settle in {most} steps")
+
+
+def _off_rest(assemble: Assembler, flat: State) -> State:
+    """A flat field, tilted if it has no stiffness, as under the energy |∇u|⁴."""
+    if np.isfinite(assemble(*flat).residual).all():
+        return flat
+    structure, domain = assemble.plan.structure, assemble.plan.problem.domain
+    tilts = np.outer(1 / (domain.upper - domain.lower), structure.scales.scale)
+    change = assemble.mesh.projected(lambda _, points, __: (points - domain.middle) @ tilts)
+    return flat._replace(weights=flat.weights + change * assemble.mesh.live(0))
 
 
 def fronts_of(mesh: Mesh, matrix: Matrix) -> list[Front]:

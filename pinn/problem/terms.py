@@ -81,6 +81,10 @@ class Optimality(Equation):
     """An equation that was derived from a cost."""
 
 
+class Variation(Equation):
+    """An equation that was derived from an energy."""
+
+
 class Minimize(Term):
     """A cost. The sum of the integrals of the costs is least, subject to the other terms.
 

@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from ...core.errors import ProblemError
 from ...geometry import Domain
@@ -13,13 +12,14 @@ from ...geometry.regions import SLACK
 from ...notation.expression import degree_of
 from ...problem import terms
 from ...problem.lowering import blame
+from ...problem.lowering.axis import is_on_axis_alone
 from ...problem.lowering.rows import rows_of
 from ...problem.lowering.scope import Names
 from ...problem.problem import Problem
 from .bounds import complementary, unbounded
 from .indicators import indicator
 from .natural import Natural
-from .variation import Flux, Integrand, Jet, density, require_differentiable
+from .variation import Flux, Integrand, Jet, density, normal_of, require_differentiable
 from .walls import label_of, walls
 
 INSET = 1e-3 * SLACK  # of the domain: a wall belongs to the subdomain that is this far behind it
@@ -34,7 +34,7 @@ def euler_lagrange(problem: Problem) -> Problem:
 
     fields = [unbounded(f) if f.name in energy.orders else f for f in problem.fields]
     derived = [
-        terms.Equation(complementary(field, slope(field.name)), name=f"variation of {field.name}")
+        terms.Variation(complementary(field, slope(field.name)), name=f"variation of {field.name}")
         for field in problem.fields
         if field.name in energy.orders
     ]
@@ -73,6 +73,8 @@ class _Functional:
                     inside[own] = term
                 else:
                     self.on_walls[own] = term
+            elif is_on_axis_alone(problem, term):
+                continue
             elif isinstance(term, terms.PrescribedOnBoundary | terms.Boundary):
                 self.on_walls[Integrand(problem, name, rows_of(problem, term), True)] = term
             elif isinstance(term, terms.Point) and _is_on_side(problem.domain, term):
@@ -93,8 +95,7 @@ class _Functional:
     def fluxes(self, names: Names) -> tuple[Integrand, list[Flux]]:
         """On a wall."""
         domain = self.problem.domain
-        step = np.eye(len(domain.axes))[:, list(domain.space)] @ names["normal"]
-        step *= INSET * (domain.upper - domain.lower)
+        step = normal_of(self.problem, names) * (INSET * (domain.upper - domain.lower))
         behind = {name: names[name] - step[axes] for name, axes in domain.coordinates.items()}
         shares = jnp.stack([own(behind) for own in self._indicators])
         return self._inside, self._inside.varied(names, shares)[1]

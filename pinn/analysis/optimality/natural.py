@@ -21,7 +21,7 @@ from ...problem.lowering import Layout
 from ...problem.lowering.scope import Names
 from ...problem.problem import Problem
 from ..probe import QUICK_COMPILE
-from .variation import Flux, Integrand, Jet, partial, sum_of, values_of
+from .variation import Flux, Integrand, Jet, normal_of, partial, sum_of, values_of
 from .walls import Wall
 
 POINTS, ROUNDING = 32, 1e-10
@@ -86,6 +86,12 @@ class Natural:
         """A free edge of a plate has a force from its curvature, and one at each corner."""
         is_plate = [[i for i, k in own.free if not k and own.orders[i] > 1] for own in sides]
         loose = [own for own, outputs in zip(sides, is_plate, strict=True) if outputs]
+        for domain in (own.problem.domain for own in loose):
+            if domain.radius is not None and len(domain.space) > 1:
+                raise ProblemError(
+                    "with second derivatives in a body of revolution, every wall needs the field's "
+                    "value. For a round plate, take the radius as the only coordinate."
+                )
         free = [own.wall.normals for own in loose if any(k for _, k in own.free)]
         guided = [own.wall.normals for own in loose if (np.abs(own.wall.normals) % 1).any()]
         for normals in guided + ([np.vstack(free)] if free else []):
@@ -101,7 +107,7 @@ class Natural:
 
     def rows(self, /, **names: jax.Array) -> list[jax.Array]:
         domain, values = self.problem.domain, values_of(self.problem, names)
-        normal = jnp.asarray(np.eye(len(domain.axes))[:, list(domain.space)] @ names["normal"])
+        normal = normal_of(self.problem, names)
         inside, fluxes = self.fluxes(names)
         fluxes = [flux for flux in fluxes if flux.axis in domain.space]
         operands = [flux.operand for flux in fluxes]

@@ -21,7 +21,7 @@ from .convexity import POINTS, check_convexity
 from .energy import euler_lagrange
 from .lagrangian import Lagrangian
 from .transversality import Transversality, transversality
-from .variation import sum_of
+from .variation import normal_of, sum_of
 from .walls import label_of, walls
 
 
@@ -120,8 +120,7 @@ def _condition(side: Transversality) -> terms.Term:
         )
 
     def rows(**names: Any) -> jax.Array:
-        spread = np.eye(len(domain.axes))[:, list(domain.space)]
-        return side.rows(names, spread @ names["normal"])
+        return side.rows(names, normal_of(problem, names))
 
     return terms.Boundary(wall.where, rows, name=f"optimality{label_of(wall)}")
 

@@ -177,6 +177,13 @@ def values_of(problem: Problem, names: Names) -> dict[tuple[str, Order], jax.Arr
     }
 
 
+def normal_of(problem: Problem, names: Names) -> jax.Array:
+    """Along all the axes of the point, and without the hoop entry of a body of revolution."""
+    space = problem.domain.space
+    entries = dict(zip(space, names["normal"], strict=False))
+    return jnp.stack([entries.get(axis, 0.0) for axis in range(len(problem.inputs))])
+
+
 def partial(value: jax.Array, order: Order) -> jax.Array:
     for axis in order:
         value = partial_p.bind(value, axis=axis)
