@@ -80,7 +80,7 @@ def _mean_size(values, power):
 
 def scored(solution, case):
     """The `errors` on a grid, less any part of it that the case leaves out."""
-    points = scattered(case.problem) if "cells" in solution.stats else grid(case.problem)
+    points = (scattered if "cells" in solution.stats else grid)(solution.problem)
     if hasattr(case, "scored"):
         points = {axis: values[case.scored(**points)] for axis, values in points.items()}
     return errors(solution, points, case.reference(**points))

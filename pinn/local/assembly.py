@@ -154,7 +154,7 @@ class Assembler:
         plan, mesh = self.plan, self.mesh
         for output in {*plan.structure.free_parts, *np.flatnonzero(plan.floating).tolist()}:
             cell = int(mesh.shares[:, output].argmax())
-            if plan.floating[output]:
+            if plan.floating[output] and plan.is_flow:
                 matrix.pin_pressure(cell, int(mesh.live(0)[cell, 0, :output].sum()))
             else:
                 matrix.pin(cell, output)
