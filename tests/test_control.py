@@ -9,7 +9,7 @@ import pinn
 from pinn import Dirichlet, Field, Initial, Minimize, Problem, d, dn, laplacian
 from pinn.analysis.optimality import optimality_system, with_exact_penalties
 from pinn.system.setup import set_up
-from problems import heating_control
+from problems import bounded_control, heating_control
 
 pi = np.pi
 LINE, XS = pinn.Box(x=(0, 1)), np.linspace(0, 1, 101)
@@ -178,6 +178,80 @@ def test_an_unknown_number_is_a_design_variable():
 
     best = optimize.minimize_scalar(cost, bounds=(0.1, 10), options={"xatol": 1e-9}).x
     assert solve(problem).parameters["k"] == pytest.approx(best, rel=2e-4)
+
+
+def test_a_source_rests_on_its_bounds(tmp_path):
+    solution = solve(bounded_control.problem, tol=1e-3)
+    points = {"x": XS[:, None], "y": XS}
+    found, exact = solution(**points), bounded_control.reference(**points)
+    assert solution.stats["space"] == "local"
+    assert error(found["u"], exact["u"]) < min(1e-3, 2 * solution.error_estimates["u"])
+    assert (found["u"].min(), found["u"].max()) == bounded_control.BOUNDS
+
+    solution.save(tmp_path / "bounded.pinn")
+    loaded = pinn.load(tmp_path / "bounded.pinn")
+    np.testing.assert_array_equal(loaded(**points)["u"], found["u"])
+    assert loaded.evaluate(lambda u, x: [u, d(u, x)], x=0.25, y=0.5).tolist() == [1.5, 0]
+
+
+@pytest.mark.parametrize("options", [{}, {"optimizer": pinn.GaussNewton()}])
+def test_a_regulator_is_saturated_at_first(options):
+    """Once the control is free, the Riccati equation gives u = −y tanh(3 − t)."""
+    problem = Problem(
+        pinn.Time(t=(0, 3)),
+        ["y", Field("u", bounds=(-1, None))],
+        lambda y, u, t: d(y, t) - u,
+        [Initial(y=2.0), Minimize(lambda y, u: y**2 + u**2)],
+    )
+    switch, ts = optimize.brentq(lambda t: (2 - t) * np.tanh(3 - t) - 1, 0, 2), 3 * XS
+    exact = np.maximum(-np.sinh(3 - ts) / np.sinh(3 - switch), -1)
+    solution = solve(problem, tol=1e-3, goals={"push": pinn.Goal(lambda u: u)}, **options)
+    assert solution.goals["push"] == pytest.approx(1 / np.sinh(3 - switch) - 2, rel=1e-3)
+    assert error(solution(t=ts)["u"], exact) < min(1e-3, 2 * solution.error_estimates["u"])
+    assert solution(t=0.5)["u"] == -1
+
+
+@pytest.mark.parametrize(("price", "smoothing"), [(1e-5, 0), (1e-4, 1e-5)])
+def test_bounded_controls_match_the_least_discretised_cost(price, smoothing):
+    """A cheap control is nearly bang-bang. One whose slope has a cost is an obstacle problem."""
+
+    def cost(y, u, x):
+        slope = smoothing * d(u, x) ** 2 if smoothing else 0
+        return (y - jnp.sin(2 * pi * x) - 0.3) ** 2 + price * u**2 + slope
+
+    fields = ["y", Field("u", bounds=(-10, 15))]
+    solution = solve(Problem(LINE, fields, heated, [Dirichlet(y=0.0), Minimize(cost)]), tol=1e-3)
+    x = np.linspace(0, 1, n := 801)
+    shares = np.r_[0.5, np.ones(n - 2), 0.5]  # of the trapezoidal rule
+    green = (np.minimum.outer(x, x) - np.outer(x, x)) * x[1]
+    slopes = np.diff(np.eye(n), axis=0) / x[1]
+    form = green @ green + price * np.diag(shares) + smoothing * slopes.T @ slopes
+    load = green @ (np.sin(2 * pi * x) + 0.3)
+    best = optimize.minimize(
+        lambda u: (u @ (slope := form @ u - load) - u @ load, 2 * slope),
+        0 * x,
+        jac=True,
+        bounds=[(-10, 15)] * n,
+        options={"ftol": 0, "gtol": 1e-12},
+    ).x
+    assert (best.min(), best.max()) == pytest.approx((-10, 15))
+    assert error(solution(x=x)["u"], best) < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("fields", "cost", "message"),
+    [
+        ([Field("y", bounds=(0, 0.2)), "u"], tracking, "the equations fix it"),
+        (
+            ["y", Field("u", bounds=(0, 1))],
+            lambda y, u: (y - 1) ** 2 + u,
+            "jump between its bounds",
+        ),
+    ],
+)
+def test_bounds_that_have_no_projection_are_refused(fields, cost, message):
+    with pytest.raises(pinn.ProblemError, match=message):
+        pinn.solve(Problem(LINE, fields, heated, [Dirichlet(y=0.0), Minimize(cost)]))
 
 
 def test_adjoints_take_no_name_that_is_in_use():

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..core.errors import ProblemError
-from ..notation.expression import Expression, Read, degree_of
+from ..notation.expression import Expression, degree_of
 from ..notation.graph import MOVES, Graph
 from ..problem.lowering import Group
 from .probe import Probe
@@ -112,12 +112,11 @@ class _Parted:
     def _chosen(self, i: int, name: str) -> tuple[int, list[Bound]]:
         graph, space = self.graph, self.structure.problem.domain.space
         choices = self._listed(i) if name.startswith("reduce") else graph.nodes[i].inputs
-        sources = [[graph.nodes[j].source for j in graph.reads(own)] for own in choices]
-        orders = [[s.order for s in own if isinstance(s, Read)] for own in sources]
-        gaps = [own for own, read in zip(choices, orders, strict=True) if read and not any(read)]
         time = {self.structure.problem.domain.time}
+        terms = {own: Expression.of(graph.nodes, [own]) for own in choices}
+        gaps = [j for j, own in terms.items() if own.orders == ((),) and own.is_local]
         in_space = [
-            own for own, read in zip(choices, orders, strict=True) if set().union(*read) - time
+            j for j, own in terms.items() if set().union(*own.orders) - time or not own.is_local
         ]
         if not (space and len(in_space) == 1 and len(gaps) == len(choices) - 1 > 0):
             return i, []

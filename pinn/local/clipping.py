@@ -10,8 +10,6 @@ import numpy as np
 from .mesh import Mesh
 from .plan import Plan
 
-POINTS = 2**13  # at least, since the stretch between the bounds may be narrow
-
 
 def clipped(plan: Plan, mesh: Mesh, weights: np.ndarray) -> np.ndarray:
     """The weights nearest to the fields as the user gets them."""
@@ -39,4 +37,5 @@ def _projected(mesh: Mesh, function: Callable[..., np.ndarray], *weights: np.nda
     def values(cells: np.ndarray, _: np.ndarray, table: np.ndarray) -> np.ndarray:
         return function(*(table[:, :, 0] @ own[cells, : table.shape[3]] for own in plain))
 
-    return mesh.projected(values, sites=mesh.fine_rule(POINTS).inside)
+    # By many points, since the stretch between the bounds may be narrow.
+    return mesh.projected(values, sites=mesh.fine_rule().inside)

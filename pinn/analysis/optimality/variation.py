@@ -95,7 +95,8 @@ class Integrand:
                     index = domain.coordinates[name := domain.axes[axis].coordinate]
                     return names[name][axis - index[0]] if index.ndim else names[name]
                 case Parameter(name, index):
-                    return jet[name, ()] if (name, ()) in jet else array_leaves(names[name])[index]
+                    stated = names.get(f"<{name}>", names[name])  # a function, not its value here
+                    return jet[name, ()] if (name, ()) in jet else array_leaves(stated)[index]
                 case Read(field, order):
                     return sum_of([jet[field, own] for own in self._plain(order)])
             return normal
