@@ -1,5 +1,6 @@
 """What `solve` returns, and `load` gives back."""
 
+import dataclasses
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from .output.export import Contents, export
 from .problem.lowering import blame
 from .problem.problem import Problem
 from .results.assessment import assess
+from .results.families import shown_shape
 from .results.result import Result
 from .shocks.assessment import assess_if_it_jumps
 from .spaces.expansion import is_expansion
@@ -94,7 +96,10 @@ class Solution(Result):
             coordinates, fields=fields, quantities=quantities, streamlines=streamlines, boxes=boxes
         )
         names = _names(fields)
-        return plot_fields(self, path, names, quantities, coordinates, reference, flow, bool(boxes))
+        shown = self._shaped(coordinates, is_picture=True)
+        return plot_fields(
+            shown, path, names, quantities, coordinates, reference, flow, bool(boxes)
+        )
 
     def export(
         self,
@@ -120,7 +125,9 @@ class Solution(Result):
         fields, quantities, errors, resolution = self._options(
             coordinates, fields=fields, quantities=quantities, errors=errors, resolution=resolution
         )
-        contents = Contents(self, _names(fields), quantities, bool(errors))
+        contents = Contents(
+            self._shaped(coordinates, is_picture=False), _names(fields), quantities, bool(errors)
+        )
         return export(path, contents, resolution, coordinates)
 
     def plot_history(self, path: str | os.PathLike[str] | None = None, /) -> "Figure":
@@ -128,6 +135,11 @@ class Solution(Result):
         from .output.plots import plot_history
 
         return plot_history(self, path)
+
+    def _shaped(self, coordinates: dict[str, Any], is_picture: bool) -> "Solution":
+        if not self.problem.sweeps:
+            return self
+        return dataclasses.replace(self, problem=shown_shape(self.problem, coordinates, is_picture))
 
     def _options(self, coordinates: dict[str, Any], **options: Any) -> list[Any]:
         """An option that shares a coordinate's name is moved to `coordinates`."""

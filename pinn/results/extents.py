@@ -12,6 +12,7 @@ from ..core.errors import ProblemError
 from ..core.precision import cast
 from ..geometry import Domain, Region
 from ..geometry.charts import Chart
+from ..geometry.sketches import Sketch
 from ..geometry.solids import Bounds
 from ..geometry.tiles import Tiles, tiles_of
 from ..problem.lowering import Selection
@@ -107,6 +108,7 @@ class Extent:
 def meant(problem: Problem, fields: set[str], where: Any) -> tuple[Domain, Where]:
     """The subdomain that `where` names, or else that of the fields, and the parts of its walls."""
     whole = problem.domain
+    where = where.given(problem.known) if isinstance(where, Sketch) else where
     is_named = isinstance(where, str) and where not in whole.parts and where in whole.subdomains
     if isinstance(where, Domain) or is_named:
         return problem.piece(where), None

@@ -10,10 +10,12 @@ from ..core.errors import ProblemError
 from ..geometry import Region
 from ..geometry.charts import Chart, charts_of
 from ..problem.lowering import blame
+from ..problem.problem import Problem
 from ..problem.terms import Where
 from .bars import Errors
 from .evaluation import dtype_of
 from .extents import Extent
+from .families import by_shape
 from .integration import PLACES
 from .search import Search, Summits
 from .singularities import is_unbounded, smoothed_corners
@@ -57,7 +59,16 @@ class Peak:
 
 
 def peak(errors: Errors, fn: Any, where: Where, given: Mapping[str, Any], sign: int) -> Peak:
-    with blame("maximum" if sign > 0 else "minimum"):
+    label = "maximum" if sign > 0 else "minimum"
+    if errors.problem.sweeps:
+
+        def parts(problem: Problem, at: Mapping[str, Any]) -> dict[str, Any]:
+            return vars(peak(errors.of(problem), fn, where, at, sign))
+
+        each = by_shape(errors.problem, label, given, parts)
+        at = {name: each["at"][name][()] for name in errors.problem.domain.coordinates}
+        return Peak(each["value"][()], each["error"][()], at)
+    with blame(label):
         extent = Extent.of(errors.problem, errors.network, fn, where, given)
         expression = extent.quantity.expression
         output = expression.nodes[expression.outputs[0]]

@@ -18,6 +18,7 @@ from ...problem.terms import Equation, History, Periodic, Term
 from ...problem.waves import AtPoint, Waves
 from . import models
 from .codec import Form, Omitted, Stored, Unstorable, attributes, require
+from .families import stated_fields
 from .functions import Absent, Function, activation, apply, check_work
 
 MOST_OUTPUTS, MOST_TERMS = 2**16, 10_000
@@ -40,8 +41,8 @@ def stored(problem: Problem, found: Mapping[str, Any]) -> Stored:
     """`found` has the value of each unknown."""
     terms = problem.terms.items()
     parts = {
-        "domain": problem.domain.swept({}),
-        "fields": problem.fields,
+        "domain": problem.statement.domain if problem.sweeps else problem.domain.swept({}),
+        "fields": stated_fields(problem) if problem.sweeps else problem.fields,
         "equations": tuple(name for name, term in terms if isinstance(term, Equation)),
         "conditions": tuple(
             _condition(problem, name, term, found)
