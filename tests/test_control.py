@@ -211,13 +211,13 @@ def test_a_regulator_is_saturated_at_first(options):
     assert solution(t=0.5)["u"] == -1
 
 
-@pytest.mark.parametrize(("price", "smoothing"), [(1e-5, 0), (1e-4, 1e-5)])
+@pytest.mark.parametrize(("price", "smoothing"), [(1e-6, 0), (1e-5, 1e-5)])
 def test_bounded_controls_match_the_least_discretised_cost(price, smoothing):
     """A cheap control is nearly bang-bang. One whose slope has a cost is an obstacle problem."""
 
     def cost(y, u, x):
         slope = smoothing * d(u, x) ** 2 if smoothing else 0
-        return (y - jnp.sin(2 * pi * x) - 0.3) ** 2 + price * u**2 + slope
+        return (y - jnp.sin(2 * pi * x) - 0.3) ** 2 + price * jnp.exp(6 * x) * u**2 + slope
 
     fields = ["y", Field("u", bounds=(-10, 15))]
     solution = solve(Problem(LINE, fields, heated, [Dirichlet(y=0.0), Minimize(cost)]), tol=1e-3)
@@ -225,7 +225,7 @@ def test_bounded_controls_match_the_least_discretised_cost(price, smoothing):
     shares = np.r_[0.5, np.ones(n - 2), 0.5]  # of the trapezoidal rule
     green = (np.minimum.outer(x, x) - np.outer(x, x)) * x[1]
     slopes = np.diff(np.eye(n), axis=0) / x[1]
-    form = green @ green + price * np.diag(shares) + smoothing * slopes.T @ slopes
+    form = green @ green + price * np.diag(shares * np.exp(6 * x)) + smoothing * slopes.T @ slopes
     load = green @ (np.sin(2 * pi * x) + 0.3)
     best = optimize.minimize(
         lambda u: (u @ (slope := form @ u - load) - u @ load, 2 * slope),
@@ -238,10 +238,29 @@ def test_bounded_controls_match_the_least_discretised_cost(price, smoothing):
     assert error(solution(x=x)["u"], best) < 1e-3
 
 
+def test_a_bounded_control_with_a_quartic_cost():
+    """The target is such that the adjoint is −4 sin(πx), so u³ = sin(πx) between the bounds."""
+
+    def best(x, xp=np):
+        return xp.cbrt(xp.sin(pi * x)).clip(0.6, 0.9)
+
+    def cost(y, u, x):
+        return (y - (1 + 4 * pi**2) * jnp.sin(pi * x)) ** 2 / 2 + u**4
+
+    def equation(y, u, x):
+        return d(y, x, x) + u - best(x, jnp) + pi**2 * jnp.sin(pi * x)
+
+    problem = Problem(
+        LINE, ["y", Field("u", bounds=(0.6, 0.9))], equation, [Dirichlet(y=0.0), Minimize(cost)]
+    )
+    assert error(solve(problem, tol=1e-3)(x=XS)["u"], best(XS)) < 1e-3
+
+
 @pytest.mark.parametrize(
     ("fields", "cost", "message"),
     [
         ([Field("y", bounds=(0, 0.2)), "u"], tracking, "the equations fix it"),
+        (["y", Field("u", bounds=(-1, 1))], lambda y, u: y + u**2 + abs(u), "slope would jump"),
         (
             ["y", Field("u", bounds=(0, 1))],
             lambda y, u: (y - 1) ** 2 + u,

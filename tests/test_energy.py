@@ -145,12 +145,28 @@ def test_in_time_it_is_hamiltons_principle():
     problem = Problem(pinn.Time(t=(0, 5)), "q", action, pinn.Initial(q=1.0, q_t=0.0))
     check(problem, lambda t: {"q": np.cos(2 * t)})
     assert pinn.reference(problem)(t=1.0)["q"] == pytest.approx(np.cos(2))
+    with pytest.raises(pinn.ProblemError, match="how it rebounds"):
+        pinn.solve(Problem(problem.domain, Field("q", bounds=(0, None)), [], problem.conditions))
 
 
 def test_the_bounds_of_a_field_are_obstacles():
     energy = Energy(lambda u: dirichlet(u) + 8 * u)
     problem = Problem(LINE, Field("u", bounds=(-0.1, None)), energy, Dirichlet(u=0.0))
     check(problem, lambda x: {"u": 4 * (0.025**0.5 - np.minimum(x, 1 - x)).clip(0) ** 2 - 0.1})
+
+
+@pytest.mark.parametrize(
+    "kinked",
+    [
+        lambda g: jnp.maximum(g, 0) ** 2,
+        lambda g: jnp.abs(g) ** 2.5,
+        lambda g: g * jnp.abs(g),
+        lambda g: -jnp.log(jnp.maximum(1 + g, 1e-8)),
+    ],
+)
+def test_a_kink_that_leaves_the_flux_continuous_is_varied(kinked):
+    problem = Problem(LINE, "u", Energy(lambda u, x: kinked(d(u, x))), Dirichlet(u=0.0))
+    assert "variation of u" in optimality_system(problem).terms
 
 
 @pytest.mark.parametrize(
@@ -164,6 +180,9 @@ def test_the_bounds_of_a_field_are_obstacles():
         ([Energy(dirichlet), pinn.Integral(lambda u: u)], "needs a multiplier"),
         ([Energy(dirichlet), lambda u, x: d(u, x)], "with a multiplier"),
         ([Energy(lambda u: jnp.where(u > 0, dirichlet(u), 0))], "a jump has no slope"),
+        ([Energy(lambda u, x: dirichlet(u) + jnp.abs(d(u, x)) / 5)], "slope would jump"),
+        ([Energy(lambda u: jnp.maximum(dirichlet(u), 1) ** 2)], "slope would jump"),
+        ([Energy(dirichlet), Energy(lambda u: -u, {"x": 0.5})], "not a point"),
         ([Energy(lambda u, x: d(u, x, x, x) ** 2)], "above the second"),
         ([Energy(lambda u: bending(u))], "straight and parallel"),
         ([Energy(lambda u: pinn.at(u, x=0.5) * u)], "at other points"),

@@ -25,6 +25,7 @@ def membrane(u):
     "equation",
     [
         membrane,
+        lambda u: jnp.where((a := 8 - laplacian(u)) > (b := u + 0.1), b, a),
         lambda u: jnp.maximum(-1e9 * (u + 0.1), laplacian(u) - 8),
         lambda u, x: -(1 + x) * jnp.min(jnp.array([1e-9 * (u + 0.1), 8 - d(u, x, x)])),
     ],

@@ -1,4 +1,4 @@
-"""Equations such as min(a, b) = 0, where a has derivatives in space and the *gap* b has none.
+"""Equations such as min(a, b) = 0, where a has second derivatives in space and the *gap* b none.
 
 They say that a ≥ 0, that b ≥ 0 and that one of the two is zero. So a positive factor on either
 changes nothing, and a solver may choose its own.
@@ -6,6 +6,7 @@ changes nothing, and a solver may choose its own.
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -19,6 +20,7 @@ from .probe import Probe
 from .structure import Structure
 
 SIDES = {"min": 1.0, "max": -1.0, "reduce_min": 1.0, "reduce_max": -1.0}
+TESTS = {"lt": 1.0, "le": 1.0, "gt": -1.0, "ge": -1.0}
 SLIGHT = 0.01  # of the fields' scales: made-up jets at which any material law is defined
 Bound = tuple[int, int]  # the nodes of a gap and of its side, which is zero in rows without one
 
@@ -90,7 +92,13 @@ class _Parted:
         graph, node = self.graph, self.graph.nodes[i]
         name = getattr(node.source, "name", "")
         if name in SIDES and node.dtype.kind == "f":
-            return self._chosen(i, name)
+            choices = self._listed(i) if name.startswith("reduce") else node.inputs
+            return self._chosen(i, choices, SIDES[name])
+        if name == "select_n" and len(node.inputs) == 3:  # as from jnp.where(a < b, a, b)
+            test, *choices = node.inputs
+            source, compared, *_ = graph.nodes[test]
+            if (side := TESTS.get(getattr(source, "name", ""))) and set(compared) == set(choices):
+                return self._chosen(i, choices, side if compared[0] == choices[1] else -side)
         carriers = [k for k, j in enumerate(node.inputs) if graph.reads(j)]
         is_scaled = name == "mul" and len(carriers) == 1 or name == "div" and carriers == [0]
         if not (is_scaled or name in MOVES or name == "neg"):
@@ -109,20 +117,21 @@ class _Parted:
         bounds = [(alone(k, a), alone(k, b)) for k, (_, own) in parts.items() for a, b in own]
         return with_inputs({k: free for k, (free, _) in parts.items()}), bounds
 
-    def _chosen(self, i: int, name: str) -> tuple[int, list[Bound]]:
+    def _chosen(self, i: int, choices: Sequence[int], side: float) -> tuple[int, list[Bound]]:
         graph, space = self.graph, self.structure.problem.domain.space
-        choices = self._listed(i) if name.startswith("reduce") else graph.nodes[i].inputs
-        time = {self.structure.problem.domain.time}
         terms = {own: Expression.of(graph.nodes, [own]) for own in choices}
         gaps = [j for j, own in terms.items() if own.orders == ((),) and own.is_local]
-        in_space = [
-            j for j, own in terms.items() if set().union(*own.orders) - time or not own.is_local
-        ]
+        in_space = [j for j, own in terms.items() if self._diffuses(own)]
         if not (space and len(in_space) == 1 and len(gaps) == len(choices) - 1 > 0):
             return i, []
         spread = functools.partial(self._spread, graph.nodes[i].shape)
         free, bounds = self(spread(in_space[0]))
-        return free, bounds + [(spread(gap), self._even(i, SIDES[name])) for gap in gaps]
+        return free, bounds + [(spread(gap), self._even(i, side)) for gap in gaps]
+
+    def _diffuses(self, term: Expression) -> bool:
+        """Whether it has a second derivative in space, or may stand for one."""
+        time = self.structure.problem.domain.time
+        return not term.is_local or any(degree_of(o) > 1 and time not in o for o in term.orders)
 
     def _listed(self, i: int) -> list[int]:
         """The scalars that were stacked, as in jnp.min(jnp.array([a, b]))."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...core.errors import ProblemError, warn
 from ...notation.expression import Expression
+from ...problem.fields import limits_of
 from ...problem.lowering import Layout
 from ..probe import QUICK_COMPILE
 from .lagrangian import Lagrangian
@@ -30,6 +31,9 @@ def check_convexity(
     shape = len(orders), len(problem.outputs)
     chosen = np.linspace(0, len(points) - 1, POINTS).astype(int)
     jets = np.random.default_rng(0).uniform(-1, 1, (POINTS, shape[0] * shape[1]))
+    if orders[0] == ():  # a cost need only be convex between the bounds
+        limits = limits_of((f.bounds for f in problem.fields), [f.size for f in problem.fields])
+        jets[:, : shape[1]] = jets[:, : shape[1]].clip(*limits)
     given = layout, [each.expression for each in costs], problem.values
     hessians = np.asarray(_hessians(jets, points[chosen], normals[chosen], *given))
     hessians = hessians[np.isfinite(hessians).all(axis=(1, 2))]

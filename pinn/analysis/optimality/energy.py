@@ -1,7 +1,7 @@
 """A problem with an `Energy`, as its Euler–Lagrange equations and natural conditions."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,7 @@ from ...problem.lowering.scope import Names
 from ...problem.problem import Problem
 from .bounds import complementary, unbounded
 from .indicators import indicator
+from .kinks import require_continuous_slope
 from .natural import Natural
 from .variation import Flux, Integrand, Jet, density, normal_of, require_differentiable
 from .walls import label_of, walls
@@ -69,6 +70,7 @@ class _Functional:
                     self._indicators += [indicator(problem, term.where)] if is_inside else []
                 own = Integrand(problem, name, functools.partial(density, term), not is_inside)
                 require_differentiable(own)
+                require_continuous_slope(own, problem.axes)
                 if is_inside:
                     inside[own] = term
                 else:
@@ -111,6 +113,11 @@ class _Functional:
                     f"it has a derivative of {name} above the second in space, or one that mixes "
                     "space and time. Write its equations and conditions yourself."
                 )
+            if in_space != order and any(f.bounds for f in problem.fields if f.name == name):
+                raise ProblemError(
+                    f"{name} moves and has bounds, and no energy says how it rebounds. Drop them, "
+                    f"and add a stiff spring, such as 1e4 * jnp.maximum({name} - 1, 0)**2."
+                )
             orders[name] = max(orders.get(name, 0), degree_of(in_space))
         equations = [Integrand(problem, repr(e), rows_of(problem, e)) for e in problem.equations]
         governed = {name for own in equations for name, _ in own.reads([own.root])}
@@ -129,6 +136,11 @@ class _Functional:
 def _is_inside(problem: Problem, where: terms.Where | Domain) -> bool:
     """A shape's name is that of its walls too, which are meant if it fills the domain."""
     domain = problem.domain
+    if isinstance(where, Mapping):
+        raise ProblemError(
+            "where is a side or a subdomain, not a point. At an end, name the side. Inside, spread "
+            "the load over a narrow Box, and divide it by that width."
+        )
     if not isinstance(where, str) or where not in domain.subdomains:
         return where is None or isinstance(where, Domain)
     if where not in domain.parts:

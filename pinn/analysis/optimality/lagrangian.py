@@ -19,7 +19,16 @@ from ...problem.lowering.orders import highest_orders
 from ...problem.lowering.rows import rows_of
 from ...problem.lowering.scope import Names, call
 from ...problem.problem import Problem
-from .variation import Flux, Integrand, Jet, density, require_differentiable, sum_of
+from .variation import (
+    Flux,
+    Integrand,
+    Jet,
+    density,
+    partial,
+    require_differentiable,
+    sum_of,
+    values_of,
+)
 
 ON_WALLS = terms.PrescribedOnBoundary | terms.Boundary | terms.Initial | terms.Final | terms.Point
 
@@ -85,6 +94,18 @@ class Lagrangian:
         found = {each: each.varied(names, factor) for each, factor in pairs}
         inside = jax.tree.map(lambda *parts: sum_of(parts), *(own for own, _ in found.values()))
         return inside, {each: fluxes for each, (_, fluxes) in found.items()}
+
+    def curvature(self, name: str, names: Names) -> jax.Array:
+        """The second derivative of the costs inside by each entry of a field."""
+        values = values_of(self.problem, names)
+        keys = sorted(key for each in self.costs for key in each.reads([each.root]))
+        jet = values | {(own, order): partial(values[own, ()], order) for own, order in keys}
+
+        def cost(entries: jax.Array) -> jax.Array:
+            moved = jet | {(name, ()): entries.reshape(names[name].shape)}
+            return sum_of([each.at([each.root], names, moved)[0][0] for each in self.costs])
+
+        return jnp.diag(jax.hessian(cost)(jnp.ravel(names[name]))).reshape(names[name].shape)
 
     @functools.cached_property
     def lacking(self) -> dict[str, tuple[int, ...]]:

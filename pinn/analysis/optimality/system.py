@@ -16,13 +16,16 @@ from ...problem import terms
 from ...problem.fields import Field
 from ...problem.lowering.scope import Names
 from ...problem.problem import Problem
-from .bounds import Slope, clipped, complementary, projection, unbounded
+from .bounds import Slope, clipped, complementary, inside, projection, unbounded
 from .convexity import POINTS, check_convexity
 from .energy import euler_lagrange
+from .kinks import require_continuous_slope
 from .lagrangian import Lagrangian
 from .transversality import Transversality, transversality
 from .variation import normal_of, sum_of
 from .walls import label_of, walls
+
+FLATTEST = 1e-6  # of a cost's usual curvature: the least that divides a slope
 
 
 def optimality_system(problem: Problem) -> Problem:
@@ -75,8 +78,8 @@ def _derived(lagrangian: Lagrangian) -> Problem:
 
     curvatures = np.zeros(len(problem.outputs))
     if _has(problem, terms.Minimize):
-        inside = domain.interior().spread(POINTS, len(domain.axes))[0]
-        curvatures += check_convexity(lagrangian, lagrangian.costs, inside, inside)
+        points = domain.interior().spread(POINTS, len(domain.axes))[0]
+        curvatures += check_convexity(lagrangian, lagrangian.costs, points, points)
         for wall in (side.wall for side in sides):
             curvatures += check_convexity(lagrangian, wall.costs, wall.points, wall.normals)
 
@@ -98,6 +101,10 @@ def _bounded(
     """A control with bounds, and its rows. `curvatures` are those of the costs, by output."""
     problem, domain = lagrangian.problem, lagrangian.problem.domain
     columns, lacked = problem.columns[field.name], lagrangian.lacking.get(field.name, ())
+    lower, upper = field.bounds or (None, None)
+    if (lower is None or lower < 0) and (upper is None or upper > 0):  # or else |u| is ±u
+        for cost in lagrangian.costs:
+            require_continuous_slope(cost, [field.name])
     if not np.isin(columns, lagrangian.algebraic).any():
         return unbounded(field), complementary(field, slope)
     if not (curvatures[columns] > 0).all() or not np.isin(columns, lagrangian.algebraic).all():
@@ -105,8 +112,16 @@ def _bounded(
             f"no cost grows as the square of {field.name}, so it would jump between its bounds. "
             f"Add a small one, such as 1e-4 * {field.name}**2."
         )
-    own = curvatures[columns] * (domain.upper - domain.lower)[list(lacked)].prod()
-    return clipped(field), projection(field, slope, own)
+    usual = curvatures[columns] * (domain.upper - domain.lower)[list(lacked)].prod()
+
+    def curvature(names: Names) -> jax.Array:
+        if lacked or not lagrangian.costs:
+            return jnp.asarray(usual)
+        # At one value of the control, so that its rows still rise with it.
+        there = {**names, field.name: jnp.full(field.shape, inside(lower, upper))}
+        return jnp.maximum(lagrangian.curvature(field.name, there), FLATTEST * usual)
+
+    return clipped(field), projection(field, slope, curvature)
 
 
 def _condition(side: Transversality) -> terms.Term:
