@@ -8,8 +8,8 @@ from ...core.precision import cast
 from ...core.trainable import pack
 from ...estimate import ErrorMap, WindowedMap
 from ...geometry import Domain
-from ...results.families import FamilyMap
-from ...spaces.family import family_of
+from ...results.designs import DesignMap
+from ...spaces.design import design_of
 from ...spaces.model import Model
 from .codec import Form, Stored, require
 
@@ -38,7 +38,7 @@ def restored(parts: Any, domain: Domain, model: Any, dtype: str) -> Any:
     if directions.shape[1:] != pack(model)[0].shape or not len(directions):
         raise ValueError("its map of errors does not fit its model")
     domain = domain if parts["span"] is None else domain.during(*parts["span"])
-    kind = FamilyMap if family_of(model) else ErrorMap
+    kind = DesignMap if design_of(model) else ErrorMap
     return kind(domain, require(parts["free"], dict), model, directions)
 
 

@@ -14,11 +14,11 @@ from ...problem.fields import Clipped, Eigenvalue, Field, Unknown
 from ...problem.lowering import Scope
 from ...problem.lowering.scope import Names, call
 from ...problem.problem import Problem
-from ...problem.terms import Equation, History, Periodic, Term
+from ...problem.terms import Energy, Equation, History, Periodic, Term
 from ...problem.waves import AtPoint, Waves
 from . import models
 from .codec import Form, Omitted, Stored, Unstorable, attributes, require
-from .families import stated_fields
+from .designs import stated_fields
 from .functions import Absent, Function, activation, apply, check_work
 
 MOST_OUTPUTS, MOST_TERMS = 2**16, 10_000
@@ -43,11 +43,11 @@ def stored(problem: Problem, found: Mapping[str, Any]) -> Stored:
     parts = {
         "domain": problem.statement.domain if problem.sweeps else problem.domain.swept({}),
         "fields": stated_fields(problem) if problem.sweeps else problem.fields,
-        "equations": tuple(name for name, term in terms if isinstance(term, Equation)),
+        "equations": tuple(name for name, term in terms if isinstance(term, Equation | Energy)),
         "conditions": tuple(
             _condition(problem, name, term, found)
             for name, term in terms
-            if not isinstance(term, Equation)
+            if not isinstance(term, Equation | Energy)
         ),
         "parameters": {name: _parameter(name, v) for name, v in problem.parameters.items()}
         | problem.functions,
