@@ -34,6 +34,7 @@ class Structure:
     probe: Probe  # in float64
     scales: Scales  # as they seem before any training
     formulas: dict[str, Formula]  # by field, of its exact conditions
+    amplitude: float = 1.0  # of the jets that give the `responses`, over the typical size
 
     @classmethod
     def of(cls, problem: Problem, periodic_by_design: Collection[str], dtype: str) -> "Structure":
@@ -63,7 +64,7 @@ class Structure:
     @cached_property
     def responses(self) -> list[Response]:
         """Of each group, to jets of the typical size."""
-        jets = self.probe.jets(self.scales.offset, self.scales.scale)
+        jets = self.probe.jets(self.scales.offset, self.amplitude * self.scales.scale)
         return self.probe(jets, self.varied_parameters(0.3))
 
     def usual_sizes(self, g: int) -> np.ndarray:

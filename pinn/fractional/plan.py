@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..analysis.checks import check_coefficients
+from ..analysis.obstacles import has_obstacles
 from ..analysis.structure import Structure
 from ..geometry.convex import Convex
 from ..local.fit import Fit
@@ -164,6 +165,7 @@ def _shape(structure: Structure) -> Convex:
         "it has an unknown law": problem.laws,
         "it has a History": any(isinstance(term, History) for term in problem.conditions),
         "it has subdomains": structure.system.is_divided,
+        "it has an obstacle": has_obstacles(structure),
         "a field has bounds": any(field.bounds for field in problem.fields),
         "a field lacks a coordinate": any(len(a) < len(domain.axes) for a in problem.axes.values()),
         "only some fields are Periodic": any(own != periods[0] for own in periods),

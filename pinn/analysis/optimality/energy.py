@@ -1,11 +1,10 @@
 """A problem with an `Energy`, as its Euler–Lagrange equations and natural conditions."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from ...core.errors import ProblemError
 from ...geometry import Domain
@@ -13,13 +12,15 @@ from ...geometry.regions import SLACK
 from ...notation.expression import degree_of
 from ...problem import terms
 from ...problem.lowering import blame
+from ...problem.lowering.axis import is_on_axis_alone
 from ...problem.lowering.rows import rows_of
 from ...problem.lowering.scope import Names
 from ...problem.problem import Problem
 from .bounds import complementary, unbounded
 from .indicators import indicator
+from .kinks import require_continuous_slope
 from .natural import Natural
-from .variation import Flux, Integrand, Jet, density, require_differentiable
+from .variation import Flux, Integrand, Jet, density, normal_of, require_differentiable
 from .walls import label_of, walls
 
 INSET = 1e-3 * SLACK  # of the domain: a wall belongs to the subdomain that is this far behind it
@@ -34,7 +35,7 @@ def euler_lagrange(problem: Problem) -> Problem:
 
     fields = [unbounded(f) if f.name in energy.orders else f for f in problem.fields]
     derived = [
-        terms.Equation(complementary(field, slope(field.name)), name=f"variation of {field.name}")
+        terms.Variation(complementary(field, slope(field.name)), name=f"variation of {field.name}")
         for field in problem.fields
         if field.name in energy.orders
     ]
@@ -69,10 +70,13 @@ class _Functional:
                     self._indicators += [indicator(problem, term.where)] if is_inside else []
                 own = Integrand(problem, name, functools.partial(density, term), not is_inside)
                 require_differentiable(own)
+                require_continuous_slope(own, problem.axes)
                 if is_inside:
                     inside[own] = term
                 else:
                     self.on_walls[own] = term
+            elif is_on_axis_alone(problem, term):
+                continue
             elif isinstance(term, terms.PrescribedOnBoundary | terms.Boundary):
                 self.on_walls[Integrand(problem, name, rows_of(problem, term), True)] = term
             elif isinstance(term, terms.Point) and _is_on_side(problem.domain, term):
@@ -93,8 +97,7 @@ class _Functional:
     def fluxes(self, names: Names) -> tuple[Integrand, list[Flux]]:
         """On a wall."""
         domain = self.problem.domain
-        step = np.eye(len(domain.axes))[:, list(domain.space)] @ names["normal"]
-        step *= INSET * (domain.upper - domain.lower)
+        step = normal_of(self.problem, names) * (INSET * (domain.upper - domain.lower))
         behind = {name: names[name] - step[axes] for name, axes in domain.coordinates.items()}
         shares = jnp.stack([own(behind) for own in self._indicators])
         return self._inside, self._inside.varied(names, shares)[1]
@@ -109,6 +112,11 @@ class _Functional:
                 raise ProblemError(
                     f"it has a derivative of {name} above the second in space, or one that mixes "
                     "space and time. Write its equations and conditions yourself."
+                )
+            if in_space != order and any(f.bounds for f in problem.fields if f.name == name):
+                raise ProblemError(
+                    f"{name} moves and has bounds, and no energy says how it rebounds. Drop them, "
+                    f"and add a stiff spring, such as 1e4 * jnp.maximum({name} - 1, 0)**2."
                 )
             orders[name] = max(orders.get(name, 0), degree_of(in_space))
         equations = [Integrand(problem, repr(e), rows_of(problem, e)) for e in problem.equations]
@@ -128,6 +136,11 @@ class _Functional:
 def _is_inside(problem: Problem, where: terms.Where | Domain) -> bool:
     """A shape's name is that of its walls too, which are meant if it fills the domain."""
     domain = problem.domain
+    if isinstance(where, Mapping):
+        raise ProblemError(
+            "where is a side or a subdomain, not a point. At an end, name the side. Inside, spread "
+            "the load over a narrow Box, and divide it by that width."
+        )
     if not isinstance(where, str) or where not in domain.subdomains:
         return where is None or isinstance(where, Domain)
     if where not in domain.parts:
