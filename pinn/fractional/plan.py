@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..analysis.checks import check_coefficients
+from ..analysis.obstacles import has_obstacles
 from ..analysis.structure import Structure
 from ..geometry.convex import Convex
 from ..local.fit import Fit
@@ -164,6 +165,7 @@ def _shape(structure: Structure) -> Convex:
         "it has an unknown law": problem.laws,
         "it has a History": any(isinstance(term, History) for term in problem.conditions),
         "it has subdomains": structure.system.is_divided,
+        "it has an obstacle": has_obstacles(structure),
         "a field has bounds": any(field.bounds for field in problem.fields),
         "a field lacks a coordinate": any(len(a) < len(domain.axes) for a in problem.axes.values()),
         "only some fields are Periodic": any(own != periods[0] for own in periods),
@@ -182,12 +184,12 @@ def _orders(terms: Terms) -> np.ndarray:
     axes = range(len(domain.axes))
     along = np.array([[order_along(o, a, domain.space) for a in axes] for o in terms.orders])
     found, used = (
-        [terms.entering(terms.rows).any(axis=0)[..., None] * along],
+        [np.atleast_3d(terms.entering(terms.rows).any(axis=0)) * along],
         terms.entering(terms.operands),
     )
     for own in terms.operators:
         more = (np.array(axes) == domain.time) & (own.kind == CAPUTO)
-        found.append(used[own.entries].any(axis=0)[..., None] * (along + more))
+        found.append(np.atleast_3d(used[own.entries].any(axis=0)) * (along + more))
     return np.asarray(np.max(found, axis=(0, 2)))
 
 

@@ -17,6 +17,7 @@ import numpy as np
 from ..analysis.structure import Structure
 from ..notation.expression import Expression, degree_of
 from ..problem import terms
+from ..problem.fields import Clipped
 from ..problem.lowering import Scope
 from ..problem.lowering.rows import rows_of
 from ..problem.lowering.scope import Names, flat_residual
@@ -111,7 +112,10 @@ def eliminations(structure: Structure) -> Iterator[Elimination]:
     differentiates = np.delete(enters, orders.index(()), 1).any(axis=1)
     degrees = (enters.any(axis=2) * list(map(degree_of, orders))).max(axis=1)
     names, found = list(problem.columns), []
-    for fields in (own for k in range(1, len(names)) for own in itertools.combinations(names, k)):
+    # Any other field that a clipped control's row defined would have a kink.
+    clipped = {field.name for field in problem.fields if isinstance(field, Clipped)}
+    every = (own for k in range(1, len(names)) for own in itertools.combinations(names, k))
+    for fields in filter(clipped.issubset, every):
         own = np.concatenate([problem.columns[field].ravel() for field in fields])
         holds = by_value[:, :, own].any(axis=(0, 2)) & ~differentiates[:, own].any(axis=1)
         # A field may also be a source in rows of a higher order than those that define it.

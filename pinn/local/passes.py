@@ -69,7 +69,8 @@ def run_pass(
     After the `deadline` no step is begun, but the error is still estimated.
     """
     mesh = Mesh(Cells.of(plan.form.materials, tree))
-    assemble = Assembler(plan, mesh, mesh.rule, watch)
+    is_clipped = np.isfinite(plan.limits).any()  # and may be free only in a narrow stretch
+    assemble = Assembler(plan, mesh, mesh.fine_rule(2**12) if is_clipped else mesh.rule, watch)
     state = start(mesh) if isinstance(start, Carried) else first_state(plan, start, mesh)
     state = state._replace(weights=state.weights * mesh.live(0))
     is_at_rest = start is None and not plan.whole.system.guesses
@@ -84,6 +85,9 @@ def run_pass(
     if is_confirmed := found.worst <= enough and not is_cut:
         if plan.obstacles:
             richer, at = on_other_points(settled, tol)
+        elif is_clipped:  # the slopes too may have missed some of that
+            fine = Assembler(plan, mesh, mesh.fine_rule(), watch)
+            _, at, _, coarse, richer, *_ = settle(fine, state, tol, 0)
         else:
             at = Assembler(plan, mesh, mesh.fine_rule(), watch)(*state)
         if (found := estimate(richer, state, at, record)).worst <= tol:
