@@ -8,7 +8,6 @@ import functools
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ..core.frontal import Factors
 from ..core.radau import Radau
@@ -97,7 +96,7 @@ class Batch:
         return found
 
     def _levels(
-        self, span: Span, changes: np.ndarray, members: ArrayLike | slice = slice(None)
+        self, span: Span, changes: np.ndarray, members: np.ndarray | list[int] | slice = slice(None)
     ) -> np.ndarray:
         state, changes = self.state[:, :, :, members], changes[:, :, :, members]
         found = [state[:, :, :1] + changes]
