@@ -10,7 +10,7 @@ import numpy as np
 from ..analysis.checks.outlets import crowded_side, loose_side
 from ..analysis.freedom import free_parts
 from ..analysis.obstacles import has_obstacles, obstacles_of
-from ..analysis.optimality.bounds import normal_map
+from ..analysis.optimality.bounds import normal_map, straddling
 from ..analysis.structure import Structure
 from ..core.errors import ProblemError
 from ..notation.expression import Expression, degree_of
@@ -34,6 +34,7 @@ from .suitability import (
     elliptic_order,
     is_plain_solid,
     materials_of,
+    near_rest,
     principal_part,
     require_followed,
     require_forward,
@@ -150,15 +151,15 @@ def plans(structure: Structure, is_forced: bool, targets: Targets) -> Iterator[P
     Raises `Unsuited` if there is none.
     """
     problem, groups = structure.problem, structure.system.groups
-    require_plain(structure)
+    require_plain(structure := near_rest(structure))
     if any(field.bounds for field in problem.fields):
         yield from _clipped_plans(structure, is_forced, targets)
         return
-    if has_obstacles(structure):
-        yield _obstacle_plan(structure, targets)
-        return
     listed = _listed(structure)
     try:
+        if has_obstacles(structure):
+            yield _obstacle_plan(structure, targets)
+            return
         fit = Fit(structure, tuple(g for g in listed if g not in structure.gauges))
         plan = _square_plan(structure, fit, targets)
         if not is_forced and is_plain_solid(plan.structure, plan.form.materials):
@@ -193,9 +194,12 @@ def _clipped_plans(structure: Structure, is_forced: bool, targets: Targets) -> I
         return Goal(lambda **names: call(goal.fn, clip(names)), goal.where, **goal.coordinates)
 
     restated = {name: Target.of(problem, name, seen(own.goal)) for name, own in targets.items()}
-    for plan in plans(Structure.of(problem, list(problem.axes), "float64"), is_forced, restated):
+    unclipped = straddling(Structure.of(problem, list(problem.axes), "float64"), structure.problem)
+    for plan in plans(unclipped, is_forced, restated):
         own = {n: dataclasses.replace(t, goal=targets[n].goal) for n, t in plan.targets.items()}
-        yield dataclasses.replace(plan, whole=structure, targets=own)
+        # Once the control is put in, made-up jets may all miss the stretch between its bounds.
+        form = dataclasses.replace(plan.form, is_linear=False)
+        yield dataclasses.replace(plan, whole=structure, form=form, targets=own)
 
 
 def _obstacle_plan(structure: Structure, targets: Targets) -> Plan:

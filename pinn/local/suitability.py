@@ -1,5 +1,6 @@
 """What a problem must be like for local networks, and for weak rows."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterable, Mapping
 
@@ -13,7 +14,7 @@ from ..geometry.regions import low_discrepancy
 from ..notation.expression import Expression, degree_of
 from ..problem.fields import Clipped
 from ..problem.lowering import Group
-from ..problem.terms import Dirichlet
+from ..problem.terms import Dirichlet, Variation
 from ..results.goals import Target
 from .beginning import first_tree
 from .forms import normal_parts
@@ -24,6 +25,7 @@ from .weak import layer_widths
 DIRECTIONS = 32  # in which an equation is tried for ellipticity
 STOUT = 30.0  # area^(3/2) over volume: a cube has 15, and a rod 15 diameters long 29
 FEW_BOXES = 16
+SMALL_STRAIN = 0.01  # of the typical one
 
 
 def require_plain(structure: Structure, is_marched: bool = False) -> None:
@@ -162,6 +164,19 @@ def elliptic_order(structure: Structure, g: int, outputs: np.ndarray) -> int:
     symbols /= np.abs(symbols).max(axis=2, keepdims=True)
     sizes = np.linalg.det(symbols)
     return top * bool((sizes > 1e-12).all() or (sizes < -1e-12).all())
+
+
+def near_rest(structure: Structure) -> Structure:
+    """An energy need only be elliptic for small strains. Made-up ones may turn it inside out."""
+    problem, is_whole = structure.problem, not structure.system.is_divided
+    has_energy = is_whole and any(isinstance(term, Variation) for term in problem.equations)
+    if (
+        has_energy
+        and problem.domain.space
+        and not elliptic_order(structure, 0, np.arange(len(problem.outputs)))
+    ):
+        return dataclasses.replace(structure, amplitude=SMALL_STRAIN)
+    return structure
 
 
 @np.errstate(all="ignore")
