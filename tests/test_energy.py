@@ -7,7 +7,7 @@ from scipy import optimize
 from support import Waves
 
 import pinn
-from pinn import Ball, Boundary, Box, Dirichlet, Energy, Field, Neumann, Problem, d, grad
+from pinn import Ball, Boundary, Box, Dirichlet, Energy, Field, Neumann, Problem, d, div, grad
 from pinn.analysis.optimality import optimality_system
 from pinn.core.precision import precision
 from pinn.problem.lowering import lower
@@ -193,3 +193,25 @@ def test_what_cannot_be_varied_is_refused(terms, message):
     conditions = [own for own in terms if not callable(own)]
     with pytest.raises(pinn.ProblemError, match=message):
         pinn.solve(Problem(SQUARE, "u", equations, [*conditions, Dirichlet("x_min", u=0.0)]))
+
+
+@pytest.mark.parametrize("size", [2, 3])
+def test_small_inverses_are_taken_without_lapack(size):
+    """Several batched calls of it can deadlock."""
+
+    def stress(u):
+        F = jnp.eye(size) + grad(u)
+        return (
+            F
+            - jnp.linalg.solve(F.T, jnp.eye(size))
+            + jnp.linalg.inv(F).T * jnp.log(jnp.linalg.det(F))
+        )
+
+    box = Box(**dict.fromkeys("xyz"[:size], (0, 1)))
+    stretch = Dirichlet(u=lambda x: 0.2 * x * jnp.eye(size)[0])
+    problem = Problem(box, Field("u", shape=(size,)), lambda u: div(stress(u)), stretch)
+    names = {getattr(node.source, "name", "") for node in lower(problem).groups[0].expression.nodes}
+    assert "mul" in names and not names & {"lu", "custom_linear_solve"}
+    if size == 2:
+        found = pinn.solve(problem, progress=False).evaluate(stress, x=0.3, y=0.6)
+        np.testing.assert_allclose(found.diagonal(), [1.2 + (np.log(1.2) - 1) / 1.2, np.log(1.2)])

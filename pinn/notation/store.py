@@ -14,7 +14,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from ..core.errors import ProblemError
-from .elementary import rewritten
+from .elementary import ALGEBRA, rewritten
 from .expression import Constant, Coordinate, Node, Read, Source, ancestors
 from .jaxprs import Operation, Program, trace
 
@@ -79,7 +79,8 @@ class Store(abc.ABC):
             if operation.name == "mul" and len({self._alike[i] for i in arguments}) == 1:
                 arguments = arguments[:1] * 2  # a square has tighter bounds
             sealed = operation.params.get("name") in SEALED and not operation.uses_notation
-            if self._elementary and (plain := rewritten(operation, self._types(arguments))):
+            is_rewritten = self._elementary or operation.name_in_jax in ALGEBRA
+            if is_rewritten and (plain := rewritten(operation, self._types(arguments))):
                 results = self.insert(plain, arguments)
             elif operation.name in CALLS and not sealed:
                 results = self.insert(operation.bodies[0], arguments, stated)
