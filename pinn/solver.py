@@ -94,7 +94,7 @@ def _solve(problem: Problem, settings: Settings) -> Solution:
     method = _designs if problem.sweeps else _family if problem.functions else _single
     result = method(problem, settings)
     is_judged = settings.tol is not None or result.status == "diverged"
-    if settings.team.speaks and is_judged and not result.converged and method is _single:
+    if settings.team.speaks and is_judged and not result.converged:
         warn(result.message, ConvergenceWarning)
     return solution_of(result)
 

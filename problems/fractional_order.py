@@ -1,7 +1,7 @@
 """The order and the rate of a fractional relaxation, from 60 samples."""
 
 import numpy as np
-from _mittag_leffler import relaxation
+from scipy.special import rgamma
 
 import pinn
 from pinn import caputo
@@ -10,7 +10,9 @@ TRUE = {"alpha": 0.7, "rate": 2.0}
 
 
 def reference(t):
-    return {"u": relaxation(**TRUE, t=t)} | TRUE
+    """The Mittag-Leffler function, by its series."""
+    z, terms = -TRUE["rate"] * t ** TRUE["alpha"], rgamma(TRUE["alpha"] * np.arange(100) + 1)
+    return {"u": np.polynomial.polynomial.polyval(z, terms)} | TRUE
 
 
 def relaxing(u, t, alpha, rate):

@@ -2,7 +2,6 @@
 
 import jax.numpy as jnp
 import numpy as np
-from _mittag_leffler import relaxation
 
 import pinn
 from pinn import caputo, d
@@ -24,4 +23,6 @@ tol = 1e-5
 
 
 def reference(x, t):
+    from problems._mittag_leffler import relaxation
+
     return {"u": relaxation(ALPHA, np.pi**2, t) * np.sin(np.pi * x)}

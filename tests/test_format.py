@@ -139,3 +139,42 @@ def test_a_file_of_format_5_keeps_the_steps_of_its_march():
     assert solution.stats["windows"] == 8
     assert (abs(solution(x=x, t=t)["u"] - exact) < 2 * solution.error(x=x, t=t)["u"]).all()
     assert_allclose(solution(x=x, t=t)["u"], exact, 1e-6)
+
+
+def of_format_6(name):
+    solution = pinn.load(FOLDER.with_name("format6") / f"{name}.pinn")
+    assert solution.converged
+    return solution
+
+
+def test_a_file_of_format_6_keeps_a_complex_mode():
+    """Solved: problems/orr_sommerfeld.py."""
+    mode = of_format_6("mode")
+    assert_allclose(mode.parameters["c"], 0.23752649 + 0.00373967j, 1e-4)
+    assert_allclose(mode.integrate(lambda phi: abs(phi) ** 2), 1, 1e-6)
+
+
+def test_files_of_format_6_keep_an_axis_a_series_and_bounds():
+    """Solved: ∇²T = −4 in a cylinder; (−Δ)^½ u = 1; the least ∫ y² + u² for y′ = u ≥ −1."""
+    pellet, control = of_format_6("pellet"), of_format_6("control")
+    assert_allclose(pellet.integrate(lambda T: T), np.pi / 2, 1e-6)
+    assert_allclose(pellet.evaluate(lambda T, r: d(T, r) / r, r=0.0), -2, 1e-6)
+    assert_allclose(of_format_6("fractional")(x=0.6)["u"], 0.8, 1e-6)
+    assert control(t=0.5)["u"] == -1
+    assert_allclose(control(t=0.5)["y"], 1.5, 1e-3)
+
+
+def test_files_of_format_6_keep_their_ranges():
+    """Solved: u″ = u on (0, 2L) with u(0) = 1 and a free end; u′ = −k₀u with u(0) = k₁."""
+    design = of_format_6("design")
+    assert_allclose(design(x=1.0, L=0.7)["u"], np.cosh(0.4) / np.cosh(1.4), 1e-4)
+    assert_allclose(design.integrate(lambda u: u, L=0.7), np.tanh(1.4), 1e-4)
+    assert_allclose(of_format_6("ranges")(t=0.5, k=[1.0, 2.0])["u"], 2 * np.exp(-0.5), 1e-2)
+
+
+def test_files_of_format_6_keep_an_operator_and_its_member():
+    """Solved: u′ + u²/10 = f from rest. The member is that of f = sin t."""
+    operator, member = of_format_6("operator"), of_format_6("member")
+    assert_allclose(operator(t=1.0, f=1.0)["u"], 10**0.5 * np.tanh(0.1**0.5), 2e-3)
+    assert_allclose(member(t=1.0)["u"], operator(t=1.0, f=np.sin)["u"], 1e-9)
+    assert_allclose(member.evaluate(lambda f: f, t=0.5), np.sin(0.5), 1e-4)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from ..core.errors import ConvergenceWarning, ProblemError, warn
+from ..core.errors import ConvergenceWarning, ProblemError
 from ..geometry.sketches import shown
 from ..local.confirmation import with_goals
 from ..problem.lowering import blame
@@ -91,13 +91,11 @@ class Designs:
                     return result
                 self.aim = self.limit = self.found.worst / (3 * excess)  # for a goal
         except Ended as ending:
-            result = self.result(*ending.args)
+            return self.result(*ending.args)
         except KeyboardInterrupt:
             if not self.solved:
                 raise
-            result = self.result("interrupted")
-        warn(result.message, ConvergenceWarning)
-        return result
+            return self.result("interrupted")
 
     def _adapt(self) -> None:
         """Returns once the estimate is small enough, and fresh solves have confirmed it."""

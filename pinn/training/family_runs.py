@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from ..core.errors import ConvergenceWarning, ProblemError, warn
+from ..core.errors import ProblemError
 from ..core.trainable import Skeleton
 from ..local.estimate import UNRESOLVED
 from ..local.limits import Unsuited
@@ -56,9 +56,7 @@ def solve_family(
         advice = [own for clause, own in BY_CAUSE.items() if clause in str(error)]
         cause = f"A RandomFunction needs local networks, which cannot solve this problem: {error}."
         raise ProblemError(" ".join([cause, *advice])) from None
-    if not (result := _result(problem, learner, log, status)).converged:
-        warn(result.message, ConvergenceWarning)
-    return result
+    return _result(problem, learner, log, status)
 
 
 def _result(problem: Problem, learner: Learner, log: Log, status: str) -> Result:
