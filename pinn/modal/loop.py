@@ -45,7 +45,7 @@ class Ending(NamedTuple):
 
 
 def plan_of(stated: Eigenproblem) -> Plan:
-    plan = modal_plan(stated.structure, stated.parts[0].any(axis=(0, 1, 3, 4)))
+    plan = modal_plan(stated.structure, np.asarray(stated.parts[0].any(axis=(0, 1, 3, 4))))
     if plan.is_flow and stated.reaches_faces:
         raise Unsuited("it has a constraint, and its eigenvalue is in a condition or a flux")
     return plan
