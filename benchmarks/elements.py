@@ -19,7 +19,7 @@ from pinn.core.threads import one_thread
 from pinn.local.assembly import Assembler
 from pinn.local.beginning import first_tree
 from pinn.local.mesh import Mesh
-from pinn.local.plan import plans
+from pinn.local.planning import plans
 from pinn.local.rules import Cells
 from pinn.system.setup import set_up
 from problems import cantilever, heat_sink

@@ -25,16 +25,17 @@ def measure(name, seed):
         return measure_modes(case)
     solution = pinn.solve(case.problem, seed=seed, **stated, **truth.settings(case))
     solution = solution[0] if isinstance(solution, list) else solution  # of several experiments
+    figures = cost(solution)
     checks = case.checks(solution) if hasattr(case, "checks") else {}
     if hasattr(case, "members"):
         found = truth.load("_families").scores(solution, *case.members())
         l2, error = found["l2"], found["error"]
-        checks["most error over a member's estimate"] = found["ratios"][1], 0
+        checks["a function's error over its own estimate, at most"] = found["ratios"][1], None
     else:
         rows = truth.scored(solution, case)
         l2 = max(error / size for error, size, _ in rows.values() if size)
         error = truth.over_spread(solution, rows)
-    return cost(solution) | {
+    return figures | {
         "tol": case.tol,
         "l2": l2,
         "error": error,
@@ -67,6 +68,8 @@ def cost(solution):
 
 
 def remark(found, expected):
+    if expected is None:
+        return f"{found:.1f}"
     if np.size(found) > 1:
         return f"off by {np.abs(np.subtract(found, expected)).max():.2g} at most"
     return f"{float(found):.7g} for {float(expected):.7g}" if expected else f"{float(found):.1e}"

@@ -227,9 +227,10 @@ def test_a_bad_path_is_refused_before_anything_else(tmp_path, written):
     causes = {"no/run": "cannot write", "notes.txt": "not a checkpoint", "cut": "truncated"}
     pinn.load(written).save(tmp_path / "saved")
     causes["saved"] = "is a solution, not a checkpoint"
+    untraceable = pinn.Problem(pinn.Time(t=(0, 1)), "u", lambda u: 1 / 0)
     for name, cause in causes.items():
         with pytest.raises(ProblemError, match=cause):
-            pinn.solve(None, checkpoint=tmp_path / name)
+            pinn.solve(untraceable, checkpoint=tmp_path / name)
     assert (tmp_path / "notes.txt").read_text() == "my notes"
 
 

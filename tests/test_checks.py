@@ -123,6 +123,7 @@ def test_the_gallery_passes(path):
     for name, own in problem.unknowns.items():
         if isinstance(own, pinn.Eigenvalue) or name in problem.shape_parameters:
             values[name] = own.guess
+    values |= {name: own.lower for name, own in problem.ranges.items() if problem.sweeps}
     problem = problem.given(values)
     if path.stem == "quenched_rod":
         with pytest.warns(ProblemWarning, match=r"Initial\(T\) and Dirichlet\(T\).*300 and 400"):

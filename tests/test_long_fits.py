@@ -12,7 +12,7 @@ from pinn import Data, Initial, Problem, Time, Unknown, d
 from pinn.core.precision import precision
 from pinn.local import loop
 from pinn.local.limits import Unsuited
-from pinn.local.plan import plans
+from pinn.local.planning import plans
 from pinn.system.setup import set_up
 from problems import lorenz_long
 

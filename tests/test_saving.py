@@ -334,7 +334,7 @@ def test_no_class_has_a_field_that_its_form_forgets():
     kinds = {form.tag: form.kind for form in FORMS} | {"solution": pinn.Solution, "moves": ErrorMap}
     counts = {tag: len(dataclasses.fields(kind)) for tag, kind in kinds.items() if is_ours(kind)}
     assert counts == {
-        "solution": 16,  # the last is never saved
+        "solution": 17,  # `_unfinished` is never saved
         "moves": 4,
         "formula": 3,
         "function": 3,
@@ -352,7 +352,7 @@ def test_no_class_has_a_field_that_its_form_forgets():
         "model": 5,
         "windows": 3,
         "range": 3,
-        "axis": 7,
+        "axis": 8,
         "slab": 5,
         "sphere": 5,
         "polytope": 8,
@@ -360,6 +360,19 @@ def test_no_class_has_a_field_that_its_form_forgets():
         "field": 8,
         "absent parameter": 2,
         "past": 2,
+        "expansion": 10,
+        "morph": 6,
+        "design": 7,
+        "size": 1,
+        "sketch": 3,
+        "clipped units": 3,
+        "clipped field": 8,
+        "sum of waves": 4,
+        "at point": 2,
+        "process": 4,
+        "function modes": 4,
+        "regression": 7,  # the last serves the fit alone
+        "operator": 6,
     }
 
 

@@ -19,7 +19,8 @@ from ..local.estimate import UNRESOLVED
 from ..local.limits import Unsuited
 from ..local.linearisation import State
 from ..local.passes import Carried, Pass, run_pass
-from ..local.plan import Plan, plans
+from ..local.plan import Plan
+from ..local.planning import plans
 from ..local.shooting import Shooting
 from ..local.tree import Tree
 from ..local.uncertainty import held

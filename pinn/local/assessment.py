@@ -7,7 +7,7 @@ from ..results.log import Log
 from ..results.result import Result
 from ..spaces.model import Model
 from . import loop, outcome
-from .plan import plans
+from .planning import plans
 
 
 def assess(structure: Structure, model: Model, tol: float | None, log: Log) -> Result:

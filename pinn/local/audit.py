@@ -35,7 +35,8 @@ from .materials import Materials
 from .network import model_of
 from .outcome import map_of
 from .passes import Pass
-from .plan import Plan, plans
+from .plan import Plan
+from .planning import plans
 from .pointwise import Pointwise
 from .rules import Cells, Sites
 

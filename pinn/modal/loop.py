@@ -15,7 +15,8 @@ from ..local.beginning import first_tree
 from ..local.estimate import UNRESOLVED
 from ..local.limits import Exhausted, Unsuited
 from ..local.mesh import RICHER, Mesh
-from ..local.plan import Plan, modal_plan
+from ..local.plan import Plan
+from ..local.planning import modal_plan
 from ..local.rules import Cells
 from ..local.series import halved
 from ..results.decisions import Row

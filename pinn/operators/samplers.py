@@ -7,7 +7,7 @@ from ..analysis.structure import Structure
 from ..core.errors import ProblemError
 from ..local.intake import check_intake
 from ..local.limits import Unsuited
-from ..local.plan import plans
+from ..local.planning import plans
 from ..notation.expression import Parameter, ancestors
 from ..notation.switches import JUMPS, switch_at
 from ..problem.data import Data

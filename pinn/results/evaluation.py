@@ -149,7 +149,7 @@ class Quantity:
         is_quick = isinstance(self.model, Variant) and len(points) <= FEW
         given = Layout.of(self.problem), self.limits.extended if self.limits else expression
         program = functools.partial(_program(is_quick), *given, parameters)
-        blanks = np.where(self.problem.absent(points), np.nan, 0).astype(dtype_of(self.model))
+        blanks = np.where(self.problem.absent(points), *np.array([np.nan, 0], dtype_of(self.model)))
         size = CHUNK if expression.count <= MANY_SITES else SITES // MANY_SITES // 2
         run = functools.partial(_in_chunks, program, self.model, size=size)
         if self.limits:

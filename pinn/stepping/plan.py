@@ -12,7 +12,8 @@ from ..local.fit import Fit
 from ..local.forms import Form
 from ..local.limits import Unsuited
 from ..local.materials import Materials, end_of
-from ..local.plan import Plan, Targets, weak_in_space
+from ..local.plan import Plan, Targets
+from ..local.planning import weak_in_space
 from ..local.pointwise import Pointwise
 from ..local.suitability import (
     materials_of,

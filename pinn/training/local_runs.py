@@ -9,7 +9,8 @@ from ..local import loop, outcome
 from ..local.intake import check_intake
 from ..local.limits import Exhausted, Unsuited
 from ..local.passes import Carried, Pass
-from ..local.plan import Plan, plans
+from ..local.plan import Plan
+from ..local.planning import plans
 from ..local.smoothness import Record
 from ..local.tree import Tree
 from ..results.decisions import Row
