@@ -30,22 +30,24 @@ def _polar(x: jax.Array, y: jax.Array) -> tuple[jax.Array, ...]:
     return radius, x / radius, y / radius
 
 
-def _inverse(rows: jax.Array) -> jax.Array:
-    """By cofactors."""
-    if rows.shape not in ((2, 2), (3, 3)):
+def _cofactors(rows: jax.Array) -> jax.Array:
+    if rows.shape == (2, 2):
+        return rows[::-1, ::-1] * np.array([[1, -1], [-1, 1]], np.int8)
+    if rows.shape != (3, 3):
         raise ValueError("it is no tensor of the plane or of space")
-    if len(rows) == 2:
-        cofactors = rows[::-1, ::-1] * np.array([[1, -1], [-1, 1]], np.int8)
-    else:
-        a, b = (jnp.roll(rows, -k, axis=0) for k in (1, 2))
-        cofactors = jnp.roll(a * jnp.roll(b, -1, axis=1) - jnp.roll(a, -1, axis=1) * b, -1, axis=1)
-    return cofactors.T / (cofactors[0] @ rows[0])
+    a, b = (jnp.roll(rows, -k, axis=0) for k in (1, 2))
+    return jnp.roll(a * jnp.roll(b, -1, axis=1) - jnp.roll(a, -1, axis=1) * b, -1, axis=1)
+
+
+def _determinant(rows: jax.Array) -> jax.Array:
+    return _cofactors(rows)[0] @ rows[0]
 
 
 # Rewritten in any expression: XLA's threads can deadlock on several batched calls of LAPACK.
 ALGEBRA: dict[str, Callable[..., jax.Array]] = {
-    "inv": _inverse,
-    "solve": lambda matrix, side: _inverse(matrix) @ side,
+    "det": _determinant,
+    "inv": lambda rows: _cofactors(rows).T / _determinant(rows),
+    "solve": lambda rows, side: _cofactors(rows).T @ side / _determinant(rows),
 }
 
 # By the name of JAX's primitive or function.
