@@ -28,14 +28,37 @@ def modes(
     max_steps: int | None = None,
     progress: bool = True,
 ) -> list[Solution]:
-    """The first modes of a linear, homogeneous problem with an `Eigenvalue`, in order.
+    """Find the first eigenvalues and modes of a linear, homogeneous problem.
 
-    Each has its eigenvalue in `parameters` and `error_estimates`, and the integral of the square of
-    its fields is one. A repeated eigenvalue appears once for each of its modes.
+    These are natural frequencies, buckling loads, energy levels or growth rates. A real spectrum
+    is taken from its finite end, so the lowest frequency comes first.
 
-    near: take those whose eigenvalues are nearest to this number, which may be complex.
-    tol: the relative error of each eigenvalue, and that of each field as for `solve`.
-    max_time, max_steps: the budget, in seconds and in rounds of refinement. None is no limit.
+    Args:
+        problem: A steady problem with an `Eigenvalue` among its parameters. Its terms are linear in
+            the fields, with no sources and no given values but zero.
+        count: How many modes to find, up to 500. A repeated eigenvalue counts once for each mode.
+        near: Take the modes whose eigenvalues are nearest to this number, which may be complex.
+        tol: The relative error of each eigenvalue, and the error of each field as in `solve`.
+        max_time: The most seconds to take. None is no limit.
+        max_steps: The most rounds of refinement. None is no limit.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        A `Solution` for each mode, in order. Its eigenvalue is in `parameters`, and the error of
+            that in `error_estimates`. The integral of the square of its fields is one.
+
+    Example:
+        ```python
+        string = pinn.Problem(
+            pinn.Box(x=(0, 1)),
+            fields=["u"],
+            equations=[lambda u, x, omega: d(u, x, x) + omega**2 * u],
+            conditions=[pinn.Dirichlet(u=0.0)],
+            parameters={"omega": pinn.Eigenvalue()},
+        )
+        for mode in pinn.modes(string, 3):
+            print(mode.parameters["omega"])  # π, 2π, 3π
+        ```
     """
     require_count("count", count)
     if count > MOST_MODES:

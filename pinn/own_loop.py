@@ -26,12 +26,27 @@ def loss(
     *,
     seed: int = 0,
 ) -> tuple[Weights, Callable[[Weights, jax.Array], jax.Array]]:
-    """A starting model, and `loss(model, key)`: the scaled loss on points drawn from the key.
+    """Make a starting model and its loss function, for a training loop of your own.
 
-    The model's leaves are exactly the arrays that train, so it goes straight into `jax.grad` and
-    Optax. `Solution.from_model(problem, model)` gives the fields and their error estimate.
+    `Solution.from_model` then turns the trained model into a solution with an error estimate.
 
-    dtype: left out, float64 unless JAX's 64-bit mode is off, since the loop runs in that mode.
+    Args:
+        problem: The problem whose scaled, mean-square residuals are the loss.
+        network: A deep network, as for `solve`.
+        sampler: How the collocation points are drawn; `QuasiRandom()` if left out.
+        dtype: "float64" or "float32". Left out, it is float64 unless JAX's 64-bit mode is off.
+        seed: The seed of the first weights.
+
+    Returns:
+        The model and a pure function `loss(model, key)`, which draws its points from the JAX key.
+            The model's leaves are exactly the arrays that train, so it goes straight into
+            `jax.grad` and Optax.
+
+    Example:
+        ```python
+        model, loss = pinn.loss(problem)
+        gradient = jax.grad(loss)(model, jax.random.key(0))
+        ```
     """
     dtype = dtype_name(jax.dtypes.canonicalize_dtype(float) if dtype is None else dtype)
     check_sampler(sampler)

@@ -27,26 +27,49 @@ if TYPE_CHECKING:
 
 
 class Solution(Result):
-    """Fields that can be evaluated anywhere in the domain, with a verdict on them.
+    """What `solve` returns: fields that can be evaluated anywhere, with their estimated errors.
 
-    network: the trained Equinox module, from `problem.inputs` to `problem.outputs`.
-    status, message: why the solve ended, in a word and in full.
-    error_estimates: for each field, its estimated RMS error over its spread, or the mean absolute
-        one if it is in `stats["norms"]`; for each unknown and goal, its relative error.
-    undetermined: for each field that the problem does not fix, what is left free.
-    history: columns `step`, `time`, `loss`, `error_estimate`, and each term's share of the loss.
-    stats: steps, sizes, the jet engine, and compile and run time apart.
-    decisions: what the solver did and why, as rows of `step`, `action` and `reason`.
-    goals: the value of each `Goal`, by name.
-    balances: for each equation in divergence form, what `enters`, `leaves`, is `made` and is
-        `stored`, and the `defect`.
-    standard_errors: for each unknown, its standard deviation from the noise in the data.
-    correlations: between unknowns, by pairs such as `("a", "b")` or `("k[0]", "k[1]")`.
+    Call it with coordinates to get the fields, and print it for a summary.
+
+    Attributes:
+        status (str): Why the solve ended, in a word: "converged", "stalled", "max_time",
+            "max_steps", "undetermined", "misfit", "diverged", "unconverged", "interrupted" or
+            "stopped". It is "finished" after `tol=None`, and "running" in a callback.
+        message (str): The same in full, with what to try if it did not converge.
+        error_estimates (dict[str, float]): For each field, its estimated root-mean-square error
+            over its standard deviation, or the mean absolute error if it is listed in
+            `stats["norms"]`. For each unknown and goal, its relative error.
+        undetermined (dict[str, str]): For each field or unknown that the problem does not fix, what
+            is left free, such as the constant in a pressure.
+        goals (dict): The value of each `Goal`, by name.
+        balances (dict): A `Balance` for each equation in divergence form, by the equation's name.
+        standard_errors (dict): For each unknown, its standard deviation from the noise in the data.
+        correlations (dict): The correlations between unknowns, by pairs such as `("a", "b")` or
+            `("k[0]", "k[1]")`.
+        problem (Problem): The problem that was solved. With an `Energy` or a `Minimize`, it has the
+            equations that were derived from those.
+        network (equinox.Module): The trained module from `problem.inputs` to `problem.outputs`, for
+            one point and in the problem's units. It works under `jit`, `vmap` and `grad`.
+        history (dict): Arrays with an entry for each round: `step`, `time`, `loss`,
+            `error_estimate`, and each term's share of the loss.
+        stats (dict): Sizes and costs, such as `space` (the kind of network that was chosen),
+            `steps`, `weights`, `time` and `compile_time`.
+        decisions (tuple): What the solver did and why, as rows of `step`, `action` and `reason`.
+            It prints as a table.
     """
 
     @classmethod
     def from_model(cls, problem: Problem, model: Any, *, tol: float | None = 1e-4) -> "Solution":
-        """The solution that a model from `pinn.loss` stands for, judged against `tol`."""
+        """Estimate the error of a model that you trained yourself.
+
+        Args:
+            problem: The problem that was given to `pinn.loss`.
+            model: The trained model, or the `network` of a solution.
+            tol: The error that counts as converged. None makes no estimate.
+
+        Returns:
+            The solution that the model stands for.
+        """
         if isinstance(model, Model) and is_expansion(model):
             raise ProblemError(
                 "This network is the series of a fractional solve, whose error only richer series "
@@ -58,7 +81,13 @@ class Solution(Result):
         return cls(**vars(Confirmation({}, tol)(*assess(problem, model, tol)).result))
 
     def save(self, path: str | os.PathLike[str], /) -> None:
-        """Write one file, from which `pinn.load` gives this solution back."""
+        """Write the solution to one file, from which `pinn.load` gives it back.
+
+        The file holds the fields, the domain, the errors and any observed values, but no code.
+
+        Args:
+            path: The file to write. Its usual ending is `.pinn`.
+        """
         files.save(self, path)
 
     def plot(
@@ -75,18 +104,23 @@ class Solution(Result):
     ) -> "Figure":
         """Draw the fields and their estimated errors, as curves, maps, slices or snapshots.
 
-        path: a file to save the picture to. Left out, the figure belongs to pyplot, so a notebook
-            or `plt.show()` shows it. A .gif is an animation.
-        fields: the fields or components to draw, such as "p" or ["u", "phi[0]"].
-        quantities: more to draw, by name, as in `{"flux": lambda T, k: -k * grad(T)}`.
-        reference: a result of `pinn.reference`, or a function of the coordinates by name that
-            returns a dict by field. The difference from it is drawn beside each field.
-        streamlines: the velocity, such as "q" or ("ux", "uy"), or False for none. Left out, it is
-            the fields u, v and w if they look like a flow, or else the first vector field.
-        boxes: whether to outline the boxes of local networks on the fields.
-        coordinates: values to cut the domain at, as in `plot(t=0.5)`. Axes that the picture has no
-            room for are cut through their middle, and so is a `Range`. A list of times chooses
-            the profiles, the snapshots or the frames.
+        Args:
+            path: A file to save the picture to; a `.gif` is an animation. Left out, the figure
+                belongs to pyplot, so a notebook or `plt.show()` shows it.
+            fields: The fields or components to draw, such as `"p"` or `["u", "w[0]"]`.
+            quantities: Expressions to draw too, by name, as `{"flux": lambda T: -grad(T)}`.
+            reference: A result of `pinn.reference`, or a function of the coordinates by name that
+                returns a dict by field. The difference from it is drawn beside each field.
+            streamlines: The velocity, such as `"q"` or `("ux", "uy")`, or False for none. Left out,
+                it is the fields u, v and w if they look like a flow, or else the first vector
+                field.
+            boxes: Whether to outline the boxes of local networks on the fields.
+            **coordinates: Values to cut the domain at, as `t=0.5`. A list of times chooses the
+                profiles, snapshots or frames. Axes that the picture has no room for are cut through
+                their middle, and so is a `Range`.
+
+        Returns:
+            The Matplotlib figure.
         """
         from .output.plots import plot_fields
 
@@ -112,15 +146,20 @@ class Solution(Result):
         resolution: int | Mapping[str, int] | None = None,
         **coordinates: Any,
     ) -> Path:
-        """Write the values on a grid for another program, and return the path.
+        """Write the values on a grid, for ParaView, a spreadsheet or NumPy.
 
-        path: ends in .vtu or .vtk for ParaView, in .pvd for a series of .vtu files in time, or in
-            .csv or .npz.
-        fields: the fields to write; all of them if left out.
-        quantities: more to write, by name, as in `{"flux": lambda T, k: -k * grad(T)}`.
-        errors: whether to add the size of each field's estimated error, named as in "u.error".
-        resolution: the number of points along each axis, or a dict of them by coordinate.
-        coordinates: a value to cut the domain at, or the list of values to take, as in `t=ts`.
+        Args:
+            path: The file to write. It ends in `.vtu` or `.vtk` for one moment, in `.pvd` for a
+                series in time, or in `.csv` or `.npz`.
+            fields: The fields to write; all of them if left out.
+            quantities: Expressions to write too, by name, as `{"flux": lambda T: -grad(T)}`.
+            errors: Whether to add the size of each field's estimated error, named as in `u.error`.
+            resolution: The number of points along each axis, or a dict of them by coordinate.
+            **coordinates: A value to cut the domain at, as `t=0.5`, or the rising values to take
+                along that axis, as `t=ts`.
+
+        Returns:
+            The path that was written.
         """
         fields, quantities, errors, resolution = self._options(
             coordinates, fields=fields, quantities=quantities, errors=errors, resolution=resolution
@@ -131,7 +170,14 @@ class Solution(Result):
         return export(path, contents, resolution, coordinates)
 
     def plot_history(self, path: str | os.PathLike[str] | None = None, /) -> "Figure":
-        """Draw the loss, each term's share of it, and the error estimate, against the step."""
+        """Draw the loss, each term's share of it, and the error estimate, against the step.
+
+        Args:
+            path: A file to save the picture to. Left out, the figure belongs to pyplot.
+
+        Returns:
+            The Matplotlib figure.
+        """
         from .output.plots import plot_history
 
         return plot_history(self, path)
@@ -149,10 +195,18 @@ class Solution(Result):
 
 
 class FamilySolution(Family, Solution):
-    """Of a problem with a `RandomFunction`. Every method takes that by name, as `f=function`."""
+    """The solution of a problem with a `RandomFunction`, for every function of that family.
+
+    Its methods take the function by name beside the coordinates, as in `solution(x=xs, f=np.sin)`.
+    Given a list of functions, the result has one more axis, in front.
+    """
 
     def member(self, /, **functions: Any) -> Solution:
-        """The ordinary solution for one function, with its own estimate and verdict."""
+        """The ordinary solution for one function, with its own error estimate and status.
+
+        Args:
+            **functions: For each `RandomFunction` by name, a function, a `Table` or a number.
+        """
         with blame("member"):
             found, others = self._one(functions)
             for name in others:
@@ -167,6 +221,7 @@ class FamilySolution(Family, Solution):
         return Solution(**vars(found)).plot(path, **options)
 
     def export(self, path: str | os.PathLike[str], /, **options: Any) -> Path:
+        """As for any solution, with one function for each `RandomFunction` by name."""
         with blame("export"):
             found, options = self._one(options)
         return Solution(**vars(found)).export(path, **options)
@@ -177,11 +232,20 @@ def solution_of(result: Result) -> Solution:
 
 
 def load(path: str | os.PathLike[str], /, *, like: Any = None) -> Solution:
-    """The solution that `Solution.save` wrote, or a checkpoint's. No code is run from the file.
+    """Read a solution that `Solution.save` wrote, or the one in a checkpoint.
 
-    like: needed for a network or a law of your own class, whose code the file cannot hold. Give
-        a module with any weights, or its factory, or a list or dict of these. It is checked to
-        compute what the saved one did. In a dict, a parameter's name supplies that function.
+    No code is run from the file. The solution evaluates, integrates, plots and exports as the
+    original did. To refine it, state the problem again and pass it to `solve` as `start`.
+
+    Args:
+        path: The file to read.
+        like: Needed for a network or a law of your own class, whose code the file cannot hold. Give
+            such a module with any weights, or its factory, or a list or dict of these. It is
+            checked to compute what the saved one did. In a dict, a parameter's name supplies that
+            function.
+
+    Returns:
+        The solution.
     """
     return solution_of(files.read(path, like))
 

@@ -60,25 +60,52 @@ def solve(
     devices: Any = None,
     goals: Goals | Sequence[Goals] = None,
 ) -> Solution | list[Solution]:
-    """Solve a problem until its estimated error meets `tol`, and return the best state.
+    """Solve a problem until its estimated error meets `tol`.
 
-    problem: or a list of experiments that share the unknowns of one name, for a list of solutions.
-    tol: for each field, the RMS error over its standard deviation; for each unknown, the relative
-        error. Where a solution jumps, it is the mean absolute error. None runs to the budget and
-        skips the estimate.
-    max_time, max_steps: the budget, in seconds (compilation included) and steps. None is no limit.
-    network: one of `pinn.nn`, an Equinox module, a factory `(in_size, out_size, key)`, or a dict
-        of these by field. Left out, it is local networks on an adaptive tree of boxes where
-        those suit, as for most problems, and otherwise a deep one that widens as needed.
-    optimizer: `GaussNewton()` (the default), `LBFGS()`, an Optax transformation, or `Stage`s.
-        Giving it, a sampler, devices, float32 or tol=None asks for a deep network.
-    sampler: `Adaptive()` (the default), `Uniform()` or `QuasiRandom()`.
-    start: an earlier solution to go on from, of this problem or of one with other parameters.
-    callbacks: each is called with the present `Solution` after every round, and stops the solve
-        by returning True.
-    checkpoint: a file to save progress to. If it exists, the solve goes on from it.
-    devices: a list such as `jax.devices()`, which share the points of each step.
-    goals: integrals or values at points, as `Goal`s by name. `tol` bounds their errors too.
+    The method is chosen from the problem. A solve that ends without meeting `tol` still returns
+    its best state, and issues a `ConvergenceWarning` that says why.
+
+    Args:
+        problem: A `Problem`, or a list of experiments that share their `Unknown`s of one name.
+        tol: The error to reach. For a field it is the root-mean-square error over the field's
+            standard deviation (the mean absolute error, where the solution jumps). For an unknown
+            or a goal it is the relative error. None trains until the budget is used, and makes no
+            estimate.
+        max_time: The most seconds to take, compilation included. None is no limit.
+        max_steps: The most steps to take. None is no limit.
+        network: A network of `pinn.nn`, an Equinox module, a factory `(in_size, out_size, key)`, or
+            a dict of these by field. Left out, most problems get local networks on an adaptive tree
+            of boxes, and the rest a deep network that is widened as needed.
+        optimizer: How to train a deep network: `GaussNewton()` (the default), `SSBroyden()`,
+            `LBFGS()`, an Optax transformation, or a list of `Stage`s.
+        sampler: Where a deep network's collocation points lie: `Adaptive()` (the default),
+            `Uniform()` or `QuasiRandom()`.
+        start: An earlier solution to go on from, of this problem or of one with other parameters.
+            For experiments, a list of them.
+        seed: The seed of the random weights and points.
+        dtype: "float64" or "float32".
+        progress: Whether to show a progress bar.
+        callbacks: Functions that are called with the present `Solution` after every round of the
+            solver. One that returns True stops the solve.
+        checkpoint: A file to save progress to. If it exists, the solve goes on from it.
+        devices: A list such as `jax.devices()`. They share the points of each step.
+        goals: `Goal`s by name: integrals or point values whose errors `tol` bounds too. For
+            experiments, a list of such dicts.
+
+    Returns:
+        The `Solution`; for a list of problems, a list with one for each.
+
+    Raises:
+        ProblemError: If the problem or a setting has a mistake.
+
+    Note:
+        Giving `optimizer`, `sampler`, `devices`, `tol=None` or float32 asks for a deep network.
+
+    Example:
+        ```python
+        solution = pinn.solve(problem, tol=1e-6)
+        print(solution.converged, solution.error_estimate)
+        ```
     """
     settings = Settings.of(cast(Options, locals()))
     if isinstance(problem, list | tuple):

@@ -14,11 +14,13 @@ from .trajectory import Trajectory
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Reference:
-    """A classical solution, which is called like a `Solution`.
+    """What `reference` returns: a classical solution, which is called like a `Solution`.
 
-    problem: the problem as it was solved: with its parameters' values, and without its data.
-    error_estimates: for each field, its estimated RMS error over its standard deviation.
-    converged: whether the estimates meet the tolerance.
+    Attributes:
+        problem: The problem as it was solved, with its parameters' values and without its data.
+        error_estimates: For each field, its estimated root-mean-square error over its standard
+            deviation.
+        converged: Whether the estimates meet the tolerance.
     """
 
     problem: Problem

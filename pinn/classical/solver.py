@@ -28,16 +28,28 @@ def reference(
     until: float | None = None,
     tol: float = 1e-8,
 ) -> Reference:
-    """Solve an initial-value problem classically: an ODE, or a PDE in time on an interval.
+    """Solve an initial-value problem without a network, to check a solution or to forecast.
 
-    parameters: values by name, in place of the problem's; each `Unknown`, `Range` and
-        `RandomFunction` needs one. A `Solution` gives what it inferred, and any part of the
-        starting state that is not stated.
-    until: the time to stop at, which may lie past the end of the domain.
-    tol: the RMS error to reach, over each field's standard deviation. It is estimated by
-        refinement, and missing it issues a `ConvergenceWarning`.
+    It takes ordinary equations, and partial ones in time on one interval of space. The method is
+    collocation in space and Radau IIA in time. `Data` and penalties are ignored.
 
-    Data and penalties are ignored. The result is called like a `Solution`.
+    Args:
+        problem: The problem to solve.
+        parameters: Values by name, in place of the problem's. Each `Unknown`, `Range` and
+            `RandomFunction` needs one. A `Solution` gives what it inferred, and any part of the
+            starting state that no condition states.
+        until: The time to stop at, which may lie past the end of the domain.
+        tol: The root-mean-square error to reach, over each field's standard deviation. It is
+            estimated by refinement, and missing it issues a `ConvergenceWarning`.
+
+    Returns:
+        A result that is called like a `Solution`.
+
+    Example:
+        ```python
+        forecast = pinn.reference(problem, until=2.0)
+        print(forecast(x=0.5, t=2.0)["u"], forecast.error_estimate)
+        ```
     """
     if not isinstance(problem, Problem):
         raise ProblemError(f"The first argument must be a pinn.Problem, not {problem!r}.")

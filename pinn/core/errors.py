@@ -13,7 +13,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class ProblemError(ValueError):
-    """A mistake in a problem or in how it is to be solved, found before any training."""
+    """A mistake in a problem, a setting or a file. The message names the cause and the fix."""
 
 
 class ProblemWarning(UserWarning):
@@ -21,7 +21,7 @@ class ProblemWarning(UserWarning):
 
 
 class ConvergenceWarning(UserWarning):
-    """A solve ended without its error estimate meeting the tolerance."""
+    """A solve ended without meeting `tol`. It still returns a solution, whose message says why."""
 
 
 def warn(message: str, category: type[Warning] = ProblemWarning) -> None:

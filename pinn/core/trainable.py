@@ -127,10 +127,22 @@ def pack(model: Any) -> tuple[np.ndarray, Skeleton]:
 
 
 def flatten(model: Any) -> tuple[jax.Array, Callable[[Any], Any]]:
-    """The trainable numbers of any model as one vector, and the function that puts them back.
+    """Gather the trainable numbers of a model in one vector, as SciPy's optimisers want them.
 
-    Frozen arrays, integer arrays and other leaves are not in the vector, and come back as they
-    were. `rebuild` takes NumPy or JAX vectors, and can be differentiated.
+    Args:
+        model: Any module, such as the model from `pinn.loss`.
+
+    Returns:
+        The vector, and a function that rebuilds the model from such a vector. That takes NumPy or
+            JAX arrays, and can be differentiated. Frozen arrays, integer arrays and other leaves
+            are not in the vector, and come back as they were.
+
+    Example:
+        ```python
+        model, loss = pinn.loss(problem)
+        vector, rebuild = pinn.flatten(model)
+        gradient = jax.grad(lambda v: loss(rebuild(v), jax.random.key(0)))(vector)
+        ```
     """
     arrays, skeleton = Skeleton.of(model)
     vector = jnp.concatenate([jnp.ravel(array) for array in arrays]) if arrays else jnp.zeros(0)

@@ -35,10 +35,20 @@ class Axis:
 
 @dataclasses.dataclass(frozen=True)
 class Range:
-    """A parameter solved for every value from `lower` to `upper`, and then given as a coordinate.
+    """A parameter to solve for all its values at once.
 
-    lower, upper: two numbers, or lists of them for a vector of parameters.
-    log: give each decade the same attention, where the values span more than one.
+    The solution then takes it as one more coordinate, as in `solution(t=0.5, k=[0.1, 1, 4])`.
+
+    Args:
+        lower: Its least value, or a list of them for a vector of parameters.
+        upper: Its greatest value, or a list of them.
+        log: Whether to give each decade the same attention. Use it where the values span more than
+            one. Both ends must then be positive.
+
+    Example:
+        ```python
+        parameters = {"k": pinn.Range(0.1, 4, log=True)}
+        ```
     """
 
     lower: Any  # a float, or a tuple of them

@@ -10,10 +10,20 @@ from .solids import Combination, Slab
 
 
 class Axisymmetric(Sizeable, Domain):
-    """What a section in r and z, or in r alone, sweeps out as it turns about the axis r = 0.
+    """The body of revolution that a section sweeps out as it turns about the axis r = 0.
 
-    `grad`, `div`, `laplacian`, `curl` and all integrals are those of that body. A vector lists the
-    section's coordinates in their order, and then the hoop direction. The axis takes no condition.
+    `grad`, `div`, `laplacian`, `curl` and all integrals are those of that body, so an integral has
+    the weight 2πr. A vector lists the section's coordinates in their order, and then the hoop
+    direction. The axis needs no condition.
+
+    Args:
+        domain: The section, in r ≥ 0: a shape in two coordinates, or an interval of the radius.
+        radius: The name of the coordinate that is the distance from the axis.
+
+    Example:
+        ```python
+        rod = pinn.Axisymmetric(pinn.Box(r=(0, 0.004), z=(0, 0.01)))
+        ```
     """
 
     options = ("radius",)

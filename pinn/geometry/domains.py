@@ -38,9 +38,19 @@ class _Known:
 
 
 class Domain(Frame):
-    """Make one with `Box`, `Ball`, `Polygon`, `Mesh` and `Time`, and with `*`, `|`, `&` and `-`.
+    """Where a problem is posed. Make one from `Box`, `Ball`, `Polygon`, `Mesh` and `Time`.
 
-    Its axes give a bounding box, and its `solid` the shape in space, unless that is the whole box.
+    `a | b`, `a & b` and `a - b` are the union, the intersection and the difference of two shapes.
+    With `&` and `-`, `b` may lack some coordinates, and then extends along them. `a * b` is the
+    product of domains with different coordinates. A named part of the boundary is what survives of
+    it in the result.
+
+    Example:
+        ```python
+        plate = pinn.Box(x=(0, 2), y=(0, 1)) - pinn.Ball(x=0.6, y=0.5, radius=0.2, name="hole")
+        domain = plate * pinn.Time(t=(0, 10))
+        print(domain.parts)
+        ```
     """
 
     def __init__(self, axes: Sequence[Axis], solid: Solid | None = None) -> None:
@@ -147,7 +157,14 @@ class Domain(Frame):
         return is_flat[list(self.space)].any() or not len(self.body.sample(1)[0])
 
     def contains(self, points: ArrayLike) -> np.ndarray:
-        """For points [..., axis]: whether each is inside or on the boundary, up to rounding."""
+        """Whether points are inside the domain or on its boundary, to within 1e-6 of its size.
+
+        Args:
+            points: An array whose last axis has every coordinate, in the domain's order.
+
+        Returns:
+            An array of booleans, with one for each point.
+        """
         points = np.asarray(points, float)
         if points.shape[-1:] != (len(self.axes),):
             raise ProblemError(
@@ -160,7 +177,14 @@ class Domain(Frame):
         return inside
 
     def within(self, where: "Domain | str") -> "Domain":
-        """A subdomain, given as a shape or by name. Its boundary is its share of the whole's."""
+        """The subdomain that a shape or a name stands for, cut down to this domain.
+
+        Args:
+            where: A shape, or one of the names in `subdomains`.
+
+        Returns:
+            A domain whose boundary parts are its share of this one's.
+        """
         if not isinstance(where, Domain | str):
             raise ProblemError(
                 f"a subdomain is a shape, such as Box(x=(0, 0.5)), or its name, not {where!r}."
@@ -184,7 +208,7 @@ class Domain(Frame):
 
     @property
     def subdomains(self) -> list[str]:
-        """The names that `within` takes."""
+        """The names that `where=` takes for a piece of the inside: shapes, or a mesh's groups."""
         return list(dict(self.shape.subdomains())) if self.space else []
 
     def interface(self, a: "Domain | str", b: "Domain | str") -> Region:
@@ -203,7 +227,14 @@ class Domain(Frame):
         return Cloud(frame, np.isin(np.arange(len(self.axes)), self.space), source)
 
     def plot(self, path: str | os.PathLike[str] | None = None, /) -> "Figure":
-        """Draw the boundary parts by name, with sampled points and outward normals."""
+        """Draw the boundary's parts by name, with outward normals and sampled points.
+
+        Args:
+            path: A file to save the picture to. Left out, the figure belongs to pyplot.
+
+        Returns:
+            The Matplotlib figure.
+        """
         from .drawing import plot_domain  # Matplotlib is slow to import
 
         body = self.body if 0 < len(self.space) <= 3 else None
@@ -224,7 +255,7 @@ class Domain(Frame):
 
     @property
     def parts(self) -> list[str]:
-        """The names of the boundary's parts. The axis of a body of revolution is none."""
+        """The names of the boundary's parts, for conditions. The axis of revolution is not one."""
         return [name for name in self._names if name not in self.axis_names]
 
     @functools.cached_property

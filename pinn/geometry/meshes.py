@@ -21,12 +21,16 @@ MOST_FACETS = 500_000
 
 
 class Mesh(Domain):
-    """What a closed STL surface encloses, or the cells of a Gmsh file or another that meshio reads.
+    """A shape read from a file: what an STL surface encloses, or the cells of a mesh.
 
-    Named groups of the boundary become parts, and named groups of cells become subdomains.
+    Only the outline is kept, so the quality of the cells does not matter. Named groups on the
+    boundary become parts, and named groups of cells become subdomains.
 
-    coordinates: their names; by default x, y and z, less the one along which the mesh is flat.
-    scale: multiplies the file's lengths, as 1e-3 turns millimetres into metres.
+    Args:
+        path: An STL or Gmsh file, or with `pinn[mesh]` installed, another that meshio reads.
+        coordinates: Their names. Left out, they are x, y and z, less one along which it is flat.
+        scale: A factor on the file's lengths, as 1e-3 turns millimetres into metres.
+        name: A name for its whole boundary as a part, and for its inside as a subdomain.
     """
 
     def __init__(

@@ -33,9 +33,20 @@ class Sizeable:
 
 
 class Box(Sizeable, Domain):
-    """`Box(x=(a, b), y=(c, d), ...)`; a list of intervals makes a coordinate a vector.
+    """An interval, a rectangle or a box in any dimension.
 
-    Here and in the other shapes, a size may name a parameter, as in `Box(x=(0, "length"))`.
+    Its sides are the boundary parts `"x_min"`, `"x_max"` and so on.
+
+    Args:
+        name: A name for its whole boundary as a part, and for its inside as a subdomain. With
+            `name="step"`, its sides are `"step.x_min"` and so on.
+        **intervals: `(lower, upper)` for each coordinate by name. A list of intervals makes that
+            coordinate a vector. An end may name a parameter, as in `x=(0, "length")`.
+
+    Example:
+        ```python
+        plate = pinn.Box(x=(0, 2), y=(0, 1))
+        ```
     """
 
     @by_name("Box takes each interval by its coordinate's name, as in Box(x=(0, 1), y=(0, 2)).")
@@ -44,7 +55,14 @@ class Box(Sizeable, Domain):
 
 
 class Time(Sizeable, Domain):
-    """`Time(t=(start, end))`: alone for an ODE, or as `space * Time(...)`."""
+    """An interval of time: alone for an ordinary equation, or as `space * Time(...)`.
+
+    Operators such as `grad` leave it out. Its ends take `Initial` and `Final` conditions.
+
+    Args:
+        name: Accepted as for the shapes, but the ends of time are not boundary parts.
+        **interval: `(start, end)` under the coordinate's name, as `t=(0, 10)`.
+    """
 
     @by_name("Time takes its interval by the coordinate's name, as in Time(t=(0, 10)).")
     def __init__(self, /, *, name: str | None = None, **interval: ArrayLike) -> None:
@@ -55,9 +73,18 @@ class Time(Sizeable, Domain):
 
 
 class Ball(Sizeable, Domain):
-    """`Ball(x=0, y=0, radius=1)`, with the centre by coordinate; a list makes one a vector.
+    """A disc, or a ball in any dimension.
 
-    The radius and the centre may name parameters, as in `Ball(x=0, y=0, radius="r")`.
+    Args:
+        radius: The radius, or the name of a parameter.
+        name: A name for its boundary as a part, and for its inside as a subdomain.
+        **centre: The centre, by coordinate: a number or the name of a parameter. A list makes that
+            coordinate a vector.
+
+    Example:
+        ```python
+        hole = pinn.Ball(x=0.6, y=0.5, radius=0.2, name="hole")
+        ```
     """
 
     @by_name("Ball takes its centre and its radius by name, as in Ball(x=0, y=0, radius=1).")
@@ -97,9 +124,19 @@ class Ball(Sizeable, Domain):
 
 
 class Polygon(Sizeable, Domain):
-    """What a closed chain of vertices encloses, in either winding.
+    """The inside of a closed chain of straight edges, convex or not.
 
-    edges: a part's name, or None, for each edge. Edge i runs from vertex i to the next.
+    Args:
+        vertices: The corners in order, in either direction. A coordinate may name a parameter.
+        coordinates: The names of the two coordinates.
+        edges: The name of a boundary part, or None, for each edge. Edge i runs from vertex i to the
+            next.
+        name: A name for its whole boundary as a part, and for its inside as a subdomain.
+
+    Example:
+        ```python
+        wedge = pinn.Polygon([(0, 0), (2, 0), (0, 1)], edges=["base", "slope", None])
+        ```
     """
 
     options = ("name", "coordinates", "edges")

@@ -14,9 +14,21 @@ from .operators import Operand, as_inexact, current_frame, moved
 
 
 def at(expression: Operand, /, **coordinates: Operand) -> jax.Array:
-    """An expression at another point: `at(u, x=0.0)`, `at(d(u, x), t=t - 1)`.
+    """The value of an expression at another point, as for a delay.
 
-    The point wraps on a periodic axis, and may be before the start of time if there is a `History`.
+    Everything inside `at` moves, and nothing outside it. The point must lie in the domain, but it
+    wraps along a periodic axis, and may be before the start of time if there is a `History`.
+
+    Args:
+        expression: A field or any expression of the point, such as `d(u, x)`.
+        **coordinates: The new values of the coordinates that move. They may depend on coordinates
+            and parameters, but not on a field.
+
+    Example:
+        ```python
+        def delayed(u, t):
+            return d(u, t) + pinn.at(u, t=t - 1)
+        ```
     """
     known = dict(current_frame("at").coordinates)
     if not coordinates:
@@ -41,7 +53,23 @@ def at(expression: Operand, /, **coordinates: Operand) -> jax.Array:
 def integral(
     integrand: Callable[[jax.Array], Operand], limits: Sequence[ArrayLike], points: int = 32
 ) -> jax.Array:
-    """`integral(lambda s: k(t, s) * at(u, t=s), (0, t))`, by Gauss–Legendre quadrature."""
+    """An integral in one variable inside an equation, by Gauss–Legendre quadrature.
+
+    The rule converges fast only for a smooth integrand, so split the integral at a kink. For an
+    integral of a solution, use `Solution.integrate`.
+
+    Args:
+        integrand: A function of the variable of integration. Use `at` to read a field there.
+        limits: The finite lower and upper limits. They may depend on coordinates and parameters.
+        points: The number of nodes of the rule.
+
+    Example:
+        ```python
+        def volterra(u, t):
+            memory = pinn.integral(lambda s: jnp.exp(s - t) * pinn.at(u, t=s), (0, t))
+            return d(u, t) + u - memory
+        ```
+    """
     current_frame("integral")
     require_count("integral: points", points)
     if not callable(integrand):

@@ -27,10 +27,21 @@ EARLIEST, NEAREST = 1e-9, 1e-4
 
 
 def caputo(expression: Operand, t: ArrayLike, alpha: ArrayLike) -> jax.Array:
-    """The Caputo derivative of order 0 < alpha ≤ 2, from the start of the domain's time.
+    """The Caputo fractional derivative in time, from the start of the domain's time.
 
-    Below 1 it is ∫ g′(s) (t − s)^(−alpha) ds / Γ(1 − alpha). Above 1 it is that of g′, of order
-    alpha − 1. The order is a number, a parameter or an `Unknown`.
+    Of a function g and for α < 1, it is ∫ g′(s) (t − s)^(−α) ds / Γ(1 − α). For α > 1 it is that
+    of g′, of order α − 1.
+
+    Args:
+        expression: A field or any expression of the point.
+        t: The time coordinate, as the function received it.
+        alpha: The order, with 0 < α ≤ 2: a number, a parameter or an `Unknown`.
+
+    Example:
+        ```python
+        def subdiffusion(u, x, t):
+            return pinn.caputo(u, t, 0.5) - d(u, x, x)
+        ```
     """
     current_frame(CAPUTO)
     if not isinstance(t, jax.core.Tracer) or jnp.ndim(t):
@@ -42,10 +53,14 @@ def caputo(expression: Operand, t: ArrayLike, alpha: ArrayLike) -> jax.Array:
 
 
 def fractional_laplacian(expression: Operand, s: ArrayLike) -> jax.Array:
-    """(−Δ)ˢ for 0 < s < 1, of the expression extended by zero outside the domain.
+    """The fractional Laplacian (−Δ)ˢ of an expression that is extended by zero outside the domain.
 
     It is the integral (Riesz) operator, whose Fourier symbol is |ξ|²ˢ, so it has the sign of
-    `-laplacian`. The order is a number, a parameter or an `Unknown`.
+    `-laplacian`. The domain is an interval, a rectangle, a convex polygon, a disc or a ball.
+
+    Args:
+        expression: A field or any expression of the point.
+        s: The order, with 0 < s < 1: a number, a parameter or an `Unknown`.
     """
     current_frame(RIESZ)
     return jaxprs.fractional_p.bind(as_inexact(expression), _order(RIESZ, s))

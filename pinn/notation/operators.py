@@ -26,7 +26,25 @@ class Frame(NamedTuple):
 
 
 def d(expression: Operand, *coordinates: ArrayLike) -> jax.Array:
-    """The total derivative of any expression: `d(u, x)`, `d(k * d(u, x), x)`, `d(u, x, x, t)`."""
+    """The total derivative of any expression along coordinates.
+
+    Like the other operators, it works inside the functions that `pinn` calls: equations,
+    conditions, and what is given to `evaluate` or `integrate`.
+
+    Args:
+        expression: A field or any expression of the point, of any shape.
+        *coordinates: The scalar coordinates to differentiate along, as the function received them.
+            Repeat one for a higher order. For a vector coordinate, give an entry, as `x[0]`.
+
+    Returns:
+        The derivative, with the shape of the expression.
+
+    Example:
+        ```python
+        def burgers(u, x, t):
+            return d(u, t) + d(u**2 / 2, x) - 0.01 * d(u, x, x)
+        ```
+    """
     frame = current_frame("d")
     if not coordinates:
         raise ProblemError("d needs a coordinate to differentiate along, as in d(u, x).")
@@ -59,14 +77,31 @@ def _check_coordinate(coordinate: ArrayLike, frame: Frame) -> None:
 
 
 def grad(expression: Operand) -> jax.Array:
-    """The gradient in space, along a new last axis: `grad(u)[i, j]` is ∂uᵢ/∂xⱼ."""
+    """The gradient in space, along a new last axis.
+
+    `grad(u)[i, j]` is ∂uᵢ/∂xⱼ, so convection is `grad(u) @ u`. Time is not among the xⱼ. In an
+    `Axisymmetric` domain this and the other operators are those of the body of revolution.
+
+    Args:
+        expression: A scalar, a vector, a tensor, or a list such as `[u, v]`.
+    """
     if body := current_frame("grad").revolution:
         return body.grad(as_inexact(expression))
     return jaxprs.grad_p.bind(as_inexact(expression), size=len(_space("grad")))
 
 
 def div(expression: Operand) -> jax.Array:
-    """The divergence in space, which contracts the last axis."""
+    """The divergence in space, which contracts the last axis: `div(s)[i]` is Σⱼ ∂sᵢⱼ/∂xⱼ.
+
+    Args:
+        expression: A vector or tensor whose last axis has an entry for each coordinate of space.
+
+    Example:
+        ```python
+        def conduction(T):
+            return div((1 + 0.1 * T) * grad(T)) + 1
+        ```
+    """
     space, value = _space("div"), as_inexact(expression)
     if body := current_frame("div").revolution:
         return body.div(value)
@@ -79,7 +114,15 @@ def div(expression: Operand) -> jax.Array:
 
 
 def curl(expression: Operand) -> jax.Array:
-    """The curl of a vector, which in 2D is a scalar; of a 2D scalar ψ, (∂ψ/∂y, −∂ψ/∂x)."""
+    """The curl, in two or three dimensions of space.
+
+    Args:
+        expression: A vector, or in two dimensions also a scalar.
+
+    Returns:
+        In three dimensions, a vector. In two, the scalar ∂v/∂x − ∂u/∂y of a vector (u, v), and the
+            vector (∂ψ/∂y, −∂ψ/∂x) of a scalar ψ.
+    """
     if body := current_frame("curl").revolution:
         return body.curl(as_inexact(expression))
     size, g = len(_space("curl")), grad(expression)
@@ -96,7 +139,12 @@ def curl(expression: Operand) -> jax.Array:
 
 
 def laplacian(expression: Operand) -> jax.Array:
-    """The Laplacian in space: entry by entry, but for the hoop terms of a body of revolution."""
+    """The Laplacian in space, `div(grad(expression))`.
+
+    Args:
+        expression: A scalar, or an array, which is taken entry by entry. In an `Axisymmetric`
+            domain a vector also gets the hoop terms, such as −u_r/r².
+    """
     _space("laplacian")
     if body := current_frame("laplacian").revolution:
         return body.laplacian(as_inexact(expression))
@@ -104,13 +152,22 @@ def laplacian(expression: Operand) -> jax.Array:
 
 
 def hessian(expression: Operand) -> jax.Array:
-    """The second derivatives in space, along two new last axes."""
+    """The second derivatives in space, along two new last axes: `grad(grad(expression))`."""
     _space("hessian")
     return grad(grad(expression))
 
 
 def dn(expression: Operand) -> jax.Array:
-    """The derivative along the outward normal."""
+    """The derivative along the outward normal, on a boundary or an interface.
+
+    Args:
+        expression: A scalar, or an array, which is taken entry by entry.
+
+    Example:
+        ```python
+        cooled = pinn.Boundary("x_max", lambda T: 15 * dn(T) + 100 * (T - 293))
+        ```
+    """
     frame = current_frame("dn")
     if not frame.on_boundary:
         raise ProblemError("dn needs a normal, which only a boundary has. Use d or grad here.")
@@ -125,9 +182,19 @@ def as_normal(entries: Sequence[jax.Array]) -> jax.Array:
 
 
 def function(expression: Operand) -> Callable[[Operand], jax.Array]:
-    """An expression as a function of the point vector, for `jax.grad`, `jax.hessian` and so on.
+    """Turn an expression into a function of the point, for `jax.grad`, `jax.hessian` and the like.
 
-    The vector lists the coordinates in the order of `problem.inputs`.
+    Args:
+        expression: A field or any expression of the point.
+
+    Returns:
+        A function of one vector, which lists every coordinate in the order of `problem.inputs`.
+
+    Example:
+        ```python
+        def poisson(u, x, y):
+            return jnp.trace(jax.hessian(pinn.function(u))(jnp.array([x, y]))) + 1
+        ```
     """
     size, value = current_frame("function").dimension, as_inexact(expression)
 

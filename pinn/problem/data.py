@@ -35,13 +35,29 @@ class Observed(NamedTuple):
 
 
 class Data(Term):
-    """Observations: `Data(x=xs, u=us)` of fields, or `Data(fn, x=xs, values=ys)` of an expression.
+    """Observations of fields, or of any expression, for the solution to fit.
 
-    Every coordinate is given, as a column or as one number for all rows. NaN is a missing value.
-    `Data(frame)` takes the columns from a data frame or a dict, as `Data.read` does from a file.
-    noise: a standard deviation, one for each row, or a dict of these by observed column. It is 0
-        for exact data, and estimated from the misfit if left out.
-    units, dayfirst: as for `Data.read`, if the columns come from a data frame or a dict.
+    List it among the conditions. NaN is a missing value. With data, initial and boundary conditions
+    may be left out.
+
+    Args:
+        fn: The expression that was observed, if it is not simply fields. Or a data frame or a dict,
+            whose columns are then picked as `Data.read` picks those of a file.
+        values: The observed values of that expression.
+        noise: The standard deviation of the observations: one number, one for each row, or a dict
+            of these by field. It is 0 for exact data. Left out, it is estimated from the misfit.
+        units: For a data frame or a dict, as in `Data.read`.
+        dayfirst: For a data frame or a dict, as in `Data.read`.
+        name: What messages and `solution.history` call it.
+        weight: A factor on its automatic weight in the loss.
+        **columns: Every coordinate, as an array or as one number for all rows, and the observed
+            values of fields.
+
+    Example:
+        ```python
+        probe = pinn.Data(x=0.5, t=[0.1, 0.2, 0.3], u=[0.91, 0.82, 0.74], noise=0.01)
+        flux = pinn.Data(lambda u, x: -d(u, x), x=1.0, t=[0.1, 0.2], values=[2.8, 2.6])
+        ```
     """
 
     def __init__(
@@ -95,19 +111,34 @@ class Data(Term):
         weight: float = 1.0,
         **columns: Pick,
     ) -> "Data":
-        """Observations from a text table, an .xlsx workbook, or an .npy, .npz or .mat file.
+        """Read observations from a text table, an .xlsx workbook, or an .npy, .npz or .mat file.
 
-        Coordinates and fields are matched to the headers. To choose otherwise, give a header
-        (`u="Temp"`), a column's number (`u=2`), a float for all rows (`t=0.0`), a list of these
-        for a vector, or None to leave a field out. `values` and `noise` are given likewise.
-        units: those of the problem, as {"t": "min"}, to which the headers' units and timestamps
-            are converted. A pair such as ("mm", "m") also states the table's unit.
-        decimal: "." or ",", where the file leaves that in doubt.
-        dayfirst: whether 01/02/2026 is in February, where the file leaves that in doubt.
-        sheet: the name of a workbook's sheet, if several hold numbers.
-        keep: by line number, whether a line is an observation, as {7: False}.
-        every: keep one row in this many.
-        axes: the coordinates along the axes of a gridded array, where lengths do not tell.
+        Coordinates and fields are matched to the file's headers, unless `columns` says otherwise.
+
+        Args:
+            path: The file to read.
+            fn: The expression that was observed, if it is not simply fields.
+            values: The column that holds that expression.
+            noise: The standard deviation, as a float or a column, or a dict of these by field.
+            units: The units that the problem uses, as `{"t": "min"}`. The headers' units and any
+                timestamps are converted to them. A pair such as `("mm", "m")` first states the
+                file's unit.
+            decimal: "." or ",", where the file leaves that in doubt.
+            dayfirst: Whether 01/02/2026 is in February, where the file leaves that in doubt.
+            sheet: The name of a workbook's sheet, if several hold numbers.
+            keep: By line number from 1, whether a line is an observation, as `{7: False}`.
+            every: Keep one row in this many.
+            axes: The coordinates along the axes of a gridded array, where lengths do not tell.
+            name: What messages and `solution.history` call it.
+            weight: A factor on its automatic weight in the loss.
+            **columns: For a coordinate or a field: a header (`u="Temp"`), a column's number from 0
+                (`u=2`), a float for all rows (`t=0.0`), a list of these for a vector, or None to
+                leave a field out.
+
+        Example:
+            ```python
+            data = pinn.Data.read("run.csv", x="Position", u="Temp", t=0.0, units={"x": "m"})
+            ```
         """
         options = Options(
             decimal,

@@ -19,16 +19,24 @@ Subdomain = Domain | str
 
 @dataclasses.dataclass(frozen=True)
 class Field:
-    """A function to solve for.
+    """A function to solve for, with options. For a real scalar with none, its name is enough.
 
-    of: the coordinates and `Range` parameters that it depends on; all of them if left out.
-    shape: () for a scalar, (2,) for a vector in the plane, and so on.
-    complex: whether its values are complex. A network gives its real parts, then the imaginary.
-    where: the subdomain in which it exists, so that a solution may jump or kink at its edge.
-    bounds: (lower, upper), either of which may be None; the field stays strictly between them.
-        One that `Minimize` or an `Energy` chooses may rest on them.
-    scale: how much the field varies, in place of the automatic choice.
-    guess: a value or a function to start from, which picks a branch or a mode.
+    Args:
+        name: What the problem's functions call it.
+        of: The coordinates and `Range` parameters that it depends on; all of them if left out.
+        shape: `()` for a scalar, `(2,)` for a vector in the plane, and so on.
+        complex: Whether its values are complex. A network gives the real parts, then the imaginary.
+        where: The subdomain in which it exists, as a shape or a name. A solution made of such
+            fields may jump or kink where they meet.
+        bounds: `(lower, upper)`, either of which may be None. The field stays strictly between
+            them, but one that a `Minimize` or an `Energy` chooses may rest on them.
+        scale: How much the field varies, in place of the automatic choice.
+        guess: A value or a function to start from, which picks one of several solutions.
+
+    Example:
+        ```python
+        fields = [pinn.Field("u", shape=(2,)), "p"]  # a velocity and a pressure
+        ```
     """
 
     name: str
@@ -94,12 +102,21 @@ class Clipped(Field):
 
 
 class Unknown:
-    """A parameter to infer, starting from `guess`: a number, an array or a module.
+    """A parameter to infer together with the fields, usually from `Data`.
 
-    A module is an unknown law, such as k(u). Functions receive it as a callable, in the problem's
-    own units, and its arrays are trained with the fields.
+    The result is in `solution.parameters`, and its uncertainty in `solution.standard_errors`.
 
-    bounds: (lower, upper), either of which may be None; the value stays strictly between them.
+    Args:
+        guess: The real number or array to start from. It also sets the scale, so give it about the
+            right size. An Equinox module is an unknown law, such as k(u): functions receive it as a
+            callable in the problem's own units, and its arrays are trained.
+        bounds: `(lower, upper)`, either of which may be None. The value stays strictly between
+            them.
+
+    Example:
+        ```python
+        parameters = {"alpha": pinn.Unknown(1e-6, bounds=(0, None))}
+        ```
     """
 
     def __init__(self, guess: Any, bounds: Bounds | None = None) -> None:
@@ -126,7 +143,15 @@ class Unknown:
 
 
 class Eigenvalue(Unknown):
-    """The parameter whose values `modes` finds: those for which the fields need not be zero."""
+    """The parameter whose values `modes` finds: those for which the fields need not be zero.
+
+    It may enter equations and conditions as a polynomial of degree up to four, or as 1/λ or 1/λ².
+
+    Example:
+        ```python
+        parameters = {"omega": pinn.Eigenvalue()}
+        ```
+    """
 
     def __init__(self) -> None:
         super().__init__(1.0)

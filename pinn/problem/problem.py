@@ -27,16 +27,32 @@ HISTORY_COLUMNS = ("step", "time", "loss", "error_estimate")  # so no term may t
 
 
 class Problem:
-    """A differential problem, in its own units.
+    """A differential problem: its domain, fields, equations, conditions and parameters.
 
-    domain: a shape, a `Time`, or their product.
-    fields: names, or `Field`s.
-    equations: functions of one point, or `Equation`s, whose results should vanish inside; or
-        `Energy`s.
-    conditions: `Dirichlet`, `Neumann`, `Boundary`, `Interface`, `Initial`, `Data`, `Minimize`, ...
-    parameters: numbers, arrays, functions, `Unknown`s or `Range`s by name, for functions to take.
-        Each `Range` becomes an axis of `problem.domain`, after the coordinates. The sizes of
-        shapes may name them.
+    State it in any consistent units. Each of its functions describes one point, and its arguments
+    are matched by name to the coordinates, the fields, the parameters and, on a boundary, `normal`.
+    They are JAX values, so use `jax.numpy` and `jnp.where`, not NumPy and `if`.
+
+    Args:
+        domain: A shape, a `Time`, or their product.
+        fields: The functions to solve for, as names or as `Field`s.
+        equations: Functions or `Equation`s whose results are to vanish inside the domain, or
+            `Energy` terms.
+        conditions: Terms such as `Dirichlet`, `Neumann`, `Boundary`, `Initial` and `Data`.
+        parameters: What else the functions may take, by name: a number, an array, a function, an
+            `Unknown`, an `Eigenvalue`, a `Range` or a `RandomFunction`. The sizes of shapes may
+            name them too.
+
+    Example:
+        ```python
+        problem = pinn.Problem(
+            pinn.Box(x=(0, 1)) * pinn.Time(t=(0, 1)),
+            fields=["u"],
+            equations=[lambda u, x, t, alpha: d(u, t) - alpha * d(u, x, x)],
+            conditions=[pinn.Initial(u=lambda x: jnp.sin(jnp.pi * x)), pinn.Dirichlet(u=0.0)],
+            parameters={"alpha": 0.1},
+        )
+        ```
     """
 
     def __init__(
@@ -97,7 +113,16 @@ class Problem:
             self.domain = self.sweeps[0]
 
     def draw(self, name: str, count: int | None = None, *, seed: int = 0) -> Waves | list[Waves]:
-        """A member of a `RandomFunction`, or a list of `count` of them."""
+        """Draw members of a `RandomFunction`, other than those that a solve is fitted to.
+
+        Args:
+            name: The parameter that is the `RandomFunction`.
+            count: How many to draw. Left out, there is one, and no list.
+            seed: The seed of the draw.
+
+        Returns:
+            A function of the coordinates, or a list of `count` of them.
+        """
         if name not in self.functions:
             advice = choices(name, self.functions) if self.functions else "There is none."
             raise ProblemError(f"{name!r} is not a RandomFunction of this problem. {advice}")
@@ -125,7 +150,20 @@ class Problem:
         return [self.domain, *dict.fromkeys(map(self.piece, places))]
 
     def given(self, values: Mapping[str, Any]) -> "Problem":
-        """The same problem with other values of some parameters, and the shapes that those give."""
+        """The same problem with other values of some parameters.
+
+        Args:
+            values: The new values by name. One may take the place of an `Unknown`, a `Range` or a
+                `RandomFunction`. A shape whose size names such a parameter changes with it.
+
+        Returns:
+            A new problem; this one is not changed.
+
+        Example:
+            ```python
+            variants = [problem.given({"alpha": alpha}) for alpha in (0.1, 0.2, 0.5)]
+            ```
+        """
         for name in (n for n in self.functions if isinstance(values, Mapping) and n in values):
             values = {**values, name: self.functions[name].standing_for(values[name])}
         return Problem(*self.statement.given(values))
@@ -137,12 +175,12 @@ class Problem:
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        """What each entry of a network's input is."""
+        """The names of a network's inputs, in order: the coordinates, then any `Range`s."""
         return self.domain.labels
 
     @property
     def outputs(self) -> tuple[str, ...]:
-        """What each entry of a network's output is."""
+        """The names of a network's outputs, in order: each real component of each field."""
         return tuple(label for field in self.fields for label in field.labels)
 
     @property

@@ -26,18 +26,27 @@ MEAN_MISFIT = 1e-6  # of the scale and the mean
 
 @dataclasses.dataclass(frozen=True)
 class RandomFunction:
-    """A parameter that is a Gaussian random function. Terms receive its value at the point.
+    """A parameter that stands for a whole family of functions: a Gaussian random field.
 
-    One solve serves the whole family, and the solution takes the function by name.
+    Terms receive its value at the point. One solve serves the family, and the solution then takes
+    any function like its members by name, as in `solution(x=xs, f=np.sin)`.
 
-    of: the one to three coordinates that it depends on.
-    length: ℓ in the covariance scale² exp(−r² / 2ℓ²); a number, or one for each coordinate.
-    scale: its standard deviation at a point; one, unless a `spectrum` sets it.
-    mean: a number, or a smooth function of those coordinates.
-    spectrum: in place of `length`, a function S(k) of the wavenumber, for the covariance
-        operator S(√−Δ).
-    minimum: if given, each member is shifted so that this is its least value.
-    periodic: the coordinates along which it repeats. Left out, those of `Periodic` conditions.
+    Args:
+        of: The one to three coordinates that it depends on.
+        length: The correlation length ℓ in the covariance scale² exp(−r² / 2ℓ²): a number, or one
+            for each coordinate.
+        scale: Its standard deviation at a point. Left out, it is one, unless a `spectrum` sets it.
+        mean: A number, or a smooth function of those coordinates.
+        spectrum: In place of `length`, a function S(k) of the wavenumber, for the covariance
+            operator S(√−Δ).
+        minimum: If given, each member is shifted so that this is its least value.
+        periodic: The coordinates along which members repeat. Left out, they are those of the
+            problem's `Periodic` conditions.
+
+    Example:
+        ```python
+        parameters = {"f": pinn.RandomFunction(of=["x"], length=0.2, scale=1.0)}
+        ```
     """
 
     of: Sequence[str]

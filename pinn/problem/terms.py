@@ -55,9 +55,15 @@ class Term:
 
 
 class Equation(Term):
-    """`fn` = 0 inside the domain. It is never evaluated on the boundary itself.
+    """An equation with options. Without any, the function itself may be listed as the equation.
 
-    where: the subdomain in which it holds. Left out, it holds wherever its fields all exist.
+    Args:
+        fn: A function of one point whose result, a scalar, an array or a list, is to vanish inside
+            the domain. It is never evaluated on the boundary itself.
+        where: The subdomain in which it holds, as a shape or a name. Left out, it holds wherever
+            its fields all exist.
+        name: What messages and `solution.history` call it.
+        weight: A factor on its automatic weight in the loss.
     """
 
     def __init__(
@@ -86,11 +92,23 @@ class Variation(Equation):
 
 
 class Minimize(Term):
-    """A cost. The sum of the integrals of the costs is least, subject to the other terms.
+    """A cost for optimal control: the sum of the costs' integrals is least, subject to the rest.
 
-    where: boundary parts or a predicate for them, or a `Box` inside. Left out, the whole domain.
-    at: an end of time, as in `Minimize(fn, t=1.0)`. Left out, the integral is over all time.
-    weight: multiplies `fn`.
+    The control is whatever the equations and conditions leave free, such as a field with no
+    equation of its own. The solution also has the adjoint fields.
+
+    Args:
+        fn: The density of the cost, as a function of one point, in the problem's own units.
+        where: Boundary parts, a predicate for them, or a `Box` inside the domain to integrate over.
+            Left out, it is the whole domain.
+        name: What messages and `solution.history` call it.
+        weight: A factor on `fn`.
+        **at: An end of time, as `t=1.0`, for a terminal cost. Left out, it is over all time.
+
+    Example:
+        ```python
+        cost = pinn.Minimize(lambda T, q, x: (T - jnp.sin(jnp.pi * x)) ** 2 + 0.01 * q**2)
+        ```
     """
 
     def __init__(
@@ -112,12 +130,23 @@ class Minimize(Term):
 
 
 class Energy(Term):
-    """The fields make the sum of the integrals of the energies stationary.
+    """An energy, in place of equations: the fields make the sum of such integrals stationary.
 
-    Sides without a condition get the natural one, and so do the components that one leaves free.
+    A side without a condition gets the natural one, such as no flux or no traction. So do the
+    components that a condition leaves free.
 
-    where: boundary parts or a predicate for them, or a subdomain. Left out, the whole domain.
-    weight: multiplies `fn`.
+    Args:
+        fn: The density of the energy, as a function of one point. It may take first and second
+            derivatives.
+        where: Boundary parts, a predicate for them, or a subdomain to integrate over. Left out, it
+            is the whole domain.
+        name: What messages and `solution.history` call it.
+        weight: A factor on `fn`.
+
+    Example:
+        ```python
+        membrane = pinn.Energy(lambda u: grad(u) @ grad(u) / 2 - u)  # so −Δu = 1
+        ```
     """
 
     def __init__(
@@ -138,8 +167,18 @@ class Energy(Term):
 class Penalty(Term):
     """A regulariser: the mean square of `fn` over the domain is kept small, but need not vanish.
 
-    Its `weight` sets it against the data. The equations still hold tightly. With no data,
-    the sum of weight · ∫ |fn|² over the penalties is least, in the problem's own units.
+    The equations still hold tightly. With no `Data`, the sum of weight · ∫ |fn|² over the penalties
+    is least, in the problem's own units.
+
+    Args:
+        fn: A function of one point, such as the gradient of an unknown field.
+        name: What messages and `solution.history` call it.
+        weight: How much it counts against the data.
+
+    Example:
+        ```python
+        smooth = pinn.Penalty(lambda q: grad(q), weight=1e-4)
+        ```
     """
 
     def __init__(self, fn: Residual, *, name: str | None = None, weight: float = 1.0) -> None:
@@ -175,9 +214,22 @@ class PrescribedOnBoundary(Prescribed):
 
 
 class Dirichlet(PrescribedOnBoundary):
-    """`Dirichlet(where, u=g)`: u = g on a part of the boundary, or on all of it.
+    """Values of fields on the boundary.
 
-    exact: build it into the network, so that it holds to rounding whatever the weights.
+    Args:
+        where: A boundary part's name, a list of names, or a predicate such as `lambda y: y < 0.5`.
+            Left out, it is the whole boundary, less any periodic sides.
+        exact: Whether to build the values into the network, so that they hold to rounding whatever
+            its weights.
+        name: What messages and `solution.history` call it.
+        weight: A factor on its automatic weight in the loss.
+        **values: For each field by name, a number, an array, or a function of one point.
+
+    Example:
+        ```python
+        walls = pinn.Dirichlet(["y_min", "y_max"], u=0.0, v=0.0)
+        inlet = pinn.Dirichlet("x_min", u=lambda y: 4 * y * (1 - y), v=0.0)
+        ```
     """
 
     def __init__(
@@ -197,7 +249,22 @@ class Dirichlet(PrescribedOnBoundary):
 
 
 class Neumann(PrescribedOnBoundary):
-    """`Neumann(where, u=g)`: the derivative of u along the outward normal is g."""
+    """Derivatives of fields along the outward normal of the boundary.
+
+    The value is ∂u/∂n itself. For a flux with a coefficient, divide by that, or use `Boundary`.
+
+    Args:
+        where: A boundary part's name, a list of names, or a predicate such as `lambda y: y < 0.5`.
+            Left out, it is the whole boundary, less any periodic sides.
+        name: What messages and `solution.history` call it.
+        weight: A factor on its automatic weight in the loss.
+        **values: For each field by name, a number, an array, or a function of one point.
+
+    Example:
+        ```python
+        insulated = pinn.Neumann("x_max", T=0.0)
+        ```
+    """
 
 
 class PrescribedAtTime(Prescribed):
@@ -206,22 +273,64 @@ class PrescribedAtTime(Prescribed):
 
 
 class Initial(PrescribedAtTime):
-    """`Initial(u=g, u_t=h)`: fields and their time derivatives at the start."""
+    """Values of fields, and of their derivatives in time, at the start of time.
+
+    Args:
+        name: What messages and `solution.history` call it.
+        weight: A factor on its automatic weight in the loss.
+        **values: For each field by name, a number, an array, or a function of one point. If the
+            time is called t, `u_t` gives the rate of u.
+
+    Example:
+        ```python
+        plucked = pinn.Initial(u=lambda x: x * (1 - x), u_t=0.0)
+        ```
+    """
 
 
 class Final(PrescribedAtTime):
-    """`Final(u=g)`: fields and their time derivatives at the end."""
+    """Values of fields, and of their derivatives in time, at the end of time.
+
+    Args:
+        name: What messages and `solution.history` call it.
+        weight: A factor on its automatic weight in the loss.
+        **values: As for `Initial`.
+    """
 
 
 class History(PrescribedAtTime):
-    """`History(u=g)`: fields before the start, for delays. `Initial` defaults to where they end."""
+    """Values of fields before the start of time, for equations with a delay.
+
+    Initial values that the equations need and no `Initial` gives are taken from where these end.
+
+    Args:
+        name: What messages and `solution.history` call it.
+        weight: A factor on its automatic weight in the loss.
+        **values: For each field by name, a number or a function of coordinates and parameters.
+
+    Example:
+        ```python
+        past = pinn.History(u=lambda t: jnp.cos(t))
+        ```
+    """
 
 
 class Integral(Term):
-    """`Integral(fn, equals=1.0)`: the integral of fn over space, at every time.
+    """A condition on an integral over space. It holds at every time.
 
-    where: boundary parts to integrate over, in place of the whole of space.
-    points: of the Gauss–Legendre rule along each axis; 64, 32 or 16 in 1, 2 or 3 dimensions.
+    Args:
+        fn: The integrand, as a function of one point.
+        equals: The value of the integral: a number, or a function of the time and parameters.
+        where: Boundary parts to integrate over, in place of the whole of space.
+        points: The number of Gauss–Legendre nodes along each axis. Left out, it is 64, 32 or 16 in
+            one, two or three dimensions.
+        name: What messages and `solution.history` call it.
+        weight: A factor on its automatic weight in the loss.
+
+    Example:
+        ```python
+        level = pinn.Integral(lambda p: p, equals=0.0)  # fixes the constant in a pressure
+        ```
     """
 
     def __init__(
@@ -245,7 +354,23 @@ class Integral(Term):
 
 
 class Boundary(Term):
-    """`Boundary(where, fn)`: fn = 0 there. `Boundary(fn)` holds on the whole boundary."""
+    """Any condition on the boundary, such as Robin's or a traction: `fn` is to vanish there.
+
+    `Boundary(fn)` alone holds on the whole boundary.
+
+    Args:
+        where: A boundary part's name, a list of names, or a predicate such as `lambda y: y < 0.5`.
+            Left out, it is the whole boundary, less any periodic sides.
+        fn: A function of one point. It may take the outward `normal`, and use `dn`.
+        name: What messages and `solution.history` call it.
+        weight: A factor on its automatic weight in the loss.
+
+    Example:
+        ```python
+        cooled = pinn.Boundary("x_max", lambda T: 15 * dn(T) + 100 * (T - 293))
+        slip = pinn.Boundary("y_min", lambda u, normal: u @ normal)
+        ```
+    """
 
     def __init__(
         self,
@@ -265,7 +390,21 @@ class Boundary(Term):
 
 
 class Interface(Term):
-    """`Interface(a, b, fn)`: fn = 0 where two subdomains meet. `normal` points out of `a`."""
+    """A condition where two subdomains meet: `fn` is to vanish on their common boundary.
+
+    Args:
+        a: One subdomain, as a shape or a name.
+        b: The other. The two must touch, and not overlap.
+        fn: A function of one point. `normal` and `dn` point out of `a`, for the fields of both.
+        name: What messages and `solution.history` call it.
+        weight: A factor on its automatic weight in the loss.
+
+    Example:
+        ```python
+        glass, copper = pinn.Box(y=(0, 0.5)), pinn.Box(y=(0.5, 1))
+        joint = pinn.Interface(glass, copper, lambda T1, T2: [T1 - T2, 1.4 * dn(T1) - 400 * dn(T2)])
+        ```
+    """
 
     def __init__(
         self,
@@ -286,7 +425,19 @@ class Interface(Term):
 
 
 class Point(Term):
-    """`Point({"x": 0.0}, fn)`: fn = 0 at a point, or on the slice that those coordinates fix."""
+    """A condition at one point, or on the slice that some of the coordinates fix.
+
+    Args:
+        at: The values of those coordinates, by name.
+        fn: A function of one point, which is to vanish there.
+        name: What messages and `solution.history` call it.
+        weight: A factor on its automatic weight in the loss.
+
+    Example:
+        ```python
+        level = pinn.Point({"x": 0.0, "y": 0.0}, lambda p: p)
+        ```
+    """
 
     def __init__(
         self, at: Mapping[str, Any], fn: Residual, *, name: str | None = None, weight: float = 1.0
@@ -301,7 +452,14 @@ class Point(Term):
 
 
 class Periodic(Term):
-    """`Periodic("x")`: all fields, or the listed ones, repeat along a coordinate."""
+    """Fields repeat along a coordinate, with every derivative that matters.
+
+    Args:
+        coordinate: The name of the coordinate. The period is the length of its interval.
+        fields: The fields that repeat; all of them if left out.
+        name: What messages and `solution.history` call it.
+        weight: A factor on its automatic weight in the loss.
+    """
 
     def __init__(
         self,

@@ -5,7 +5,17 @@ from typing import NamedTuple
 
 
 class Balance(NamedTuple):
-    """Totals over all of the time, in the units of the equation times those of the domain."""
+    """The budget of what one equation conserves, as totals over the domain and all of the time.
+
+    Its units are those of the equation times those of the domain, so a steady
+    `div(k * grad(T)) + q` balances watts.
+
+    Attributes:
+        enters: What flows in through the walls and interfaces.
+        leaves: What flows out through them.
+        made: What sources supply, less what sinks take.
+        stored: The content at the end, less that at the start.
+    """
 
     enters: float
     leaves: float
@@ -14,6 +24,7 @@ class Balance(NamedTuple):
 
     @property
     def defect(self) -> float:
+        """`enters - leaves + made - stored`, which is zero for the exact solution."""
         return self.enters - self.leaves + self.made - self.stored
 
     def __repr__(self) -> str:

@@ -30,9 +30,16 @@ AT_ONCE = 4  # variants that share the nodes of an integral
 class Errors:
     """`solution.error`: the estimated absolute error of what the same call on the solution returns.
 
-    It has the same structure and units, and is real. It adds, in quadrature, the numerical error
-    and one standard error from the noise in any data. What the problem leaves free, such as the
-    level of a pressure, is no error.
+    An error has the shape and the units of its value, and is real. It is the root sum of squares of
+    the numerical error and of one standard error from the noise in any data. It is an estimate and
+    not a bound, so allow twice as much. A constant that the problem leaves free, such as the level
+    of a pressure, does not count as error.
+
+    Example:
+        ```python
+        flux = solution.integrate(lambda u: dn(u), "x_max")
+        print(flux, "±", solution.error.integrate(lambda u: dn(u), "x_max"))
+        ```
     """
 
     problem: Problem
@@ -44,14 +51,17 @@ class Errors:
 
     @by_name("Give the coordinates by name, as in solution.error(x=...).")
     def __call__(self, /, **coordinates: Any) -> dict[str, np.ndarray]:
-        """Of the fields by name, as in `solution.error(x=xs)["u"]`."""
+        """The errors of the fields at points, by name, as in `solution.error(x=xs)["u"]`."""
         with blame("error"):
             fields = fields_of(self.problem, coordinates)
         return self.evaluate(lambda **names: {name: names[name] for name in fields}, **coordinates)
 
     @by_name("error.evaluate takes points by name, as in solution.error.evaluate(fn, x=...).")
     def evaluate(self, fn: Callable[..., Any], /, **coordinates: Any) -> Any:
-        """Of an expression at points. It may use unknowns and laws: `lambda k: k(300.0)`."""
+        """The error of `solution.evaluate(fn, **coordinates)`.
+
+        `fn` may use unknowns and learned laws, as in `lambda k: k(300.0)`.
+        """
         with blame("error"):
             self._require_estimate()
             quantity = Quantity.of(self.problem, self.network, fn)
@@ -67,7 +77,10 @@ class Errors:
         return quantity.arrange(errors, shape)
 
     def integrate(self, fn: Callable[..., Any], /, where: Where = None, **coordinates: Any) -> Any:
-        """Of an integral, in which errors of opposite sign cancel, with that of the quadrature."""
+        """The error of `solution.integrate(fn, where, **coordinates)`.
+
+        Errors of opposite sign cancel, as they truly do. That of the quadrature is included.
+        """
         if self.problem.sweeps:
             return by_shape(
                 self.problem,

@@ -13,6 +13,8 @@ FREEDOM = "degrees_of_freedom"  # in stats, by unknown
 
 
 class Interval(NamedTuple):
+    """The ends of a confidence interval. For an unknown array, both are arrays."""
+
     lower: float | np.ndarray
     upper: float | np.ndarray
 

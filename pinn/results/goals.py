@@ -22,10 +22,24 @@ MOST_ENTRIES = 16  # of one goal, each of which takes an adjoint
 
 
 class Goal:
-    """`solve(problem, goals={"drag": Goal(fn, "cylinder")})`: `tol` also bounds its relative error.
+    """A number, such as a drag or a heat flow, whose relative error `tol` is to bound too.
 
     It is what `solution.integrate(fn, where, **coordinates)` gives, or the value of `fn` at a point
-    if every coordinate is given.
+    if every coordinate is given. Its value appears in `solution.goals`, and its relative error in
+    `solution.error_estimates`.
+
+    Args:
+        fn: A function of one point. It may return up to 16 entries, which are judged together.
+        where: A boundary part, a list of parts, a predicate or a subdomain to integrate over. Left
+            out, it is the whole interior.
+        **coordinates: One number for each coordinate to hold fixed.
+
+    Example:
+        ```python
+        outflow = pinn.Goal(lambda u: -dn(u), "x_max")
+        solution = pinn.solve(problem, goals={"outflow": outflow})
+        print(solution.goals["outflow"], solution.error_estimates["outflow"])
+        ```
     """
 
     def __init__(self, fn: Callable[..., Any], /, where: Where = None, **coordinates: Any) -> None:

@@ -25,11 +25,14 @@ SUSPECTS, MOST_CORNERS = 8, 16  # points of one place at which a singularity is 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Peak:
-    """What `maximum` and `minimum` return. All have the shape of the given coordinates.
+    """What `Solution.maximum` and `Solution.minimum` return.
 
-    value: infinite if the peak is `unbounded`.
-    error: the estimated absolute error of the value; NaN if the solution has no estimate.
-    at: the coordinates by name, so that `solution(**peak.at)` gives the fields there.
+    Each attribute has the shape of the coordinates that were held fixed.
+
+    Attributes:
+        value: The greatest or least value; infinite if the peak is `unbounded`.
+        error: The estimated absolute error of the value; NaN if the solution has no estimate.
+        at: The coordinates by name, so that `solution(**peak.at)` gives the fields there.
     """
 
     value: Any

@@ -46,16 +46,21 @@ class Result:
 
     @property
     def converged(self) -> bool:
+        """Whether the estimated error met `tol`, or a fit reached the noise in its data."""
         return self.status == "converged"
 
     @property
     def error_estimate(self) -> float:
-        """The worst of `error_estimates`; NaN if there are none, as after `tol=None`."""
+        """The largest of `error_estimates`; NaN if there are none, as after `tol=None`."""
         return float(np.max([*self.error_estimates.values()] or np.nan))
 
     @property
     def error(self) -> Errors:
-        """The estimated absolute errors of `solution(...)`, `evaluate` and `integrate`."""
+        """The estimated absolute errors of values and integrals, in their own units.
+
+        `solution.error(...)`, `solution.error.evaluate(...)` and `solution.error.integrate(...)`
+        take the same arguments as the solution's own call, `evaluate` and `integrate`.
+        """
         maps = self._error_map, self._band_map
         return Errors(
             self.problem, self.network, *maps, self.undetermined, self.stats.get(SIZES, ())
@@ -63,7 +68,7 @@ class Result:
 
     @property
     def parameters(self) -> dict[str, Any]:
-        """Every parameter by name, with the unknowns as inferred. A law is a callable module."""
+        """Every parameter's value by name, with unknowns as inferred. A law is a module."""
         values = self.problem.stated | self.network.parameters
         return {
             name: v if callable(v) else np.array(v) if np.ndim(v) else np.asarray(v).item()
@@ -71,8 +76,16 @@ class Result:
         }
 
     def confidence_intervals(self, level: float = 0.95) -> dict[str, Interval]:
-        """For each unknown number or array, the `lower` and `upper` ends between which it lies
-        with this probability. They are within its bounds, and infinite if it is undetermined.
+        """The confidence interval of each unknown number or array.
+
+        It is the value ± Student's t times the standard error, cut off at the unknown's bounds.
+        It is infinite if the data do not determine the unknown.
+
+        Args:
+            level: The probability that an interval holds the true value.
+
+        Returns:
+            The `lower` and `upper` ends, by the unknown's name.
         """
         return intervals(
             self.problem,
@@ -86,11 +99,21 @@ class Result:
 
     @by_name(lambda self: f"Give the coordinates by name, as in solution({_keywords(self)}).")
     def __call__(self, /, **coordinates: Any) -> dict[str, np.ndarray]:
-        """The fields by name, as in `solution(x=xs, t=0.5)["u"]`.
+        """The values of the fields at points.
 
-        The coordinates broadcast. The components of a vector coordinate or field come last. If a
-        coordinate is left out, so are the fields that depend on it. Points wrap around a periodic
-        axis, and are otherwise refused outside the domain.
+        Args:
+            **coordinates: Numbers or arrays by name, which broadcast together. A `Range` counts as
+                a coordinate. If one is left out, so are the fields that depend on it. Points wrap
+                around a periodic axis, and are otherwise refused outside the domain.
+
+        Returns:
+            An array for each field by name, with the shape of the points. The components of a
+                vector come last.
+
+        Example:
+            ```python
+            u = solution(x=np.linspace(0, 1, 101), t=0.5)["u"]
+            ```
         """
         if self.problem.sweeps and designs.is_traced(coordinates):
             return designs.traced_fields(self.problem, self.network, coordinates)
@@ -104,11 +127,22 @@ class Result:
         )
     )
     def evaluate(self, fn: Callable[..., Any], /, **coordinates: Any) -> Any:
-        """Any expression at points, as in `evaluate(lambda u, x: d(u, x), x=xs, t=0.5)`.
+        """The values of any expression at points.
 
-        `fn` is written as an equation is, and can use `normal` and `dn` where the points lie on
-        a face. The result has the points' shape and then the expression's: a list is stacked, and
-        a dict gives a dict. Coordinates that it does not depend on can be left out.
+        Args:
+            fn: A function of one point, written as an equation is. It can use `normal` and `dn`
+                where the points lie on the boundary.
+            **coordinates: Numbers or arrays by name, which broadcast together. Those that the
+                expression does not depend on may be left out.
+
+        Returns:
+            An array with the shape of the points and then that of the expression. If `fn` returns
+                a list, its entries are stacked; if a dict, the result is a dict.
+
+        Example:
+            ```python
+            slope = solution.evaluate(lambda u, x: d(u, x), x=[0.0, 0.5], t=0.5)
+            ```
         """
         if self.problem.sweeps and designs.is_traced(coordinates):
             return designs.traced(self.problem, self.network, fn, coordinates)
@@ -117,30 +151,51 @@ class Result:
     def integrate(self, fn: Callable[..., Any], /, where: Where = None, **coordinates: Any) -> Any:
         """The integral of an expression over every coordinate that is not given, time included.
 
-        `integrate(lambda u: u, t=ts)` is the total of u at each time, and
-        `integrate(lambda u: dn(u), "x_max")` the flux through a side, summed over time.
+        In up to three dimensions the quadrature is adaptive, follows the edges of comparisons such
+        as `T > 350`, and warns if it does not settle. In more it is quasi-random.
 
-        where: a boundary part, a list of them or a predicate, as in a condition; then `fn` can
-            use `normal` and `dn`. In one dimension a part is a point, of measure one. Left out,
-            the integral is over the interior.
-        coordinates: values to hold fixed. They broadcast, and give one integral each. A `Range`
-            is never integrated over, so it needs a value.
+        Args:
+            fn: A function of one point, written as an equation is.
+            where: A boundary part, a list of parts or a predicate, as in a condition; `fn` can then
+                use `normal` and `dn`. It may also be a subdomain. Left out, it is the whole
+                interior. In one dimension a boundary part is a point, of measure one.
+            **coordinates: Values to hold fixed. They broadcast, and give one integral each. A
+                `Range` is never integrated over, so it needs a value.
 
-        In up to three dimensions the rule is adaptive, follows the edges of comparisons, and warns
-        if it does not settle. In more it is quasi-random.
+        Returns:
+            The integral, with the shape of the given coordinates and then that of the expression.
+
+        Example:
+            ```python
+            totals = solution.integrate(lambda u: u, t=[0.0, 0.5])  # over space, at two times
+            flux = solution.integrate(lambda u: dn(u), "x_max")  # through a side, over all time
+            ```
         """
         return integration.integrate(self.problem, self.network, fn, where, coordinates)
 
     def maximum(self, fn: Callable[..., Any], /, where: Where = None, **coordinates: Any) -> Peak:
-        """The greatest value of a real expression, with its `error` and its place `at`.
+        """The greatest value of an expression, with its error and its place.
 
-        `where` and the coordinates are as for `integrate`, and the inside includes its boundary.
-        A peak at a singular point, as of the stress at a crack's tip, is `unbounded`.
+        Args:
+            fn: A function of one point that returns one real number.
+            where: Boundary parts or a subdomain to search, as for `integrate`. Left out, it is the
+                whole domain with its boundary.
+            **coordinates: Values to hold fixed, so `t=ts` gives a peak for each time.
+
+        Returns:
+            The `value`, its `error` and the place `at`. A peak at a singular point, as of the
+                stress at a crack's tip, is `unbounded`.
+
+        Example:
+            ```python
+            peak = solution.maximum(lambda u: u, t=0.5)
+            print(peak.value, "±", peak.error, "at", peak.at["x"])
+            ```
         """
         return peak(self.error, fn, where, coordinates, 1)
 
     def minimum(self, fn: Callable[..., Any], /, where: Where = None, **coordinates: Any) -> Peak:
-        """The least value of a real expression; see `maximum`."""
+        """The least value of an expression. The arguments and the result are as for `maximum`."""
         return peak(self.error, fn, where, coordinates, -1)
 
     def __repr__(self) -> str:

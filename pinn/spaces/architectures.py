@@ -55,7 +55,14 @@ class Architecture(Space):
 
 @dataclasses.dataclass(frozen=True)
 class MLP(Architecture):
-    """A multilayer perceptron."""
+    """A multilayer perceptron, for `solve(network=...)`.
+
+    Args:
+        width: The number of units in each hidden layer.
+        depth: The number of hidden layers.
+        frequency: How fast the first layer varies at the start, on coordinates scaled to [−1, 1].
+        activation: The activation. It must be as smooth as the equations' order needs.
+    """
 
     activation: Callable[[Any], Any] = jnp.tanh
 
@@ -66,7 +73,13 @@ class MLP(Architecture):
 
 @dataclasses.dataclass(frozen=True)
 class Siren(Architecture):
-    """A perceptron with sine activations (Sitzmann et al., 2020)."""
+    """A perceptron with sine activations (Sitzmann et al., 2020). It suits waves.
+
+    Args:
+        width: The number of units in each hidden layer.
+        depth: The number of hidden layers.
+        frequency: The typical wavenumber of the first layer, on coordinates scaled to [−1, 1].
+    """
 
     frequency: float = 3.0
 
@@ -77,7 +90,13 @@ class Siren(Architecture):
 
 @dataclasses.dataclass(frozen=True)
 class FourierFeatures(Architecture):
-    """A tanh perceptron on waves of fixed random frequencies (Tancik et al., 2020)."""
+    """A tanh perceptron on sines and cosines of fixed random frequencies (Tancik et al., 2020).
+
+    Args:
+        width: The number of those features, and of units in each hidden layer.
+        depth: The number of hidden layers.
+        frequency: The typical wavenumber of the features, on coordinates scaled to [−1, 1].
+    """
 
     frequency: float = 3.0
 
@@ -89,7 +108,13 @@ class FourierFeatures(Architecture):
 
 @dataclasses.dataclass(frozen=True)
 class PirateNet(Architecture):
-    """Fourier features and `depth` gated residual blocks of three layers (Wang et al., 2024)."""
+    """Fourier features followed by gated residual blocks (Wang et al., 2024).
+
+    Args:
+        width: The number of features, and of units in each layer.
+        depth: The number of blocks, each of three layers.
+        frequency: The typical wavenumber of the features, on coordinates scaled to [−1, 1].
+    """
 
     depth: int = 1
     frequency: float = 2.0

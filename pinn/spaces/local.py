@@ -27,7 +27,13 @@ REACH = 1.5  # of a cell's half-width: how far out its network is followed
 
 @dataclasses.dataclass(frozen=True)
 class Local:
-    """`solve(network=Local())`: small networks on an adaptive tree of boxes, for all the fields."""
+    """Small networks on an adaptive tree of boxes, for all the fields.
+
+    Each box has one hidden layer of fixed polynomial units. Boxes are split, or gain units, where
+    the error is largest. `solve` chooses this by itself for most problems. With `network=Local()`
+    it is also tried on others, and one that it cannot take is an error rather than left to a deep
+    network.
+    """
 
 
 def feature_count(dimension: int, degree: int) -> int:

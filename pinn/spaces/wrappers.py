@@ -11,7 +11,14 @@ from ..core.trainable import PartlyFixed
 
 
 class Physical(eqx.Module):
-    """A network that takes coordinates and gives fields in the problem's own units."""
+    """Marks a network that takes coordinates and gives fields in the problem's own units.
+
+    Any other network is given coordinates scaled to [−1, 1], and its outputs are scaled to the size
+    of the fields.
+
+    Args:
+        network: A module from `problem.inputs` to `problem.outputs`, for one point.
+    """
 
     network: Any
 
@@ -40,10 +47,20 @@ class Frozen(PartlyFixed):
 
 
 def freeze(network: Any, where: Callable[[Any], Any]) -> Any:
-    """Keep a part of a network fixed: `freeze(network, lambda n: n.layers[0])`.
+    """Keep a part of a network fixed while the rest trains.
 
-    `where` returns a layer, an array, or a list or tuple of them. `network` is a module, or a
-    factory whose result `where` is then applied to.
+    Args:
+        network: An Equinox module, or a factory such as `pinn.nn.MLP()`.
+        where: A function that takes the module, and returns the layer or the array to hold fixed,
+            or a list or tuple of them.
+
+    Returns:
+        A module or a factory like the one given, to pass to `solve` as `network`.
+
+    Example:
+        ```python
+        network = pinn.freeze(pinn.nn.MLP(), lambda n: n.layers[0])
+        ```
     """
     if not is_module(network):
         return lambda in_size, out_size, key: freeze(network(in_size, out_size, key), where)

@@ -25,10 +25,24 @@ SHORT = 64  # knots, up to which comparing with all of them beats bisection
 
 
 class Table:
-    """`k = Table(xs, ys)` is a cubic spline to call as `k(T)`; `Table((xs, ys), zs)` as `k(x, y)`.
+    """A smooth function through tabulated values, such as a conductivity against temperature.
 
-    It has two continuous derivatives everywhere. Past each end it levels off, within about one
-    step of the table, so that a network that is still wrong meets no wild values.
+    It is a cubic spline, with two continuous derivatives, and takes one argument for each axis.
+    Past each end it levels off within about one step of the table, so tabulate the whole range that
+    the solution reaches.
+
+    Args:
+        points: A vector of points in any order, or a tuple of up to three vectors that span a grid.
+        values: An array with an axis for each vector of points. Further axes make the result a
+            vector.
+
+    Example:
+        ```python
+        k = pinn.Table([300, 400, 600, 800], [14.9, 16.6, 19.8, 22.6])
+
+        def conduction(T):
+            return div(k(T) * grad(T))
+        ```
     """
 
     _remarks: Sequence[str] = ()  # about the file that it was read from
@@ -61,9 +75,17 @@ class Table:
         sheet: str | None = None,
         keep: Mapping[int, bool] | None = None,
     ) -> "Table":
-        """From two columns of a file that `Data.read` takes, picked by header or by number.
+        """Make a table from two columns of any file that `Data.read` takes.
 
-        units: under the names of these columns, or under "points" and "values".
+        Args:
+            path: The file to read.
+            points: The column of points, by its header or by its number from 0.
+            values: The column of values, likewise.
+            units: The units to convert to, under the two headers or under "points" and "values".
+            decimal: "." or ",", where the file leaves that in doubt.
+            dayfirst: Whether 01/02/2026 is in February, where the file leaves that in doubt.
+            sheet: The name of a workbook's sheet, if several hold numbers.
+            keep: By line number from 1, whether a line belongs to the table, as `{7: False}`.
         """
         found = read(path, Options(decimal, sheet=sheet, dayfirst=dayfirst, keep=keep or {}))
         with about(str(path)):
@@ -87,6 +109,7 @@ class Table:
         return table
 
     def __call__(self, *coordinates: ArrayLike) -> jax.Array:
+        """The interpolated value, from one number or array for each axis. They broadcast."""
         if len(coordinates) != len(self._knots):
             raise ProblemError(
                 f"this Table takes {len(self._knots)} argument(s), not {len(coordinates)}. Say "

@@ -30,11 +30,12 @@ MOST_SHOWN = 12  # paths on one line of a report
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Diagnosis:
-    """The arrays of networks and laws by their path in the module, and unknowns by their name.
+    """What `diagnose` returns. Arrays go by their path in the module, and unknowns by their name.
 
-    trainable: those that receive a gradient.
-    frozen: those held fixed on purpose.
-    dead: those that receive none, each with the operation responsible, or "unused".
+    Attributes:
+        trainable: Those that receive a gradient.
+        frozen: Those that are held fixed on purpose.
+        dead: Those that receive none, each with the operation responsible, or "unused".
     """
 
     trainable: tuple[str, ...]
@@ -51,9 +52,17 @@ class Diagnosis:
 
 
 def diagnose(problem: Problem, network: Any = None) -> Diagnosis:
-    """Which parameters `solve(problem, network=network)` can train, and why not the others.
+    """Report which arrays of a network, and which unknowns, can train, and why not the others.
 
-    It follows operations and not numbers, so a gradient that merely starts at zero is not dead.
+    An operation such as `argmax`, `round` or `stop_gradient` blocks a gradient. The check follows
+    operations and not numbers, so a gradient that merely starts at zero is not reported.
+
+    Args:
+        problem: The problem to train on.
+        network: A deep network, as for `solve`.
+
+    Returns:
+        The names that are `trainable`, `frozen` and `dead`. It prints as a report.
     """
     setup = set_up(problem, network, "float64")
     return _examine(setup, setup.model(np.random.default_rng(0)))

@@ -8,10 +8,7 @@ from ...core.errors import ProblemError, require_count
 
 @dataclasses.dataclass(frozen=True)
 class Sampler:
-    """interior: points for the equations, in each subdomain.
-    boundary: points for each region that has conditions.
-    every: steps between redraws; None never redraws, and "auto" suits the optimiser.
-    """
+    """How the collocation points of a deep network are drawn. See `Uniform` for the arguments."""
 
     interior: int | None = 1000
     boundary: int | None = 200
@@ -30,21 +27,39 @@ class Sampler:
 
 @dataclasses.dataclass(frozen=True)
 class Uniform(Sampler):
-    """Independent, uniformly random points. See `Sampler` for the arguments."""
+    """Independent, uniformly random collocation points, for `solve(sampler=...)`.
+
+    Args:
+        interior: The number of points for the equations, in each subdomain.
+        boundary: The number of points for each region that has conditions.
+        every: The steps between redraws. None keeps the points, and "auto" suits the optimiser.
+    """
 
 
 @dataclasses.dataclass(frozen=True)
 class QuasiRandom(Sampler):
-    """Evenly spread points, shifted at random. See `Sampler` for the arguments."""
+    """Evenly spread collocation points, shifted at random, for `solve(sampler=...)`.
+
+    Args:
+        interior: The number of points for the equations, in each subdomain.
+        boundary: The number of points for each region that has conditions.
+        every: The steps between redraws. None keeps the points, and "auto" suits the optimiser.
+    """
 
     even: ClassVar[bool] = True
 
 
 @dataclasses.dataclass(frozen=True)
 class Adaptive(Sampler):
-    """More points where the residual is large or the network is loosely pinned, and near faces.
+    """Collocation points that follow the residual: the default for a deep network.
 
-    Counts left out are chosen, and raised as needed, by the solver. See `Sampler`.
+    More are drawn near walls, and where the residual is large or few points constrain the network.
+    Their weights undo that preference. Counts that are left out are chosen, and raised as needed.
+
+    Args:
+        interior: The number of points for the equations, in each subdomain.
+        boundary: The number of points for each region that has conditions.
+        every: The steps between redraws. None keeps the points, and "auto" suits the optimiser.
     """
 
     interior: int | None = None

@@ -134,7 +134,11 @@ class Gradient(FirstOrder):
 
 @dataclasses.dataclass(frozen=True)
 class LBFGS(FirstOrder):
-    """Limited-memory BFGS with a line search, remembering `memory` steps since the last redraw."""
+    """Limited-memory BFGS with a line search, for `solve(optimizer=...)`.
+
+    Args:
+        memory: How many past steps it remembers. It forgets them when the points are redrawn.
+    """
 
     memory: int = 50
 
@@ -148,7 +152,10 @@ class LBFGS(FirstOrder):
 
 @dataclasses.dataclass(frozen=True)
 class SSBroyden(FirstOrder):
-    """The self-scaled Broyden method: a dense quasi-Newton matrix, for up to 10,000 weights."""
+    """The self-scaled Broyden method with a line search, for `solve(optimizer=...)`.
+
+    It keeps a dense quasi-Newton matrix, so it takes up to 10,000 weights.
+    """
 
     @property
     def _method(self) -> _Method:

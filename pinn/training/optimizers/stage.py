@@ -13,7 +13,18 @@ from .gradient import Gradient
 
 @dataclasses.dataclass(frozen=True)
 class Stage:
-    """`steps` of one optimiser, or as many as help; with its own `sampler`, or the solve's."""
+    """One of a list of optimisers that `solve` runs one after another.
+
+    Args:
+        optimizer: One of `pinn`'s optimisers, or an Optax transformation.
+        steps: How many steps it takes. Left out, it runs for as long as it helps.
+        sampler: Its own collocation points. Left out, it uses the sampler given to `solve`.
+
+    Example:
+        ```python
+        stages = [pinn.Stage(optax.adam(1e-3), steps=1000), pinn.Stage(pinn.GaussNewton())]
+        ```
+    """
 
     optimizer: Any
     steps: int | None = None
