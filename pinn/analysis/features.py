@@ -2,14 +2,13 @@
 
 import functools
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import jax
 import numpy as np
 
 from ..core.precision import precision
-from ..core.quick_compile import quick_jit
 from ..notation.expression import (
     Coordinate,
     Expression,
@@ -20,6 +19,7 @@ from ..notation.expression import (
     real_vector,
 )
 from ..notation.graph import LINEAR
+from ..notation.interpreter import at_points
 from ..notation.intervals import enclose
 from ..notation.jaxprs import Operation
 from ..notation.store import SIDES
@@ -52,7 +52,8 @@ def survey(
     last, found = LOOKUPS.union(SIDES) if by_edge else LOOKUPS, []
     watched = {} if is_opaque(expression) else _watched(expression, last, smooth)
     if watched:
-        bounds = functools.partial(_program(), Expression.of(expression.nodes, [*watched]), values)
+        shared = Expression.of(expression.nodes, [*watched]), values
+        bounds = functools.partial(at_points, _bounds, shared, size=512)
     sizes = [expression.nodes[node].real_size for node in watched]
     kinds = [tuple(a for a in sorted(own) if lower[a] < upper[a]) for own in watched.values()]
     for axes in dict.fromkeys(kinds):
@@ -124,12 +125,8 @@ def _watched(
     return {i: every[i] for i in chosen}
 
 
-@functools.cache
-def _program() -> Callable[..., Any]:
-    def bounds(
-        expression: Expression, values: Mapping[str, Any], lower: jax.Array, upper: jax.Array
-    ) -> list[jax.Array]:
-        found = enclose(expression, lower, upper, values)
-        return [real_vector(ends) for ends in zip(*found, strict=True)]
-
-    return quick_jit(jax.vmap(bounds, (None, None, 0, 0)))
+def _bounds(
+    expression: Expression, values: Mapping[str, Any], lower: jax.Array, upper: jax.Array
+) -> list[jax.Array]:
+    found = enclose(expression, lower, upper, values)
+    return [real_vector(ends) for ends in zip(*found, strict=True)]

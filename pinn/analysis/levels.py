@@ -12,8 +12,7 @@ def constant_roots(probe: Probe, g: int, row: int, output: int, others: np.ndarr
     roots, done = np.ones(POINTS), np.zeros(POINTS, bool)
     for _ in range(200):
         levels = np.where(np.arange(size) == output, roots[:, None], others)
-        jets = probe.jets(levels, np.zeros(size))
-        response = probe(jets, probe.problem.values)[g]
+        response = probe.response(g, probe.jet(g, levels, np.zeros(size)), probe.problem.values)
         slopes = response.by_jet[:, row, :, value, output]
         # Where the sites cancel, as in ∫ u sin x, the row says little about a constant.
         firm = np.abs(slopes.sum(axis=1)) >= np.abs(slopes).sum(axis=1) / 4

@@ -1,6 +1,5 @@
 """The residuals as functions of made-up jets, which show a problem's structure with no network."""
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,10 +9,11 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.precision import precision
 from ..notation.expression import LAPLACIAN, Expression, Order
+from ..notation.interpreter import at_points
 from ..problem.lowering import Group, Layout
 from ..problem.problem import Problem
 
-POINTS, FEW_OUTPUTS = 512, 8
+POINTS = 512
 QUICK_COMPILE = {"xla_backend_optimization_level": 0}  # for programs that run only briefly
 
 
@@ -87,31 +87,31 @@ class Probe:
 
     def jets(self, offset: np.ndarray, scale: np.ndarray) -> list[np.ndarray]:
         """Random jets of fields that vary by `scale` around `offset`, which may vary by point."""
-        jets = []
-        for group, pattern in zip(self.groups, self.patterns, strict=True):
-            jet = pattern * self.units(group, scale)
-            if () in group.expression.orders:
-                jet[:, :, group.expression.orders.index(())] += offset[..., None, :]
-            jets.append(jet)
-        return jets
+        return [self.jet(g, offset, scale) for g in range(len(self.groups))]
+
+    def jet(self, g: int, offset: np.ndarray, scale: np.ndarray) -> np.ndarray:
+        jet, orders = (
+            self.patterns[g] * self.units(self.groups[g], scale),
+            self.groups[g].expression.orders,
+        )
+        if () in orders:
+            jet[:, :, orders.index(())] += offset[..., None, :]
+        return np.asarray(jet)
 
     def __call__(self, jets: Sequence[np.ndarray], parameters: Mapping[str, Any]) -> list[Response]:
-        expressions = tuple(group.expression for group in self.groups)
-        unknowns = tuple(self.problem.unknowns)
-        with precision("float64"):
-            results = _respond(self._layout, expressions, unknowns, self.samples, jets, parameters)
-        return [Response(*result) for result in jax.tree.map(np.asarray, results)]
+        return [self.response(g, jet, parameters) for g, jet in enumerate(jets)]
 
-    def residuals(
-        self, jets: Sequence[np.ndarray], parameters: Mapping[str, Any]
-    ) -> list[np.ndarray]:
-        """The slopes of many outputs would cost more than a second program does."""
-        if len(self.problem.outputs) <= FEW_OUTPUTS:
-            return [own.residual for own in self(jets, parameters)]
-        expressions = tuple(group.expression for group in self.groups)
+    def response(self, g: int, jet: np.ndarray, parameters: Mapping[str, Any]) -> Response:
+        varied = {name: parameters[name] for name in self.problem.unknowns}
+        return Response(*self._run(_respond, g, jet, parameters, varied))
+
+    def residual(self, g: int, jet: np.ndarray, parameters: Mapping[str, Any]) -> np.ndarray:
+        return np.asarray(self._run(_residual, g, jet, parameters))
+
+    def _run(self, function: Callable[..., Any], g: int, jet: np.ndarray, *shared: object) -> Any:
+        shared = self._layout, self.groups[g].expression, *shared
         with precision("float64"):
-            found = _residuals(self._layout, expressions, self.samples, jets, parameters)
-        return list(map(np.asarray, found))
+            return at_points(function, shared, *self.samples[g], jet, size=POINTS)
 
 
 def jacobian(expression: Expression) -> Callable[..., Callable[..., Any]]:
@@ -132,40 +132,29 @@ def _sample(group: Group, dimension: int) -> tuple[np.ndarray, np.ndarray]:
     return points[chosen], tags[chosen]
 
 
-@functools.partial(jax.jit, static_argnums=2, compiler_options=QUICK_COMPILE)
 def _respond(
     layout: Layout,
-    expressions: Sequence[Expression],
-    unknowns: Sequence[str],
-    samples: Sequence[tuple[Array, Array]],
-    jets: Sequence[Array],
+    expression: Expression,
     parameters: dict[str, Any],
-) -> list[tuple[Any, ...]]:
-    def respond(expression: Expression, point: Array, tag: Array, jet: Array) -> tuple[Any, ...]:
-        def residual(jet: Array, varied: dict[str, Any]) -> tuple[jax.Array, jax.Array]:
-            rows = layout.rows(expression, point, tag, parameters | varied, jet)
-            return rows, rows
+    varied: dict[str, Any],
+    point: Array,
+    tag: Array,
+    jet: Array,
+) -> tuple[Any, ...]:
+    def residual(jet: Array, varied: dict[str, Any]) -> tuple[jax.Array, jax.Array]:
+        rows = layout.rows(expression, point, tag, parameters | varied, jet)
+        return rows, rows
 
-        varied = {name: parameters[name] for name in unknowns}
-        slopes, rows = jacobian(expression)(residual, (0, 1), has_aux=True)(jet, varied)
-        return rows, *slopes
-
-    return [
-        jax.vmap(functools.partial(respond, expression))(points, tags, jet)
-        for expression, (points, tags), jet in zip(expressions, samples, jets, strict=True)
-    ]
+    slopes, rows = jacobian(expression)(residual, (0, 1), has_aux=True)(jet, varied)
+    return rows, *slopes
 
 
-@functools.partial(jax.jit, compiler_options=QUICK_COMPILE)
-def _residuals(
+def _residual(
     layout: Layout,
-    expressions: Sequence[Expression],
-    samples: Sequence[tuple[Array, Array]],
-    jets: Sequence[Array],
+    expression: Expression,
     parameters: dict[str, Any],
-) -> list[jax.Array]:
-    rows = jax.vmap(layout.rows, (None, 0, 0, None, 0))
-    return [
-        rows(own, *sample, parameters, jet)
-        for own, sample, jet in zip(expressions, samples, jets, strict=True)
-    ]
+    point: Array,
+    tag: Array,
+    jet: Array,
+) -> jax.Array:
+    return layout.rows(expression, point, tag, parameters, jet)

@@ -97,7 +97,10 @@ class _Balance:
     values: dict[str, np.ndarray]
 
     def residuals(self, scale: np.ndarray) -> list[np.ndarray]:
-        return self.probe.residuals(self.probe.jets(self.offset, scale), self.values)
+        return [self.residual(g, scale) for g in range(len(self.enters))]
+
+    def residual(self, g: int, scale: np.ndarray) -> np.ndarray:
+        return self.probe.residual(g, self.probe.jet(g, self.offset, scale), self.values)
 
     def answers(
         self,
@@ -120,7 +123,7 @@ class _Balance:
         rest = rest if ignored is None else [a - b for a, b in zip(rest, ignored, strict=True)]
 
         def change(g: int, row: int, size: float) -> float:
-            return _rms(self.residuals(np.where(alone, size, others))[g][:, row] - base[g][:, row])
+            return _rms(self.residual(g, np.where(alone, size, others))[:, row] - base[g][:, row])
 
         found = [
             _solve_increasing(functools.partial(change, g, row), _rms(rest[g][:, row]))
@@ -145,10 +148,10 @@ class _Balance:
     def needed(self, g: int, row: int, output: int, scale: np.ndarray) -> float:
         """The variation that offsets the rest of one row; zero unless it is far above its scale."""
         alone = np.arange(len(scale)) == output
-        rest = self.residuals(np.where(alone, 0, scale))[g][:, row]
+        rest = self.residual(g, np.where(alone, 0, scale))[:, row]
 
         def change(size: float) -> float:
-            return _rms(self.residuals(np.where(alone, size, scale))[g][:, row] - rest)
+            return _rms(self.residual(g, np.where(alone, size, scale))[:, row] - rest)
 
         is_short = change(SHORT * scale[output]) < _rms(rest)
         return float(np.nan_to_num(_solve_increasing(change, _rms(rest) * is_short), posinf=0))

@@ -12,8 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.chunks import in_chunks
-
 Inside = Callable[[np.ndarray], np.ndarray]
 
 # By the number of axes that a function varies along: the share of its range that may hide.
@@ -179,7 +177,7 @@ class Search:
 
     def _bounded(self, lower: np.ndarray, upper: np.ndarray) -> list[np.ndarray]:
         flat = (each.reshape(-1, len(self.lower)) for each in (lower, upper))
-        found = in_chunks(self.bounds, *flat, size=512)
+        found = self.bounds(*flat)
         return [
             each[:, self.columns].reshape(*lower.shape[:-1], len(self.columns)) for each in found
         ]

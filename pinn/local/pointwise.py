@@ -1,4 +1,4 @@
-"""The compiled programs that give terms and their slopes at points, from the jets there."""
+"""The programs that give terms and their slopes at points, from the jets there."""
 
 import dataclasses
 import functools
@@ -9,8 +9,8 @@ import jax
 import numpy as np
 
 from ..core.chunks import in_chunks
-from ..core.quick_compile import quick_jit
 from ..notation.expression import Expression, Order
+from ..notation.interpreter import at_points
 from ..problem.lowering import Layout
 from .fluxes import Fluxes, Summands, Traces, picked
 
@@ -24,7 +24,7 @@ class Pointwise:
 
     layout: Layout
     parameters: Mapping[str, Any]
-    is_busy: bool = False  # so that optimising them pays
+    is_busy: bool = False  # so that compiling them pays
 
     def rows(
         self,
@@ -36,7 +36,7 @@ class Pointwise:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The residuals [point, row], and their slopes [point, row, output, order]."""
         return self._run(
-            _compiled(_rows, self.is_busy, self.layout, orders), expression, points, tags, jets
+            _program(_rows, self.is_busy, self.layout, orders), expression, points, tags, jets
         )
 
     def traces(
@@ -48,7 +48,7 @@ class Pointwise:
         normals: np.ndarray,
         jets: np.ndarray,
     ) -> Traces:
-        program = _compiled(
+        program = _program(
             Fluxes.traces, self.is_busy, self.layout, orders, tuple(outputs.tolist())
         )
         return self._run(program, fluxes, points, normals, jets)
@@ -56,12 +56,14 @@ class Pointwise:
     def summands(
         self, fluxes: Fluxes, orders: tuple[Order, ...], points: np.ndarray, jets: np.ndarray
     ) -> Summands:
-        program = _compiled(Fluxes.summands, self.is_busy, self.layout, orders)
+        program = _program(Fluxes.summands, self.is_busy, self.layout, orders)
         return self._run(program, fluxes, points, points, jets)
 
     def _run(self, program: Callable[..., Any], terms: object, *batches: np.ndarray) -> Any:
         count, dimension = batches[0].shape
         size = CHUNK[dimension] if count < LONG else LONG // 4
+        if not self.is_busy:
+            return at_points(program, (terms, self.parameters), *batches, size=size)
         return in_chunks(functools.partial(program, terms, self.parameters), *batches, size=size)
 
 
@@ -83,7 +85,7 @@ def _rows(
 
 
 @functools.lru_cache(256)
-def _compiled(
+def _program(
     function: Callable[..., Any], is_busy: bool, *settings: Hashable
 ) -> Callable[..., Any]:
     """The terms are an argument, so that their numbers are no part of the program."""
@@ -91,4 +93,4 @@ def _compiled(
     def at(terms: Expression | Fluxes, *given: object) -> Any:
         return function(terms, *settings, *given)
 
-    return (jax.jit if is_busy else quick_jit)(jax.vmap(at, (None, None, 0, 0, 0)))
+    return jax.jit(jax.vmap(at, (None, None, 0, 0, 0))) if is_busy else at
