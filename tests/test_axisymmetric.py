@@ -267,16 +267,42 @@ def test_conditions_on_the_axis_alone_are_refused():
         pinn.solve(pinn.Problem(DISC, "u", lambda u: laplacian(u) + u, conditions))
 
 
-def test_an_array_that_may_be_a_vector_or_scalars_must_say_which():
+MIXING = np.array([[1.0, 0.2], [0.3, 2.0]])
+
+
+@pytest.mark.parametrize("domain", [DISC, CYLINDER])
+@pytest.mark.parametrize(
+    ("fields", "equation"),
+    [
+        ([VECTOR], lambda u: laplacian(2 * u) - u),
+        ([VECTOR], lambda u: MIXING @ laplacian(u) - u),
+        (["u", "v"], lambda u, v: laplacian([u, v])),
+        (["cr", "cp"], lambda cr, cp: laplacian([2 * cr, cp**2])),
+        (["water", "air"], lambda water, air: laplacian(MIXING[0] * jnp.array([water, air]))),
+    ],
+)
+def test_species_are_not_taken_for_a_vector_whatever_their_names(domain, fields, equation):
+    walls = pinn.Dirichlet(**{getattr(own, "name", own): 1.0 for own in fields})
+    with pytest.raises(ProblemError, match="may be a vector"):
+        pinn.solve(pinn.Problem(domain, fields, equation, walls))
+
+
+def test_a_vector_shows_by_the_names_of_its_entries_or_by_data_that_are_odd_in_r():
+    walls = pinn.Dirichlet(c=lambda r, z: [r * z, z])
+    found = solved(pinn.Problem(CYLINDER, pinn.Field("c", shape=2), lambda c: laplacian(c), walls))
+    np.testing.assert_allclose(found(r=0.5, z=1.5)["c"], [0.75, 1.5], rtol=1e-6)
+    walls = pinn.Dirichlet(Br=1, Btheta=2)
+    found = solved(
+        pinn.Problem(DISC, ["Br", "Btheta"], lambda Br, Btheta: laplacian([Br, Btheta]), walls)
+    )
+    assert found(r=0.5) == pytest.approx({"Br": 0.5, "Btheta": 1})
+
+
+def test_an_array_can_be_said_to_be_a_vector_or_scalars():
     def pellet(operator):
         field = pinn.Field("c", shape=(2,))
         return pinn.Problem(DISC, field, lambda c: operator(c) - c, pinn.Dirichlet(c=1))
 
-    with pytest.raises(ProblemError, match="may be a vector"):
-        pinn.solve(pellet(lambda c: laplacian(2 * c) / 2))
-    pair = pinn.Problem(DISC, ["a", "b"], lambda a, b: laplacian([a, b]), pinn.Dirichlet(a=1, b=1))
-    with pytest.raises(ProblemError, match="may be a vector"):
-        pinn.solve(pair)
     scalars = solved(pellet(jax.vmap(laplacian)))(r=0.5)["c"]
     vector = solved(pellet(lambda c: laplacian([c[0], c[1]])))(r=0.5)["c"]
     np.testing.assert_allclose(scalars, special.i0(0.5) / special.i0(1), rtol=1e-5)

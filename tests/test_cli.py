@@ -117,6 +117,11 @@ def test_options_override_the_settings_of_the_file(run, solver):
     assert sys.path == search_path
 
 
+def test_the_goals_and_the_time_limit_of_the_file_are_passed_on(run, solver):
+    run(LINE + "max_time, goals = 5, {'mean': 'chosen'}", "--no-plot")
+    assert solver.calls == [{"progress": True, "max_time": 5, "goals": {"mean": "chosen"}}]
+
+
 def test_errors_allow_for_zero_references_and_free_constants(run, solver):
     solver.solution = dataclasses.replace(solver.solution, undetermined={"p": "a constant"})
     _, out, _ = run(LINE + "def reference(x): return {'u': x, 'v': 0, 'p': 2 * x}", "--no-plot")

@@ -117,10 +117,20 @@ def _listed_fields(graph: Graph, node: int) -> list[str]:
 
 
 def fields_of(graph: Graph, node: int) -> set[tuple[str, ...]]:
-    """Of a vector: the scalar fields that it lists, or each array that enters it entry by entry."""
-    if (listed := _listed_fields(graph, node)) and all(listed):
-        return {tuple(listed)}
-    shape = graph.nodes[node].shape
-    below = ancestors(graph.nodes, [node], stop=lambda i: graph.nodes[i].shape != shape)
-    sources = (graph.nodes[i].source for i in below if len(shape) == 1)
-    return {(own.field,) for own in sources if isinstance(own, Read)}
+    """The arrays, and the lists of different scalar fields, that enter a vector entry by entry."""
+    nodes, shape, found = graph.nodes, graph.nodes[node].shape, set[tuple[str, ...]]()
+    below = ancestors(nodes, [node], stop=lambda i: nodes[i].shape != shape)
+    for source, inputs, *_ in (nodes[i] for i in below if len(shape) == 1):
+        if isinstance(source, Read):
+            found.add((source.field,))
+        elif getattr(source, "name", "") in JOINS:
+            names = tuple(_only_scalar(graph, i) for i in inputs)
+            found |= {names} if len(set(names) - {""}) == shape[0] else set()
+    return found
+
+
+def _only_scalar(graph: Graph, node: int) -> str:
+    """The one field that a node reads, if that is a scalar; or nothing."""
+    below = (graph.nodes[i] for i in ancestors(graph.nodes, [node]))
+    names = {own.source.field * (not own.shape) for own in below if isinstance(own.source, Read)}
+    return names.pop() if len(names) == 1 else ""

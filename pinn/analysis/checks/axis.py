@@ -1,10 +1,12 @@
 """What a body of revolution would take otherwise than it is meant."""
 
+import itertools
 import re
 
 import numpy as np
 
 from ...core.errors import ProblemError
+from ...notation.components import HOOP_NAMES
 from ...problem.lowering.axis import axis_points, is_on_axis_alone
 from ..probe import POINTS
 from ..structure import Structure
@@ -12,7 +14,6 @@ from .dependence import probe_at
 
 NEAR = 1e-7  # of the radius
 SLACK = 1e-3
-VECTORS = re.compile(r"[uvwabefhj]|vel\w*|disp\w*", re.IGNORECASE)  # their usual names
 
 
 def check_axis(structure: Structure) -> None:
@@ -23,31 +24,62 @@ def check_axis(structure: Structure) -> None:
 
 
 def _check_vectors(structure: Structure) -> None:
-    """An array whose entries no derivative couples may as well be several concentrations."""
+    """A short array may as well be several concentrations, unless the problem shows that not."""
     problem, groups = structure.problem, structure.system.equations
-    radius, enters = problem.inputs[problem.domain.radius or 0], []
-    for group, response in zip(groups, structure.responses, strict=False):
-        in_space = [bool(set(o) & set(problem.domain.space)) for o in group.expression.orders]
-        enters.append(response.by_jet[:, :, :, in_space].any(axis=(0, 2, 3)))  # [row, output]
+    space, radius = problem.domain.space, problem.domain.radius or 0
+    labels = [problem.inputs[axis] for axis in space]
+    endings = [*labels, f"(?:{'|'.join(HOOP_NAMES)})"][:2]
     for names in sorted(set[tuple[str, ...]]().union(*(g.graph.vector_fields for g in groups))):
+        if re.fullmatch(rf"(\w+){endings[0]} \1{endings[1]}( \w+)?", " ".join(names)):
+            continue
         parts = [problem.columns[name].T for name in names]
         columns = np.vstack(parts if names[1:] else list(parts[0]))  # [entry, real or imaginary]
-        is_coupled = (np.vstack(enters)[:, columns].any(axis=2).sum(axis=1) > 1).any()
-        if is_coupled or VECTORS.fullmatch(names[0]) and not names[1:]:
+        if _has_directions(structure, columns) or _is_odd(structure, columns[space.index(radius)]):
             continue
-        if not names[1:]:
-            name = names[0]
-            raise ProblemError(
-                f"{name} may be a vector, whose radial entry has a hoop term, or several scalars, "
-                f"which have none. For scalars write jax.vmap(laplacian)({name}), or use a field "
-                f"each. For a vector list its entries, as in laplacian([{name}[0], {name}[1]])."
-            )
-        if not any(name[0] in "uvw" or name.endswith(radius) for name in names):
-            raise ProblemError(
-                f"[{', '.join(names)}] may be a vector, whose radial entry has a hoop term, or "
-                "several scalars, which have none. For scalars apply the operator to each. For a "
-                f"vector end its radial entry's name in {radius}, as in B{radius}."
-            )
+        if names[1:]:
+            subject, scalars = f"[{', '.join(names)}]", "apply the operator to each"
+            own = ", ".join(f"u_{label}" for label in [*labels, "theta", "z"][: len(names)])
+            vector = f"name its entries by their directions, as in [{own}]"
+        else:
+            subject, scalars = names[0], f"write jax.vmap(laplacian)({names[0]}), or a field each"
+            own = ", ".join(f"{subject}[{i}]" for i in range(len(columns)))
+            vector = f"list its entries under grad or laplacian, as in laplacian([{own}])"
+        raise ProblemError(
+            f"{subject} may be a vector, whose radial entry has a hoop term, or several scalars, "
+            f"which have none. For scalars {scalars}. For a vector {vector}."
+        )
+
+
+def _has_directions(structure: Structure, columns: np.ndarray) -> bool:
+    """Whether an equation takes two entries along different axes, as a divergence or a stress does.
+
+    Where species diffuse into each other, the derivatives of one are among those of the other.
+    """
+    space = set(structure.problem.domain.space)
+    for group, response in zip(structure.system.equations, structure.responses, strict=False):
+        in_space = [bool(set(order) & space) for order in group.expression.orders]
+        enters = response.by_jet[:, :, :, in_space][..., columns].any(axis=(0, 2, 5))
+        for a, b in itertools.combinations(np.moveaxis(enters, 2, 0), 2):  # [row, order]
+            if ((a & ~b).any(axis=1) & (b & ~a).any(axis=1)).any():
+                return True
+    return False
+
+
+def _is_odd(structure: Structure, outputs: np.ndarray) -> bool:
+    """Whether the sources and given values of an entry are odd in r, and not all zero.
+
+    Those of a radial component are, and those of a scalar that is smooth on the axis are even.
+    """
+    problem, probe = structure.problem, structure.probe
+    signs = np.where(np.arange(len(problem.inputs)) == problem.domain.radius, -1, 1)
+    mirror = probe_at(probe, {g: (signs * x, tags) for g, (x, tags) in enumerate(probe.samples)})
+    jets = probe.jets(0 * structure.scales.offset, 0 * structure.scales.scale)
+    reads = [own.by_jet[..., outputs].any(axis=(0, 2, 3, 4)) for own in structure.responses]
+    here, there = (
+        np.hstack([own[:, rows] for own, rows in zip(each, reads, strict=True)])
+        for each in (probe.residuals(jets, problem.values), mirror.residuals(jets, problem.values))
+    )
+    return bool(here.any() and np.allclose(here, -there, 1e-9, 0))
 
 
 def _check_walls(structure: Structure) -> None:
