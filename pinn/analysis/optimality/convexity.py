@@ -9,9 +9,9 @@ import numpy as np
 
 from ...core.errors import ProblemError, warn
 from ...notation.expression import Expression
+from ...notation.interpreter import at_points
 from ...problem.fields import limits_of
 from ...problem.lowering import Layout
-from ..probe import QUICK_COMPILE
 from .lagrangian import Lagrangian
 from .variation import Integrand
 
@@ -35,7 +35,7 @@ def check_convexity(
         limits = limits_of((f.bounds for f in problem.fields), [f.size for f in problem.fields])
         jets[:, : shape[1]] = jets[:, : shape[1]].clip(*limits)
     given = layout, [each.expression for each in costs], problem.values
-    hessians = np.asarray(_hessians(jets, points[chosen], normals[chosen], *given))
+    hessians = at_points(_hessians, given, points[chosen], normals[chosen], jets, size=POINTS)
     hessians = hessians[np.isfinite(hessians).all(axis=(1, 2))]
     diagonal, names = np.einsum("pii->pi", hessians), " + ".join(each.name for each in costs)
     for output in lagrangian.algebraic:
@@ -55,16 +55,14 @@ def check_convexity(
     return np.array([np.median(own[own > 0]) if (own > 0).any() else 0 for own in by_value])
 
 
-@functools.partial(jax.jit, compiler_options=QUICK_COMPILE)
-@functools.partial(jax.vmap, in_axes=(0, 0, 0, None, None, None))
-@jax.hessian
+@functools.partial(jax.hessian, argnums=5)
 def _hessians(
-    flat: jax.Array,
-    point: jax.Array,
-    normal: jax.Array,
     layout: Layout,
     costs: list[Expression],
     parameters: Mapping[str, Any],
+    point: jax.Array,
+    normal: jax.Array,
+    flat: jax.Array,
 ) -> jax.Array:
     orders = sorted({order for cost in costs for order in cost.orders})
     jet, found = flat.reshape(len(orders), -1), 0 * flat[0]

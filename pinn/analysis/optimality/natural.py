@@ -17,10 +17,10 @@ import numpy as np
 
 from ...core.errors import ProblemError
 from ...notation.expression import LAPLACIAN, Expression, degree_of
+from ...notation.interpreter import at_points
 from ...problem.lowering import Layout
 from ...problem.lowering.scope import Names
 from ...problem.problem import Problem
-from ..probe import QUICK_COMPILE
 from .variation import Flux, Integrand, Jet, normal_of, partial, sum_of, values_of
 from .walls import Wall
 
@@ -185,8 +185,9 @@ def _touched(condition: Integrand, wall: Wall, orders: np.ndarray) -> list[set[S
     points, normals = wall.points[chosen], wall.normals[chosen]
     shape = POINTS, 1, len(expression.orders), len(problem.outputs)
     jets = SLIGHT * np.random.default_rng(0).uniform(0.3, 0.9, shape)
-    slopes = _slopes(jets, points, normals, Layout.of(problem), expression, problem.values)
-    slopes = np.nan_to_num(np.asarray(slopes)[:, :, 0])  # [point, row, order, output]
+    shared = Layout.of(problem), expression, problem.values
+    slopes = at_points(_slopes, shared, points, normals, jets, size=POINTS)
+    slopes = np.nan_to_num(slopes[:, :, 0])  # [point, row, order, output]
     across = np.zeros((POINTS, len(expression.orders), 5))
     for j, order in enumerate(expression.orders):
         along = 1 if order == LAPLACIAN else math.prod(normals[:, axis] for axis in order)
@@ -205,15 +206,13 @@ def _touched(condition: Integrand, wall: Wall, orders: np.ndarray) -> list[set[S
     return found
 
 
-@functools.partial(jax.jit, compiler_options=QUICK_COMPILE)
-@functools.partial(jax.vmap, in_axes=(0, 0, 0, None, None, None))
-@jax.jacfwd
+@functools.partial(jax.jacfwd, argnums=5)
 def _slopes(
-    jet: jax.Array,
-    point: jax.Array,
-    normal: jax.Array,
     layout: Layout,
     expression: Expression,
     parameters: Mapping[str, jax.Array],
+    point: jax.Array,
+    normal: jax.Array,
+    jet: jax.Array,
 ) -> jax.Array:
     return layout.rows(expression, point, normal, parameters, jet)

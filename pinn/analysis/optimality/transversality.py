@@ -18,10 +18,10 @@ from jax.flatten_util import ravel_pytree
 
 from ...core.errors import ProblemError
 from ...notation.expression import Expression, Order
+from ...notation.interpreter import at_points
 from ...problem.lowering import Layout, Scope
 from ...problem.lowering.scope import TAG, Names
 from ...problem.problem import Problem
-from ..probe import QUICK_COMPILE
 from .lagrangian import Lagrangian
 from .variation import partial, sum_of, values_of
 from .walls import Wall
@@ -158,11 +158,12 @@ class _Trial:
         primal = [[1e-7 if order else 1e-14] for order in expression.orders]
         self._ease = np.where(is_adjoint, 1, primal).ravel()
         moved = {name: unknown.guess * 1.1 + 0.1 for name, unknown in problem.unknowns.items()}
-        self._program = functools.partial(_respond, layout, expression, problem.values | moved)
+        self._shared = layout, expression, problem.values | moved
 
     def respond(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """B and the matrix, each with its slopes by relative changes of the jet and the normal."""
-        found = jax.tree.map(np.asarray, self._program(self.points, self.normals, self.jets))
+        found = at_points(_respond, self._shared, self.points, self.normals, self.jets, size=POINTS)
+        found = jax.tree.map(lambda own: np.moveaxis(own, 0, -1), found)
         if not all(np.isfinite(each).all() for each in found[0]):
             place = self.found.lagrangian.problem.domain.describe(self.points[0])
             raise ProblemError(
@@ -193,8 +194,6 @@ class _Trial:
         return ~(np.abs(left) <= ROUNDING * (size + np.nansum(np.abs(by_left), axis=1)))
 
 
-@functools.partial(jax.jit, compiler_options=QUICK_COMPILE)
-@functools.partial(jax.vmap, in_axes=(None, None, None, 0, 0, 0), out_axes=-1)
 def _respond(
     layout: Layout,
     expression: Expression,
