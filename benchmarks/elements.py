@@ -1,19 +1,23 @@
 """Local networks beside scikit-fem at equal error, and their factors beside SuperLU's.
 
-`python benchmarks/elements.py` needs an idle core. `pinn`'s time is that of a second solve in the
-process. The elements are quadratic, on the coarsest of a series of meshes that is as accurate.
+`python benchmarks/elements.py` needs Linux and an idle core. `pinn` is timed on the first solve of
+a fresh process with no cache, and on a second. The elements are quadratic, on the coarsest of a
+series of meshes that is as accurate. `--patience 3 --no-factors` leaves out the slow parts.
 """
 
+import argparse
+import os
 import time
 
+import first_solve
 import numpy as np
 import scipy.sparse
 import skfem
 import truth
 from scipy.sparse.linalg import splu
 from skfem.models import laplace
+from workers import hardware, run_all
 
-import pinn
 from pinn.core.frontal import Factors, dissection, entries
 from pinn.core.threads import one_thread
 from pinn.local.assembly import Assembler
@@ -24,8 +28,6 @@ from pinn.local.rules import Cells
 from pinn.system.setup import set_up
 from problems import cantilever, heat_sink
 from problems._elements import at, bent, graded, grid, solved
-
-PATIENCE = 20  # seconds of one solve by elements, after which no finer mesh is tried
 
 
 def membrane(lines, load, inside=lambda x, y: True):
@@ -56,12 +58,12 @@ def beam(count, power):
     return lambda x, y: {"u": field(x, y)[0].T}
 
 
-RACES = [
-    ("poisson", 1e-5, square),
-    ("poisson", 1e-7, square),
-    ("cantilever", 1e-5, beam),
-    ("heat_sink", 1e-3, heat_sink.elements),
-    ("l_corner", 1e-6, corner),
+RACES = [  # with the powers by which the meshes are graded
+    ("poisson", 1e-5, square, [1]),
+    ("poisson", 1e-7, square, [1]),
+    ("cantilever", 1e-5, beam, [1, 3]),
+    ("heat_sink", 1e-3, heat_sink.elements, [1, 3]),
+    ("l_corner", 1e-6, corner, [1, 3]),
 ]
 
 
@@ -70,27 +72,24 @@ def timed(function, *arguments, **options):
     return function(*arguments, **options), time.perf_counter() - start
 
 
-def race(name, tol, elements):
+def race(name, tol, elements, powers, patience):
     case = truth.load(name)
     points = truth.grid(case.problem)
     ((field, exact),) = case.reference(**points).items()
 
-    def error(solution):
-        return np.linalg.norm(solution(**points)[field] - exact) / np.linalg.norm(
-            exact - exact.mean(0)
-        )
+    def error(values):
+        return np.linalg.norm(values - exact) / np.linalg.norm(exact - exact.mean(0))
 
-    pinn.solve(case.problem, tol=tol, progress=False)
-    solution, ours = timed(pinn.solve, case.problem, tol=tol, progress=False)
-    cells = [f"`{name}`", f"{(goal := error(solution)):.0e}", f"{ours:.2f}"]
-    for power in (1, 3):
+    ((first, second, values),) = run_all(first_solve.__file__, [(name, tol, field)])
+    goal, cells = error(np.array(values)), ["", ""]
+    for k, power in enumerate(powers):
         for count in np.unique(np.geomspace(2, 1000, 28).astype(int)).tolist():
             found, seconds = timed(elements, count, power)
-            if (reached := error(found)) <= goal or seconds > PATIENCE:
+            if (reached := error(found(**points)[field])) <= goal or seconds > patience:
                 break
-        miss = f"over {seconds:.0f}, at {reached:.0e}"
-        cells.append(f"{seconds:.2f} ({ours / seconds:.2g}×)" if reached <= goal else miss)
-    return cells
+        hit = f"{seconds:.2f} ({first / seconds:.2g}×, {second / seconds:.2g}×)"
+        cells[k] = hit if reached <= goal else f"over {seconds:.1f}, at {reached:.0e}"
+    return [f"`{name}`", f"{goal:.0e}", f"{first:.2f}", f"{second:.2f}", *cells]
 
 
 def growth(halvings):
@@ -128,9 +127,23 @@ def table(heads, rows):
         print("|", " | ".join(row), "|", flush=True)
 
 
-if __name__ == "__main__":
+def main():
+    parser, names = argparse.ArgumentParser(description=__doc__), {own[0]: None for own in RACES}
+    parser.add_argument("--problems", nargs="*", choices=names, default=list(names))
+    reason = "seconds of one solve by elements, after which no finer mesh is tried"
+    parser.add_argument("--patience", type=float, default=20, help=reason)
+    parser.add_argument("--no-factors", action="store_true", help="leave out the second table")
+    options = parser.parse_args()
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # the same core for both
     with one_thread():
-        heads = ["Problem", "Error", "`pinn`", "Even mesh", "Mesh graded by hand"]
-        table(heads, (race(*each) for each in RACES))
-        heads = ["Boxes", "Assembly", "Factors", "MB", "SuperLU"]
-        table(heads, map(growth, (3, 4, 5, 6)))
+        heads = ["Problem", "Error", "`pinn`, first solve", "Second solve", "Even mesh"]
+        rows = (race(*own, options.patience) for own in RACES if own[0] in options.problems)
+        table([*heads, "Mesh graded by hand"], rows)
+        print("\nSeconds; in brackets, `pinn`'s two times over that of the elements.\n")
+        if not options.no_factors:
+            table(["Boxes", "Assembly", "Factors", "MB", "SuperLU"], map(growth, (3, 4, 5, 6)))
+    print(hardware())
+
+
+if __name__ == "__main__":
+    main()

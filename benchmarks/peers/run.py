@@ -65,7 +65,7 @@ class Core:
         path = self._results / f"{solver}-{case}-{seed}.json"
         if not path.exists() or not _covers(json.loads(path.read_text()), job):
             print(f"Running {solver} on {case}, seed {seed}", file=sys.stderr, flush=True)
-            python = sys.executable if solver == "pinn" else self._python
+            python = sys.executable if solver in report.OURS else self._python
             command = [python, HERE / f"with_{solver}.py", json.dumps(job), path]
             with open(path.with_suffix(".log"), "w") as log:
                 pinned = ["taskset", "-c", str(self._number), *command]
@@ -76,7 +76,7 @@ class Core:
     def race(self, case):
         """By solver, its runs."""
         if case == "adam":
-            solvers = ("pinn", *PEERS[case])  # in turns, since a machine's pace drifts
+            solvers = ("deep", *PEERS[case])  # in turns, since a machine's pace drifts
             turns = [[self.run(solver, case, seed) for solver in solvers] for seed in SEEDS]
             return dict(zip(solvers, zip(*turns, strict=True), strict=True))
         target, cap, best, found = cases.TARGETS[case], cases.CAPS[case], math.inf, {}
@@ -89,14 +89,16 @@ class Core:
                 if sum(report.time_to(run, target) == math.inf for run in runs) > len(SEEDS) / 2:
                     break  # the median is a miss, whatever the other seeds do
             best = min(best, report.median_time(runs, target))
-        limits = {"target": target / 1000, "seconds": min(cap, best)}
-        for solver in ("pinn", "skfem") if case == "poisson" else ("pinn",):
+        limits = {"target": target, "seconds": cap}
+        for solver in (*report.OURS, "skfem") if case == "poisson" else report.OURS:
             found[solver] = [self.run(solver, case, seed, **limits) for seed in SEEDS]
         return found
 
 
 def _covers(run, job):
     """Whether a kept run went as far as the job asks."""
+    if job["solver"] == "pinn":  # whose `tol` is the target
+        return run["job"] == job
     if "curve" not in run or report.time_to(run, job["target"]) < math.inf:
         return True
     return run["job"]["seconds"] >= job["seconds"]

@@ -1,6 +1,6 @@
-"""`pinn` with its deep network, as the peers have, and otherwise its default settings."""
+"""`pinn` as a user calls it: `tol` is the target, and all else is left to its defaults."""
 
-import warnings
+import functools
 
 import cases
 import jax.numpy as jnp
@@ -9,9 +9,6 @@ import stopwatch
 
 import pinn
 from pinn import d, div, grad, laplacian
-from pinn.core.precision import precision
-
-TOL = 1e-10  # out of reach, so that the curve goes on; the estimates are made and paid for
 
 
 def poisson():
@@ -45,31 +42,20 @@ def burgers():
     return pinn.Problem(pinn.Box(x=x) * pinn.Time(t=t), ["u"], [equation], conditions)
 
 
+PROBLEMS = {"poisson": poisson, "kovasznay": kovasznay, "burgers": burgers}
+
+
+def predict(solution, points):
+    fields = solution(**dict(zip(solution.problem.inputs, points.T, strict=True)))
+    return np.stack(list(fields.values()), axis=-1)
+
+
 def solve(case, seed, watch):
-    problem = {"poisson": poisson, "kovasznay": kovasznay, "burgers": burgers}[case]()
-
-    def score(solution):
-        def predict(points):
-            fields = solution(**dict(zip(problem.inputs, points.T, strict=True)))
-            return np.stack(list(fields.values()), axis=-1)
-
-        return watch.score(predict)
-
-    pinn.solve(
-        problem, tol=TOL, optimizer=pinn.GaussNewton(), seed=seed, progress=False, callbacks=[score]
-    )
-
-
-def adam(seed, laps):
-    """The rounds that `solve` runs, as `benchmarks/adam_step.py` sets them up."""
-    from adam_step import Ours
-
-    with precision("float32"):
-        take = Ours(2, stopwatch.ADAM_POINTS)
-        while not laps.lap():
-            take(stopwatch.ADAM_BLOCK)
+    """The clock is read once, when `solve` has returned with its estimate."""
+    solution = pinn.solve(PROBLEMS[case](), tol=cases.TARGETS[case], seed=seed)
+    watch.score(functools.partial(predict, solution))
+    print(solution)
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore", pinn.ConvergenceWarning)
-    stopwatch.serve("pinn", solve, adam)
+    stopwatch.serve("pinn", solve)
