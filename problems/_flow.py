@@ -81,32 +81,36 @@ class Elements:
 
     def probes(self, x, y):
         """For each field, the matrix that takes its part of a state to the points."""
-        points = np.array([np.ravel(x), np.ravel(y)], float)
-        corners = self.mesh.p[:, : self.mesh.t.max() + 1]
-        find, cells = Triangulation(*corners, self.mesh.t.T).get_trifinder(), -1
-        for nudge in 1e-12 * np.ptp(corners) * np.array([0, 1 + 2j, -2 + 1j, -1 - 2j, 2 - 1j]):
-            cells = np.where(cells < 0, find(points[0] + nudge.real, points[1] + nudge.imag), cells)
-        if (cells < 0).any():
-            raise ValueError("A point is outside the mesh.")
-        nodes, shape = self.mesh.p[:, self.mesh.dofs.element_dofs[:, cells]], self.mesh.elem()
-        unit = np.full(points.shape, 1 / 3)
-        for _ in range(5):  # Newton's method, for the curved cells
-            values, slopes = zip(
-                *(shape.lbasis(unit, k) for k in range(nodes.shape[1])), strict=True
-            )
-            gap = points - np.einsum("ikn,kn->in", nodes, values)
-            jacobian = np.einsum("ikn,kjn->nij", nodes, slopes)
-            unit += np.linalg.solve(jacobian, gap.T[..., None])[..., 0].T
-        speed, pressure = (
-            _rows(basis, [basis.elem.lbasis(unit, k)[0] for k in range(basis.Nbfun)], cells)
-            for basis in (self.basis, self.pressure)
-        )
+        speed, pressure = probes(x, y, self.basis, self.pressure)
         return dict.fromkeys(self.carried, speed) | {"p": pressure}
 
     def at(self, state, x, y):
         x, y = np.broadcast_arrays(x, y)
         pairs = zip(self.probes(x, y).items(), self.split(state), strict=True)
         return {name: (probe @ part).reshape(x.shape) for (name, probe), part in pairs}
+
+
+def probes(x, y, *bases):
+    """For each basis on a mesh of triangles, the matrix that takes its weights to the points."""
+    mesh = bases[0].mesh
+    points = np.array([np.ravel(x), np.ravel(y)], float)
+    corners = mesh.p[:, : mesh.t.max() + 1]
+    find, cells = Triangulation(*corners, mesh.t.T).get_trifinder(), -1
+    for nudge in 1e-12 * np.ptp(corners) * np.array([0, 1 + 2j, -2 + 1j, -1 - 2j, 2 - 1j]):
+        cells = np.where(cells < 0, find(points[0] + nudge.real, points[1] + nudge.imag), cells)
+    if (cells < 0).any():
+        raise ValueError("A point is outside the mesh.")
+    nodes, shape = mesh.p[:, mesh.dofs.element_dofs[:, cells]], mesh.elem()
+    unit = np.full(points.shape, 1 / 3)
+    for _ in range(5):  # Newton's method, for the curved cells
+        values, slopes = zip(*(shape.lbasis(unit, k) for k in range(nodes.shape[1])), strict=True)
+        gap = points - np.einsum("ikn,kn->in", nodes, values)
+        jacobian = np.einsum("ikn,kjn->nij", nodes, slopes)
+        unit += np.linalg.solve(jacobian, gap.T[..., None])[..., 0].T
+    return [
+        _rows(basis, [basis.elem.lbasis(unit, k)[0] for k in range(basis.Nbfun)], cells)
+        for basis in bases
+    ]
 
 
 def _table(basis, part):
