@@ -2,8 +2,8 @@
 
 import functools
 import math
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -32,6 +32,13 @@ BUMPS = {"exp", "tanh", "logistic", "erf", "erfc", "and", *SIDES}
 POLYNOMIAL = LINEAR - LOOKUPS | {"mul", "square"}
 
 
+class Followed(NamedTuple):
+    """Nodes of an expression that are constant between planes, at which boxes end anyway."""
+
+    nodes: Collection[int] = ()
+    planes: Sequence[tuple[int, float]] = ()  # axis and place
+
+
 @precision("float64")
 def survey(
     expression: Expression,
@@ -42,6 +49,7 @@ def survey(
     has_slack: bool = False,
     by_edge: bool = False,
     smooth: Collection[str] = (),
+    followed: Followed | None = None,
 ) -> Features:
     """Within a box, which may be flat along some axes. `inside` tells the points that matter.
 
@@ -51,6 +59,8 @@ def survey(
     """
     last, found = LOOKUPS.union(SIDES) if by_edge else LOOKUPS, []
     watched = {} if is_opaque(expression) else _watched(expression, last, smooth)
+    steps, planes = followed or Followed()
+    watched = {i: own for i, own in watched.items() if i not in steps}
     if watched:
         shared = Expression.of(expression.nodes, [*watched]), values
         bounds = functools.partial(at_points, _bounds, shared, size=512)
@@ -61,7 +71,7 @@ def survey(
             columns = np.flatnonzero(np.repeat([own == axes for own in kinds], sizes))
             is_whole = len(axes) == np.count_nonzero(lower < upper)
             search = Search(
-                bounds, columns, lower, upper, axes, inside if is_whole else None, has_slack
+                bounds, columns, lower, upper, axes, inside if is_whole else None, has_slack, planes
             )
             found.append(search.features())
     return Features.joined(found, len(lower))

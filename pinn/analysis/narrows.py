@@ -5,7 +5,7 @@ import copy
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -17,26 +17,30 @@ from ..problem.lowering import Group, Scope, blame
 from ..problem.lowering.scope import call
 from ..problem.problem import Problem
 from ..problem.waves import Waves
-from .features import is_opaque, survey
+from .features import Followed, is_opaque, survey
 from .probe import POINTS, Probe
 from .scales import Scales, find_scales
 from .search import Features
 
+Known = Mapping[Group, Followed] | None
 
-def features_of(problem: Problem, groups: Sequence[Group]) -> Features:
-    found = [part for group in _spread(groups) for part in _of_group(problem, group)]
+
+def features_of(problem: Problem, groups: Sequence[Group], known: Known = None) -> Features:
+    found = [part for group in _spread(groups) for part in _of_group(problem, group, known)]
     return Features.joined(found, len(problem.inputs))
 
 
-def between_edges(problem: Problem, groups: Sequence[Group], features: Features) -> Features:
+def between_edges(
+    problem: Problem, groups: Sequence[Group], features: Features, known: Known
+) -> Features:
     """Those that remain when boxes are cut along each curved edge in the equations."""
     cut = [group for group in groups if group.kind == "interior"]
-    parts = [part for group in cut for part in _of_group(problem, group, by_edge=True)]
+    parts = [part for group in cut for part in _of_group(problem, group, known, by_edge=True)]
     own = Features.joined(parts, len(problem.inputs))
     # A comparison may only guard a formula, and then the whole shows no feature.
     overlaps = (own.lower[:, None] <= features.upper) & (features.lower <= own.upper[:, None])
     own = Features(*(each[np.any(overlaps.all(axis=2), axis=1)] for each in own))
-    rest = features_of(problem, [group for group in groups if group not in cut])
+    rest = features_of(problem, [group for group in groups if group not in cut], known)
     return Features.joined([own, rest], len(problem.inputs))
 
 
@@ -85,7 +89,9 @@ def _spread(groups: Sequence[Group]) -> Iterator[Group]:
     return (group for group in groups if not group.region.count)
 
 
-def _of_group(problem: Problem, group: Group, by_edge: bool = False) -> Iterator[Features]:
+def _of_group(
+    problem: Problem, group: Group, known: Known, by_edge: bool = False
+) -> Iterator[Features]:
     domain, region = group.domain, group.selection.faces if group.selection else group.region
     if isinstance(region, Patches):
         boxes = list(zip(region.lower, region.upper, strict=True))
@@ -102,7 +108,9 @@ def _of_group(problem: Problem, group: Group, by_edge: bool = False) -> Iterator
         n for n, v in problem.parameters.items() if isinstance(getattr(v, "function", 0), Waves)
     ]
     for expression, (lower, upper) in itertools.product(_expressions(problem, group), boxes):
-        found = survey(expression, problem.values, lower, upper, inside, is_wall, by_edge, waves)
+        followed = known.get(group) if known and expression is group.expression else None
+        given = inside, is_wall, by_edge, waves, followed
+        found = survey(expression, problem.values, lower, upper, *given)
         # A predicate or a value may pick out a whole face as what is within rounding of it.
         is_kept = found.is_resolved | ~np.asarray(is_wall and inside is not None)
         if expression is not group.expression:

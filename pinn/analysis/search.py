@@ -7,7 +7,7 @@ samples show what its parent's did not, or if the function bends sharply on its 
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,6 +68,7 @@ class Search:
     axes: tuple[int, ...]
     inside: Inside | None
     has_slack: bool
+    planes: Sequence[tuple[int, float]] = ()  # axis and place, of kinks that are known
 
     @np.errstate(all="ignore")
     def features(self) -> Features:
@@ -146,7 +147,7 @@ class Search:
         is_narrow &= (boxes.width[:, [k]] > 0) & (seen > np.maximum(least, before / 2))
         is_found = (is_narrow & (boxes.inner[:, [k]] > SURPRISE * before)).any(axis=1)
         is_sharp = (is_narrow & (bends > seen / 4) & (bends > SHARP * whole * boxes.size**2)).any(1)
-        is_sharp = _innermost(is_sharp, boxes.parents)
+        is_sharp = _innermost(is_sharp & ~self._holds_plane(boxes), boxes.parents)
         # A jump or a pole is sharp on every scale, and refinement finds what it needs of those.
         for i in np.flatnonzero(is_sharp):
             gaps = np.abs(ends.lower - boxes.lower[i] + (ends.size - boxes.size[i]) / 2)
@@ -169,6 +170,14 @@ class Search:
         sharp = Features(boxes.lower[rows], (boxes.lower + boxes.size)[rows], is_resolved[rows])
         closer = _hulls(boxes, found, boxes.width[:, k] > least, ZOOM * len(self.axes))
         return Features.joined([sharp, Features(*closer, is_resolved[found])], len(self.axes))
+
+    def _holds_plane(self, boxes: _Boxes) -> np.ndarray:
+        ends = self._placed(boxes.lower, 0), self._placed(boxes.lower + boxes.size, 1)
+        found = np.zeros(len(boxes.lower), bool)
+        for axis in self.axes:
+            places = np.sort([place for own, place in self.planes if own == axis])
+            found |= places.searchsorted(ends[0][:, axis]) < places.searchsorted(ends[1][:, axis])
+        return found
 
     def _placed(self, unit: np.ndarray, others: float) -> np.ndarray:
         shares = np.full((*unit.shape[:-1], len(self.lower)), others, float)

@@ -55,7 +55,9 @@ def planes_to_follow(materials: Materials) -> list[outline.Mark]:
     box = materials.domain.lower, materials.domain.upper
     domains = dict.fromkeys(group.domain for group in materials.system.equations)
     planes = [plane for own in domains for plane in outline.planes(own)]
-    planes += [outline.plane(*box, *each) for each in materials.switches.planes]
+    planes += [outline.plane(*box, *each) for each in materials.switches.whole]
+    for image, axis in itertools.product(materials.switches.images, materials.axes):
+        planes += image.edges(axis)
     for group in materials.groups:
         if group.selection and group.selection.predicate:
             planes += _edges(materials, group, planes)

@@ -4,6 +4,7 @@ MOST_LEAVES = 40_000
 MOST_ENTRIES = 5 * 10**8  # of a matrix and its factors, which is 4 GB
 MOST_UNKNOWNS = 32  # each costs two more passes over the points, at every step
 MOST_FACETS = 50_000
+MOST_PIXELS, MOST_STEPS = 2**24, 2**18  # of an array that is looked up, and along one of its axes
 
 
 class Unsuited(Exception):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..analysis.features import Followed
 from ..analysis.narrows import between_edges, blind_spot, features_of
 from ..analysis.search import Features
 from ..analysis.structure import Structure
@@ -20,6 +21,7 @@ from ..problem.lowering.placement import fields_here
 from ..problem.terms import Interface
 from .cutting import Cutter
 from .limits import MOST_FACETS, Exhausted, Unsuited
+from .pixels import Pixels
 from .surfaces import Wall
 from .switches import Switches
 
@@ -56,7 +58,17 @@ class Materials:
         return [*self.system.groups, *self.goals]
 
     @functools.cached_property
+    def pixels(self) -> dict[Group, Pixels]:
+        return {group: Pixels.of(self.system.problem, group) for group in self.groups}
+
+    @functools.cached_property
+    def _followed(self) -> dict[Group, Followed]:
+        return {group: own.followed(group) for group, own in self.pixels.items() if own.images}
+
+    @functools.cached_property
     def features(self) -> Features:
+        if self._followed:
+            return features_of(self.system.problem, self.groups, self._followed)
         parts = [self.structure.features, features_of(self.system.problem, self.goals)]
         return Features.joined(parts, len(self.step))
 
@@ -65,7 +77,7 @@ class Materials:
         """The features that cutting does not resolve, so that boxes must be as small."""
         if self.switches.curved is None or not len(self.features.lower):
             return self.features
-        return between_edges(self.system.problem, self.groups, self.features)
+        return between_edges(self.system.problem, self.groups, self.features, self._followed)
 
     @property
     def blind_spot(self) -> str | None:
@@ -73,7 +85,7 @@ class Materials:
 
     @functools.cached_property
     def switches(self) -> Switches:
-        return Switches.of(self.system.problem, self.groups, self.features)
+        return Switches.of(self.system.problem, self.groups, self.features, self.pixels)
 
     @property
     def domain(self) -> Domain:

@@ -62,13 +62,13 @@ def plane(lower: np.ndarray, upper: np.ndarray, axis: int, place: float) -> Mark
 
 def parts(domain: Domain) -> Iterator[Mark]:
     """Each face, and each separate piece of a polygon or a mesh."""
-    from scipy.sparse import coo_array, csgraph  # slow to import
-
     for face in () if domain.is_box else domain.body.faces:
         shape, box = face.primitive, (face.lower, face.upper)
         if isinstance(shape, Slab):
             yield plane(*box, shape.axes[0], (shape.lower, shape.upper)[face.index])
         elif isinstance(shape, Polytope):
+            from scipy.sparse import coo_array, csgraph  # slow to import
+
             facets = shape.facets[face.cells[0]]
             links = facets[:, :1].repeat(facets.shape[1], axis=1).ravel(), facets.ravel()
             graph = coo_array((np.ones(facets.size), links), (len(shape.vertices),) * 2)
@@ -91,7 +91,7 @@ def following(tree: Tree, planes: Sequence[Mark], step: np.ndarray) -> Tree:
         return tree
     lower, upper, axes, *_ = map(np.array, zip(*planes, strict=True))
     places = lower[np.arange(len(axes)), axes]
-    nodes, marks = tree.leaves.repeat(len(axes)), np.tile(np.arange(len(axes)), len(tree.leaves))
+    nodes, marks = np.zeros(len(axes), int), np.arange(len(axes))
     while True:
         inside = (lower[marks] < tree.upper[nodes] - 2 * step) & (
             upper[marks] > tree.lower[nodes] + 2 * step
@@ -102,10 +102,11 @@ def following(tree: Tree, planes: Sequence[Mark], step: np.ndarray) -> Tree:
         sizes, own = tree.sizes[nodes, axes[marks]], tree.lower[nodes, axes[marks]]
         room = np.minimum(places[marks] - own, own + sizes - places[marks])
         order = np.lexsort((-room, nodes))
-        split, first, which = np.unique(nodes[order], return_index=True, return_inverse=True)
-        chosen, below = marks[order][first], len(tree) + 2 * which
+        order = order[~np.isin(nodes[order], tree.parents)]  # the others only pass their marks on
+        split, first = np.unique(nodes[order], return_index=True)
+        chosen = marks[order][first]
         tree = checked(tree.split(split, axes[chosen], places[chosen]))
-        nodes, marks = np.r_[below, below + 1], np.tile(marks[order], 2)
+        nodes, marks = tree.branches()[2][nodes].T.ravel(), np.tile(marks, 2)
 
 
 def graded(

@@ -125,7 +125,7 @@ def materials_of(
 @np.errstate(all="ignore")
 def require_followed(structure: Structure, materials: Materials, fluxes: list[Expression]) -> None:
     """Whatever jumps under a derivative must be a flux, and do so between cells."""
-    for term, operand, axis, point in crossings(structure):
+    for term, operand, axis, point in crossings(structure, materials.features):
         is_flux = operand in fluxes and axis != structure.problem.domain.time
         if not (is_flux and materials.follows(point)):
             place = structure.problem.domain.describe(point)

@@ -6,9 +6,10 @@ floor(x). Boxes follow the planes on which switches change, and are cut by the o
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -18,15 +19,16 @@ from ..analysis.features import LOOKUPS
 from ..analysis.search import Features
 from ..core.errors import ProblemError
 from ..geometry import Domain
-from ..notation.expression import Coordinate, Expression, Parameter, Read, Tag, ancestors
+from ..notation.expression import Expression, ancestors
 from ..notation.formula import Formula
 from ..notation.graph import Graph
-from ..notation.switches import JUMPS, KINKS, Kinds, Level, levels_of, switch_at
+from ..notation.switches import JUMPS, KINKS, Kinds, Level, axes_of, levels_of, switch_at
 from ..problem.lowering import Group, Scope
 from ..problem.lowering.rows import rows_of
 from ..problem.lowering.scope import flat_residual
 from ..problem.problem import Problem
 from .cutting import placed
+from .pixels import Image, Pixels
 from .surfaces import LevelSet, roots
 
 KNOTS: Kinds = dict.fromkeys(LOOKUPS, lambda _, *indices: jnp.cos(np.pi * jnp.hstack(indices)))
@@ -37,17 +39,27 @@ MOST_SWITCHES, MOST_CURVED = 512, 56
 
 @dataclasses.dataclass(frozen=True)
 class Switches:
-    planes: list[tuple[int, float]]  # axis and place
+    whole: list[tuple[int, float]]  # the axis and the place of planes that cross the domain
+    images: list[Image]
     curved: Formula | None  # gives a vector of those that the equations have and are not planes
     surfaces: list[LevelSet]
 
     @classmethod
-    def of(cls, problem: Problem, groups: Sequence[Group], features: Features) -> "Switches":
+    def of(
+        cls,
+        problem: Problem,
+        groups: Sequence[Group],
+        features: Features,
+        pixels: Mapping[Group, Pixels] | None = None,
+    ) -> "Switches":
+        pixels = pixels or {group: Pixels.of(problem, group) for group in groups}
+        images = [image for own in pixels.values() for image in own.images]
         planes, knots = list[tuple[int, float]](), list[tuple[int, float]]()
         curved, domain = list[str](), problem.domain
         trials = domain.box().spread(256, len(problem.inputs))[0]
         for group, kinds in itertools.product(groups, (JUMPS, KINKS, KNOTS)):
-            if not (nodes := switches_in(group.graph, group.outputs, kinds, problem.unknowns)):
+            given = group.graph, group.outputs, kinds, problem.unknowns, pixels[group].nodes
+            if not (nodes := switches_in(*given)):
                 continue
             level, slope = levels_of(Expression.of(group.graph.nodes, nodes), problem.values)
             moves = np.array(np.nan_to_num(slope(trials)).any(axis=0))  # [switch, axis]
@@ -68,12 +80,16 @@ class Switches:
         if math.prod(np.bincount([axis for axis, _ in set(knots)]) + 1) <= MOST_KNOTS:
             planes += knots
         if (formula := _formula(problem, curved)) is None:
-            return cls(planes, None, [])
+            return cls(planes, images, None, [])
         level, slope = levels_of(formula, {})
         count = level(trials).shape[1]
-        return cls(
-            planes, formula, [LevelSet(_entry(level, k), _entry(slope, k)) for k in range(count)]
-        )
+        surfaces = [LevelSet(_entry(level, k), _entry(slope, k)) for k in range(count)]
+        return cls(planes, images, formula, surfaces)
+
+    @functools.cached_property
+    def planes(self) -> list[tuple[int, float]]:
+        """All on some part of which a term switches."""
+        return [*self.whole, *(plane for image in self.images for plane in image.planes)]
 
     def sides(self, points: np.ndarray) -> np.ndarray:
         """For each point, a number whose bits say which curved switches are positive."""
@@ -97,22 +113,21 @@ def planes_of(
 
 
 def switches_in(
-    graph: Graph, outputs: Sequence[int], kinds: Kinds, unknowns: Collection[str]
+    graph: Graph,
+    outputs: Sequence[int],
+    kinds: Kinds,
+    unknowns: Collection[str],
+    followed: Collection[int] = (),
 ) -> list[int]:
     """The nodes of those that depend on the point, and on no field or unknown.
 
-    They are sought under derivatives too, which drop an added step.
+    They are sought under derivatives too, which drop an added step, but not under what is
+    `followed` already.
     """
-    moving, barred, found = set[int](), set[int](), []
-    for i in ancestors(graph.nodes, [*outputs, *(node for node, _ in graph.differentiated)]):
-        source, inputs, *_ = graph.nodes[i]
-        is_unknown = isinstance(source, Parameter) and source.name in unknowns
-        if isinstance(source, Read | Tag) or is_unknown or barred.intersection(inputs):
-            barred.add(i)
-        elif isinstance(source, Coordinate) or moving.intersection(inputs):
-            moving.add(i)
-            found += switch_at(graph, i, kinds)
-    found = list(dict.fromkeys(found))
+    targets = [*outputs, *(node for node, _ in graph.differentiated)]
+    moving = axes_of(graph.nodes, targets, unknowns)
+    nodes = (i for i in ancestors(graph.nodes, targets, followed.__contains__) if i in moving)
+    found = list(dict.fromkeys(own for i in nodes for own in switch_at(graph, i, kinds)))
     return found * (sum(math.prod(graph.nodes[i].shape) for i in found) <= MOST_SWITCHES)
 
 

@@ -1,18 +1,17 @@
 """A *switch* changes sign where an operation jumps or kinks: a − b for a comparison."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..core.chunks import in_chunks
-from ..core.quick_compile import quick_jit
-from .expression import Coordinate, Expression, Tag, ancestors
+from .expression import Coordinate, Expression, Node, Parameter, Read, Tag, ancestors
 from .formula import Formula
 from .graph import Graph
+from .interpreter import at_points
 
 Level = Callable[[np.ndarray], np.ndarray]
 Kinds = dict[str, Callable[..., jax.Array]]  # by operation: its switch, from its inputs
@@ -41,6 +40,23 @@ def switch_at(graph: Graph, node: int, kinds: Kinds) -> list[int]:
     return list(graph.first(*graph.apply(kinds[name], *inputs)))
 
 
+def axes_of(
+    nodes: Sequence[Node], targets: Sequence[int], unknowns: Collection[str]
+) -> dict[int, frozenset[int]]:
+    """For each node that depends on the point, and on no field or unknown: along which axes."""
+    found, barred = dict[int, frozenset[int]](), set[int]()
+    for i in ancestors(nodes, targets):
+        source, inputs, *_ = nodes[i]
+        is_unknown = isinstance(source, Parameter) and source.name in unknowns
+        if isinstance(source, Read | Tag) or is_unknown or barred.intersection(inputs):
+            barred.add(i)
+        elif isinstance(source, Coordinate):
+            found[i] = frozenset([source.axis])
+        elif own := [found[j] for j in inputs if j in found]:
+            found[i] = frozenset().union(*own)
+    return found
+
+
 def switches(graph: Graph, outputs: Sequence[int]) -> Iterator[int]:
     """The nodes of all that vary with the point, also through the fields."""
     moving, kinds = set[int](), JUMPS | KINKS
@@ -56,17 +72,10 @@ def _levels(source: Expression | Formula, values: Mapping[str, Any], point: jax.
     return jnp.concatenate([jnp.ravel(each) for each in found])
 
 
+_slopes = jax.jacfwd(_levels, 2)
+
+
 def levels_of(source: Expression | Formula, values: Mapping[str, Any]) -> tuple[Level, Level]:
     """From points to [point, switch], and to the slopes [point, switch, axis]."""
-
-    def run(program: Callable[..., jax.Array]) -> Level:
-        return functools.partial(in_chunks, functools.partial(program, source, values))
-
-    level, slope = _programs()
-    return run(level), run(slope)
-
-
-@functools.cache
-def _programs() -> list[Callable[..., jax.Array]]:
-    both = _levels, jax.jacfwd(_levels, 2)
-    return [quick_jit(jax.vmap(each, (None, None, 0))) for each in both]
+    level, slope = (functools.partial(at_points, f, (source, values)) for f in (_levels, _slopes))
+    return level, slope

@@ -16,6 +16,7 @@ from ...notation.expression import Expression
 from ...problem.lowering import Group, Layout
 from ...problem.lowering.scope import flat_residual
 from ..probe import QUICK_COMPILE
+from ..search import Features
 from ..structure import Structure
 from .dependence import reads
 from .jumps import STEPS, find_jumps, lines, magnitudes, nodes_can_jump
@@ -50,22 +51,22 @@ def check_coefficients(structure: Structure) -> None:
         )
 
 
-def crossings(structure: Structure) -> Iterator[Crossing]:
+def crossings(structure: Structure, features: Features | None = None) -> Iterator[Crossing]:
     reached = functools.cache(lambda: _reached(structure))
     for group in structure.probe.groups[: len(structure.system.equations)]:
         written = dict.fromkeys(group.differentiated)
         suspects = [each for each in written if nodes_can_jump(each[1], STEPS)][:MOST_OPERANDS]
         for term, operand, axis in suspects:
-            for starts, ends in _lines(structure, group, axis):
+            for starts, ends in _lines(features or structure.features, group, axis):
                 for point in _jumps(structure, group, operand, axis, starts, ends, *reached()):
                     if not _is_joined(structure, operand, axis, point[axis]):
                         yield Crossing(term, operand, axis, point)
 
 
-def _lines(structure: Structure, group: Group, axis: int) -> Iterator[tuple[np.ndarray, ...]]:
+def _lines(features: Features, group: Group, axis: int) -> Iterator[tuple[np.ndarray, ...]]:
     """Their starts and ends: across the domain, and then across its narrow features."""
     yield (ends := lines(group.domain, [axis] * LINES))
-    lower, upper, _ = structure.features
+    lower, upper, _ = features
     if len(rows := np.flatnonzero((upper - lower)[:, axis] < (ends[1] - ends[0])[0, axis] / 2)):
         rows = rows[np.arange(LINES) * len(rows) // LINES]
         shares = (np.array(ends) - group.domain.lower) / (group.domain.upper - group.domain.lower)
