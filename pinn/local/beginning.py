@@ -56,8 +56,7 @@ def planes_to_follow(materials: Materials) -> list[outline.Mark]:
     domains = dict.fromkeys(group.domain for group in materials.system.equations)
     planes = [plane for own in domains for plane in outline.planes(own)]
     planes += [outline.plane(*box, *each) for each in materials.switches.whole]
-    for image, axis in itertools.product(materials.switches.images, materials.axes):
-        planes += image.edges(axis)
+    planes += [edge for image in materials.switches.images for edge in image.edges(materials.axes)]
     for group in materials.groups:
         if group.selection and group.selection.predicate:
             planes += _edges(materials, group, planes)

@@ -12,9 +12,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ..analysis.features import Followed
+from ..analysis.features import LOOKUPS, Followed
 from ..geometry import Domain
-from ..notation.expression import Expression, Node, ancestors
+from ..notation.expression import JOINS, Expression, Node, ancestors
+from ..notation.graph import MOVES
+from ..notation.intervals import DOMAINS
 from ..notation.switches import Level, axes_of, levels_of
 from ..problem.lowering import Group
 from ..problem.problem import Problem
@@ -24,12 +26,16 @@ from .outline import Mark
 from .surfaces import HALVINGS
 
 ROUNDINGS = {"floor", "ceil", "round"}
+MONOTONE = (MOVES - LOOKUPS).union(
+    ROUNDINGS, DOMAINS, ("add", "sub", "neg", "mul", "div", "max", "min", "clamp", "exp")
+)
+REMAINDERS = {"rem", "sign", "lt", "ne", "and", "select_n"}  # what % and // are made of
+DISTANCES = {"abs", "square", "integer_pow"}  # from the nearest node
 MOST_ENTRIES = 16  # of an index
 SAMPLES = 2**14  # along a line. Between two, all the steps of a monotone index are found
 MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
 BLOCK = 2**18  # pixels that are read at once
 TOO_FINE = "Take fewer pixels, or fewer distinct values, or interpolate smoothly with pinn.Table"
-TOO_MANY = f"an array that it looks up needs more than {MOST_LEAVES:,} boxes. {TOO_FINE}"
 
 Axes = Mapping[int, frozenset[int]]  # by node
 
@@ -62,8 +68,18 @@ class Image:
             is_used = changes.any(axis=tuple(a for a in range(changes.ndim) if a != axis))
             yield from ((axis, place) for place in self.lines[axis][1:-1][is_used].tolist())
 
-    def edges(self, axis: int) -> list[Mark]:
-        """Those across an axis, joined where they go on in a line."""
+    def edges(self, axes: Collection[int]) -> list[Mark]:
+        """Those across some axes, joined where they go on in a line."""
+        # A pixel that differs from the one before it along every axis is the corner of a box.
+        is_corner = np.ones([len(own) - 1 for own in self.lines], bool)
+        for axis in axes:
+            is_corner &= np.insert(self.changes[axis], 0, True, axis)
+        others = tuple(axis for axis in range(len(self.lines)) if axis not in axes)
+        if is_corner.any(axis=others).sum() > MOST_LEAVES:
+            raise Exhausted(f"a term's pixels need more than {MOST_LEAVES:,} boxes. {TOO_FINE}")
+        return [edge for axis in axes for edge in self._edges(axis)]
+
+    def _edges(self, axis: int) -> list[Mark]:
         changes = self.changes[axis]
         others = (a for a in range(changes.ndim) if a != axis)
         along = max(others, key=changes.shape.__getitem__, default=None)
@@ -72,8 +88,6 @@ class Image:
         else:
             steps = np.diff(changes.view(np.int8), axis=along, prepend=0, append=0)
             runs = np.moveaxis(steps, along, -1)
-            if np.count_nonzero(runs) > 2 * MOST_LEAVES * changes.ndim**2:
-                raise Exhausted(TOO_MANY)
             order = np.insert(np.arange(changes.ndim - 1), along, changes.ndim - 1)
             first, last = (np.argwhere(runs == sign)[:, order] for sign in (1, -1))
             last += np.arange(changes.ndim) != along
@@ -89,7 +103,9 @@ class Image:
 class Pixels:
     """Of one group's terms."""
 
-    nodes: Collection[int]  # of its graph: those that are constant on each pixel
+    nodes: Collection[
+        int
+    ]  # of its graph: those that are constant on each pixel, or only serve such
     images: list[Image]
 
     @classmethod
@@ -106,15 +122,15 @@ class Pixels:
         indices = [i for i in indices if len(axes[i]) == 1 or _is_straight(domain, reader([i]))]
         steps = {i: {a: _steps(domain, reader([i]), a) for a in axes[i]} for i in indices}
         made, images = _made_of(nodes, axes, indices), []
-        used = (nodes[i].inputs for i in ancestors(nodes, targets) if i not in made)
-        values = sorted(set(targets).union(*used) & made.keys())
+        rest = ancestors(nodes, targets, stop=made.__contains__)
+        values = sorted(set(targets).union(*(nodes[i].inputs for i in rest)) & made.keys())
         for own in dict.fromkeys(made[i] for i in values):
             lines = [
                 _lines(domain, axis, [steps[i][axis] for i in own if axis in axes[i]])
                 for axis in range(len(domain.axes))
             ]
             images.append(Image(lines, reader([i for i in values if made[i] == own])))
-        return cls(made.keys(), images)
+        return cls(axes.keys() - rest, images)
 
     def followed(self, group: Group) -> Followed:
         """For the search of its expression, whose nodes are numbered anew."""
@@ -124,16 +140,27 @@ class Pixels:
 
 
 def _is_index(nodes: Sequence[Node], axes: Axes, i: int) -> bool:
-    """Of several coordinates, it must list them. Samples would not tell how it follows another."""
-
-    def is_whole(j: int) -> bool:
-        source, inputs, _, dtype, _ = nodes[j]
-        is_of_real = any(k in axes and nodes[k].dtype.kind == "f" for k in inputs)
-        return is_of_real and (getattr(source, "name", "") in ROUNDINGS or dtype.kind in "iu")
-
-    if not is_whole(i) or nodes[i].real_size > MOST_ENTRIES:
+    """It must be a monotone function of a coordinate, or of its remainder, so that no step hides
+    between two samples.
+    """
+    is_of_real = any(j in axes and nodes[j].dtype.kind == "f" for j in nodes[i].inputs)
+    is_whole = _name(nodes[i]) in ROUNDINGS or nodes[i].dtype.kind in "iu"
+    if not (is_of_real and is_whole) or nodes[i].real_size > MOST_ENTRIES:
         return False
-    return len(axes[i]) == 1 or not any(map(is_whole, ancestors(nodes, nodes[i].inputs)))
+    below = [j for j in ancestors(nodes, nodes[i].inputs) if j in axes and nodes[j].inputs]
+    allowed = MONOTONE | (DISTANCES if _name(nodes[i]) == "argmin" else set())
+    if any(_name(nodes[j]) == "rem" for j in below):
+        return all(_name(nodes[j]) in allowed | REMAINDERS for j in below)
+
+    def is_chained(node: Node) -> bool:
+        moving = (j for j in node.inputs if j in axes and _name(nodes[j]) not in ROUNDINGS)
+        return _name(node) in allowed and (_name(node) in JOINS or len([*moving]) < 2)
+
+    return all(is_chained(nodes[j]) for j in below)
+
+
+def _name(node: Node) -> str:
+    return getattr(node.source, "name", "")
 
 
 def _made_of(nodes: Sequence[Node], axes: Axes, indices: Collection[int]) -> Axes:
@@ -150,9 +177,9 @@ def _made_of(nodes: Sequence[Node], axes: Axes, indices: Collection[int]) -> Axe
 
 def _is_knot(nodes: Sequence[Node], axes: Axes, made: Axes, i: int) -> bool:
     """Whether it is a search for the knot from which x − knot is taken, to interpolate."""
-    if getattr(nodes[i].source, "name", "") in {*ROUNDINGS, "convert_element_type"}:
+    if _name(nodes[i]) in {*ROUNDINGS, "convert_element_type"}:
         return False
-    pairs = (nodes[j].inputs for j in axes if getattr(nodes[j].source, "name", "") == "sub")
+    pairs = (nodes[j].inputs for j in axes if _name(nodes[j]) == "sub")
     return any(
         i in made.get(knot, ()) and x not in made and axes.get(x) == axes[knot]
         for pair in pairs
