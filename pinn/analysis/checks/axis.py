@@ -58,7 +58,7 @@ def _has_directions(structure: Structure, columns: np.ndarray) -> bool:
     space = set(structure.problem.domain.space)
     for group, response in zip(structure.system.equations, structure.responses, strict=False):
         in_space = [bool(set(order) & space) for order in group.expression.orders]
-        enters = response.by_jet[:, :, :, in_space][..., columns].any(axis=(0, 2, 5))
+        enters = np.asarray(response.by_jet[:, :, :, in_space][..., columns].any(axis=(0, 2, 5)))
         for a, b in itertools.combinations(np.moveaxis(enters, 2, 0), 2):  # [row, order]
             if ((a & ~b).any(axis=1) & (b & ~a).any(axis=1)).any():
                 return True
@@ -76,8 +76,8 @@ def _is_odd(structure: Structure, outputs: np.ndarray) -> bool:
     jets = probe.jets(0 * structure.scales.offset, 0 * structure.scales.scale)
     reads = [own.by_jet[..., outputs].any(axis=(0, 2, 3, 4)) for own in structure.responses]
     here, there = (
-        np.hstack([own[:, rows] for own, rows in zip(each, reads, strict=True)])
-        for each in (probe.residuals(jets, problem.values), mirror.residuals(jets, problem.values))
+        np.hstack([own.residual(g, jet, problem.values)[:, reads[g]] for g, jet in enumerate(jets)])
+        for own in (probe, mirror)
     )
     return bool(here.any() and np.allclose(here, -there, 1e-9, 0))
 
