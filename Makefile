@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test docs notebooks lint install
+.PHONY: demo test docs site serve notebooks lint install
 
 demo: install
 	$(BIN)/pinn solve problems/burgers.py --tol 1e-4 --output burgers.png
@@ -9,8 +9,14 @@ demo: install
 test: install
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile -m 'not docs'
 
-docs: install
+docs: site
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 tests/test_docs.py
+
+site: install
+	$(BIN)/mkdocs build --strict
+
+serve: install
+	$(BIN)/mkdocs serve
 
 notebooks: install
 	$(BIN)/python notebooks/run.py
@@ -25,5 +31,5 @@ install: .venv/installed
 # Debian's Python may lack ensurepip, so say what to do when the environment cannot be made.
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv || (echo "Install Python 3.11+ with its venv module, or set PYTHON=."; false)
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --editable '.[dev,docs]'
 	touch $@

@@ -1,7 +1,8 @@
-"""The API page has a row for every public name, with the arguments that the code takes."""
+"""The API page lists every public name, and each has a docstring for it to show."""
 
 import dataclasses
 import inspect
+import pkgutil
 import re
 from pathlib import Path
 
@@ -10,27 +11,25 @@ import pytest
 import pinn
 
 PAGE = (Path(__file__).parent.parent / "docs" / "api.md").read_text()
-FIRST_CELLS = " ".join(re.findall(r"^\| (`.*?`) \|", PAGE, re.MULTILINE))
-LISTED = dict(re.findall(r"`([\w.]+)(\(.*?\))?`", FIRST_CELLS))  # the arguments, by name
-SAID_ONCE = {"name", "weight"}  # above the table of terms
-
-ATTRIBUTES = {*dir(pinn.Solution), *(field.name for field in dataclasses.fields(pinn.Solution))}
-PUBLIC = (
-    {name: getattr(pinn, name) for name in pinn.__all__ if name not in ("nn", "Solution")}
-    | {f"nn.{name}": getattr(pinn.nn, name) for name in pinn.nn.__all__}
-    | {f".{name}": getattr(pinn.Solution, name, None) for name in ATTRIBUTES if name[0] != "_"}
-    | {"Data.read": pinn.Data.read, "Table.read": pinn.Table.read}
-    | {"solution": pinn.Solution.__call__}
-)
-PUBLIC["Solution.from_model"] = PUBLIC.pop(".from_model")
+ENTRIES = re.findall(r"^::: (\S+)(?:\n +options:\n +members: \[(.*)\])?", PAGE, re.MULTILINE)
+MEMBERS = {name: re.findall(r"\w+", members) for name, members in ENTRIES}
+PUBLIC = {f"pinn.{name}" for name in pinn.__all__ if name != "nn"}
+PUBLIC |= {f"pinn.nn.{name}" for name in pinn.nn.__all__}
 
 
-def test_the_page_lists_the_public_names_and_no_others():
-    assert LISTED.keys() == PUBLIC.keys()
+def test_the_page_lists_the_public_names():
+    assert {name for name in MEMBERS if re.fullmatch(r"pinn\.(nn\.)?\w+", name)} == PUBLIC
 
 
-@pytest.mark.parametrize("name", [name for name, arguments in LISTED.items() if arguments])
-def test_the_arguments_are_those_of_the_code(name):
-    shown = re.findall(r"(?:\(|, )\**([a-z_]+)", LISTED[name])
-    taken = [each for each in inspect.signature(PUBLIC[name]).parameters if each != "self"]
-    assert shown in (taken, [each for each in taken if each not in SAID_ONCE])
+def test_the_page_shows_all_that_a_solution_has():
+    names = {*dir(pinn.Solution), *(field.name for field in dataclasses.fields(pinn.Solution))}
+    described = re.findall(r"^ +(\w+) \(.*\):", pinn.Solution.__doc__, re.MULTILINE)
+    assert {name for name in names if name[0] != "_"} <= {*MEMBERS["pinn.Solution"], *described}
+
+
+@pytest.mark.parametrize("name", MEMBERS)
+def test_an_entry_and_its_members_have_docstrings(name):
+    entry = pkgutil.resolve_name(name)
+    assert entry.__doc__ and not entry.__doc__.startswith(f"{entry.__name__}(")  # a dataclass's
+    for member in MEMBERS[name]:
+        assert inspect.getdoc(getattr(entry, member)), member
