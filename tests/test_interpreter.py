@@ -18,6 +18,7 @@ RANDOM = np.random.default_rng(0)
 SHARED = {"table": RANDOM.normal(size=(3, 4)), "factor": 1.5}
 X, A = RANDOM.normal(size=(37, 3)), RANDOM.normal(size=(37, 4, 3))
 INDEX = RANDOM.integers(-6, 6, (37, 2))
+CURVE = pinn.Table(np.linspace(-1, 1, 7), np.arange(7.0) ** 3)
 ODD = np.array([0.0, -0.0, 0.3, -0.7, 1.0, -1.0, 2.5, -3.0, 800.0, np.inf, -np.inf, np.nan])
 
 
@@ -43,7 +44,16 @@ def reductions(s, x, a, i):
 
 def lookups(s, x, a, i):
     along = jnp.take_along_axis(a, jnp.stack([i, i, i + 1, -i]), 1, mode="clip")
-    return s["table"][i], a[i, ::2], a[:, (2, 0)], s["table"][i, i[::-1]], a[i[:, None], i], along
+    single = s["table"][i[0], 1], a[i[1]], lax.dynamic_slice(a, i, (2, 2))
+    return (
+        *single,
+        s["table"][i],
+        a[i, ::2],
+        a[:, (2, 0)],
+        s["table"][i, i[::-1]],
+        a[i[:, None], i],
+        along,
+    )
 
 
 def arithmetic(s, x, a, i):
@@ -80,11 +90,20 @@ def test_numpy_gives_what_xla_does(function, monkeypatch):
 def test_elementwise_functions_agree_at_their_edges():
     pairs = ["add", "sub", "mul", "max", "min", "pow", "atan2", "lt", "le", "gt", "ge", "eq", "ne"]
     logical = ["and", "or", "xor"]
-    single = ELEMENTWISE.keys() - {*pairs, *logical, "not", "add_any", "clamp", "copy"}
+    single = ELEMENTWISE.keys() - {
+        *pairs,
+        *logical,
+        "not",
+        "add_any",
+        "clamp",
+        "copy",
+        "one_minus_square",
+    }
 
     def every(x, y):
         found = {name: getattr(lax, name)(x, y) for name in (*pairs, "div", "rem")}
         found |= {name: getattr(lax, f"bitwise_{name}")(x > 0, ~(y > 0)) for name in logical}
+        found |= {"round": jnp.round(x), "int32": x.astype("int32"), "int64": x.astype("int64")}
         given = dict.fromkeys(("real", "imag", "conj"), lax.complex(x, y))
         return found | {name: getattr(lax, name)(given.get(name, x)) for name in single}
 
@@ -92,7 +111,7 @@ def test_elementwise_functions_agree_at_their_edges():
 
 
 def test_an_operation_with_no_rule_is_compiled_unless_nothing_needs_it():
-    compare(lambda x, i: (jnp.sort(x), i // 2), (), X, INDEX, is_compiled=True)
+    compare(lambda x, i: (CURVE(x), i // 2), (), X, INDEX, is_compiled=True)
     compare(lambda x: (jnp.sort(x), 2 * x)[1], (), X)
 
 

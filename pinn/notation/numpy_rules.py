@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from jax import lax
 
 from .jaxprs import Step
 
@@ -25,6 +26,7 @@ ELEMENTWISE: dict[str, Rule] = {
     **{"add_any": np.add, "max": np.maximum, "min": np.minimum},
     **dict.fromkeys(("copy", "stop_gradient"), np.asarray),
     "rsqrt": lambda x: 1 / np.sqrt(x),
+    "one_minus_square": lambda x: (1 + x) * (1 - x),  # the slope of tanh, in later versions of JAX
     "logistic": lambda x: 1 / (1 + np.exp(-x)),
     "clamp": lambda low, x, high: np.minimum(np.maximum(x, low), high),
 }
@@ -56,6 +58,10 @@ def rule_of(step: Step, k: int) -> Rule | None:
             return lambda which, first, second: np.asarray(np.where(which, second, first))
         case "convert_element_type" if np.can_cast(step.inputs[0].dtype, dtype, "same_kind"):
             return lambda x: x.astype(dtype, copy=False)
+        case "convert_element_type" if step.inputs[0].dtype.kind == "f" and dtype.kind == "i":
+            return functools.partial(_whole, np.iinfo(dtype))
+        case "round" if params["rounding_method"] == lax.RoundingMethod.TO_NEAREST_EVEN:
+            return np.rint
         case "iota":
             return lambda: np.indices((*shape, 1), dtype)[params["dimension"]]
         case "reshape" | "squeeze" if name == "squeeze" or params["dimensions"] is None:
@@ -91,6 +97,9 @@ def rule_of(step: Step, k: int) -> Rule | None:
             return _product(shape, dtype, shapes, params["dimension_numbers"])
         case "gather" if params["mode"].name in ("CLIP", "PROMISE_IN_BOUNDS"):
             return _gather(shape, params["dimension_numbers"], params["slice_sizes"])
+        case "dynamic_slice" if axes := tuple(range(len(shape))):
+            gather = _gather(shape, lax.GatherDimensionNumbers(axes, (), axes), shape)
+            return lambda x, *starts: gather(x, np.stack(np.broadcast_arrays(*starts)))
     return None
 
 
@@ -100,6 +109,12 @@ def _power(y: int, x: np.ndarray) -> np.ndarray:
         return x if y == 1 else np.ones_like(x) if y == 0 else 1 / _power(-y, x)
     square = np.square(_power(y // 2, x))
     return square * x if y % 2 else square
+
+
+def _whole(limits: np.iinfo, x: np.ndarray) -> np.ndarray:
+    """As XLA converts: to the nearest limit if it does not fit, and NaN to zero."""
+    inside = np.nan_to_num(x).clip(limits.min).astype(limits.dtype)
+    return np.asarray(np.where(x >= limits.max, limits.max, inside))
 
 
 def _complex(real: np.ndarray, imag: np.ndarray) -> np.ndarray:
@@ -151,7 +166,7 @@ def _product(shape: Shape, dtype: np.dtype, shapes: Sequence[Shape], numbers: An
     return product
 
 
-def _gather(shape: Shape, numbers: Any, sizes: Shape) -> Rule:
+def _gather(shape: Shape, numbers: lax.GatherDimensionNumbers, sizes: Shape) -> Rule:
     """XLA's gather, whose slices are moved to fit inside the array."""
     grid = np.indices((*shape, 1), sparse=True)
     batch = [axis for axis in range(len(shape)) if axis not in numbers.offset_dims]
