@@ -12,7 +12,7 @@ exclude_docs: |
   /site/*.py
   __pycache__/
 not_in_nav: |
-  /problems/*.py.md
+  *.py.md
   /LICENSE.md
 watch: [README.md, CHANGELOG.md]
 
@@ -62,12 +62,7 @@ theme:
     - navigation.tabs
     - search.highlight
   palette:
-    - media: "(prefers-color-scheme: light)"
-      scheme: default
-      primary: blue grey
-    - media: "(prefers-color-scheme: dark)"
-      scheme: slate
-      primary: blue grey
+    primary: blue grey
 extra_css: [site/style.css]
 
 markdown_extensions:
@@ -86,7 +81,7 @@ plugins:
           options:
             docstring_section_style: list
             heading_level: 3
-            inherited_members: true
+            line_length: 100
             members: false
             merge_init_into_class: true
             separate_signature: true

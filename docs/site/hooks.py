@@ -40,6 +40,12 @@ def fenced(text, language="text"):
     return f"```{language}\n{text.rstrip()}\n```"
 
 
+def table_row(row):
+    # A git host removes the backslash from a bar in code, and Python-Markdown does not.
+    row = re.sub(r"`[^`]*`", lambda code: code[0].replace(r"\|", "|"), row)
+    return re.sub(r"(?<=\| )[\d.]+e-\d+(?= \|)", r'<span class="number">\g<0></span>', row)
+
+
 def notebook(path):
     parts = []
     for cell in json.loads(path.read_text("utf-8"))["cells"]:
@@ -65,10 +71,13 @@ def outside_pages():
         pages[f"notebooks/{path.name}"] = text = notebook(path)
         pages["notebooks"] += f"1. [{text.splitlines()[0].lstrip('# ')}]({path.name})\n"
     for path in PROBLEMS:
-        source = path.read_text("utf-8")
-        pages[f"problems/{path.name}"] = f"# `{path.name}`\n\n{fenced(source, 'python')}"
-        summary = " ".join(ast.get_docstring(ast.parse(source)).split("\n\n")[0].split())
-        pages["problems"] += f"- [`{path.stem}`]({path.name}): {summary}\n"
+        summary = ast.get_docstring(ast.parse(path.read_text("utf-8"))).split("\n\n")[0]
+        pages["problems"] += f"- [`{path.stem}`]({path.name}): {' '.join(summary.split())}\n"
+    manual = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
+    linked = {ROOT / name for name in re.findall(r"\]\(\.\./([^)]+\.py)\)", manual)}
+    for path in filter(Path.exists, {*PROBLEMS, *linked}):  # MkDocs reports the missing ones
+        name = path.relative_to(ROOT).as_posix()
+        pages[name] = f"# {name}\n\n{fenced(path.read_text('utf-8'), 'python')}"
     return pages
 
 
@@ -105,10 +114,7 @@ def on_page_markdown(markdown, page, **_):
 
     if here.endswith(".py.md") or here == "LICENSE.md":
         page.meta["search"] = {"exclude": True}  # or they would crowd out the manual
-    # A git host removes the backslash from `a \| b` in a table, and Python-Markdown does not.
-    markdown = re.sub(r"(?m)^\|.*", lambda row: _unescaped(row[0]), markdown)
+    elif here.startswith("notebooks/"):
+        page.meta["search"] = {"boost": 0.3}
+    markdown = re.sub(r"(?m)^\|.*", lambda row: table_row(row[0]), markdown)
     return FORMULA.sub(formula, LINK.sub(link, markdown))
-
-
-def _unescaped(row):
-    return re.sub(r"`[^`]*`", lambda code: code[0].replace(r"\|", "|"), row)
