@@ -7,6 +7,7 @@ from typing import Any, Unpack, cast, overload
 
 import numpy as np
 
+from .analysis.checks.coefficients import crossings
 from .analysis.optimality import optimality_system, with_exact_penalties
 from .core.errors import ConvergenceWarning, ProblemError, warn
 from .core.precision import precision
@@ -14,7 +15,7 @@ from .designs.loop import Designs
 from .designs.suitability import require_designs
 from .experiments import solve_jointly
 from .joint.experiment import unknown_sizes
-from .local.limits import Unsuited
+from .local.limits import Exhausted, Unsuited
 from .problem.problem import Problem
 from .results.axis import with_axis_checked
 from .results.goals import targets_of
@@ -162,6 +163,10 @@ def _single(problem: Problem, settings: Settings) -> Result:
                 if settings.is_local:
                     raise ProblemError(
                         f"Local networks cannot solve this problem: {error}. Leave out network=."
+                    ) from None
+                if isinstance(error, Exhausted) and any(crossings(setup.structure)):
+                    raise ProblemError(
+                        f"A flux jumps, which only local networks can hold, but {error}."
                     ) from None
                 origin = f"; local networks do not suit, since {error}"
         if result is None:

@@ -128,7 +128,7 @@ def test_the_gallery_passes(path):
     if path.stem == "quenched_rod":
         with pytest.warns(ProblemWarning, match=r"Initial\(T\) and Dirichlet\(T\).*300 and 400"):
             check(problem)
-    elif path.stem == "checkerboard":  # which local networks solve
+    elif path.stem in ("checkerboard", "two_phases"):  # which local networks solve
         with pytest.raises(ProblemError, match="Only a flux may jump"):
             check(problem)
     elif path.stem == "stepped_rod":

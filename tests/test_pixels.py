@@ -12,7 +12,6 @@ from pinn import Box, Dirichlet, Neumann, Problem, Time, d, div, grad
 from pinn.analysis.structure import Structure
 from pinn.core.precision import precision
 from pinn.local.beginning import first_tree
-from pinn.local.limits import Exhausted
 from pinn.local.suitability import materials_of
 from problems._elements import at, graded, grid, solved
 
@@ -189,5 +188,5 @@ def test_one_hot_pixel_heats_for_as_long_as_its_table_says():
 
 def test_too_many_pixels_that_differ_are_refused_with_the_limit():
     image = jnp.asarray(np.random.default_rng(0).uniform(1, 2, (256, 256)))
-    with pytest.raises(Exhausted, match="more than 40,000 boxes. Take fewer pixels"):
-        boxes(conduction(lambda x, y: image[whole(256 * x), whole(256 * y)]))
+    with pytest.raises(pinn.ProblemError, match="more than 40,000 boxes. Take fewer pixels"):
+        solve(conduction(lambda x, y: image[whole(256 * x), whole(256 * y)]), 1e-3)
