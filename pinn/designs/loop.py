@@ -13,6 +13,7 @@ import numpy as np
 from ..core.errors import ConvergenceWarning, ProblemError
 from ..geometry.sketches import shown
 from ..local.confirmation import with_goals
+from ..local.endings import ADVICE, sentences
 from ..problem.lowering import blame
 from ..problem.problem import HISTORY_COLUMNS, Problem
 from ..problem.sweeps import values_at
@@ -36,7 +37,6 @@ SHARE = 0.2  # of the error aimed at: the tolerance of a member
 MARGIN, CHEAP_WEIGHTS, CHEAP_MEMBERS = 0.1, (10_000, 3000), 20
 MOST_MEMBERS, MOST_WEIGHTS = 400, 2**25
 ENDINGS = ("max_time", "max_steps", "interrupted")
-ADVICE = {"max_time": "Raise max_time.", "max_steps": "Allow more steps."}
 NEEDS_LOCAL = "A size with a Range needs them. Solve problem.given(values) for each size."
 ROUGH = (
     "The solution may not be smooth in {}, as at a resonance or where a wall passes a jump in a "
@@ -251,7 +251,7 @@ class Designs:
             figure += " But that has not been confirmed."
         parts = [detail or REASONS.get(status), figure, ADVICE.get(status)]
         parts.append(UNSTABLE * any(UNSTABLE in own.message for own in members))
-        message, stats = " ".join(filter(None, parts)), result.stats | self.watchers.log.times
+        message, stats = sentences(*parts), result.stats | self.watchers.log.times
         return dataclasses.replace(result, message=message, stats=stats)
 
 

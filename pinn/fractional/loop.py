@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.clock import Clock
+from ..local.endings import EARLY, OUT_OF_STEPS, Stop, converged, stop_for
 from ..local.limits import Exhausted, Unsettled, Unsuited
-from ..local.loop import ENDINGS, STOPPED
+from ..local.loop import STOPPED
 from ..results.decisions import Row
 from ..results.goals import Target
 from ..results.result import Result
@@ -21,7 +22,7 @@ from .estimate import Estimate
 from .fitting import Fitted, fitted
 from .march import MOST_CELLS, Stuck, march
 from .memory import cut_of, first_edges, shortest
-from .outcome import WILD, Round, Stop, round_of
+from .outcome import WILD, Round, round_of
 from .plan import Plan
 from .series import Resolution, Series
 
@@ -89,7 +90,7 @@ def solve(
         try:
             with Clock().until(budget[1] if best else math.inf):
                 found = _estimate(plan, progress, earlier, known)
-            last = round_of(found, targets, tol, progress.before)
+            last = round_of(found, targets, progress.before)
             before, series = progress, found.series
             progress = progress._replace(
                 resolution=series.resolution,
@@ -103,10 +104,10 @@ def solve(
                 stop = STOPPED
             elif not (stop := _decide(progress, last, tol, budget[0])):
                 progress = _refined(plan, progress, found)
-        except (TimeoutError, KeyboardInterrupt, Exhausted, Unsettled) as error:
+        except (*EARLY, Unsettled) as error:
             if best is None:
                 raise
-            stop = ENDINGS.get(type(error), ("stalled", str(error)))
+            stop = stop_for(error)
     assert best is not None
     return best, progress.decided("stop", stop[1]), stop
 
@@ -177,9 +178,9 @@ def _decide(progress: Progress, last: Round, tol: float, most_steps: float) -> S
     if failure := found.series.failure:
         return "stalled", failure
     if last.meets(tol):
-        return "converged", "the estimate meets tol"
+        return converged(last.worst, tol)
     if progress.steps >= most_steps:
-        return "max_steps", "the steps ran out"
+        return OUT_OF_STEPS
     if found.fitted.is_free.any():
         return "stalled", "the data do not determine the unknowns"
     if max(found.shares, key=found.shares.__getitem__) == "fit" and len(errors) > 1:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..estimate import ErrorMap
 from ..estimate.maps import DIRECTIONS
+from ..local.endings import Stop, opening, sentences
 from ..local.limits import Unsuited
 from ..results.advice import BY_ENDING
 from ..results.confidence import FREEDOM
@@ -17,11 +18,10 @@ from ..results.goals import Target
 from ..results.inference import by_unknown, error_bars, misfit_verdict, warn_of_bounds
 from ..results.log import Log
 from ..results.result import Result
-from ..results.verdict import REASONS, RUNNING, figure_of, met, unseen, warn_of_collapse
+from ..results.verdict import RUNNING, figure_of, met, unseen, warn_of_collapse
 from .estimate import Change, Estimate
 from .uncertainty import Uncertainty, uncertainty_of
 
-Stop = tuple[str, str]  # the status and the reason
 WILD = 30.0  # an error that lack of resolution does not explain
 ILL_POSED = (
     "The problem may be ill-posed. Check its conditions and its signs: fractional_laplacian has "
@@ -42,7 +42,7 @@ class Round(NamedTuple):
         return self.is_confirmed and self.worst <= tol
 
 
-def round_of(found: Estimate, targets: Mapping[str, Target], tol: float, before: float) -> Round:
+def round_of(found: Estimate, targets: Mapping[str, Target], before: float) -> Round:
     """`before` is the error in space at the last counts, or infinite."""
     plan, series, figures = found.plan, found.series, dict(found.figures)
     # Where a term jumps between the nodes, two solutions can agree by chance.
@@ -149,10 +149,9 @@ def _verdict(last: Round, bars: Uncertainty, tol: float, stop: Stop) -> Stop:
         if plan.breaks.fault:
             return "unconverged", f"{figure} {unseen(plan.breaks.fault)}"
         return met(figure, True, misfit, causes)
-    opening = f"Refining stopped, since {reason}." if status == "stalled" else REASONS[status]
     advice = "Raise tol." if status == "stalled" and "fit" not in reason else BY_ENDING.get(status)
     if plan.breaks.fault:
         advice = unseen(plan.breaks.fault)
     elif last.worst > WILD or "far away" in reason:
         advice = ILL_POSED
-    return status, " ".join(filter(None, [opening, figure, misfit, advice, *causes]))
+    return status, sentences(opening(*stop), figure, misfit, advice, *causes)

@@ -15,8 +15,9 @@ import numpy as np
 from ..core import clock
 from ..core.threads import one_thread
 from ..estimate.noise_floor import NEGLIGIBLE
+from ..local.endings import EARLY, OUT_OF_STEPS, Stop, stop_for
 from ..local.limits import Exhausted, Unsuited
-from ..local.loop import AIM, ENDINGS, SECOND_AIM, STOPPED
+from ..local.loop import AIM, SECOND_AIM, STOPPED
 from ..local.newton import LONGEST
 from ..results.decisions import Row
 from ..spaces.model import Model
@@ -68,25 +69,20 @@ class Search:
                 with clock.Clock().until(self.budget[1]):
                     clock.check()
                     fitted = self._next(fitted)
-        except (TimeoutError, KeyboardInterrupt, Exhausted) as error:
-            stop = ENDINGS.get(type(error), ("stalled", str(error)))
+        except EARLY as error:
+            stop = stop_for(error)
         self.decide("stop", stop[1])
         return self._joined(fitted, len(self.experiments)), stop[0]
 
     def decide(self, action: str, reason: str) -> None:
         self.decisions.append(Row(self.steps, action, reason))
 
-    def _ending(self, fitted: Fitted) -> tuple[str, str] | None:
+    def _ending(self, fitted: Fitted) -> Stop | None:
         every = range(len(self.experiments))
         is_whole = len(fitted.trials) == len(every) and self._is_settled(fitted)
         if is_whole and all(fitted.meets(i, SECOND_AIM * self.tol) for i in every):
-            return (
-                "converged",
-                f"the estimated errors meet {self.tol:g}, or are far below the noise",
-            )
-        if self.steps >= self.budget[0]:
-            return "max_steps", "the steps ran out"
-        return None
+            return "converged", f"the errors meet {self.tol:g}, or are far below the noise"
+        return OUT_OF_STEPS if self.steps >= self.budget[0] else None
 
     def _is_settled(self, fitted: Fitted) -> bool:
         """Whether the step is small beside `tol`, the numerical error or the standard errors."""

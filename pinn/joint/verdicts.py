@@ -12,12 +12,13 @@ import numpy as np
 from ..core.errors import warn
 from ..estimate.noise_floor import BELOW
 from ..estimate.widening import NO_CAUSES
+from ..local.endings import Stop, opening, sentences
 from ..local.limits import Unsuited
 from ..local.minima import require_explained
 from ..local.uncertainty import UNTESTED, Uncertainty
 from ..results.advice import BY_ENDING, UNBOUNDED, on_leak
 from ..results.inference import WRONG_MODEL, misfit_verdict
-from ..results.verdict import REASONS, figure_of, met, on_norms, unseen
+from ..results.verdict import figure_of, met, on_norms, unseen
 from .fitted import Fitted
 
 UNSETTLED = "The unknowns have not settled, so do not rely on them or on their standard errors."
@@ -35,7 +36,7 @@ APART = (
 class Verdicts:
     fitted: Fitted
     tol: float
-    ending: tuple[str, str]  # the status of the search, and its reason
+    ending: Stop  # of the search
     noises: Sequence[Uncertainty]  # by experiment
     disagreement: str
 
@@ -87,10 +88,10 @@ class Verdicts:
             middle = found.mesh.cells.frames[found.parts.sum(axis=1).argmax()].mean(axis=0)
             cause = f"{label}The fields are worst near {plan.problem.domain.describe(middle)}."
         status = "max_time" if self._is_late and status in ("converged", "stalled") else status
-        first, advice = REASONS.get(status), BY_ENDING.get(status)
-        if status == "stalled":
-            first, advice = f"The fit stopped, since {reason}.", "Try other guesses, or raise tol."
-        return status, " ".join(filter(None, [first, figure, cause, advice]))
+        advice = (
+            "Try other guesses, or raise tol." if status == "stalled" else BY_ENDING.get(status)
+        )
+        return status, sentences(opening(status, reason, "The fit"), figure, cause, advice)
 
     def _misfit(self) -> str | None:
         """Warns of misfits that are not noise. This is the message, if one is also gross."""

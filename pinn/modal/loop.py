@@ -12,6 +12,7 @@ from ..core.threads import one_thread
 from ..local import loop
 from ..local.assembly import Assembler
 from ..local.beginning import first_tree
+from ..local.endings import EARLY, stop_for
 from ..local.estimate import UNRESOLVED
 from ..local.limits import Exhausted, Unsuited
 from ..local.mesh import RICHER, Mesh
@@ -88,10 +89,10 @@ def adapt(
             else:  # the modes may now be others
                 progress = progress._replace(tree=tree, errors=(), sizes=(), record=None)
                 progress = progress.decided("refine", "some boxes are too large for such modes")
-    except (TimeoutError, KeyboardInterrupt, Exhausted) as error:
+    except EARLY as error:
         if last is None:
             raise
-        stop = loop.ENDINGS.get(type(error), ("stalled", str(error)))
+        stop = stop_for(error)
     return Ending(last, progress.decided("stop", stop[1]), stop[0])
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from ..core.precision import cast
 from ..core.trainable import pack
 from ..estimate import ErrorMap
+from ..local.endings import ADVICE, opening, sentences
 from ..local.goals import scrambled
 from ..local.loop import NEAR_ROUNDING
 from ..local.mesh import Mesh
@@ -17,14 +18,12 @@ from ..problem.problem import Problem
 from ..results.decisions import Decisions
 from ..results.log import Log
 from ..results.result import Result
-from ..results.verdict import REASONS, figure_of, unseen
+from ..results.verdict import figure_of, unseen
 from ..spaces.model import Inferred, Model, Units
 from .eigenproblem import restated
 from .estimate import Mode
 from .loop import Ending
 from .search import Request
-
-ADVICE = {"max_time": "Raise max_time.", "max_steps": "Allow more steps."}
 
 
 def results(request: Request, plan: Plan, ending: Ending, log: Log, tol: float) -> list[Result]:
@@ -140,8 +139,8 @@ def _verdict(plan: Plan, ending: Ending, errors: dict[str, float], tol: float) -
     frame = found.mesh.cells.frames[found.parts.sum(axis=1).argmax()]
     place = plan.problem.domain.describe(frame.mean(axis=0))
     worst = f"The worst of all the modes is {found.worst:.1e}, and arises mostly near {place}."
-    reason, advice = REASONS[status], ADVICE.get(status, "")
+    advice = ADVICE.get(status)
     if status == "stalled":
-        reason = f"Refining stopped, since {ending.progress.decisions[-1].reason}."
         advice = "Raise tol." if found.worst < NEAR_ROUNDING else "Raise tol, or lower count."
-    return status, f"{reason} {figure} {worst} {advice}".strip()
+    reason = opening(status, ending.progress.decisions[-1].reason)
+    return status, sentences(reason, figure, worst, advice)

@@ -8,8 +8,9 @@ from collections.abc import Callable
 import numpy as np
 
 from ..core.threads import all_threads, one_thread
+from ..local.endings import EARLY, OUT_OF_STEPS, OUT_OF_TIME, Stop, converged, stop_for
 from ..local.limits import Exhausted, Unsettled
-from ..local.loop import ENDINGS, STOPPED
+from ..local.loop import STOPPED
 from ..results.decisions import Row
 from .dependence import has_thresholds, is_affine
 from .ensemble import BATCH
@@ -54,10 +55,10 @@ class Learner:
         """The status. There is a `best` fit, whatever the budget."""
         try:
             status, reason = self._rounds()
-        except (KeyboardInterrupt, Exhausted) as error:
+        except EARLY as error:
             if self.best is None:
                 raise
-            status, reason = ENDINGS.get(type(error), ("stalled", str(error)))
+            status, reason = stop_for(error)
         self._decide("stop", reason)
         is_met = self.best and self.best.errors.max() <= self.sampler.tol and not self._has_failed
         return "converged" if is_met else status
@@ -66,7 +67,7 @@ class Learner:
     def _has_failed(self) -> bool:
         return self.failures > FAILED * self.solved + 1
 
-    def _rounds(self) -> tuple[str, str]:
+    def _rounds(self) -> Stop:
         tol = self.sampler.tol
         is_linear = is_affine(structure := self.sampler.plan.whole, self.inputs.processes)
         self._adapt(AIM * (tol if is_linear else max(tol, FIRST_ERROR)))
@@ -81,16 +82,16 @@ class Learner:
             if self._has_failed:
                 return "stalled", f"{self.failures} of {self.solved:,} members have no solution"
             if error <= ENOUGH * tol:
-                return "converged", f"the estimated error, {error:.1e}, meets {tol:g}"
+                return converged(error, tol)
             if self.steps >= self.budget[0]:
-                return "max_steps", "the steps ran out"
+                return OUT_OF_STEPS
             if not self._has_time(len(library), 2 * BATCH):
-                return ENDINGS[TimeoutError]
+                return OUT_OF_TIME
             if fit.of_discretisation.max() > max(branch / 2, 1.5 * AIM * tol):
                 if self._limit:
                     return "stalled", self._limit
                 if not self._has_time(len(library), self._overhead + len(library)):
-                    return ENDINGS[TimeoutError]
+                    return OUT_OF_TIME
                 self._adapt(min(AIM * max(tol, branch / 3), fit.of_discretisation.max() / 3))
                 library, errors = self._library(is_linear), []
             elif is_linear:

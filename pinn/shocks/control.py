@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from ..local.endings import Stop, converged
 from . import estimate
 from .answer import Answer, Progress
 from .estimate import APART, Level
@@ -19,8 +20,6 @@ SECOND = {1: 4.0, 2: 2.5, 3: 2.0}  # the same for the second grid, by the dimens
 MOST_CELLS = {1: 2**18, 2: 2**22, 3: 2**22}
 HOPELESS = 2.0  # times tol: the error that the finest grid would have at best
 SMOOTH = 0.75  # the order at which the largest difference between cells falls, if nothing jumps
-
-Stop = tuple[str, str]  # the status and the reason
 
 
 def first_grid(plan: Plan, progress: Progress) -> Grid:
@@ -39,7 +38,7 @@ def decide(plan: Plan, progress: Progress, tol: float, marches_left: float) -> G
     if not (levels and answer):
         return first_grid(plan, progress)
     if (is_measured := len(levels) > 2) and answer.worst <= tol and levels[-1].stiffness <= 1:
-        return "converged", f"the estimated error, {answer.worst:.1e}, meets {tol:g}"
+        return converged(answer.worst, tol)
     least, fitting = LEAST_RATIO if is_measured else APART, _fitting(answer, dimension)
     is_stiff = levels[-1].stiffness > 1  # LeVeque and Yee (1990)
     if is_stiff and max(levels[-1].stiffness, least) > fitting:

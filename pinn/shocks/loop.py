@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.threads import one_thread
-from ..local.limits import Exhausted, Unsuited
-from ..local.loop import ENDINGS, STOPPED
+from ..local.endings import EARLY, OUT_OF_STEPS, Stop, stop_for
+from ..local.limits import Unsuited
+from ..local.loop import STOPPED
 from ..stepping.loop import EXPECTED
 from . import control, estimate
 from .answer import Answer, Progress, goals_of
-from .control import Stop
 from .estimate import APART, Level, by_output, lengths
 from .grid import Grid
 from .march import March
@@ -72,7 +72,7 @@ def solve(plan: Plan, progress: Progress, tol: float, watch: Watch, may_leave: b
                     raise TimeoutError
                 before = march.steps
                 if not march.step(watch.budget[0] - progress.steps):
-                    return _cut(plan, progress, march, ("max_steps", "the steps ran out"))
+                    return _cut(plan, progress, march, OUT_OF_STEPS)
                 progress.steps += march.steps - before
                 watch.show(progress.steps)
             seconds = time.perf_counter() - started
@@ -84,11 +84,12 @@ def solve(plan: Plan, progress: Progress, tol: float, watch: Watch, may_leave: b
             is_timed = seconds > TIMED and not is_brief
             left = max(deadline - time.perf_counter(), 0) / seconds if is_timed else math.inf
         return grid
-    except (TimeoutError, KeyboardInterrupt, Exhausted) as error:
+    except EARLY as error:
         if not (march or progress.answer):
             raise
-        place = f" at {plan.when(march.time)}" if march else ""
-        return _cut(plan, progress, march, ENDINGS.get(type(error), ("stalled", f"{error}{place}")))
+        status, reason = stop_for(error)
+        place = f" at {plan.when(march.time)}" if march and status == "stalled" else ""
+        return _cut(plan, progress, march, (status, reason + place))
 
 
 def _cut(plan: Plan, progress: Progress, march: March | None, stop: Stop) -> Stop:

@@ -5,14 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..local.loop import ENDINGS
+from ..local.endings import ADVICE, OUT_OF_TIME, Stop, sentences
 from ..results.decisions import Row
 from ..results.log import Log
 from ..results.result import Result
 from ..results.verdict import REASONS, RUNNING, figure_of, on_norms, unseen
-from ..stepping.outcome import ADVICE
 from .answer import Answer, Progress, goals_of, result_of
-from .control import Stop
 from .estimate import by_output
 from .plan import Plan
 
@@ -60,7 +58,7 @@ def _verdict(plan: Plan, progress: Progress, found: Result, tol: float, stop: St
     if len(progress.levels) < 3:
         parts.append("The estimate is a rough one, since it takes three grids.")
     opening, advice = REASONS[status], ADVICE.get(status)
-    if status == "stalled" or status == "max_time" and stop != ENDINGS[TimeoutError]:
+    if status == "stalled" or status == "max_time" and stop != OUT_OF_TIME:
         opening, advice = f"Refining stopped, since {reason}.", advice or "Raise tol."
         if progress.levels and progress.levels[-1].stiffness > 1 and status == "stalled":
             advice = (
@@ -68,7 +66,7 @@ def _verdict(plan: Plan, progress: Progress, found: Result, tol: float, stop: St
             )
         if answer.reached < plan.ends[1]:
             advice = "The solution may blow up there, or its waves cease to have real speeds."
-    return status, " ".join(filter(None, [opening, *parts, advice]))
+    return status, sentences(opening, *parts, advice)
 
 
 def _unmet(plan: Plan, answer: Answer) -> Iterator[str]:
