@@ -16,7 +16,7 @@ from .designs.suitability import require_designs
 from .experiments import solve_jointly
 from .joint.experiment import unknown_sizes
 from .local.limits import Exhausted, Unsuited
-from .problem.problem import Problem
+from .problem.problem import Problem, require_problem
 from .results.axis import with_axis_checked
 from .results.goals import targets_of
 from .results.result import Result
@@ -111,8 +111,7 @@ def solve(
     settings = Settings.of(cast(Options, locals()))
     if isinstance(problem, list | tuple):
         return solve_jointly(_solve, problem, settings)
-    if not isinstance(problem, Problem):
-        raise ProblemError(f"The first argument must be a pinn.Problem, not {problem!r}.")
+    require_problem(problem)
     if unknown_sizes(problem):
         return solve_jointly(_solve, [problem], settings, is_list=False)[0]
     return _solve(problem, settings)
@@ -185,11 +184,10 @@ def _single(problem: Problem, settings: Settings) -> Result:
 
 def _restated(problem: Problem, network: Any, start: Any) -> Problem:
     """Penalties stay terms of the loss if the user's network or start has no room for adjoints."""
-    if isinstance(network, Space | None):
-        exact = with_exact_penalties(problem := optimality_system(problem))
-        if not isinstance(start, Solution) or start.problem.outputs == exact.outputs:
-            return exact
-    return optimality_system(problem)
+    problem = optimality_system(problem)
+    exact = with_exact_penalties(problem) if isinstance(network, Space | None) else problem
+    has_room = not isinstance(start, Solution) or start.problem.outputs == exact.outputs
+    return exact if has_room else problem
 
 
 def checked_setup(
@@ -206,7 +204,7 @@ def checked_setup(
         raise ProblemError("start must be a Solution. For a module of your own, use network=.")
     elif network is not None:
         raise ProblemError("start brings its own network. Leave out network=, or start=.")
-    elif start.problem.inputs != getattr(problem, "inputs", start.problem.inputs):
+    elif start.problem.inputs != problem.inputs:
         raise ProblemError(
             f"start has the coordinates {', '.join(start.problem.inputs)}, and this problem "
             f"{', '.join(problem.inputs)}. Make them agree, or solve it afresh."

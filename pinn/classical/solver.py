@@ -12,7 +12,7 @@ from ..core.precision import precision
 from ..geometry import Domain
 from ..problem.data import Data
 from ..problem.lowering import blame
-from ..problem.problem import Problem
+from ..problem.problem import Problem, require_problem
 from ..problem.terms import Minimize, Penalty
 from ..results.result import Result
 from .evolution import Evolution
@@ -51,8 +51,7 @@ def reference(
         print(forecast(x=0.5, t=2.0)["u"], forecast.error_estimate)
         ```
     """
-    if not isinstance(problem, Problem):
-        raise ProblemError(f"The first argument must be a pinn.Problem, not {problem!r}.")
+    require_problem(problem)
     if any(isinstance(term, Minimize) for term in problem.conditions):
         raise ProblemError(
             "reference: it steps forward in time, and cannot find the control that Minimize asks "
@@ -112,7 +111,9 @@ def _restated(problem: Problem, domain: Domain, values: Mapping[str, Any]) -> Pr
         dataclasses.replace(f, of=f.of and [name for name in f.of if name not in problem.ranges])
         for f in problem.fields
     ]
-    restated = Problem(domain, fields, problem.equations, conditions, values)
+    restated = problem.replace(
+        domain=domain, fields=fields, conditions=conditions, parameters=values
+    )
     for name, span in restated.ranges.items():
         raise ProblemError(
             f"{name!r} is a Range, and one value is solved for at a time. Choose it, as in "

@@ -37,7 +37,7 @@ class Drawing(NamedTuple):
             for name, term in own.terms.items()
             if not isinstance(term, Equation)
         ]
-        return Problem(own.domain, own.fields, own.equations, conditions, own.parameters)
+        return own.replace(conditions=conditions)
 
 
 def _placing_jumps(structure: Structure) -> list[str]:

@@ -11,7 +11,6 @@ from ..local import outcome
 from ..local.loop import Progress
 from ..local.uncertainty import Excess, excess_of, uncertainty_of
 from ..problem.fields import Unknown
-from ..results.axis import with_axis_checked
 from ..results.confidence import FREEDOM
 from ..results.inference import bars_of, by_unknown
 from ..results.log import Log
@@ -62,5 +61,5 @@ def results(search: Search, fitted: Fitted, status: str, logs: Sequence[Log]) ->
             correlations=bars["correlations"],
             stats=own.stats | {FREEDOM: {name: freedom[name] for name in names}, SIZES: (*sizes,)},
         )
-        found.append(with_axis_checked(own))
+        found.append(own)
     return found

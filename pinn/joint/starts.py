@@ -16,7 +16,6 @@ from ..local.profiling import profiled
 from ..local.rules import Cells
 from ..local.tree import Tree
 from ..problem.data import Data
-from ..problem.problem import Problem
 from ..spaces.local import mosaics
 from ..spaces.model import Model
 from ..stepping import loop
@@ -44,7 +43,7 @@ def without_data(plan: Plan, positions: np.ndarray) -> Structure:
     own = plan.problem
     conditions = [term for term in own.conditions if not isinstance(term, Data)]
     values = own.parameters | plan.fit.values(positions)
-    problem = Problem(own.domain, own.fields, own.equations, conditions, values)
+    problem = own.replace(conditions=conditions, parameters=values)
     return set_up(problem, None, "float64").structure
 
 

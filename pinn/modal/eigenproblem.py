@@ -39,7 +39,7 @@ class Eigenproblem:
         name, is_complex = eigenvalue_of(problem), False
 
         def with_value_of(value: float) -> Setup:
-            return set_up(restated(problem, {name: value}, is_complex), None, "float64")
+            return set_up(with_eigenvalue(problem, name, value, is_complex), None, "float64")
 
         groups = (setup := with_value_of(1.0)).system.groups
         if is_complex := any(n.dtype.kind == "c" for own in groups for n in own.expression.nodes):
@@ -164,11 +164,10 @@ class Eigenproblem:
         return True
 
 
-def restated(problem: Problem, values: dict[str, object], is_complex: bool = False) -> Problem:
-    """With other parameters, and with all its fields complex if that is asked for."""
+def with_eigenvalue(problem: Problem, name: str, value: object, is_complex: bool) -> Problem:
+    """A complex one makes all the fields complex."""
     fields = [dataclasses.replace(f, complex=f.complex or is_complex) for f in problem.fields]
-    given = problem.equations, problem.conditions, problem.parameters | values
-    return Problem(problem.domain, fields, *given)
+    return problem.replace(fields=fields, parameters=problem.parameters | {name: value})
 
 
 @np.errstate(all="ignore")

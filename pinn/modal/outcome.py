@@ -20,7 +20,7 @@ from ..results.log import Log
 from ..results.result import Result
 from ..results.verdict import figure_of, unseen
 from ..spaces.model import Inferred, Model, Units
-from .eigenproblem import restated
+from .eigenproblem import with_eigenvalue
 from .estimate import Mode
 from .loop import Ending
 from .search import Request
@@ -54,9 +54,8 @@ def _result(request: Request, plan: Plan, ending: Ending, mode: Mode) -> Result:
     name, mesh = request.stated.name, ending.last.found.estimate.mesh
     value, size = request.stated.eigenvalues(np.array([mode.z, mode.yardstick]))
     value = np.array(value.real if abs(value.imag) <= 1e-14 * abs(value) else value)
-    problem = restated(
-        plan.problem, {name: Eigenvalue.at(value.item())}, np.iscomplexobj(mode.weights)
-    )
+    found, is_complex = Eigenvalue.at(value.item()), np.iscomplexobj(mode.weights)
+    problem = with_eigenvalue(plan.problem, name, found, is_complex)
     (sources, turns), factor = _parts(plan.problem, problem), _normalising(plan, mesh, mode)
     scale = plan.whole.scales.scale[sources]
     scales = dataclasses.replace(plan.whole.scales, offset=0 * scale, scale=scale)

@@ -17,7 +17,7 @@ from ..problem import terms
 from ..problem.data import Data
 from ..problem.fields import Eigenvalue
 from ..problem.lowering import Layout
-from ..problem.problem import Problem
+from ..problem.problem import Problem, require_problem
 
 POINTS = 1024  # of a group, about
 
@@ -85,8 +85,7 @@ class Terms:
 
 
 def eigenvalue_of(problem: Problem) -> str:
-    if not isinstance(problem, Problem):
-        raise ProblemError(f"The first argument must be a pinn.Problem, not {problem!r}.")
+    require_problem(problem)
     names = [name for name, own in problem.parameters.items() if isinstance(own, Eigenvalue)]
     if len(names) != 1:
         raise ProblemError(

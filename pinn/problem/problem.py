@@ -168,6 +168,11 @@ class Problem:
             values = {**values, name: self.functions[name].standing_for(values[name])}
         return Problem(*self.statement.given(values))
 
+    def replace(self, **parts: object) -> "Problem":
+        """With other arguments of the constructor. Its shapes stay as they have been drawn."""
+        names = "domain", "fields", "equations", "conditions", "parameters"
+        return Problem(**{name: getattr(self, name) for name in names} | parts)
+
     @property
     def shape_parameters(self) -> tuple[str, ...]:
         """The parameters that sizes name."""
@@ -349,6 +354,11 @@ class Problem:
             return self.piece(field.where)
         except ProblemError as error:
             raise ProblemError(f"Field {field.name!r}: {error}") from None
+
+
+def require_problem(problem: object) -> None:
+    if not isinstance(problem, Problem):
+        raise ProblemError(f"The first argument must be a pinn.Problem, not {problem!r}.")
 
 
 def _listed(items: Any) -> list[Any]:

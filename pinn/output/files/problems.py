@@ -110,8 +110,7 @@ def _condition(problem: Problem, name: str, term: Term, found: Mapping[str, Any]
         values = {f: _past(problem, f, value, found) for f, value in term.values.items()}
         return Stored("history", {"name": name, "values": values})
     if isinstance(term, Data) and term.fn is None:
-        coordinates = {n: index.size for n, index in problem.domain.coordinates.items()}
-        columns = term.columns(coordinates, {f.name: f.size for f in problem.fields})[0]
+        columns = term.columns(*problem.sizes)[0]
         columns = {key: column for key, column in columns.items() if not is_noise(key)}
         return Stored("data", {"name": name, "columns": columns})
     return Stored("term", {"name": name})
