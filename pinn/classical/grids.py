@@ -7,6 +7,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.polynomial import legendre
 
+from ..geometry.rules import gauss
+
 GAUSS = 10  # collocation points in each element
 
 
@@ -45,8 +47,8 @@ class Grid(abc.ABC):
 
 
 @dataclasses.dataclass(frozen=True)
-class Spot(Grid):
-    """No space at all, for ordinary differential equations."""
+class NoSpace(Grid):
+    """For ordinary differential equations."""
 
     outputs: int
 
@@ -149,7 +151,5 @@ def graded(edges: np.ndarray, fields: Callable[[np.ndarray], np.ndarray], count:
 
 
 def _gauss(edges: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    nodes, weights = legendre.leggauss(count)
-    widths = np.diff(edges)[:, None]
-    points = edges[:-1, None] + widths * (nodes + 1) / 2
-    return points.ravel(), (widths * weights / (2 * np.ptp(edges))).ravel()
+    (nodes, weights), widths = gauss(count), np.diff(edges)[:, None]
+    return (edges[:-1, None] + widths * nodes).ravel(), (widths * weights / np.ptp(edges)).ravel()

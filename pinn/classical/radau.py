@@ -4,7 +4,6 @@ Diffrax's own solvers need y' = f(t, y), which rules out mass matrices and bound
 equations, and its stiff ones have dense output of third order only.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
@@ -14,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import lu_factor, lu_solve
 
-from ..analysis.probe import QUICK_COMPILE
 from ..core.arrays import Array
+from ..core.quick_compile import quick_jit
 from . import collocation as rule
 from .lines import Lines
 
@@ -173,17 +172,7 @@ def _newton(
     return jax.lax.while_loop(again, attempt, start)[:4]
 
 
-def _compiler_options() -> dict[str, Any]:
-    """Every grid compiles anew, while the running time is LAPACK's, so compile in a hurry."""
-    options: dict[str, Any] = QUICK_COMPILE | {"xla_cpu_use_fusion_emitters": False}
-    try:
-        jax.jit(lambda: 0).lower().compile(options)
-    except jax.errors.JaxRuntimeError:  # later versions of JAX lack that option
-        return QUICK_COMPILE
-    return options
-
-
-@functools.partial(jax.jit, compiler_options=_compiler_options())
+@quick_jit  # every grid compiles anew, while the running time is LAPACK's
 def advance(
     lines: Lines, accuracy: Accuracy, step: Step, t: Any, h: Any, longest: Any
 ) -> tuple[jax.Array, Step]:

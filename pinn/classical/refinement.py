@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core.errors import ProblemError
 from .evolution import Evolution
-from .grids import GAUSS, Elements, Fourier, Grid, Spot, graded
+from .grids import GAUSS, Elements, Fourier, Grid, NoSpace, graded
 from .lines import Lines
 from .start import State, starting_values
 from .trajectory import Trajectory, march
@@ -60,7 +60,7 @@ def _most_steps(grid: Grid) -> int:
 def _first_grid(evolution: Evolution) -> Grid:
     domain, outputs = evolution.problem.domain, len(evolution.time_orders)
     if evolution.space is None:
-        return Spot(outputs)
+        return NoSpace(outputs)
     lower, upper = domain.lower[evolution.space], domain.upper[evolution.space]
     if all(evolution.periodic):
         return Fourier(lower, upper, MODES[0], outputs)

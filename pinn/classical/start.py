@@ -1,6 +1,5 @@
 """The state to start from: each output's time derivatives below its order."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,16 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..analysis.probe import QUICK_COMPILE
 from ..core.arrays import Array
 from ..core.errors import ProblemError
 from ..core.precision import cast
 from ..notation.expression import Expression
+from ..notation.interpreter import at_points
 from ..problem.lowering import Group, Layout
 from ..results.result import Result
 from .evolution import Evolution, derivatives, rank
-
-BATCH = 256  # points at a time, so that one program serves every grid
 
 State = Callable[[np.ndarray], Array]  # from [point, input] to [point, level, output]
 
@@ -75,14 +72,9 @@ def _met(
     problem, scale = evolution.problem, evolution.scales.scale
     conditions = tuple((group.expression, _levels(evolution, group)) for group in groups)
     tags = [group.region.spread(1, points.shape[1])[1][0] for group in groups]
-    program = functools.partial(
-        _linearised, Layout.of(problem), conditions, tags, problem.values, evolution.span
-    )
-    size = 1 if evolution.space is None else BATCH
-    batches = np.minimum(np.arange(len(points) + -len(points) % size), len(points) - 1)
+    shared = Layout.of(problem), conditions, tags, problem.values, evolution.span
     for _ in range(100):
-        parts = [program(points[i], values[i]) for i in batches.reshape(-1, size)]
-        slopes, rows = (np.concatenate(each)[: len(points)] for each in zip(*parts, strict=True))
+        slopes, rows = at_points(_linearised, shared, points, values)
         met = np.isfinite(rows).all(axis=1) & np.isfinite(slopes).all(axis=(1, 2, 3))
         if not met.all():
             break
@@ -97,31 +89,31 @@ def _met(
     return values, slopes, met
 
 
-def _levels(evolution: Evolution, group: Group) -> tuple[int, ...]:
+def _levels(evolution: Evolution, group: Group) -> np.ndarray:
     orders = derivatives(group.expression, evolution.time, evolution.space)
     if any(across or level >= evolution.time_orders.max() for level, across in orders):
         raise ProblemError(
             f"{' or '.join(group.names)} uses a derivative in space, or one in time that the "
             "equations already fix. Give only the fields and their lower time derivatives."
         )
-    return tuple(level for level, _ in orders)
+    return np.array([level for level, _ in orders], int)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1), compiler_options=QUICK_COMPILE)
 def _linearised(
     layout: Layout,
-    conditions: Sequence[tuple[Expression, Sequence[int]]],
+    conditions: Sequence[tuple[Expression, jax.Array]],
     tags: Sequence[Array],
     parameters: dict[str, Any],
-    span: Array,
-    points: Array,
-    values: Array,
+    span: jax.Array,
+    point: jax.Array,
+    values: jax.Array,
 ) -> tuple[jax.Array, jax.Array]:
-    def residual(values: jax.Array, point: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def residual(values: jax.Array) -> tuple[jax.Array, jax.Array]:
+        rates = jnp.stack([own / span**level for level, own in enumerate(values)])
         parts = [
-            layout.rows(expression, point, tag, parameters, [[values[k] / span**k for k in levels]])
+            layout.rows(expression, point, tag, parameters, [rates[levels]])
             for (expression, levels), tag in zip(conditions, tags, strict=True)
         ]
         return (rows := jnp.concatenate(parts)), rows
 
-    return jax.vmap(jax.jacfwd(residual, has_aux=True))(values, points)
+    return jax.jacfwd(residual, has_aux=True)(values)

@@ -7,14 +7,13 @@ the paths of the morph, with made-up fields that stay as they are, at many value
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import jax
 import numpy as np
 
-from ..core.chunks import in_chunks
-from ..core.quick_compile import quick_jit
 from ..notation.expression import LAPLACIAN, Expression, Order, degree_of
+from ..notation.interpreter import at_points
 from ..problem.lowering import Layout, Scope
 from ..problem.lowering.rows import rows_of
 from ..problem.lowering.scope import Names, call, flat_residual
@@ -71,7 +70,7 @@ class Survey:
             moved = np.hstack([carried(self.morph, starts, values), values])
             given = Layout.of(problem), expression, problem.values, np.array(spreads), widths
             batches = moved, np.hstack([normals[rows], 0 * values]), fields[rows]
-            found = in_chunks(functools.partial(_program(), *given), *batches)
+            found = at_points(_residual, given, *batches)
             yield np.nan_to_num(found, posinf=0, neginf=0).reshape(len(ends), POINTS, -1)
 
     @functools.cached_property
@@ -100,11 +99,6 @@ def _expression(problem: Problem, terms: Sequence[Term]) -> Expression:
 
     scope = Scope(problem, on_boundary=True)
     return scope.expression(scope.add(rows))
-
-
-@functools.cache
-def _program() -> Callable[..., jax.Array]:
-    return quick_jit(jax.vmap(_residual, (None,) * 5 + (0,) * 3))
 
 
 def _residual(

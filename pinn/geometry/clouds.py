@@ -9,7 +9,7 @@ from ..core.arrays import Array
 from ..core.errors import ProblemError
 from .pools import Dots, Source
 from .regions import Numbers, Patches, Region, low_discrepancy, stratified
-from .rules import Fineness, gauss
+from .rules import Fineness, composite
 from .solids import Slab
 
 ALONG_TIME = 8  # panels, where space has hundreds of thousands of nodes already
@@ -107,13 +107,12 @@ class Cloud(Region):
             fineness = Fineness(6, 8 if len(self.origin.body.free) == 2 else 3, 32, 6, 1e-6)
         points, normals, weights = self.origin.quadrature(fineness)
         points = np.where(self.in_space, points, lower)
-        nodes, shares = gauss(8)
-        nodes = ((np.arange(ALONG_TIME)[:, None] + nodes) / ALONG_TIME).ravel()
+        nodes, shares = composite(8, ALONG_TIME)
         for axis in others:
             length = upper[axis] - lower[axis]
             points, normals = points.repeat(len(nodes), 0), normals.repeat(len(nodes), 0)
             points[:, axis] += np.tile(nodes * length, len(weights))
-            weights = np.outer(weights, np.tile(shares, ALONG_TIME) * length / ALONG_TIME).ravel()
+            weights = np.outer(weights, shares * length).ravel()
         return points, normals, weights
 
     def holds(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:

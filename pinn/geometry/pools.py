@@ -55,8 +55,8 @@ class Source:
     @functools.cached_property
     def dots(self) -> Dots:
         if self.faces is None:
-            return _tilted(_inside(self.body), self.body, 2)
-        return _tilted(_on_faces(self.body, self.faces), self.body, -1)
+            return _corner_weighted(_inside(self.body), self.body, 2)
+        return _corner_weighted(_on_faces(self.body, self.faces), self.body, -1)
 
 
 def _on_faces(body: Body, faces: Sequence[Face]) -> Dots:
@@ -67,7 +67,7 @@ def _on_faces(body: Body, faces: Sequence[Face]) -> Dots:
     uniform, graded, counts = [], [], []
     for face, share in zip(faces, _fair(measures), strict=True):
         points, normals = face.sample(count := math.ceil(share * total))
-        order = np.s_[:] if face.dimension == 1 else _coherent(points)
+        order = np.s_[:] if face.dimension == 1 else _kd_order(points)
         each = share / max(len(points), 1)
         uniform.append((points[order], normals[order], np.full(len(points), each)))
         counts.append(len(points))
@@ -110,12 +110,12 @@ def _inside(body: Body) -> Dots:
             "the shape fills too little of the box or ball around it to be sampled: past three "
             "dimensions it needs about a thousandth. Choose coordinates in which it is fuller."
         )
-    points, each = points[_coherent(points)], 1 / len(points)
+    points, each = points[_kd_order(points)], 1 / len(points)
     uniform, graded = [(points, 0 * points, np.full(len(points), each))], []
     if body.free == body.space:
         for points, volumes in (_by_walls(body, int(GRADED * count)), _by_corners(body, count)):
             kept = body.solid.inside(points)
-            order = np.flatnonzero(kept)[_coherent(points[kept])]
+            order = np.flatnonzero(kept)[_kd_order(points[kept])]
             weights = 1 / (volume / volumes[order] + 1 / each)
             graded.append((points[order], 0 * points[order], weights))
     return _joined(uniform, graded)
@@ -148,7 +148,7 @@ def _by_corners(body: Body, count: int) -> tuple[np.ndarray, np.ndarray]:
     return points, 2 * np.pi * radius**2 * DECADES * len(corners) / max(count, 1)
 
 
-def _tilted(dots: Dots, body: Body, power: float) -> Dots:
+def _corner_weighted(dots: Dots, body: Body, power: float) -> Dots:
     """Weighted by a power of the distance to the nearest re-entrant corner (Kondrat'ev, 1967).
 
     In the plain norm no smooth function is near a singular solution, so a network settles for the
@@ -177,8 +177,8 @@ def _affordable(count: int, body: Body) -> int:
     return min(count * (4 if len(body.space) > 3 else 1), MOST_NUMBERS // len(body.lower))
 
 
-def _coherent(points: np.ndarray) -> np.ndarray:
-    """The order of the leaves of a k-d tree."""
+def _kd_order(points: np.ndarray) -> np.ndarray:
+    """Neighbours in this order are neighbours in space."""
     from scipy.spatial import KDTree  # slow to import, and boxes do without
 
     if points.shape[1] > 8 or not len(points):

@@ -13,6 +13,7 @@ import jax
 import numpy as np
 
 from ..core.arrays import Array
+from .rules import composite
 
 SLACK = 1e-6  # of an axis' length: how far outside a point may lie, to allow for rounding
 GAUSS_ORDER = 8
@@ -179,9 +180,6 @@ def _unit_rule(dimension: int) -> tuple[np.ndarray, np.ndarray]:
     if dimension not in PANELS:
         nodes = low_discrepancy(SCATTERED_NODES, dimension)
         return nodes, np.full(len(nodes), 1 / len(nodes))
-    panels = PANELS[dimension]
-    nodes, weights = np.polynomial.legendre.leggauss(GAUSS_ORDER)
-    nodes = ((np.arange(panels)[:, None] + (nodes + 1) / 2) / panels).ravel()
-    weights = np.tile(weights / (2 * panels), panels)
+    nodes, weights = composite(GAUSS_ORDER, PANELS[dimension])
     index = np.indices((len(nodes),) * dimension).reshape(dimension, -1).T
     return nodes[index], weights[index].prod(axis=1)

@@ -36,8 +36,17 @@ def between(rows: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 def gauss(order: int) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes and weights on [0, 1]."""
     nodes, weights = np.polynomial.legendre.leggauss(order)
     return (nodes + 1) / 2, weights / 2
+
+
+def composite(order: int, panels: int) -> tuple[np.ndarray, np.ndarray]:
+    """The same, on equal panels."""
+    nodes, weights = gauss(order)
+    return ((np.arange(panels)[:, None] + nodes) / panels).ravel(), np.tile(
+        weights / panels, panels
+    )
 
 
 class _Fibres(NamedTuple):

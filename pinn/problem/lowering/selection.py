@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.chunks import in_chunks
 from ...core.errors import ProblemError
 from ...core.precision import precision
 from ...geometry import Cloud, Pool, Region
 from ...notation.expression import Expression, Tag
 from ...notation.graph import Graph
+from ...notation.interpreter import at_points
 from ...notation.jaxprs import trace
 from ..fields import Unknown
 from ..problem import Problem
@@ -71,7 +71,7 @@ class Selection:
             return np.ones(len(points), bool)
         with precision("float64"):
             try:
-                chosen = in_chunks(functools.partial(_chosen, self._lowered), points, normals)
+                chosen = at_points(_chosen, (self._lowered,), points, normals)
             except (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError):
                 # Nothing is differentiated here, so plain Python and NumPy will do.
                 chosen = np.array(list(map(self._decide, points, normals)))
@@ -138,6 +138,5 @@ def _joined(rest: Remainder) -> Callable[..., jax.Array] | None:
     return lambda **names: jnp.stack([call(w, names) == holds for w, holds in tests]).all()
 
 
-@jax.jit
-def _chosen(predicate: Expression, points: Array, normals: Array) -> jax.Array:
-    return jax.vmap(lambda point, normal: predicate(point, normal, {})[0])(points, normals)
+def _chosen(predicate: Expression, point: Array, normal: Array) -> Array:
+    return predicate(point, normal, {})[0]

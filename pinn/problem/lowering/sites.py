@@ -1,18 +1,16 @@
 """Where an expression reads its fields, in numbers."""
 
-import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import jax
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.chunks import in_chunks
 from ...core.errors import ProblemError
 from ...core.precision import cast, precision
 from ...geometry.regions import SLACK
 from ...notation.expression import Expression, Read
+from ...notation.interpreter import at_points
 from ..problem import Problem
 from .system import Group
 
@@ -86,13 +84,11 @@ def sites_at(
     expression: Expression, points: np.ndarray, parameters: Mapping[str, Any]
 ) -> np.ndarray:
     """[point, site, axis], for an expression that reads no tag."""
-    return np.asarray(
-        in_chunks(lambda own: _sites(expression, own, own, parameters), points, size=TRIALS)
-    )
+    return np.asarray(at_points(_sites, (expression, parameters), points, points, size=TRIALS))
 
 
 def _located(
-    expression: Expression, points: np.ndarray, tags: Array, parameters: Mapping[str, Any]
+    expression: Expression, points: np.ndarray, tags: np.ndarray, parameters: Mapping[str, Any]
 ) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """In chunks: a field, points, and the sites [point, site, axis] at which each reads it."""
     if expression.is_local:
@@ -102,16 +98,15 @@ def _located(
     dtype, size = expression.nodes[reads[0].inputs[0]].dtype.name, 2 * TRIALS
     size = min(size, max(1, AT_ONCE // expression.count))
     for start in range(0, len(points), size):
-        rows = np.minimum(np.arange(start, start + size), len(points) - 1)
+        rows = slice(start, start + size)
         with precision(dtype):
-            given = cast((points[rows], tags[rows], dict(parameters)), dtype)
-            sites = np.asarray(_sites(expression, *given))
+            shared = expression, cast(dict(parameters), dtype)
+            sites = at_points(_sites, shared, points[rows], tags[rows], size=size)
         for field, site in pairs:
             yield field, points[rows], sites[:, expression.spans[site]]
 
 
-@functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 def _sites(
-    expression: Expression, points: Array, tags: Array, parameters: Mapping[str, Any]
-) -> jax.Array:
-    return jax.vmap(lambda point, tag: expression.locate(point, tag, parameters))(points, tags)
+    expression: Expression, parameters: Mapping[str, Any], point: Array, tag: Array
+) -> Array:
+    return expression.locate(point, tag, parameters)
