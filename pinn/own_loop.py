@@ -1,14 +1,15 @@
 """`loss`: a model and a pure loss function, for a training loop of one's own."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import numpy as np
+from jax.typing import DTypeLike
 
 from .core.errors import ProblemError, require_count
 from .core.precision import dtype_name, precision
 from .problem.problem import Problem
+from .settings import Networks
 from .solver import checked_setup
 from .spaces.weights import Weights
 from .system.batch_loss import batch_loss, device_batch
@@ -20,9 +21,9 @@ from .training.starts import first_model
 
 def loss(
     problem: Problem,
-    network: Any = None,
+    network: Networks = None,
     sampler: Sampler | None = None,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     *,
     seed: int = 0,
 ) -> tuple[Weights, Callable[[Weights, jax.Array], jax.Array]]:
@@ -48,12 +49,12 @@ def loss(
         gradient = jax.grad(loss)(model, jax.random.key(0))
         ```
     """
-    dtype = dtype_name(jax.dtypes.canonicalize_dtype(float) if dtype is None else dtype)
+    name = dtype_name(jax.dtypes.canonicalize_dtype(float) if dtype is None else dtype)
     check_sampler(sampler)
     require_count("seed", seed, least=0)
     random = np.random.default_rng(seed)
-    with precision(dtype):
-        setup, model = first_model(*checked_setup(problem, network, None, dtype), random)
+    with precision(name):
+        setup, model = first_model(*checked_setup(problem, network, None, name), random)
         plan = gradient_plan(setup, sampler or QuasiRandom(), model)
         state = State.of(setup, model, plan, random)
         check_finite(setup, state.validation.sample.batch, state.validation.residuals)
@@ -61,12 +62,12 @@ def loss(
 
     @jax.jit
     def evaluate(model: Weights, key: jax.Array) -> jax.Array:
-        if jax.dtypes.canonicalize_dtype(dtype) != dtype:
+        if jax.dtypes.canonicalize_dtype(name) != name:
             raise ProblemError(
                 "This loss is in float64, and JAX's 64-bit mode is off, so your loop would round "
                 "it. Pass dtype='float32' to pinn.loss, or set JAX_ENABLE_X64=1."
             )
-        with precision(dtype):
+        with precision(name):
             whole = model.whole
             return batch_loss(objective, whole, device_batch(objective, whole, plan, key))
 

@@ -7,7 +7,9 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
+import jax
 import numpy as np
+from jax.typing import DTypeLike
 
 from .core.cache import cached_compilation
 from .core.devices import Devices, memory_advice
@@ -21,11 +23,14 @@ from .spaces.local import Local
 from .system.sampling import Sampler
 from .training.bars import ProgressBar
 from .training.checkpoints import Checkpoint
-from .training.optimizers import Stage, stages_of
+from .training.optimizers import Optimizer, Stage, stages_of
 from .training.watchers import Watchers
 
 _TRAINING = "optimizer", "sampler", "devices"
 Goals = Mapping[str, Goal] | None
+Networks = Local | Callable[..., object] | Mapping[str, Callable[..., object]] | None
+# Optax's are tuples of functions.
+Optimizers = Optimizer[Any] | Stage | Sequence[object] | None
 
 
 class Options(TypedDict, total=False):
@@ -34,16 +39,16 @@ class Options(TypedDict, total=False):
     tol: float | None
     max_time: float | None
     max_steps: int | None
-    network: Any
-    optimizer: Any
+    network: Networks
+    optimizer: Optimizers
     sampler: Sampler | None
     start: Solution | Sequence[Solution | None] | None
     seed: int
-    dtype: Any
+    dtype: DTypeLike
     progress: bool
     callbacks: Sequence[Callable[[Any], Any]]
     checkpoint: str | os.PathLike[str] | None
-    devices: Any
+    devices: Sequence[jax.Device] | None
     goals: Goals | Sequence[Goals]
 
 
@@ -53,7 +58,7 @@ class Settings:
     seconds: float
     steps: float
     progress: bool
-    network: Any = None  # not `Local()`, which `is_local` stands for
+    network: Networks = None  # not `Local()`, which `is_local` stands for
     is_local: bool = False
     stages: Sequence[Stage] = ()
     start: Any = None
@@ -142,7 +147,7 @@ class Settings:
         return min(self.steps, sum(stage.steps or math.inf for stage in self.stages) or math.inf)
 
 
-def budget_of(max_time: Any, max_steps: Any) -> tuple[float, float]:
+def budget_of(max_time: float | None, max_steps: int | None) -> tuple[float, float]:
     """In seconds, and in steps."""
     if max_steps is not None:
         require_count("max_steps", max_steps, least=0)

@@ -231,7 +231,7 @@ def solution_of(result: Result) -> Solution:
     return (FamilySolution if result.problem.functions else Solution)(**vars(result))
 
 
-def load(path: str | os.PathLike[str], /, *, like: Any = None) -> Solution:
+def load(path: str | os.PathLike[str], /, *, like: object = None) -> Solution:
     """Read a solution that `Solution.save` wrote, or the one in a checkpoint.
 
     No code is run from the file. The solution evaluates, integrates, plots and exports as the
@@ -250,7 +250,7 @@ def load(path: str | os.PathLike[str], /, *, like: Any = None) -> Solution:
     return solution_of(files.read(path, like))
 
 
-def _names(fields: Any) -> list[str] | None:
+def _names(fields: str | Sequence[str] | None) -> list[str] | None:
     if fields is None:
         return None
     names = (

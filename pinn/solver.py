@@ -5,7 +5,9 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any, Unpack, cast, overload
 
+import jax
 import numpy as np
+from jax.typing import DTypeLike
 
 from .analysis.checks.coefficients import crossings
 from .analysis.optimality import optimality_system, with_exact_penalties
@@ -20,7 +22,7 @@ from .problem.problem import Problem, require_problem
 from .results.axis import with_axis_checked
 from .results.goals import targets_of
 from .results.result import Result
-from .settings import Goals, Options, Settings
+from .settings import Goals, Networks, Optimizers, Options, Settings
 from .shocks.law import is_first_order
 from .solution import Solution, solution_of
 from .spaces.assembly import require_fields
@@ -49,16 +51,16 @@ def solve(
     tol: float | None = 1e-4,
     max_time: float | None = 600.0,
     max_steps: int | None = None,
-    network: Any = None,
-    optimizer: Any = None,
+    network: Networks = None,
+    optimizer: Optimizers = None,
     sampler: Sampler | None = None,
     start: Solution | Sequence[Solution | None] | None = None,
     seed: int = 0,
-    dtype: Any = "float64",
+    dtype: DTypeLike = "float64",
     progress: bool = True,
     callbacks: Sequence[Callable[[Any], Any]] = (),
     checkpoint: str | os.PathLike[str] | None = None,
-    devices: Any = None,
+    devices: Sequence[jax.Device] | None = None,
     goals: Goals | Sequence[Goals] = None,
 ) -> Solution | list[Solution]:
     """Solve a problem until its estimated error meets `tol`.
@@ -111,7 +113,7 @@ def solve(
     settings = Settings.of(cast(Options, locals()))
     if isinstance(problem, list | tuple):
         return solve_jointly(_solve, problem, settings)
-    require_problem(problem)
+    problem = require_problem(problem)
     if unknown_sizes(problem):
         return solve_jointly(_solve, [problem], settings, is_list=False)[0]
     return _solve(problem, settings)
@@ -182,7 +184,7 @@ def _single(problem: Problem, settings: Settings) -> Result:
     return result
 
 
-def _restated(problem: Problem, network: Any, start: Any) -> Problem:
+def _restated(problem: Problem, network: Networks, start: object) -> Problem:
     """Penalties stay terms of the loss if the user's network or start has no room for adjoints."""
     problem = optimality_system(problem)
     exact = with_exact_penalties(problem) if isinstance(network, Space | None) else problem
@@ -191,7 +193,7 @@ def _restated(problem: Problem, network: Any, start: Any) -> Problem:
 
 
 def checked_setup(
-    problem: Problem, network: Any, start: Any, dtype: str, is_plain: bool = False
+    problem: Problem, network: Networks, start: object, dtype: str, is_plain: bool = False
 ) -> tuple[Setup, Model | None]:
     """The problem made ready and checked, and the model of `start` if that can be trained.
 

@@ -33,7 +33,7 @@ class Step(NamedTuple):
 
 
 class Accuracy(NamedTuple):
-    tolerance: Any
+    tolerance: Array
     spread: Array  # by output
 
 
@@ -132,7 +132,13 @@ def _size(lines: Lines, errors: jax.Array, units: jax.Array) -> jax.Array:
 
 
 def _newton(
-    lines: Lines, accuracy: Accuracy, residuals: Callable, t0: Any, h: Any, y: Any, first: Any
+    lines: Lines,
+    accuracy: Accuracy,
+    residuals: Callable,
+    t0: Array,
+    h: jax.Array,
+    y: jax.Array,
+    first: Array,
 ) -> tuple[jax.Array, Any, jax.Array, jax.Array]:
     """With one Jacobian for as long as it serves; the first step may take many."""
     middle, count = rule.STAGES // 2, y.shape[1]
@@ -174,7 +180,7 @@ def _newton(
 
 @quick_jit  # every grid compiles anew, while the running time is LAPACK's
 def advance(
-    lines: Lines, accuracy: Accuracy, step: Step, t: Any, h: Any, longest: Any
+    lines: Lines, accuracy: Accuracy, step: Step, t: Array, h: Array, longest: Array
 ) -> tuple[jax.Array, Step]:
     """The ends and the results of the next steps towards t = 1, padded with infinities."""
     solution = diffrax.diffeqsolve(

@@ -91,7 +91,7 @@ def reference(
     return Reference(evolution.problem, errors, worst <= tol, evolution, trajectory)
 
 
-def _values(problem: Problem, given: Any) -> dict[str, Any]:
+def _values(problem: Problem, given: object) -> dict[str, Any]:
     if isinstance(given, Result):
         given = {name: v for name, v in given.parameters.items() if name in problem.parameters}
     if not isinstance(given, Mapping | None):
@@ -132,7 +132,7 @@ def _restated(problem: Problem, domain: Domain, values: Mapping[str, Any]) -> Pr
     return restated
 
 
-def _shown(value: Any) -> str:
+def _shown(value: float | tuple[float, ...]) -> str:
     return f"[{', '.join(map(_shown, value))}]" if isinstance(value, tuple) else f"{value:g}"
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..notation.expression import LAPLACIAN
+from ..notation.expression import LAPLACIAN, Expression
 from ..notation.fractional import CAPUTO
 from .basis import Basis
 from .terms import Terms
@@ -63,7 +63,7 @@ class Rows:
                 jets[..., k, output] = levels[output][rate] @ table.T
         return [points, tags, jets]
 
-    def _run(self, expression: Any, given: list[np.ndarray]) -> list[np.ndarray]:
+    def _run(self, expression: Expression, given: list[np.ndarray]) -> list[np.ndarray]:
         flat = (own.reshape(-1, *own.shape[2:]) for own in given)
         found = self.terms(expression, self.values, *flat)
         return [own.reshape(*given[0].shape[:2], *own.shape[1:]) for own in found]

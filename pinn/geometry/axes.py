@@ -90,7 +90,7 @@ class Range:
         ]
 
 
-def _end(value: Any) -> np.ndarray:
+def _end(value: object) -> np.ndarray:
     try:
         array = np.asarray(value)
     except ValueError:

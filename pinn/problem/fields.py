@@ -173,7 +173,7 @@ def limits_of(bounds: Iterable[Bounds | None], sizes: Sequence[int]) -> np.ndarr
     return np.where(np.isnan(ends), [-np.inf, np.inf], ends).T
 
 
-def check_subdomain(label: str, where: Any) -> Subdomain:
+def check_subdomain(label: str, where: object) -> Subdomain:
     if not isinstance(where, Domain | Sketch | str):
         raise ProblemError(
             f"{label} must be a shape, such as Box(x=(0, 1), y=(0, 0.5)), or the name of a "
@@ -182,7 +182,7 @@ def check_subdomain(label: str, where: Any) -> Subdomain:
     return cast(Subdomain, where)  # the problem draws a sketch
 
 
-def numbers(label: str, value: Any) -> np.ndarray:
+def numbers(label: str, value: object) -> np.ndarray:
     """A finite array, in double precision."""
     try:
         array = np.asarray(value)

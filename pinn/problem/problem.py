@@ -168,7 +168,7 @@ class Problem:
             values = {**values, name: self.functions[name].standing_for(values[name])}
         return Problem(*self.statement.given(values))
 
-    def replace(self, **parts: object) -> "Problem":
+    def replace(self, **parts: Any) -> "Problem":
         """With other arguments of the constructor. Its shapes stay as they have been drawn."""
         names = "domain", "fields", "equations", "conditions", "parameters"
         return Problem(**{name: getattr(self, name) for name in names} | parts)
@@ -356,16 +356,17 @@ class Problem:
             raise ProblemError(f"Field {field.name!r}: {error}") from None
 
 
-def require_problem(problem: object) -> None:
+def require_problem(problem: object) -> Problem:
     if not isinstance(problem, Problem):
         raise ProblemError(f"The first argument must be a pinn.Problem, not {problem!r}.")
+    return problem
 
 
 def _listed(items: Any) -> list[Any]:
     return list(items) if isinstance(items, list | tuple) else [items]
 
 
-def _parameter(name: str, value: Any) -> Any:
+def _parameter(name: str, value: object) -> Any:
     if isinstance(value, Unknown | Range | RandomFunction | Process) or callable(value):
         return value
     return numbers(f"Parameter {name!r}", value)
@@ -377,7 +378,7 @@ def _equation(item: Any) -> Equation:
     return item if isinstance(item, Equation) else Equation(item)
 
 
-def _condition(item: Any) -> Term:
+def _condition(item: object) -> Term:
     if not isinstance(item, Term) or isinstance(item, Equation):
         raise ProblemError(
             f"{item!r} is not a condition. Wrap a function in Boundary(where, fn) or "

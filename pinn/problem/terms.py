@@ -8,6 +8,8 @@ import dataclasses
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from ..core.errors import ProblemError, require_count, require_positive
 from .fields import Subdomain, check_subdomain
 
@@ -336,7 +338,7 @@ class Integral(Term):
     def __init__(
         self,
         fn: Residual,
-        equals: Any = 1.0,
+        equals: ArrayLike | Residual = 1.0,
         where: Where = None,
         *,
         points: int | None = None,
@@ -479,7 +481,7 @@ class Periodic(Term):
         return f"Periodic({self.coordinate})"
 
 
-def require_function(label: str, fn: Any) -> Residual:
+def require_function(label: str, fn: object) -> Residual:
     if not callable(fn):
         raise ProblemError(
             f"{label} must be a function, such as lambda u, x: d(u, x) - u, not {fn!r}."

@@ -144,7 +144,7 @@ class March:
             self.steepest = np.fmax(self.steepest, steepest)
 
 
-def _compiled(lowered: jax.stages.Lowered, is_brief: bool) -> Any:
+def _compiled(lowered: jax.stages.Lowered, is_brief: bool) -> jax.stages.Compiled:
     wanted: dict[str, Any] = {**OPTIONS, **(UNOPTIMISED if is_brief else {})}
     for options in ({**wanted, **WITHOUT_MLIR}, wanted) * (jax.default_backend() == "cpu"):
         with contextlib.suppress(jax.errors.JaxRuntimeError):

@@ -114,7 +114,7 @@ def _excess(text: int, data: int) -> str:
     return f"it has {size:,} bytes of {what}, past the limit of {most:,}"
 
 
-def _checked(path: Any) -> Path:
+def _checked(path: object) -> Path:
     if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in str(path):
         raise ProblemError(f"{path!r} is not a path. Name a file, such as 'run.pinn'.")
     return path

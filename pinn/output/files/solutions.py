@@ -79,7 +79,7 @@ def _written(solution: Result, writer: Writer) -> Any:
         return writer(Stored("solution", parts))
 
 
-def read(path: Path, like: Any) -> Result:
+def read(path: Path, like: object) -> Result:
     likeness = Likeness(like)
     tree, data = container.read(path, "solution")
     try:

@@ -28,7 +28,7 @@ COLUMNS = 2
 
 
 def frame_times(
-    domain: Domain, given: Mapping[str, Any], reference: Any
+    domain: Domain, given: Mapping[str, Any], reference: object
 ) -> tuple[np.ndarray, dict[str, Any]]:
     """And the coordinates, with the time at the first of them."""
     if domain.time is None or not domain.space:

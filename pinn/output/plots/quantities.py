@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -40,7 +39,7 @@ class Derived:
         return np.hstack([values.real, values.imag]) if np.iscomplexobj(values) else values
 
 
-def derive(solution: Result, quantities: Any) -> list[Derived]:
+def derive(solution: Result, quantities: object) -> list[Derived]:
     if not isinstance(quantities, Mapping | None):
         raise ProblemError(
             "quantities must be a dict of functions by name, as {'flux': lambda u: grad(u)}."

@@ -117,7 +117,7 @@ class Samples:
         return points[on, line.free[0]], values[on, view.column]
 
 
-def swept_values(problem: Problem, reference: Any) -> dict[str, Any]:
+def swept_values(problem: Problem, reference: object) -> dict[str, Any]:
     """Where to cut each Range, so as to compare like with like."""
     values = reference.parameters if isinstance(reference, Reference) else {}
     return {name: values[name] for name in problem.ranges if name in values}

@@ -88,7 +88,7 @@ def sites_at(
 
 
 def _located(
-    expression: Expression, points: np.ndarray, tags: np.ndarray, parameters: Mapping[str, Any]
+    expression: Expression, points: np.ndarray, tags: Array, parameters: Mapping[str, Any]
 ) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """In chunks: a field, points, and the sites [point, site, axis] at which each reads it."""
     if expression.is_local:
@@ -101,7 +101,7 @@ def _located(
         rows = slice(start, start + size)
         with precision(dtype):
             shared = expression, cast(dict(parameters), dtype)
-            sites = at_points(_sites, shared, points[rows], tags[rows], size=size)
+            sites = at_points(_sites, shared, points[rows], np.asarray(tags[rows]), size=size)
         for field, site in pairs:
             yield field, points[rows], sites[:, expression.spans[site]]
 
