@@ -16,7 +16,7 @@ class Physical(eqx.Module):
     Any other network is given coordinates scaled to [−1, 1], and its outputs are scaled to the size
     of the fields.
 
-    Args:
+    Attributes:
         network: A module from `problem.inputs` to `problem.outputs`, for one point.
     """
 
