@@ -191,7 +191,8 @@ def _is_straight(domain: Domain, index: Level) -> bool:
     """Whether each of its entries depends on one coordinate."""
     trials = np.vstack([domain.lower, domain.box().spread(256, len(domain.axes))[0], domain.upper])
     moved = (placed(trials, axis, trials[::-1, axis]) for axis in range(trials.shape[1]))
-    return bool((sum((index(own) != index(trials)).any(axis=0) for own in moved) == 1).all())
+    moves = np.array([(index(own) != index(trials)).any(axis=0) for own in moved])
+    return bool((moves.sum(axis=0) == 1).all())
 
 
 def _steps(domain: Domain, index: Level, axis: int) -> np.ndarray:
