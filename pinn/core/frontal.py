@@ -92,15 +92,18 @@ class Factors:
         fronts: list[Front],
         sizes: np.ndarray,
         watch: Callable[[], None] = lambda: None,
+        elements: Mapping[int, tuple[np.ndarray, np.ndarray]] | None = None,
     ) -> "Factors":
         """Of a larger block, the leading `sizes` rows and columns are taken.
 
-        `watch` is called before each front, and may raise.
+        `watch` is called before each front, and may raise. `elements` are what cells that are
+        eliminated already add: the numbers of some unknowns, and a matrix for those.
         """
         size, starts = sizes.tolist(), np.cumsum(sizes) - sizes
         scales = [
             1 / np.abs(blocks[i, i][:n, :n]).max(axis=1, initial=0) for i, n in enumerate(size)
         ]
+        places = np.zeros(sizes.sum(), int)
         home = {node: f for f, front in enumerate(fronts) for node in front.own}
         first: list[list[tuple[int, int]]] = [[] for _ in fronts]
         for i, j in blocks:
@@ -121,6 +124,10 @@ class Factors:
             )
             for i, j in pairs:
                 matrix[span[i], span[j]] = blocks[i, j][: size[i], : size[j]] * scales[i][:, None]
+            places[numbers] = np.arange(len(matrix))
+            for unknowns, element in (elements[i] for i in front.own if elements and i in elements):
+                rows = places[unknowns]
+                matrix[rows[:, None], rows] += element
             for _ in range(front.children):
                 rest, update = updates.pop()
                 runs = _runs([span[i] for i in rest])

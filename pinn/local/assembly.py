@@ -11,7 +11,7 @@ import numpy as np
 
 from ..notation.expression import Order
 from .basis import jets_of, with_value
-from .forms import Form, Rows, Side
+from .forms import Form, Rows, Side, combined
 from .limits import Unsuited
 from .materials import end_of
 from .matrix import Matrix
@@ -218,7 +218,7 @@ def add_slopes(
     """Adds each cell's own block, and yields what the two cells of each tile share."""
     weights, cells = tiles.weights.reshape(-1, 1, 1, 1), tiles.cells.tolist()
     for k, (table, (tests, slopes)) in enumerate(zip(tables, rows.own, strict=True)):
-        blocks = _by_weights(tests * weights, rows.tested_by(table)).mT @ _by_weights(slopes, table)
+        blocks = _blocks(tests * weights, rows.tested_by(table), slopes, table)
         for pair, block in zip(cells, blocks, strict=True):
             size = matrix.richer[pair[k]]
             matrix.add(pair[k], pair[k], block[:size, :size])
@@ -243,6 +243,20 @@ def join(matrix: Matrix, pieces: Iterable[Piece]) -> None:
     for cells, group in itertools.groupby(pieces, lambda piece: piece[0]):
         parts = list(map(np.concatenate, zip(*(own for _, own in group), strict=True)))
         matrix.join(cells, parts[:2], parts[2:])
+
+
+def _blocks(
+    tests: np.ndarray, by_test: np.ndarray, slopes: np.ndarray, table: np.ndarray
+) -> np.ndarray:
+    """[tile, row, weight]. Tests of the value alone, as inside a cell, are not spread out."""
+    (count, length, _, size), (_, _, outputs, orders) = table.shape, slopes.shape
+    if tests.shape[3] > 1 or outputs == 1:
+        return np.asarray(_by_weights(tests, by_test).mT @ _by_weights(slopes, table))
+    slopes = combined(tests[..., 0].mT, slopes).reshape(count, length, -1, orders)
+    blocks = by_test[:, :, 0].mT @ (slopes @ table[:, :, :orders]).reshape(count, length, -1)
+    return np.asarray(
+        blocks.reshape(count, -1, outputs, size).mT.reshape(count, size * outputs, -1)
+    )
 
 
 def _by_weights(by_jet: np.ndarray, table: np.ndarray) -> np.ndarray:

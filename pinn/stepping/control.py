@@ -69,8 +69,10 @@ class Control:
         mean, deviation = moments(trial.mesh, trial.series[1])
         sizes, sums = np.hypot(mean, deviation), self._sum(abs(trial.size), mean, deviation)
         usual = (self.march.level * self._units(sizes, self._sums + sums)) ** 2
-        # A flow carries its errors on, and may magnify them. A mean absolute error has more room.
+        # A flow carries its errors on, and may magnify them, but not those of its pressure. A mean
+        # absolute error has more room.
         is_forgetful = trial.is_singular.any() or not self.plan.is_flow
+        is_forgetful |= self.plan.structure.multipliers
         slack = self._slack(front, end) ** (is_forgetful + 1 * trial.is_singular)
         return np.asarray(np.maximum(slack * usual, (5 * ROUNDING * sizes) ** 2))
 
@@ -92,14 +94,14 @@ class Control:
         shares = np.cumsum(durations) / self.plan.span
         units = self._spreads(self._sums)
         squares = ((np.array([own.moments[2] for own in steps]) / units) ** 2).sum(axis=(1, 2))
-        ends = shares[-1] / np.array([4, 2, 1])
+        ends = shares[-1] * np.array([0, 0.25, 0.5, 1])
         totals = np.interp(ends, np.r_[0, shares], np.cumsum(np.r_[0, squares * durations]))
-        before, now = np.sqrt(np.diff(totals) / np.diff(ends) / self.plan.span)
+        first, before, now = np.sqrt(np.diff(totals) / np.diff(ends) / self.plan.span)
         # A flow's grows only until its eddies have their full size.
         if (
             len(steps) < FEW
             or self.plan.is_flow
-            or not now > max(INHERITED * self.march.level, before)
+            or not now > max(INHERITED * self.march.level, first, before)
         ):
             return 0.0
         power = math.log2(min(now / (before + 1e-300), 2**MOST_POWER))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..local.assembly import Assembler, Batch, add_slopes, join, tested
+from ..local.assembly import Assembler, Batch, add_slopes, join
 from ..local.basis import with_value
 from ..local.conservation import Reading
 from ..local.forms import Form, Product, Rows, Side, applied
@@ -21,11 +21,14 @@ from ..local.walls import slips_of
 from ..local.weak import Weak
 from ..notation.expression import Order
 from ..spaces.local import feature_count
+from . import kernels
 from .crossings import passed_over
 from .growth import fastest_hump, growth_rates, symbol
 from .plan import Evolution
+from .tables import Table
 
-BUSY = 15_000  # sites times outputs, from which the terms' programs are optimised
+BUSY = 15_000  # sites times outputs, from which an ensemble's programs are optimised
+KERNELS = 2_000  # the same, from which kernels repay their tracing
 
 
 class Patch(NamedTuple):
@@ -33,9 +36,9 @@ class Patch(NamedTuple):
 
     batch: Batch
     tiles: Tiles
-    tables: list[np.ndarray]  # of the orthonormal features
+    tables: list[Table]
     sides: list[Side]  # without their jets
-    sums: list[Any]  # sparse [cell, tile]
+    sums: list[tuple[np.ndarray, Any]]  # the distinct cells, and sparse [cell, tile]
     levels: np.ndarray  # by order
     copies: np.ndarray  # [added order, order of the rows]: whether they are the same
 
@@ -53,6 +56,7 @@ class Lines:
     rule: Rule
     extra: int  # degrees
     watch: Callable[[], None]
+    is_single: bool = False  # a march of one problem, whose terms have their own parameters
 
     @functools.cached_property
     def width(self) -> int:
@@ -61,9 +65,14 @@ class Lines:
 
     @functools.cached_property
     def form(self) -> Form:
-        form, entries = self.plan.form, len(self.rule.inside.weights) * len(self.plan.rates)
+        form = self.plan.form
         busy = dataclasses.replace(form.pointwise, is_busy=True)
-        return dataclasses.replace(form, pointwise=busy) if entries > BUSY else form
+        is_busy = self._entries > BUSY and not self.is_single
+        return dataclasses.replace(form, pointwise=busy) if is_busy else form
+
+    @property
+    def _entries(self) -> int:
+        return len(self.rule.inside.weights) * len(self.plan.rates)
 
     @functools.cached_property
     def live(self) -> np.ndarray:
@@ -77,22 +86,28 @@ class Lines:
     def _patches(self) -> list[Patch]:
         return self.patches([batch for batch in self.assembler.batches if batch.has_rows])
 
+    @functools.cached_property
+    def _samples(self) -> dict[int, Patch]:
+        """By the identity of each patch inside the cells, a few sites of each of its tiles."""
+        return {id(own): _few(own) for own in self._patches if own.batch.sites is self.rule.inside}
+
     def patches(self, batches: Sequence[Batch], more: tuple[Order, ...] = ()) -> list[Patch]:
         """Their tables end with `more` orders."""
-        found, count = [], len(self.mesh.cells)
+        found = []
         for batch in batches:
             orders = (*(first := batch.orders(self.form)), *more)
             copies = np.reshape([float(a == b) for a in more for b in first], (-1, len(first)))
             levels = np.array([order.count(self.plan.time) for order in orders])
             # A condition at the start may read what no row in space does.
             levels = levels.clip(0, self.plan.rates.max())
-            for tiles, tables in self.assembler.tables(batch, orders):
-                pairs = list(zip(tables, tiles.cells.T, strict=False))
-                tables = [self.mesh.mix(*own)[..., : self.width].copy() for own in pairs]
-                sides = [
-                    self.assembler.side(batch, tiles, k, np.zeros(0)) for k in range(len(pairs))
+            each = range(len(batch.materials))
+            for tiles in self.mesh.tiles(batch.sites, batch.rows, 1):
+                self.watch()
+                tables = [
+                    Table.of(self.mesh, batch.sites, tiles, k, orders, self.width) for k in each
                 ]
-                sums = [_sum_by(cells, count) for _, cells in pairs]
+                sides = [self.assembler.side(batch, tiles, k, np.zeros(0)) for k in each]
+                sums = [_sum_by(tiles.cells[:, k]) for k in each]
                 found.append(Patch(batch, tiles, tables, sides, sums, levels, copies))
         return found
 
@@ -102,8 +117,14 @@ class Lines:
         stiffness = np.zeros((*found.shape[::2], *weights.shape[:1:-2]))
         squares, measures = dict[int, Any](), collections.defaultdict[int, float](float)
         for patch in self._patches:
-            rows, shares = self._rows(form, patch, times, weights), patch.tiles.weights
-            self._measure(stiffness, patch, rows)
+            shares = patch.tiles.weights
+            if self.is_single and self._entries > KERNELS and kernels.has_kernel(form, patch.batch):
+                self.watch()
+                rows = kernels.forces(form, patch.batch, self._sides(patch, times, weights, True))
+                if few := self._samples.get(id(patch)):
+                    self._measure(stiffness, few, self._rows(form, few, times, weights))
+            else:
+                self._measure(stiffness, patch, rows := self._rows(form, patch, times, weights))
             self._add(found, patch, rows)
             for g, own in rows.terms.items():
                 total = shares.ravel() @ (own**2).reshape(shares.size, -1)
@@ -120,6 +141,7 @@ class Lines:
         def pieces(patch: Patch) -> Iterator[Any]:
             rows = self._rows(self.form, patch, np.array([time]), weights)
             self._measure(stiffness, patch, rows)
+            tables = [own.whole for own in patch.tables]
             for level, matrix in enumerate(matrices):
                 own, shared = (
                     [_of_level(each, patch.levels == level) for each in part]
@@ -127,7 +149,7 @@ class Lines:
                 )
                 if not level or any(each.slopes.any() for each in own):
                     part = rows._replace(own=own, shared=shared)
-                    yield from add_slopes(matrix, patch.tiles, patch.tables, part)
+                    yield from add_slopes(matrix, patch.tiles, tables, part)
 
         join(matrices[0], (piece for patch in self._patches for piece in pieces(patch)))
         self.assembler.complete(matrices[0])
@@ -143,9 +165,8 @@ class Lines:
         for patch in (own for own in self._patches if own.batch.sites is self.rule.faces):
             shares = patch.tiles.weights
             for k, own in enumerate(self._rows(form, patch, times, weights).lost):
-                own = patch.sums[k] @ (shares[:, None] @ own.reshape(*shares.shape, -1))[:, 0]
-                outputs = form.materials.outputs[patch.batch.materials[k]]
-                found[..., outputs] += own.reshape(*found.shape[:2], -1)
+                own = (shares[:, None] @ own.reshape(*shares.shape, -1))[:, 0]
+                self._collect(found, patch, k, own)
         return found / mesh.volumes[:, None, None]
 
     @np.errstate(all="ignore")
@@ -164,7 +185,7 @@ class Lines:
     @np.errstate(all="ignore")
     def growth(self, times: np.ndarray, weights: np.ndarray, way: float) -> float:
         plan, found = self.plan, np.full((2, len(weights), len(times)), np.inf)
-        for patch in (own for own in self._patches if own.batch.sites is self.rule.inside):
+        for patch in self._samples.values():
             slopes = _sampled(patch, self._rows(self.form, patch, times, weights))
             side, orders = patch.sides[0], patch.batch.orders(plan.form)
             waves = np.multiply.outer([0, np.pi], 1 / side.sizes[:: patch.tiles.rows.shape[1]])
@@ -214,12 +235,26 @@ class Lines:
 
     def _add(self, found: np.ndarray, patch: Patch, rows: Rows) -> None:
         """Their forces, tested by the features."""
+        shares = patch.tiles.weights
         for k, force in enumerate(rows.forces):
-            force = force.reshape(patch.tiles.weights.size, -1, force.shape[2])
-            own = tested(force, rows.tested_by(patch.tables[k]), patch.tiles.weights)
-            own = patch.sums[k] @ own.reshape(len(own), -1)
-            outputs = self.plan.materials.outputs[patch.batch.materials[k]]
-            found[..., outputs] += own.reshape(*found.shape[:3], -1)
+            force = force.reshape(*shares.shape, -1, force.shape[2]).transpose(0, 3, 1, 2)
+            force = np.multiply(force, shares[:, None, :, None], order="C")
+            own = force.sum(axis=2) if rows.are_own_rows else patch.tables[k].tested(force)
+            missing = self.width - own.shape[1]
+            self._collect(
+                found, patch, k, np.pad(own, [(0, 0), (0, missing), (0, 0)]) if missing else own
+            )
+
+    def _collect(self, found: np.ndarray, patch: Patch, side: int, by_tile: np.ndarray) -> None:
+        """Adds it to [cell, ..., output]."""
+        outputs = self.plan.materials.outputs[patch.batch.materials[side]]
+        cells, sums = patch.sums[side]
+        own = (sums @ by_tile.reshape(len(by_tile), -1)).reshape(
+            -1, *found.shape[1:-1], len(outputs)
+        )
+        if len(outputs) < found.shape[-1]:
+            own = own @ np.eye(found.shape[-1])[outputs]
+        found[cells] += own
 
     def _measure(self, stiffness: np.ndarray, patch: Patch, rows: Rows) -> None:
         """Notes the stiffness of the patch's cells, from a few of their points."""
@@ -248,38 +283,53 @@ class Lines:
         self.watch()
         return patch.batch.rows_of(form, self._sides(patch, times, weights))
 
-    def _sides(self, patch: Patch, times: np.ndarray, weights: np.ndarray) -> list[Side]:
-        """Their points run through the times fastest."""
-        found, count = [], len(times)
+    def _sides(
+        self, patch: Patch, times: np.ndarray, weights: np.ndarray, is_lean: bool = False
+    ) -> list[Side]:
+        """Their points run through the times fastest. If lean, they have only what kernels read."""
+        found, count, columns = [], len(times), weights.reshape(*weights.shape[:3], -1)
+        names = ["normals", "penalties"] * (not is_lean or len(patch.sides) > 1)
+        names += ["sizes"] * (not is_lean)
         for table, cells, side in zip(patch.tables, patch.tiles.cells.T, patch.sides, strict=False):
-            tiles, _, orders, width = table.shape
-            every = table.reshape(tiles, -1, width) @ weights[cells].reshape(tiles, width, -1)
-            every = every.reshape(-1, orders, *weights.shape[2:])
-            jets = every[:, np.arange(orders), patch.levels].swapaxes(1, 2)
-            points, normals, sizes, penalties = (
-                own.repeat(count, axis=0)
-                for own in (side.points, side.normals, side.sizes, side.penalties)
-            )
+            points = side.points.repeat(count, axis=0)
             points.reshape(-1, count, points.shape[1])[..., self.plan.time] = times
-            jets = jets.reshape(len(points), orders, -1)
-            found.append(Side(side.material, points, normals, jets, sizes, penalties))
+            jets = table.jets(columns, cells, patch.levels)
+            jets = jets.reshape(len(jets), len(points), -1).swapaxes(0, 1)
+            rest = {name: getattr(side, name).repeat(count, axis=0) for name in names}
+            found.append(side._replace(points=points, jets=jets, **rest))
         return found
 
 
 def _sampled(patch: Patch, rows: Rows) -> np.ndarray:
     """[tile, site, time, row, output, order]: the equations' slopes at a few of the sites."""
     slopes, (count, sites) = rows.own[0].slopes, patch.tiles.rows.shape
-    return slopes.reshape(count, sites, -1, *slopes.shape[1:])[
-        :, np.linspace(0, sites - 1, 4, dtype=int)
-    ]
+    return slopes.reshape(count, sites, -1, *slopes.shape[1:])[:, _spread(sites)]
+
+
+def _few(patch: Patch) -> Patch:
+    (cells, rows, weights, degree), (side,), (table,) = patch.tiles, patch.sides, patch.tables
+    chosen = _spread(rows.shape[1])
+    places = np.arange(rows.size).reshape(rows.shape)[:, chosen].ravel()
+    side = side._replace(
+        points=side.points[places], normals=side.normals[places], sizes=side.sizes[places]
+    )
+    tiles = Tiles(cells, rows[:, chosen], weights[:, chosen], degree)
+    return patch._replace(
+        tiles=tiles, tables=[Table(table.distinct[:, :, chosen], table.kinds)], sides=[side]
+    )
+
+
+@functools.cache
+def _spread(sites: int) -> np.ndarray:
+    return np.linspace(0, sites - 1, 4, dtype=int)
 
 
 def _of_level(product: Product, is_own: np.ndarray) -> Product:
     return product._replace(slopes=product.slopes * is_own[: product.slopes.shape[3]])
 
 
-def _sum_by(cells: np.ndarray, count: int) -> Any:
+def _sum_by(cells: np.ndarray) -> tuple[np.ndarray, Any]:
     from scipy import sparse  # slow to import
 
-    tiles = np.arange(len(cells) + 1)
-    return sparse.csc_array((np.ones(len(cells)), cells, tiles), (count, len(cells)))
+    distinct, places = np.unique(cells, return_inverse=True)
+    return distinct, sparse.csc_array((np.ones(len(cells)), places, np.arange(len(cells) + 1)))

@@ -15,6 +15,7 @@ from ..local.loop import ENDINGS, STOPPED
 from ..results.decisions import Row
 from .estimate import Estimate
 from .march import Marcher
+from .meshes import Mesher
 from .plan import Evolution
 from .records import TIGHTEST, March
 
@@ -27,7 +28,8 @@ MOST_TIGHTENING, LEAST_TIGHTENING = 1e-3, 0.5
 GAIN = 1.5  # by which two more marches must lower the estimate
 ROUND_SHARE, ROUND_STEPS = 0.1, 50  # of the span, or else so many
 LATE = 0.6  # of the span: a march that is worth finishing, whatever its error
-MOST_WEIGHTS = 5 * 10**7  # of one march
+CROWD = 600  # boxes of a plane, before any is halved for its error
+MOST_WEIGHTS = 10**8  # of one march, which take about 5 GB while they become a network
 
 Report = Callable[[Marcher, Estimate | None], bool]
 
@@ -59,6 +61,8 @@ def begin(plan: Evolution, tol: float) -> Progress:
     scales = scales * np.where(plan.structure.multipliers, SLIGHT_PRESSURE, 1)
     level = float(np.clip(FIRST * tol, TIGHTEST, LOOSEST))
     march = March(level, EXPECTED * scales, len(plan.materials.axes), plan.is_flow)
+    if march.dimension == 2 and not plan.is_flow:
+        march.is_crowded = len(Mesher(plan, march.degree).first.leaves) > CROWD
     return Progress(march, [Row(0, "start", f"local networks, marched in time {_how(march)}")])
 
 

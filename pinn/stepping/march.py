@@ -23,6 +23,7 @@ from .transfer import Transfer
 
 SHORTEST = 1e-14  # step, of the time itself
 SLIGHT = 30.0  # times the squared error allowed: one that is let pass if a shorter step has it too
+LENIENT = 4.0  # the same: one that a dear step may have, since the next is mended instead
 BLOWN_UP = 1e4  # times the size that a field had, or was expected to have
 KICK = 1e-3  # of a step
 
@@ -41,8 +42,8 @@ class Marcher:
         march = self.march
         self._mesher, self.control = Mesher(self.plan, march.degree), Control(self.plan, march)
         self.meshes = list(map(self._mesher.mesh, march.trees))
-        self.weights = sum(step.error.size for step in march.steps)
-        self._trend: np.ndarray | None = None  # the rates at the front, in a flow
+        self.weights = sum(step.error.size for step in march.steps) + sum(map(_bulk, self.meshes))
+        self._trend: np.ndarray | None = None  # the rates at the front, if they are a good guess
         if march.fronts:
             self._use(self.meshes[march.fronts[-1].tree])
         else:
@@ -90,9 +91,10 @@ class Marcher:
             lost = lost + (self._start.rest * trial.mesh.shares).sum(axis=0)
         growth = self.control.growth(trial, allowed)
         size = front.size if end in plan.breaks and growth >= 1 else trial.size * growth
-        self._trend = (
-            coarse.weights[:, :, 1, -1:] if plan.is_flow and end not in plan.breaks else None
-        )
+        has_trend = (
+            plan.is_flow or self._is_dear and not plan.form.is_linear
+        ) and end not in plan.breaks
+        self._trend = coarse.weights[:, :, 1, -1:] if has_trend else None
         # What diffusion drops is gone within a step.
         later = Front(
             end, size, 0, (coarse.end, richer.end), lost * (not plan.structure.is_diffusive)
@@ -129,7 +131,7 @@ class Marcher:
                 continue
             allowed = self.control.allowed(front, end, trial)
             excess, parts = (trial.in_time / allowed).sum(), (trial.in_space / allowed).sum(axis=2)
-            if excess <= 1 and parts.sum() <= 1:
+            if np.maximum(excess, parts.sum()) <= (LENIENT if self._is_dear else 1):
                 return front, end, trial, allowed
             # No step lowers an error that the state holds, which a constraint magnifies or new
             # boxes set free as fast waves. A long step damps it.
@@ -230,6 +232,11 @@ class Marcher:
         )
 
     @property
+    def _is_dear(self) -> bool:
+        """Whether a step costs far more than the calls that it takes."""
+        return self.march.dimension > 1
+
+    @property
     def _tree(self) -> Tree:
         return self._stepper.mesh.cells.tree
 
@@ -238,4 +245,10 @@ class Marcher:
         if not self.meshes or self.meshes[-1] is not self._stepper.mesh:
             self.meshes.append(self._stepper.mesh)
             self.march.trees.append(self._tree)
+            self.weights += _bulk(self._stepper.mesh)
         return len(self.meshes) - 1
+
+
+def _bulk(mesh: Mesh) -> int:
+    """The weights that take as much memory as its rule: about one for each point."""
+    return int(((mesh.degrees + RICHER + 1) ** mesh.cells.dimension).sum())

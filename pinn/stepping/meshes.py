@@ -9,6 +9,7 @@ from ..local import outline
 from ..local.beginning import feature_marks, first_tree
 from ..local.limits import Exhausted
 from ..local.mesh import RICHER, Mesh
+from ..local.newton import require_room
 from ..local.refinement import LEADING, SMALLEST
 from ..local.rules import Cells
 from ..local.tree import Tree
@@ -18,7 +19,8 @@ from .plan import Evolution
 from .transfer import Transfer
 
 FIRST_BOXES = {0: 1, 1: 4, 2: 4, 3: 2}  # along the longest side, by the dimension of space
-MOST_BOXES = {0: 1, 1: 4000, 2: 4000, 3: 600}
+MOST_BOXES = {0: 1, 1: 4000, 2: 40_000, 3: 600}
+HELD = 16  # numbers in a plane, over the square of a cell's weights: its matrices and factors
 # Of the squared error allowed in space: at which boxes are split ahead of need, what splitting
 # leaves, and what all the boxes may have once they are merged.
 AHEAD, LEFT, MERGED = 0.5, 0.05, 0.1
@@ -41,7 +43,10 @@ class Mesher:
     def mesh(self, tree: Tree) -> Mesh:
         if len(tree.leaves) > (most := MOST_BOXES[len(self.plan.materials.axes)]):
             raise Exhausted(f"it would need more than {most:,} boxes at one time")
-        return Mesh(Cells.of(self.plan.materials, tree))
+        mesh = Mesh(Cells.of(self.plan.materials, tree))
+        if mesh.cells.dimension == 2:
+            require_room(mesh, HELD * mesh.sizes @ mesh.sizes)
+        return mesh
 
     def graded(self, tree: Tree, times: tuple[float, float]) -> Tree:
         """Towards the narrow features that the terms have between these times."""

@@ -31,18 +31,26 @@ def network_of(marcher: Marcher, steps: Sequence[Step]) -> tuple[Model, ErrorMap
     whole, order = joined(plan, marcher.march.degree, meshes, edges)
     kind = functools.partial(Slabs, time=plan.time, stages=steps[0].error.shape[2])
 
-    def plain(step: Step, weights: np.ndarray) -> np.ndarray:
-        found = marcher.meshes[step.tree].plain(weights.reshape(*weights.shape[:2], -1))
-        return found.reshape(len(weights), -1, weights.shape[3])
+    places = np.split(np.argsort(order), np.cumsum([len(own.cells) for own in meshes]))
 
-    def model(series: Iterable[np.ndarray], factor: float) -> Model:
-        weights = factor * np.concatenate(list(map(plain, steps, series)))[order]
+    def model(series: Iterable[np.ndarray]) -> Model:
+        _, features, stages, outputs = steps[0].error.shape
+        weights = np.empty((len(order), features * stages, outputs))
+        for rows, mesh, own in zip(places, meshes, series, strict=False):
+            weights[rows] = mesh.plain(own.reshape(len(own), features, -1)).reshape(
+                len(own), -1, outputs
+            )
         return model_with(plan, whole, State(weights, np.zeros(0)), kind)
 
-    # A map is the root mean square of its directions.
-    changes = [pack(model(own, 2**0.5))[0] for own in zip(*map(directions, steps), strict=True)]
-    found = model((step.widened for step in steps), 1)
-    return found, ErrorMap(plan.problem.domain, plan.whole.free_parts, found, np.stack(changes))
+    # A map is the root mean square of its directions. They are large, so one is made at a time.
+    changes = np.empty(0)
+    for k in range(2):
+        change = pack(model(2**0.5 * directions(step)[k] for step in steps))[0]
+        changes = changes if k else np.empty((2, len(change)))
+        changes[k] = change
+        del change
+    found = model(step.widened for step in steps)
+    return found, ErrorMap(plan.problem.domain, plan.whole.free_parts, found, changes)
 
 
 def joined(

@@ -12,10 +12,13 @@ from ..local.mesh import RICHER
 from .lines import Lines
 from .shifts import Pencil
 from .stages import Stages, Stepper, Task, padded
+from .upwind import Upwind
 
 MOST_ITERATIONS, MEMORY = 30, 8
 RENEWALS, FIRST_RENEWALS = 3, 12  # of the Jacobian, in one step
 SLOW = 0.3  # a correction over the last, from which the Jacobian is taken again
+ROUGH = 0.2  # the relative error of a linear solve, if the Jacobian is not exact
+NEGLIGIBLE = 0.1  # of the error that is wanted: that of any linear solve
 TOO_STIFF = 100.0  # times the true slopes: a Jacobian whose small corrections mean nothing
 
 
@@ -26,15 +29,19 @@ class Partial(Stepper):
     def __post_init__(self) -> None:
         rules = {0: self.mesh.gauss_rule(RICHER), RICHER: self.mesh.rule}
         self._lines = {
-            k: Lines(self.plan, self.mesh, own, k, self.watch) for k, own in rules.items()
+            k: Lines(self.plan, self.mesh, own, k, self.watch, True) for k, own in rules.items()
         }
         self._pencils: dict[int, Pencil] = {}
+        self._is_wave = self.plan.rates.max() > 1 or isinstance(self.plan.form, Upwind)
         self._stiffness = np.zeros(0)  # where those were taken
 
     @np.errstate(all="ignore")
     def __call__(self, task: Task) -> Stages | None:
         # A flow's is slow because the stages differ, which a second new one does not mend.
-        renewals = FIRST_RENEWALS if task.is_first else 1 if self.plan.is_flow else RENEWALS
+        renewals = 1 if self.plan.is_flow and not task.is_first else RENEWALS
+        has_rates = (self.plan.rates + self.plan.structure.multipliers).all()
+        if task.is_first and (self.mesh.cells.dimension == 1 or not has_rates):
+            renewals = FIRST_RENEWALS
         rule, rate = task.rule, task.rate
         times = task.span.times(self.plan, rule.nodes)
         shares = np.sqrt(self.mesh.shares[:, None, None] * rule.weights[:, None])
@@ -46,7 +53,7 @@ class Partial(Stepper):
             if not self._pencils or renewals > 0 and self._is_too_stiff(task, stiffness):
                 self._renew(times, weights)
                 least, past, rate, renewals = math.inf, [], 1.0, renewals - 1
-            step = self._step(task, residual)
+            step = self._step(task, residual, ROUGH * (count > 2 or not self.plan.form.is_linear))
             sizes = np.sqrt(((step * shares) ** 2).sum(axis=(0, 1, 2)))
             norm = float(np.linalg.norm(sizes / task.noise))
             rate = norm / least if past else rate
@@ -75,15 +82,20 @@ class Partial(Stepper):
         rows = self._lines[RICHER].residual(time, first).rows
         times, gaps = task.span.times(self.plan, rule.nodes), np.diff(rule.nodes, append=1)
         between = self._lines[RICHER].passed_over(times, found.weights, gaps / rule.weights)
-        return np.nan_to_num(self._step(task, rows * rule.gap[:, None] + between))
+        return np.nan_to_num(self._step(task, rows * rule.gap[:, None] + between, ROUGH))
 
     def growth(self, task: Task, found: Stages) -> float:
         times, way = task.span.times(self.plan, task.rule.nodes[[0, -1]]), np.sign(task.span.size)
         return self._lines[RICHER].growth(times, found.weights[:, :, :, [0, -1]], way)
 
     def skipped(self, task: Task, found: Stages) -> np.ndarray:
-        times = task.span.times(self.plan, task.rule.nodes)
-        return np.asarray(task.rule.weights @ self._lines[RICHER].skipped(times, found.weights))
+        """Beyond a line, each stage that is looked at stands for its neighbours too."""
+        rule, run = task.rule, 3 if self.mesh.cells.dimension > 1 else 1
+        starts = np.arange(0, rule.stages, run)
+        chosen = (starts + run // 2).clip(0, rule.stages - 1)
+        times = task.span.times(self.plan, rule.nodes[chosen])
+        each = self._lines[RICHER].skipped(times, found.weights[:, :, :, chosen])
+        return np.asarray(np.add.reduceat(rule.weights, starts) @ each)
 
     def has_jump(self, task: Task, found: Stages, spreads: np.ndarray) -> bool:
         if not self.plan.is_flow:
@@ -111,12 +123,22 @@ class Partial(Stepper):
         slopes, self._stiffness = lines.slopes(times[middle], there)
         self._pencils = {k: Pencil(self.mesh, slopes, k, self.watch) for k in self._lines}
 
-    def _step(self, task: Task, residual: np.ndarray) -> np.ndarray:
-        values, to_modes, from_modes = task.rule.modes
+    def _step(self, task: Task, residual: np.ndarray, tol: float) -> np.ndarray:
+        rule, size = task.rule, task.span.size
         live, step = self._lines[task.extra].live, np.zeros_like(residual)
-        rows = to_modes @ residual.swapaxes(2, 3)[live].T
-        modes = self._pencils[task.extra].solve(1 / (task.span.size * values), rows)
-        step.swapaxes(2, 3)[live] = -(from_modes @ modes).real.T
+        pencil, rows = self._pencils[task.extra], residual.swapaxes(2, 3)[live]
+        if pencil.is_direct(rule.stages, size, self._is_wave):
+            values, to_modes, from_modes = rule.modes
+            found = (from_modes @ pencil.solve(1 / (size * values), to_modes @ rows.T)).real.T
+        else:
+            # An output may be of no concern, but it needs a unit.
+            wanted = np.fmin(
+                task.wanted, 1e9 * task.wanted.max(initial=0, where=task.wanted < np.inf)
+            )
+            units = np.broadcast_to(wanted / np.sqrt(self.mesh.shares)[:, None], live.shape)[live]
+            units = NEGLIGIBLE * units[:, None] / np.sqrt(rule.weights)
+            found = pencil.iterated(rule, size, rows, units, tol)
+        step.swapaxes(2, 3)[live] = -found
         return self.mesh.centred(step, self.plan.floating) if self.plan.floating.any() else step
 
 

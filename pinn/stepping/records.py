@@ -13,6 +13,7 @@ from ..local.tree import Tree
 DEGREES = {0: (0, 0, 0), 1: (4, 6, 14), 2: (2, 4, 8), 3: (1, 3, 5)}
 STAGES = {0: (3, 6, 12), 1: (3, 6, 12), 2: (0, 4, 6), 3: (-1, 4, 4)}
 CARRIED = 2  # degrees more in a plane flow, whose eddies cross many boxes
+CROWDED = 2  # degrees fewer and stages more, where the geometry alone has made the boxes small
 TIGHTEST, SMALLEST = 1e-14, 1e-120  # `level` and `small`
 
 
@@ -72,6 +73,7 @@ class March:
     dimension: int  # of space
     is_flow: bool = False
     small: float = 1e-4  # of its spread: down to this, an ordinary equation's error is relative
+    is_crowded: bool = False
     has_jump: bool = False  # of a velocity on a wall, so that the pressure has no bound
     trees: list[Tree] = dataclasses.field(default_factory=list)
     steps: list[Step] = dataclasses.field(default_factory=list)
@@ -81,18 +83,19 @@ class March:
     @property
     def degree(self) -> int:
         more, least, most = DEGREES[self.dimension]
-        return self._by_digits(more + CARRIED * (self.is_flow and self.dimension < 3), least, most)
+        more += CARRIED * (self.is_flow and self.dimension < 3) - CROWDED * self.is_crowded
+        return self._by_digits(more, least, most)
 
     @property
     def stages(self) -> int:
-        return (count := self._by_digits(*STAGES[self.dimension])) + count % 2
+        more, least, most = STAGES[self.dimension]
+        return (count := self._by_digits(more + CROWDED * self.is_crowded, least, most)) + count % 2
 
     def tightened(self, factor: float, spreads: np.ndarray, was_lost: bool) -> "March":
         """A new one. The way may have been lost in a value that was tiny before it grew."""
         small = max(self.small**4, SMALLEST) if was_lost else self.small
-        return March(
-            max(self.level * factor, TIGHTEST), spreads, self.dimension, self.is_flow, small
-        )
+        level = max(self.level * factor, TIGHTEST)
+        return March(level, spreads, self.dimension, self.is_flow, small, self.is_crowded)
 
     def _by_digits(self, more: int, least: int, most: int) -> int:
         return min(max(round(-math.log10(self.level)) + more, least), most)
