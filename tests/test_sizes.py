@@ -56,6 +56,23 @@ def test_given_draws_the_subdomains_and_points_again():
     assert other.given({"r": Unknown(0.5)}).domain_of("a").upper[0] == 0.5
 
 
+def test_the_problem_of_a_mode_keeps_its_sizes():
+    left, right = Box(x=(0, "a")), Box(x=("a", "length"))
+    fields = [pinn.Field("u", where=left), pinn.Field("v", where=right)]
+    equations = [lambda u, k: laplacian(u) + k**2 * u, lambda v, k: laplacian(v) + k**2 * v]
+    joint = pinn.Interface(left, right, lambda u, v, x: [u - v, d(u - v, x)])
+    conditions = [joint, pinn.Dirichlet(u=0.0, v=0.0)]
+    sizes = {"a": 0.3, "length": 1.0, "k": pinn.Eigenvalue()}
+    problem = Problem(Box(x=(0, "length")), fields, equations, conditions, sizes)
+    (short,) = pinn.modes(problem, 1, progress=False)
+    (long,) = pinn.modes(short.problem.given({"length": 2.0}), 1, progress=False)
+    assert long.parameters["k"] == pytest.approx(np.pi / 2)
+    assert long(x=1.0)["v"] == pytest.approx(1, abs=1e-4)
+    assert long.integrate(lambda u: u) == pytest.approx(
+        2 / np.pi * (1 - np.cos(0.15 * np.pi)), 1e-4
+    )
+
+
 def test_a_number_is_solved_for_saved_and_stepped_by_reference(tmp_path):
     problem = Problem(
         Box(x=(0, "L")) * Time(t=(0, 0.2)),

@@ -15,6 +15,7 @@ from ..analysis.structure import Structure
 from ..core.errors import ProblemError
 from ..local.basis import with_value
 from ..notation.expression import LAPLACIAN
+from ..problem.fields import Field
 from ..problem.problem import Problem
 from ..system.checks import check_problem
 from ..system.setup import Setup, set_up
@@ -166,8 +167,11 @@ class Eigenproblem:
 
 def with_eigenvalue(problem: Problem, name: str, value: object, is_complex: bool) -> Problem:
     """A complex one makes all the fields complex."""
-    fields = [dataclasses.replace(f, complex=f.complex or is_complex) for f in problem.fields]
-    return problem.replace(fields=fields, parameters=problem.parameters | {name: value})
+    stated = (f if isinstance(f, Field) else Field(f) for f in problem.statement.fields)
+    fields: list[str | Field] = [
+        dataclasses.replace(f, complex=f.complex or is_complex) for f in stated
+    ]
+    return Problem(*dataclasses.replace(problem.statement, fields=fields).given({name: value}))
 
 
 @np.errstate(all="ignore")
