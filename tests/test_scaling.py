@@ -6,6 +6,7 @@ import pytest
 
 import pinn
 from pinn import d
+from pinn.analysis.structure import Structure
 from pinn.system.sampling import Adaptive
 from pinn.system.setup import set_up
 from pinn.system.state import State, plan_for
@@ -86,3 +87,15 @@ def test_an_open_outlet_does_not_set_the_size_of_the_pressure():
     scales = set_up(cylinder_flow.problem, None, "float64").scales
     dynamic = cylinder_flow.MEAN_SPEED**2
     assert dynamic / 5 < scales.scale[2] < 5 * dynamic
+
+
+@pytest.mark.parametrize("rate", [3e2, 1e5, 1e9])
+def test_fields_that_drive_each_other_keep_scales_near_their_size(rate):
+    problem = pinn.Problem(
+        pinn.Time(t=(0, 1)),
+        ["u", "v"],
+        [lambda u, v, t: [d(u, t) - rate * v / 1e3, d(v, t) / 1e3 + rate * u]],
+        [pinn.Initial(u=1.0, v=0.0)],
+    )
+    ratios = Structure.of(problem, (), "float64").scales.scale / [1, 1e3]
+    assert (ratios > 0.1).all() and (ratios < 100).all()

@@ -1,5 +1,6 @@
 """The residuals as functions of made-up jets, which show a problem's structure with no network."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -38,6 +39,12 @@ class Probe:
         self._middles = np.array([(home.upper + home.lower) / 2 for home in homes])
         random = np.random.default_rng(0)
         self.patterns = [self._pattern(group, random) for group in groups]
+
+    def quickened(self, factor: float) -> "Probe":
+        """At the same points, for fields that vary so many times faster."""
+        other = copy.copy(self)
+        other._rates = factor * self._rates
+        return other
 
     def shape(self, group: Group) -> tuple[int, int, int]:
         expression = group.expression

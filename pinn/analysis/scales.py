@@ -19,6 +19,7 @@ from .probe import Probe
 ROUNDING = 1e-13  # of a level: a variation that is none
 NEGLIGIBLE = 1e-9  # given values this small beside the forcing are rounding, as sin(π) is
 SHORT = 30.0  # times: a scale that is too small for its own equation
+PACES = 10.0 ** np.arange(13)  # how often the fields may vary over their domains
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +38,12 @@ def find_scales(probe: Probe) -> Scales:
         offset = inherited_levels(probe, enters, offset, known)
         fixed = np.concatenate([[field.scale or 0.0] * field.size for field in problem.fields])
         scale = np.where(fixed > 0, fixed, problem.shared(scale))
-        scale = _balanced(probe, enters, offset, scale, fixed > 0)
+        for pace in PACES:
+            # Fields that raise each other's scales without end vary faster than was assumed.
+            found, has_settled = _balanced(probe.quickened(pace), enters, offset, scale, fixed > 0)
+            if has_settled:
+                break
+        scale = found
         offset = fitted_levels(probe, enters, offset, scale, known)
         unknowns = {name: _unknown_scale(probe, name, offset, scale) for name in problem.unknowns}
     return Scales(offset, scale, problem.values, unknowns)
@@ -193,7 +199,7 @@ class _Balance:
 
 def _balanced(
     probe: Probe, enters: list[np.ndarray], offset: np.ndarray, given: np.ndarray, fixed: np.ndarray
-) -> np.ndarray:
+) -> tuple[np.ndarray, bool]:
     balance = _Balance(probe, enters, offset, probe.problem.values)
     scale, nothing = given.copy(), 0 * given
     for output in np.flatnonzero(~fixed).tolist():
@@ -214,11 +220,15 @@ def _balanced(
         else:
             scale[missing] = [min(found, default=0.0) for found in driven]
     scale[adopted] = [min(scale[output], balance.conducted(output, scale)) for output in adopted]
-    for g, row, output in 2 * [*balance.owners()]:
+    owners = [(g, row, output) for g, row, output in balance.owners() if not fixed[output]]
+    for _ in range(3):
         # Another row may be nearly at rest, and have passed off a far smaller variation.
-        if not fixed[output]:
+        before = scale.copy()
+        for g, row, output in owners:
             scale[output] = balance.needed(g, row, output, scale) or scale[output]
-    return probe.problem.shared(scale)
+        if has_settled := np.array_equal(scale, before):
+            break
+    return probe.problem.shared(scale), has_settled
 
 
 def _unknown_scale(probe: Probe, name: str, offset: np.ndarray, scale: np.ndarray) -> np.ndarray:
