@@ -11,6 +11,7 @@ import math
 
 import numpy as np
 
+from ..analysis.scales import balancing_scale
 from ..estimate.errors import CONSTANT_SPREAD, NEARLY_CONSTANT
 from .assembly import Assembled, Assembler
 from .basis import jets_of, with_value
@@ -163,17 +164,26 @@ def spreads_of(
     plan: Plan, shares: np.ndarray, coarse: np.ndarray, richer: np.ndarray
 ) -> dict[str, float]:
     """A field that is constant, or far flatter in the richer space, gets a share of its scale."""
-    found, scales = {}, plan.whole.scales.scale
+    found, guessed = {}, plan.whole.scales
+    means = (shares * richer[:, 0]).sum(axis=0)
+    sizes = np.sqrt((shares[:, None] * richer**2).sum(axis=(0, 1)))
+    seen = dataclasses.replace(guessed, offset=means, scale=2 * sizes)
     for name, own in plan.problem.columns.items():
         share, own = shares[:, own.ravel()], own.ravel()
         before, after = (_deviation(share, each[..., own]) for each in (coarse, richer))
-        scale, level = np.linalg.norm(scales[own]), np.abs(richer[:, 0, own]).max()
-        vanishes = (
-            2 * after < before < NEARLY_CONSTANT * scale or after < NEARLY_CONSTANT**2 * scale
-        )
-        vanishes &= len(plan.problem.fields) > 1
-        is_flat = vanishes or after < ROUNDING * (scale + level / 100)
-        found[name] = float(CONSTANT_SPREAD * scale if is_flat else after)
+        scale, level = float(np.linalg.norm(guessed.scale[own])), np.abs(richer[:, 0, own]).max()
+        limit = (after - ROUNDING * level / 100) / ROUNDING  # beside a larger scale it is flat
+        if len(plan.problem.fields) > 1:
+            if 2 * after < before:
+                limit = min(limit, before / NEARLY_CONSTANT)
+            # The pressure may bear a force, such as a weight, that would drive a far faster flow.
+            speeds = [sizes[each].max() for *_, each in plan.whole.saddles if each[own].any()]
+            if after < NEARLY_CONSTANT**2 * min(speeds, default=math.inf):
+                limit = min(limit, after / NEARLY_CONSTANT**2)
+        if scale > limit:  # an overrated scale would pass a wrong field as flat, so weigh it again
+            rival = max(balancing_scale(plan.whole.probe, seen, each) for each in own.tolist())
+            scale = min(scale, max(10 * rival, level))
+        found[name] = float(CONSTANT_SPREAD * scale if scale > limit else after)
     return found
 
 
