@@ -19,6 +19,7 @@ from .dependence import (
     trials,
 )
 from .outlets import short_side
+from .walls import bare_wall
 
 
 class _Row(NamedTuple):
@@ -39,7 +40,7 @@ def shortage(structure: Structure) -> str | None:
     ):
         return None
     found = (m for e in range(len(system.equations)) for m in _shortages(structure, e))
-    return next(found, None) or short_side(structure)
+    return next(found, None) or short_side(structure) or bare_wall(structure)
 
 
 def _shortages(structure: Structure, e: int) -> Iterator[str]:

@@ -86,7 +86,7 @@ def conditions(
     )
     found = []
     for g, group in groups.items():
-        holds = _holds(group, points if selected_at is None else selected_at, normals)
+        holds = holds_at(group, points if selected_at is None else selected_at, normals)
         orders, units = group.expression.orders, probe.units(group, scale)
         for row, term in enumerate(group.rows):
             slopes = np.array([r[g].by_jet[:, row, 0] for r in responses])
@@ -119,7 +119,7 @@ def rivals(
         yield from ((a, b, quantity) for a, b in itertools.product(some, repeat=2))
 
 
-def _holds(group: Group, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
+def holds_at(group: Group, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
     if group.selection is not None:
         return group.selection.holds(points, normals)
     fixed = group.region.fixed
