@@ -97,3 +97,18 @@ def test_the_weight_of_a_slow_flow_changes_neither_it_nor_its_yardstick():
     gap = heavy(x=side, y=side[:, None])["q"] - light(x=side, y=side[:, None])["q"]
     assert heavy.converged and heavy.stats["spreads"]["q"] == pytest.approx(spread, rel=0.01)
     assert np.sqrt((gap**2).sum(axis=-1).mean()) < 2e-3 * spread
+
+
+def test_an_unknown_far_below_its_guess_is_measured_against_itself():
+    x, true = np.linspace(0.05, 0.95, 12), 1e-5
+    data = pinn.Data(x=x, u=np.sinh(10 * (1 - x)) / np.sinh(10))
+    problem = pinn.Problem(
+        pinn.Box(x=(0, 1)),
+        ["u"],
+        [lambda u, x, k: 1e-3 * u - k * d(u, x, x)],
+        [pinn.Dirichlet(u=lambda x: 1 - x), data],
+        {"k": pinn.Unknown(1.0)},
+    )
+    solution = pinn.solve(problem, tol=TOL, progress=False)
+    error = abs(solution.parameters["k"] / true - 1)
+    assert solution.converged and error / 3 < solution.error_estimates["k"] < TOL

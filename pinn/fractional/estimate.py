@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core.trainable import pack
 from ..estimate.errors import CONSTANT_SPREAD, NEARLY_CONSTANT
+from ..local.unknowns import sizes_of
 from ..spaces.model import Model
 from .fitting import Fitted
 from .plan import Plan
@@ -117,10 +118,11 @@ class Estimate:
     @functools.cached_property
     def _sizes(self) -> dict[str, np.ndarray]:
         """What each entry of an unknown is measured against."""
-        scales, found = self.plan.structure.scales.unknowns, {}
-        for name, value in self.plan.fit.values(self.series.positions).items():
-            is_zero = np.abs(value) < NEARLY_CONSTANT * scales[name]
-            found[name] = np.ravel(np.where(is_zero, CONSTANT_SPREAD * scales[name], np.abs(value)))
+        scales, here, found = self.plan.structure.scales.unknowns, self.series.positions, {}
+        others = [self.plan.fit.values(here + own.positions) for own in self.parts.values()]
+        for name, value in self.plan.fit.values(here).items():
+            error = np.max([np.abs(own[name] - value) for own in others], axis=0)
+            found[name] = np.ravel(sizes_of(value, error, scales[name]))
         return found
 
     def relative(self, change: Change) -> dict[str, float]:

@@ -8,6 +8,8 @@ import numpy as np
 from ..estimate.errors import CONSTANT_SPREAD, NEARLY_CONSTANT
 from ..spaces.model import Inferred, Units
 
+ROUNDING = 1e-11  # of its guess: a value that is none
+
 
 class Unknowns:
     """`positions` are their entries as one vector of order one, zero at the guesses."""
@@ -59,11 +61,17 @@ class Unknowns:
         """By name: the error, and what that is measured against. Each entry has its own size."""
         values, errors, spreads = self.values(positions), {}, {}
         for name, value in self.values(true).items():
-            scale = np.asarray(self.units[name].scale)
-            is_zero = np.abs(value) < NEARLY_CONSTANT * scale
-            sizes = np.where(is_zero, CONSTANT_SPREAD * scale, np.abs(value))
+            sizes = sizes_of(
+                value, np.abs(value - values[name]), np.asarray(self.units[name].scale)
+            )
             spreads[name] = float(np.linalg.norm(np.ravel(sizes)))
             errors[name] = float(np.max(np.abs(value - values[name]) / sizes)) * spreads[name]
             if not np.isfinite(errors[name]):
                 errors[name], spreads[name] = np.inf, 1.0
         return errors, spreads
+
+
+def sizes_of(value: np.ndarray, error: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """What each entry is measured against: itself, unless it cannot be told from zero."""
+    is_zero = np.abs(value) < np.clip(3 * error, ROUNDING * scale, NEARLY_CONSTANT * scale)
+    return np.where(is_zero, CONSTANT_SPREAD * scale, np.abs(value))
