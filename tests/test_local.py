@@ -332,7 +332,7 @@ def test_a_missing_condition_is_not_made_up():
     problem = Problem(
         SQUARE, "u", lambda u: laplacian(u), Dirichlet(["x_min", "y_min"], u=lambda x, y: x - y)
     )
-    with pytest.raises(pinn.ProblemError, match="no solution, or many"):
+    with pytest.raises(pinn.ProblemError, match="No condition holds on .* x_max, y_max"):
         solve(problem, network=LOCAL)
 
 
