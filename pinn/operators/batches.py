@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..core.frontal import Factors
+from ..core.condensed import Condensed
 from ..core.radau import Radau
 from ..stepping.lines import Lines
 from ..stepping.shifts import Pencil
@@ -25,7 +25,7 @@ EXACT = 1e-9  # the same, at which the Jacobian is its own
 class Shared(Pencil):
     """For several right-hand sides."""
 
-    _factorised: tuple[np.ndarray, list[Factors]] | None = None
+    _factorised: tuple[np.ndarray, list[Condensed]] | None = None
 
     @np.errstate(all="ignore")
     def solve_all(self, shifts: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -35,9 +35,8 @@ class Shared(Pencil):
         if not self._factorised or not np.allclose(self._factorised[0], shifts, 1e-9, 0):
             self._factorised = None  # to free its memory first
             self._factorised = shifts, list(map(self._factors, shifts))
-        columns = np.pad(rows, [(0, 0), (0, 0), (0, self._sizes.sum() - rows.shape[2])])
-        found = [own.solve(columns[:, k].T) for k, own in enumerate(self._factorised[1])]
-        return np.transpose(found, (2, 0, 1))[..., : rows.shape[2]]
+        found = [own.solve(rows[:, k].T) for k, own in enumerate(self._factorised[1])]
+        return np.transpose(found, (2, 0, 1))
 
 
 @dataclasses.dataclass(eq=False)
