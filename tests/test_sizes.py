@@ -73,6 +73,30 @@ def test_the_problem_of_a_mode_keeps_its_sizes():
     )
 
 
+@pytest.mark.parametrize("is_energy", [True, False])
+def test_the_problem_of_an_energy_or_a_cost_keeps_its_sizes(is_energy, tmp_path):
+    if is_energy:
+        fields, terms = ["u"], [pinn.Energy(lambda u, x: d(u, x) ** 2 / 2 - u)]
+    else:
+        fields = ["u", "f"]
+        terms = [lambda u, f, x: d(u, x, x) + f, pinn.Minimize(lambda f: (f - 1) ** 2)]
+    problem = Problem(Box(x=(0, "L")), fields, terms, [pinn.Dirichlet(u=0.0)], {"L": 1.0})
+    short = pinn.solve(problem, progress=False)
+    long = pinn.solve(short.problem.given({"L": 2.0}), progress=False)
+    long.save(tmp_path / "long.pinn")
+    assert pinn.load(tmp_path / "long.pinn")(x=1.0)["u"] == pytest.approx(0.5)
+
+
+def test_the_error_of_an_integral_moves_the_walls_of_an_energy():
+    x = np.linspace(0.1, 0.9, 9)
+    conditions = [pinn.Dirichlet(u=0.0), pinn.Data(x=x, u=x * (1.2 - x) / 2, noise=0.01)]
+    energy = pinn.Energy(lambda u, x: d(u, x) ** 2 / 2 - u)
+    problem = Problem(Box(x=(0, "L")), ["u"], [energy], conditions, {"L": Unknown(1.0)})
+    solution = pinn.solve(problem, progress=False)
+    length = solution.error.integrate(lambda u: 1 + 0 * u)
+    assert length == pytest.approx(solution.standard_errors["L"], rel=0.1)
+
+
 def test_a_number_is_solved_for_saved_and_stepped_by_reference(tmp_path):
     problem = Problem(
         Box(x=(0, "L")) * Time(t=(0, 0.2)),

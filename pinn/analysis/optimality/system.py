@@ -35,10 +35,11 @@ def optimality_system(problem: Problem) -> Problem:
     is_energy = _has(problem, terms.Energy)
     try:
         with precision("float64"):
-            return euler_lagrange(problem) if is_energy else _derived(Lagrangian(problem))
+            derived = euler_lagrange(problem) if is_energy else _derived(Lagrangian(problem))
     except ProblemError as error:
         task = "vary the Energy" if is_energy else "minimise"
         raise ProblemError(f"Cannot {task}: {error}") from error.__cause__
+    return _restating(problem, derived)
 
 
 def with_exact_penalties(problem: Problem) -> Problem:
@@ -50,9 +51,18 @@ def with_exact_penalties(problem: Problem) -> Problem:
     try:
         with precision("float64"):
             lagrangian = Lagrangian(problem)
-            return _derived(lagrangian) if len(lagrangian.controls) or problem.unknowns else problem
+            if len(lagrangian.controls) or problem.unknowns:
+                return _restating(problem, _derived(lagrangian))
     except ProblemError:  # they stay terms of the loss, where any mistake in them is reported
-        return problem
+        pass
+    return problem
+
+
+def _restating(problem: Problem, derived: Problem) -> Problem:
+    """Its walls are those of one shape, so `given` must start again from what was stated."""
+    if problem.shape_parameters and not problem.sweeps:
+        derived.statement = problem.statement
+    return derived
 
 
 def _has(problem: Problem, kind: Any) -> bool:
