@@ -11,7 +11,7 @@ from scipy.stats import qmc
 
 from problems import burgers, kuramoto_sivashinsky_long
 
-from . import cosines, elements, flows, formulas, fourier
+from . import cosines, elements, flows, formulas, fourier, waves
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,7 +63,7 @@ CASES = {
         fourier.burgers2d_c,
         {"x": (0, 4), "y": (0, 4)},
         "Fourier, up to {}² a period",
-        (1024, 1280),
+        (800, 1024),
         np.linspace(0, 1, 11),
         8000,
     ),
@@ -155,10 +155,10 @@ CASES = {
     ),
     "wave1d_c": Case(formulas.wave1d_c, {"x": UNIT, "t": UNIT}),
     "wave2d_cg": Case(
-        functools.partial(elements.waves, inputs.phases()),
+        functools.partial(waves.wave2d_cg, inputs.phases()),
         CENTRED_SQUARE,
-        "elements of degree {0[0]} on the pixels, Lanczos",
-        ((3, 2, 2, 150), (4, 2, 3, 200)),
+        "an element of degree {} on each pixel, Chebyshev",
+        (3, 4),
         np.linspace(0, 5, 251),
         2000,
     ),

@@ -42,7 +42,7 @@ def modes(
     return np.maximum(1 / inverses - shift, 0), shapes
 
 
-def _conduction(basis: skfem.Basis, by_cell: ndarray | float = 1.0) -> spmatrix:
+def conduction(basis: skfem.Basis, by_cell: ndarray | float = 1.0) -> spmatrix:
     form = skfem.BilinearForm(lambda u, v, _: dot(u.grad, v.grad) * np.reshape(by_cell, (-1, 1)))
     return form.assemble(basis)
 
@@ -59,13 +59,13 @@ def _towards(mesh: skfem.MeshTri, corners: ndarray, levels: int) -> skfem.MeshTr
     return mesh
 
 
-def pixel_mesh(image: ndarray, widest: int, levels: int) -> tuple[skfem.MeshTri, ndarray]:
+def pixel_mesh(image: ndarray, widest: float, levels: int) -> tuple[skfem.MeshTri, ndarray]:
     """Triangles of the unit square, none across two phases of a square image, and their phases.
 
     They are at most `widest` pixels wide, and are graded towards the corners of the phases.
     """
     size = len(image)
-    mesh = skfem.MeshTri.init_tensor(*[np.arange(0.0, size + 1, widest)] * 2)
+    mesh = skfem.MeshTri.init_tensor(*[np.linspace(0, size, round(size / widest) + 1)] * 2)
     sums = np.pad(image.cumsum(axis=0).cumsum(axis=1), (1, 0))
     while True:
         (left, low), (right, high) = np.sort(mesh.p[:, mesh.t], axis=1)[:, ::2].swapaxes(0, 1)
@@ -88,27 +88,13 @@ def heat2d_vc(size: tuple[int, int], x: ndarray, y: ndarray, t: ndarray) -> dict
     mesh, phases = pixel_mesh(inputs.phases(), 4, levels)
     basis = skfem.Basis(mesh, ELEMENTS[degree]())
     free = basis.complement_dofs(basis.get_dofs())
-    matrices = _conduction(basis, np.where(phases, 2.0, 1.0)), mass.assemble(basis)
+    matrices = conduction(basis, np.where(phases, 2.0, 1.0)), mass.assemble(basis)
     source = 200 * sin(pi * basis.doflocs[0, free]) * sin(5 * pi * basis.doflocs[1, free])
     probe = probes(x, y, basis)[0][:, free]
     rates, shapes = modes(*(m[free][:, free] for m in matrices), source, probe, 50, 8 * degree)
     t = t[:, None]
     response = (rates * sin(pi * t) - pi * cos(pi * t) + pi * exp(-rates * t)) / (rates**2 + pi**2)
     return {"u": response @ shapes}
-
-
-def waves(
-    image: ndarray, size: tuple[int, int, int, float], x: ndarray, y: ndarray, t: ndarray
-) -> dict[str, ndarray]:
-    """Wave2d-CG on any image. Frequencies are followed up to the last entry of `size`."""
-    degree, widest, levels, highest = size
-    mesh, phases = pixel_mesh(image, widest, levels)
-    basis = skfem.Basis(skfem.MeshTri(2 * mesh.p - 1, mesh.t), ELEMENTS[degree]())
-    matrices = _conduction(basis, np.where(phases, 12.0, 1.0)), mass.assemble(basis)
-    start = exp(-((basis.doflocs[0] + 0.5) ** 2 + basis.doflocs[1] ** 2) / 0.18)
-    count = round(highest * t[-1])
-    squares, shapes = modes(*matrices, start, *probes(x, y, basis), highest**2, count)
-    return {"u": cos(np.outer(t, np.sqrt(squares))) @ shapes}
 
 
 def _drilled(half: ndarray, discs: ndarray, spacing: float, count: int) -> skfem.MeshTri2:
@@ -142,7 +128,7 @@ def _plate(
     """The function (x, y) of −Δu + screening · u = source, given on a square and on its holes."""
     mesh = _drilled(np.array([half, half]), np.array(discs), 2 * half / count, 2 * count)
     basis = skfem.Basis(mesh, ELEMENTS[4]())
-    matrix, walls = _conduction(basis) + screening * mass.assemble(basis), basis.get_dofs().all()
+    matrix, walls = conduction(basis) + screening * mass.assemble(basis), basis.get_dofs().all()
     given = basis.zeros()
     given[walls] = np.where(abs(basis.doflocs[:, walls]).max(axis=0) > half - 1e-9, rim, holes)
     load = skfem.LinearForm(lambda v, w: source(*w.x) * v).assemble(basis)
@@ -169,7 +155,7 @@ def heat2d_cg(spacing: float, x: ndarray, y: ndarray, t: ndarray) -> dict[str, n
     walls, (probe,) = basis.boundary(), probes(x, y, basis)
     gaps, disc = KDTree(discs[:, :2]).query(np.moveaxis(walls.global_coordinates(), 0, -1))
     ambient = np.where(gaps > 2, 0.1, np.where(disc < len(inputs.HOT_PIPES), 5.0, 1.0))
-    stiffness = _conduction(basis) + mass.assemble(walls)
+    stiffness = conduction(basis) + mass.assemble(walls)
     steady = solved(stiffness, skfem.LinearForm(lambda v, _: ambient * v).assemble(walls))
     rates, shapes = modes(stiffness, mass.assemble(basis), steady, probe, 10, round(20 / spacing))
     return {"u": (1 - exp(-np.outer(t, rates))) @ shapes}
@@ -186,5 +172,7 @@ def poisson2d_ms(
     conductivity, level, amplitude = (a[*((_centres(mesh) + 10) // 4).astype(int)] for a in tables)
     bumps = abs(sin(pi * (basis.global_coordinates() + 10) / 4)).prod(axis=0)
     load = skfem.LinearForm(lambda v, _: (level[:, None] + amplitude[:, None] * bumps) * v)
-    stiffness = _conduction(basis, conductivity) + mass.assemble(basis.boundary())
+    walls = basis.boundary()  # where the flux is a ∂ₙu = −a u
+    losses = skfem.BilinearForm(lambda u, v, _: conductivity[walls.tind, None] * u * v)
+    stiffness = conduction(basis, conductivity) + losses.assemble(walls)
     return {"u": probes(x, y, basis)[0] @ solved(stiffness, load.assemble(basis))}

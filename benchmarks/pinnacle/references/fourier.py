@@ -135,9 +135,10 @@ def burgers2d_c(most: int, x: ndarray, y: ndarray, t: ndarray) -> dict[str, ndar
     series[:, 0, 0] = 0
     strongest, path = np.hypot(*_values(series)).max(), []
     for start, end in itertools.pairwise([t[0], *t]):
-        for _ in range(parts := round((end - start) / 0.02)):
+        for _ in range(parts := math.ceil((end - start) / 0.0201)):
             speed = np.hypot(*_values(series)).max()
-            count = 2 * fft.next_fast_len(int(most / 2 * min(speed / strongest, 1)), real=True)
+            share = min(speed / strongest, 1) ** 0.7  # the fronts weaken more slowly than the peak
+            count = 2 * fft.next_fast_len(int(most / 2 * share), real=True)
             series = _burgers_span(_resized(series, count), (end - start) / parts, speed)
         sample = _sampler(series.shape[1], 1, x - drift[0] * end, y - drift[1] * end)
         path.append(sample(series) + drift[:, None])
