@@ -116,3 +116,22 @@ def test_a_front_of_a_reaction_crosses_a_plate():
     error = np.sqrt(np.mean((solution(x=x, y=y, t=t)["u"] - exact) ** 2)) / exact.std()
     assert solution.status == "converged"
     assert error < 1.3 * solution.error_estimate < 1.3e-3
+
+
+def test_a_field_far_smaller_than_expected_is_noticed_early_and_starts_as_given():
+    def shape(x, y):
+        return jnp.sin(2 * jnp.pi * x) * jnp.sin(3 * jnp.pi * y)
+
+    def heat(u, x, y, t):
+        return d(u, t) - laplacian(u) - shape(x, y) * jnp.cos(2 * t)
+
+    problem = Problem(PLATE * Time(t=(0, 9)), ["u"], [heat], [Initial(u=0.0), Dirichlet(u=0.0)])
+    solution, rate = pinn.solve(problem, tol=1e-3), 13 * np.pi**2
+    x, y, t = np.random.default_rng(0).uniform(0, [2, 1, 9], (20_000, 3)).T
+    in_time = rate * (np.cos(2 * t) - np.exp(-rate * t)) + 2 * np.sin(2 * t)
+    exact = np.asarray(shape(x, y)) * in_time / (rate**2 + 4)
+    error = np.sqrt(np.mean((solution(x=x, y=y, t=t)["u"] - exact) ** 2)) / exact.std()
+    assert solution.status == "converged"
+    assert error < 1.3 * solution.error_estimate < 1.3e-3
+    assert "smaller than expected" in str(solution.decisions)
+    assert np.abs(solution(x=x, y=y, t=0 * t)["u"]).max() < 1e-9 * exact.std()

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from ..local.estimate import spreads_of
 from ..local.outline import GRADING, PATCH_GRADING
 from .indicators import Trial
 from .plan import Evolution
@@ -19,6 +20,7 @@ HARD = 14  # iterations, after which a step does not grow
 EARLY = 6.0  # the span over the time after a jump in which diffusion may have larger errors
 INHERITED = 1.5  # times the level: an error that no one step has made
 FEW, MOST_POWER = 8, 2  # steps that tell no trend; and the fastest that is believed
+GROWING = 2.0  # the ratio of a later spread to an earlier one
 ROUNDING = 2e-14
 SETTLED = 1e-2  # of a step's error: that of its iteration
 CONSTRAINED = 1e-4  # of that, since a constraint of a higher index magnifies it
@@ -106,6 +108,24 @@ class Control:
             return 0.0
         power = math.log2(min(now / (before + 1e-300), 2**MOST_POWER))
         return float(now * (0.75 * shares[-1]) ** -power / math.sqrt(2 * power + 1))
+
+    def outlook(self) -> tuple[np.ndarray, np.ndarray]:
+        """By output, its field's spread and relative error in the whole march, if the later half of
+        the time so far is like the rest. The error is zero for a field that is still growing.
+        """
+        plan, steps = self.plan, self.march.steps
+        durations = np.array([own.upper - own.lower for own in steps]) / plan.span
+        each, share = np.array([own.moments for own in steps]), durations.sum()
+        late = np.diff((np.cumsum(durations) - share / 2).clip(0), prepend=0) / (share / 2)
+
+        def spreads(shares: np.ndarray) -> np.ndarray:
+            shares = np.tile(shares[:, None], each.shape[3])
+            return np.array(list(spreads_of(plan, shares, each[:, 0], each[:, 1]).values()))
+
+        found = spreads(whole := durations + (1 - share) * late)
+        errors = np.sqrt(plan.by_field(whole @ (each[:, 2] ** 2).sum(axis=1))) / found
+        errors *= found < GROWING * spreads(2 * durations / share - late)
+        return plan.by_output(found), plan.by_output(errors) * ~plan.structure.multipliers
 
     def _slack(self, front: Front, end: float) -> float:
         """Diffusion soon forgets the detail of a jump, and the time just after one counts little.

@@ -33,8 +33,9 @@ def has_kernel(form: Form, batch: Batch) -> bool:
     return others == [material] and form.half_order == 1 and count <= MOST_DEFECTS
 
 
-def forces(form: Weak, batch: Batch, sides: Sequence[Side]) -> Rows:
+def forces(form: Form, batch: Batch, sides: Sequence[Side]) -> Rows:
     """Of a batch that has a kernel."""
+    assert isinstance(form, Weak)
     orders, materials, side = batch.orders(form), form.materials, sides[0]
     parameters, given = form.pointwise.parameters, (form.pointwise.layout, orders)
     if isinstance(batch.held, int):

@@ -27,6 +27,8 @@ SLIGHT_PRESSURE = 0.1  # of that, since most of a flow may be slower than what d
 MOST_TIGHTENING, LEAST_TIGHTENING = 1e-3, 0.5
 GAIN = 1.5  # by which two more marches must lower the estimate
 ROUND_SHARE, ROUND_STEPS = 0.1, 50  # of the span, or else so many
+TELLING = 0.2  # of the span: enough to judge the sizes of the fields by
+HOPELESS = 2.0  # times tol
 LATE = 0.6  # of the span: a march that is worth finishing, whatever its error
 CROWD = 600  # boxes of a plane, before any is halved for its error
 MOST_WEIGHTS = 10**8  # of one march, which take about 5 GB while they become a network
@@ -131,6 +133,9 @@ def _marched(
                 factor = max(AIM * tol / expected, MOST_TIGHTENING)
                 _restart(progress, factor, False, "its error is adding up")
                 break
+            is_telling = is_early and share >= TELLING and not progress.errors
+            if is_telling and march.dimension > 1 and _rescaled(progress, marcher, tol):
+                break
             if report(marcher, best):
                 return STOPPED
         try:
@@ -142,6 +147,20 @@ def _marched(
             break
         progress.steps += 1
     return None
+
+
+def _rescaled(progress: Progress, marcher: Marcher, tol: float) -> bool:
+    """Whether it starts again, since a field that is far smaller than expected will miss `tol`."""
+    march, (spreads, errors) = progress.march, marcher.control.outlook()
+    loose = np.fmin(spreads / march.spreads, 1)
+    if not ((errors > HOPELESS * tol) & (loose < 1 / HOPELESS)).any():
+        return False
+    loose = np.where(errors > 0, loose, 1)
+    factor = float(np.clip(AIM * tol / (errors * loose).max(), MOST_TIGHTENING, 1))
+    progress.march = march.tightened(factor, loose * march.spreads, False)
+    reason = "a field is smaller than expected"
+    progress.decide("restart", f"{reason}; it marches again {_how(progress.march)}")
+    return True
 
 
 def _restart(progress: Progress, factor: float, was_lost: bool, reason: str) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from ..core.radau import radau, units
 from ..core.trainable import pack
 from ..estimate import ErrorMap
 from ..local.goals import scrambled
@@ -18,6 +19,9 @@ from ..spaces.model import Model
 from .march import Marcher
 from .plan import Evolution
 from .records import Step
+from .stages import padded
+
+THIN = 1e-3  # of the first step
 
 
 def directions(step: Step) -> list[np.ndarray]:
@@ -26,6 +30,7 @@ def directions(step: Step) -> list[np.ndarray]:
 
 def network_of(marcher: Marcher, steps: Sequence[Step]) -> tuple[Model, ErrorMap]:
     """From steps that fill the time, in order."""
+    steps = _with_start(marcher, steps)
     plan, meshes = marcher.plan, [marcher.meshes[step.tree] for step in steps]
     edges = np.array([*(step.lower for step in steps), steps[-1].upper])
     whole, order = joined(plan, marcher.march.degree, meshes, edges)
@@ -51,6 +56,31 @@ def network_of(marcher: Marcher, steps: Sequence[Step]) -> tuple[Model, ErrorMap
         del change
     found = model(step.widened for step in steps)
     return found, ErrorMap(plan.problem.domain, plan.whole.free_parts, found, changes)
+
+
+def _with_start(marcher: Marcher, steps: Sequence[Step]) -> Sequence[Step]:
+    """With a thin step that holds the initial state, from which the first polynomial jumps.
+
+    That jump counts little in the mean, so that beyond a line it is left large.
+    """
+    march, first, state = marcher.march, steps[0], marcher.march.fronts[0]
+    cut = first.lower + THIN * (first.upper - first.lower)
+    if march.dimension < 2 or not march.steps or not state.time == first.lower < cut:
+        return steps
+    nodes = radau(count := first.error.shape[2]).nodes
+
+    def part(series: np.ndarray, lower: float, upper: float) -> np.ndarray:
+        return np.asarray(
+            radau(count).series @ units(lower + (upper - lower) * nodes, count) @ series
+        )
+
+    held = [part(own, 0, THIN) for own in (first.widened, first.widened + first.error)]
+    for series, own in zip(held, state.states, strict=True):
+        jump = padded(own[:, :, :1], series.shape[1]) - units(np.zeros(1), count) @ series
+        series[:, :, :1] += jump * (marcher.plan.rates > 0)
+    weights, error = (part(own, THIN, 1) for own in (first.widened, first.error))
+    start = first._replace(upper=cut, weights=held[0], error=held[1] - held[0])
+    return [start, first._replace(lower=cut, weights=weights, error=error), *steps[1:]]
 
 
 def joined(

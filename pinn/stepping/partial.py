@@ -17,7 +17,8 @@ from .upwind import Upwind
 MOST_ITERATIONS, MEMORY = 30, 8
 RENEWALS, FIRST_RENEWALS = 3, 12  # of the Jacobian, in one step
 SLOW = 0.3  # a correction over the last, from which the Jacobian is taken again
-ROUGH = 0.2  # the relative error of a linear solve, if the Jacobian is not exact
+# The relative error of a linear solve, if the Jacobian is not exact. A pressure magnifies it.
+ROUGH, ROUGH_IN_FLOW = 0.2, 0.05
 NEGLIGIBLE = 0.1  # of the error that is wanted: that of any linear solve
 TOO_STIFF = 100.0  # times the true slopes: a Jacobian whose small corrections mean nothing
 
@@ -42,7 +43,7 @@ class Partial(Stepper):
         has_rates = (self.plan.rates + self.plan.structure.multipliers).all()
         if task.is_first and (self.mesh.cells.dimension == 1 or not has_rates):
             renewals = FIRST_RENEWALS
-        rule, rate = task.rule, task.rate
+        rule, rate, rough = task.rule, task.rate, ROUGH_IN_FLOW if self.plan.is_flow else ROUGH
         times = task.span.times(self.plan, rule.nodes)
         shares = np.sqrt(self.mesh.shares[:, None, None] * rule.weights[:, None])
         changes = best = task.guess
@@ -53,7 +54,7 @@ class Partial(Stepper):
             if not self._pencils or renewals > 0 and self._is_too_stiff(task, stiffness):
                 self._renew(times, weights)
                 least, past, rate, renewals = math.inf, [], 1.0, renewals - 1
-            step = self._step(task, residual, ROUGH * (count > 2 or not self.plan.form.is_linear))
+            step = self._step(task, residual, rough * (count > 2 or not self.plan.form.is_linear))
             sizes = np.sqrt(((step * shares) ** 2).sum(axis=(0, 1, 2)))
             norm = float(np.linalg.norm(sizes / task.noise))
             rate = norm / least if past else rate

@@ -95,6 +95,10 @@ class March:
         """A new one. The way may have been lost in a value that was tiny before it grew."""
         small = max(self.small**4, SMALLEST) if was_lost else self.small
         level = max(self.level * factor, TIGHTEST)
+        # In a plane the next degree costs no more, and so a level that is near it goes on to it.
+        digits = -math.log10(level)
+        if self.dimension == 2 and not self.is_crowded and factor < 1 and 0.1 < digits % 1 < 0.5:
+            level = 10 ** -(digits // 1 + 0.51)
         return March(level, spreads, self.dimension, self.is_flow, small, self.is_crowded)
 
     def _by_digits(self, more: int, least: int, most: int) -> int:
