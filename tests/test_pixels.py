@@ -190,3 +190,28 @@ def test_too_many_pixels_that_differ_are_refused_with_the_limit():
     image = jnp.asarray(np.random.default_rng(0).uniform(1, 2, (256, 256)))
     with pytest.raises(pinn.ProblemError, match="more than 40,000 boxes. Take fewer pixels"):
         solve(conduction(lambda x, y: image[whole(256 * x), whole(256 * y)]), 1e-3)
+
+
+def test_waves_too_fine_to_store_get_a_rough_answer_for_all_of_the_time(monkeypatch):
+    monkeypatch.setattr("pinn.stepping.loop.MOST_WEIGHTS", 200_000)
+
+    def wave(u, x, t):
+        return d(u, t, t) - d(
+            jnp.array([1.0, 4.0])[jnp.digitize(x, np.array([1 / 3]))] * d(u, x), x
+        )
+
+    def mode(x, n):
+        """Waves take as long to cross either layer."""
+        return np.where(x < 1 / 3, 1, 1 if n % 2 else 0.5) * np.sin(
+            n * np.pi * np.where(x < 1 / 3, 1.5 * x, 0.25 + 0.75 * x)
+        )
+
+    start = pinn.Initial(u=lambda x: jnp.sin(np.pi * x), u_t=0.0)
+    problem = Problem(LINE * Time(t=(0, 4)), "u", wave, [start, Dirichlet(u=0.0)])
+    with pytest.warns(pinn.ConvergenceWarning, match="weights"):
+        solution = pinn.solve(problem, tol=1e-5, progress=False)
+    x, t = (np.arange(3000) + 0.5) / 3000, np.random.default_rng(0).uniform(0, 4, (30, 1))
+    shapes = np.array([mode(x, n) for n in range(1, 400)])
+    amplitudes = shapes @ np.sin(np.pi * x) / (shapes**2).sum(axis=1)
+    expected = amplitudes * np.cos(1.5 * np.pi * np.arange(1, 400) * t) @ shapes
+    assert_honest(solution, solution(x=x, t=t)["u"], expected, 1e-2)

@@ -100,7 +100,7 @@ def _between(
         def slope(direction: jax.Array) -> Any:
             return jax.jvp(operands, (jet,), (direction,), has_aux=True)[1:]
 
-        slopes, found = jax.vmap(slope, 0, (1, None))(directions.reshape(-1, *jet.shape))
+        slopes, found = jax.vmap(slope, 0, (1, None))(jnp.reshape(directions, (-1, *jet.shape)))
         slopes = slopes.reshape(-1, *directions.shape[:2]) * across[:, :, None, None]
         return found.slopes, found.operands, slopes
 

@@ -32,6 +32,9 @@ HOPELESS = 2.0  # times tol
 LATE = 0.6  # of the span: a march that is worth finishing, whatever its error
 CROWD = 600  # boxes of a plane, before any is halved for its error
 MOST_WEIGHTS = 10**8  # of one march, which take about 5 GB while they become a network
+# Of those: the share that a march spends before it foretells the rest, and one that is most of them.
+SPENT, FULL = 0.01, 0.25
+LAST_RESORT = 1e-2  # the level past which a march is not loosened to fit
 
 Report = Callable[[Marcher, Estimate | None], bool]
 
@@ -45,6 +48,7 @@ class Progress:
     best: March | None = None  # of the whole ones before it
     errors: list[float] = dataclasses.field(default_factory=list)  # of each of those
     steps: int = 0
+    is_loosened: bool = False  # so that the first whole march fits into `MOST_WEIGHTS`
 
     def decide(self, action: str, reason: str) -> None:
         self.decisions.append(Row(self.steps, action, reason))
@@ -125,10 +129,15 @@ def _marched(
         if marcher.weights > MOST_WEIGHTS:
             return "stalled", f"its history would need more than {MOST_WEIGHTS:,} weights"
         reached = float(np.ptp(marcher.reached)) / marcher.plan.span
+        if best is None and reached <= LATE and (factor := _loosening(marcher, reached)) > 1:
+            progress.is_loosened = True
+            _restart(progress, factor, False, f"it would need over {MOST_WEIGHTS:,} weights")
+            break
         # A report costs as much as all the steps so far, so they grow rarer.
         if reached - share >= ROUND_SHARE or len(march.steps) >= 1.2 * count + ROUND_STEPS:
             share, count = reached, len(march.steps)
             is_early = ROUND_SHARE <= share <= LATE and not _is_tightest(march)
+            is_early &= best is not None or not progress.is_loosened
             if is_early and (expected := marcher.control.forecast()) > tol:
                 factor = max(AIM * tol / expected, MOST_TIGHTENING)
                 _restart(progress, factor, False, "its error is adding up")
@@ -163,6 +172,19 @@ def _rescaled(progress: Progress, marcher: Marcher, tol: float) -> bool:
     return True
 
 
+def _loosening(marcher: Marcher, reached: float) -> float:
+    """By which the level must rise for all of the time to fit, since a rough answer for the whole
+    is worth more than a fine one for the start. Waves keep their detail, and so their cost.
+    """
+    march, plan = marcher.march, marcher.plan
+    if plan.structure.is_diffusive or marcher.weights < SPENT * MOST_WEIGHTS:
+        return 1.0
+    size = max(abs(march.fronts[-1].size), march.steps[-1].upper - march.steps[-1].lower)
+    rest = (1 - reached) * plan.span / size * march.steps[-1].error.size
+    excess = min(marcher.weights + rest, marcher.weights / reached) / MOST_WEIGHTS
+    return min(2 * excess**2, 10, LAST_RESORT / march.level) if excess > 1 else 1.0
+
+
 def _restart(progress: Progress, factor: float, was_lost: bool, reason: str) -> None:
     progress.march = progress.march.tightened(factor, progress.march.spreads, was_lost)
     progress.decide("restart", f"{reason}; it marches again {_how(progress.march)}")
@@ -178,6 +200,8 @@ def decide(progress: Progress, found: Estimate, tol: float) -> tuple[str, str] |
     errors = [*progress.errors, found.error]
     if found.meets(tol if min(progress.errors, default=math.inf) <= tol else ENOUGH * tol):
         return "converged", f"the estimated error, {found.error:.1e}, meets {tol:g}"
+    if progress.is_loosened and found.marcher.weights > FULL * MOST_WEIGHTS:
+        return "stalled", f"a finer history would need more than {MOST_WEIGHTS:,} weights"
     if _is_tightest(progress.march):
         return "stalled", "its steps are as accurate as rounding allows"
     if len(errors) > 2 and max(errors[-3:]) < UNRESOLVED and errors[-3] < GAIN * min(errors[-2:]):

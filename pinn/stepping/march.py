@@ -120,6 +120,8 @@ class Marcher:
     def _accepted(self, front: Front, is_first: bool) -> tuple[Front, float, Trial, np.ndarray]:
         """The front on the boxes that the step needs, its end, the step, and the error allowed."""
         longer, before = None, 0.0
+        # The step after a break may have much of the whole error already.
+        most = LENIENT if self._is_dear and front.time not in self.plan.breaks else 1
         may_inherit = bool(self.plan.materials.axes) or not self.plan.rates.all()
         while True:
             size = (end := self.control.end(front)) - front.time
@@ -131,7 +133,7 @@ class Marcher:
                 continue
             allowed = self.control.allowed(front, end, trial)
             excess, parts = (trial.in_time / allowed).sum(), (trial.in_space / allowed).sum(axis=2)
-            if np.maximum(excess, parts.sum()) <= (LENIENT if self._is_dear else 1):
+            if np.maximum(excess, parts.sum()) <= most:
                 return front, end, trial, allowed
             # No step lowers an error that the state holds, which a constraint magnifies or new
             # boxes set free as fast waves. A long step damps it.
