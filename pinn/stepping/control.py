@@ -18,6 +18,7 @@ WORTH = 1.3  # the least growth of a step that pays for new factors
 QUIET = 0.01  # of the squared error allowed: one that may be noise, which no step would lower
 HARD = 14  # iterations, after which a step does not grow
 EARLY = 6.0  # the span over the time after a jump in which diffusion may have larger errors
+UNGIVEN = 10.0  # by which a first pressure has less, since that at the start is extrapolated
 INHERITED = 1.5  # times the level: an error that no one step has made
 FEW, MOST_POWER = 8, 2  # steps that tell no trend; and the fastest that is believed
 GROWING = 2.0  # the ratio of a later spread to an earlier one
@@ -76,6 +77,8 @@ class Control:
         is_forgetful = trial.is_singular.any() or not self.plan.is_flow
         is_forgetful |= self.plan.structure.multipliers
         slack = self._slack(front, end) ** (is_forgetful + 1 * trial.is_singular)
+        if front.time in self.plan.breaks and not trial.is_singular.any():
+            slack = np.maximum(slack / np.where(self.plan.structure.multipliers, UNGIVEN, 1), 1)
         return np.asarray(np.maximum(slack * usual, (5 * ROUNDING * sizes) ** 2))
 
     def growth(self, trial: Trial, allowed: np.ndarray) -> float:

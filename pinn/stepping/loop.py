@@ -32,7 +32,7 @@ HOPELESS = 2.0  # times tol
 LATE = 0.6  # of the span: a march that is worth finishing, whatever its error
 CROWD = 600  # boxes of a plane, before any is halved for its error
 MOST_WEIGHTS = 10**8  # of one march, which take about 5 GB while they become a network
-# Of those: the share that a march spends before it foretells the rest, and one that is most of them.
+# Of those: the share after which a march foretells the rest, and one that leaves no room to refine.
 SPENT, FULL = 0.01, 0.25
 LAST_RESORT = 1e-2  # the level past which a march is not loosened to fit
 
@@ -69,6 +69,7 @@ def begin(plan: Evolution, tol: float) -> Progress:
     march = March(level, EXPECTED * scales, len(plan.materials.axes), plan.is_flow)
     if march.dimension == 2 and not plan.is_flow:
         march.is_crowded = len(Mesher(plan, march.degree).first.leaves) > CROWD
+        march.has_fronts = not (plan.form.is_linear or plan.has_switches or march.is_crowded)
     return Progress(march, [Row(0, "start", f"local networks, marched in time {_how(march)}")])
 
 

@@ -12,7 +12,7 @@ from ..local.tree import Tree
 # By the dimension of space: what is added to the digits that are wanted, the least and the most.
 DEGREES = {0: (0, 0, 0), 1: (4, 6, 14), 2: (2, 4, 8), 3: (1, 3, 5)}
 STAGES = {0: (3, 6, 12), 1: (3, 6, 12), 2: (0, 4, 6), 3: (-1, 4, 4)}
-CARRIED = 2  # degrees more in a plane flow, whose eddies cross many boxes
+CARRIED = 2  # degrees more in a plane, if eddies or fronts cross many boxes
 CROWDED = 2  # degrees fewer and stages more, where the geometry alone has made the boxes small
 TIGHTEST, SMALLEST = 1e-14, 1e-120  # `level` and `small`
 
@@ -74,6 +74,7 @@ class March:
     is_flow: bool = False
     small: float = 1e-4  # of its spread: down to this, an ordinary equation's error is relative
     is_crowded: bool = False
+    has_fronts: bool = False  # smooth ones, as nonlinear equations make
     has_jump: bool = False  # of a velocity on a wall, so that the pressure has no bound
     trees: list[Tree] = dataclasses.field(default_factory=list)
     steps: list[Step] = dataclasses.field(default_factory=list)
@@ -83,7 +84,8 @@ class March:
     @property
     def degree(self) -> int:
         more, least, most = DEGREES[self.dimension]
-        more += CARRIED * (self.is_flow and self.dimension < 3) - CROWDED * self.is_crowded
+        more += CARRIED * (self.has_fronts or self.is_flow and self.dimension < 3)
+        more -= CROWDED * self.is_crowded
         return self._by_digits(more, least, most)
 
     @property
@@ -95,11 +97,12 @@ class March:
         """A new one. The way may have been lost in a value that was tiny before it grew."""
         small = max(self.small**4, SMALLEST) if was_lost else self.small
         level = max(self.level * factor, TIGHTEST)
-        # In a plane the next degree costs no more, and so a level that is near it goes on to it.
+        # In a plane the next order costs no more, and so a level that is near it goes on to it.
         digits = -math.log10(level)
         if self.dimension == 2 and not self.is_crowded and factor < 1 and 0.1 < digits % 1 < 0.5:
             level = 10 ** -(digits // 1 + 0.51)
-        return March(level, spreads, self.dimension, self.is_flow, small, self.is_crowded)
+        kind = self.dimension, self.is_flow, small, self.is_crowded, self.has_fronts
+        return March(level, spreads, *kind)
 
     def _by_digits(self, more: int, least: int, most: int) -> int:
         return min(max(round(-math.log10(self.level)) + more, least), most)
