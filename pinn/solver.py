@@ -35,6 +35,7 @@ from .system.sampling import Sampler
 from .system.setup import Setup, set_up
 from .training.family_runs import solve_family
 from .training.fractional_runs import FractionalRun, is_fractional
+from .training.inversion_runs import InversionRun, is_inversion
 from .training.local_runs import LocalRun
 from .training.progress import Task
 from .training.runs import solve_by_training
@@ -152,12 +153,15 @@ def _single(problem: Problem, settings: Settings) -> Result:
         earlier, budget = None if start is None else start.network, settings.budget(watchers.log)
         with precision("float64"):
             targets = targets_of(setup.problem, {} if settings.goals is None else settings.goals)
-        result, origin = None, ""
+        result, origin, method = None, "", "local networks"
         if is_plain and tol is not None:
             given = setup, start, tol, budget, watchers, seed, targets
             try:
                 if is_fractional(setup):
                     result = FractionalRun(*given).solve()
+                elif is_inversion(setup, start) and not settings.is_local:
+                    method = "series with priors"
+                    result = InversionRun(*given).solve()
                 elif settings.is_local or model is None:
                     result = LocalRun(*given).solve(settings.is_local)
             except Unsuited as error:
@@ -169,7 +173,7 @@ def _single(problem: Problem, settings: Settings) -> Result:
                     raise ProblemError(
                         f"A flux jumps, which only local networks can hold, but {error}."
                     ) from None
-                origin = f"; local networks do not suit, since {error}"
+                origin = f"; {method} do not suit, since {error}"
         if result is None:
             setup, model = first_model(
                 setup, model or earlier, random := np.random.default_rng(seed)

@@ -13,6 +13,7 @@ from ..spaces.deep import Deep
 from ..spaces.windows import Windows
 from ..system.checks import check_smoothness, nonlocal_error
 from ..system.state import State
+from ..system.unknown_fields import has_unknown_fields
 from .advice import AT_NOISE, BY_ENDING, on_ending, on_freedom, on_unknowns
 from .confidence import FREEDOM
 from .inference import (
@@ -36,6 +37,11 @@ REASONS = {
     "unconverged": "",
 }
 UNESTIMATED = "No time was left to estimate the error of the whole answer."
+NO_PRIOR = (
+    "a deep network has no prior for a field without an equation, so that field follows the noise "
+    "and may be much further off. Add a Penalty, or leave out network=, optimizer= and sampler=, "
+    "and see the first of solution.decisions"
+)
 RUNNING = "The solve had not ended at this step."
 MEAN_ABSOLUTE = "mean absolute"  # in stats["norms"]
 
@@ -109,7 +115,10 @@ def judge(
     causes = noise.causes if noise and estimate.has_noise else NO_CAUSES
     misfit = misfit_verdict(problem, observed_columns(state, estimate), estimate.worst, tol, causes)
     warn_of_bounds(problem, state.model.parameters, estimate.spreads)
-    if estimate.meets(tol) and not (fault := _hidden_fault(state, tol)):
+    is_noisy = estimate.has_noise or (state.setup.data_fit.stated > 0).any()
+    if is_noisy and has_unknown_fields(state.setup.structure):
+        fault = NO_PRIOR
+    elif estimate.meets(tol) and not (fault := _hidden_fault(state, tol)):
         return met(figure, estimate.bound <= tol, misfit, causes)
     ending = "unconverged" if ending == "converged" else ending  # the estimate alone says that
     if misfit and ending == "stalled":
@@ -117,7 +126,7 @@ def judge(
     parts = [REASONS.get(ending, ""), detail, figure, misfit or ""]
     if fault:
         parts.append(unseen(fault))
-        return "unconverged", " ".join(filter(None, parts))
+        return "unconverged" if estimate.meets(tol) else ending, " ".join(filter(None, parts))
     if estimate.explained < TRUSTED_SHARE:
         parts.append("It explains little of the residual, so it is only an order of magnitude.")
     term, share, point = state.worst_term()

@@ -1,0 +1,1 @@
+"""The solve of a problem with an unknown field, whose smoothness the data choose."""
