@@ -140,6 +140,20 @@ def test_every_layer_of_a_long_table_has_its_resistance():
     np.testing.assert_allclose(solution(x=x)["u"], np.interp(x, edges, sums / sums[-1]), atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    "search", [lambda radii, r: jnp.searchsorted(radii, r), lambda radii, r: jnp.digitize(r, radii)]
+)
+def test_a_table_of_rings_is_cut_along_them(search):
+    radii, ks = np.array([0.3, 0.55, 0.8]), np.array([5.0, 0.2, 1.0, 20.0])
+    rod = conduction(
+        lambda x, y: jnp.asarray(ks)[search(radii, jnp.hypot(x, y))], pinn.Ball(x=0, y=0, radius=1)
+    )
+    squares, r = np.r_[0, radii, 1] ** 2, np.linspace(0, 0.99, 50)
+    drops = np.r_[0, np.cumsum(np.diff(squares) / 4 / ks)]
+    expected = drops[-1] - np.interp(r**2, squares, drops)
+    np.testing.assert_allclose(solve(rod, 1e-5)(x=0.6 * r, y=0.8 * r)["u"], expected, atol=1e-6)
+
+
 def by_elements(image, source, x, y):
     def pixel(array, w):
         return array[whole(w.x[0] * len(array)), whole(w.x[1] * len(array))]

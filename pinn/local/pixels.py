@@ -139,6 +139,18 @@ class Pixels:
         return Followed({new for new, old in kept if old in self.nodes}, planes)
 
 
+def searches(nodes: Sequence[Node], axes: Axes) -> dict[int, tuple[int, int]]:
+    """By the loop of each `searchsorted` that picks a layer: what it seeks, and in which edges."""
+    loops = {i for i in axes if _name(nodes[i]) == "scan" and nodes[i].dtype.kind in "iu"}
+    made, found = _made_of(nodes, axes, loops), {}
+    for i in loops:
+        reals = {(j in axes, len(nodes[j].shape)): j for j in nodes[i].inputs}
+        reals = {key: j for key, j in reals.items() if nodes[j].dtype.kind == "f"}
+        if reals.keys() == {(True, 0), (False, 1)} and not _is_knot(nodes, axes, made, i):
+            found[i] = reals[True, 0], reals[False, 1]
+    return found
+
+
 def _is_index(nodes: Sequence[Node], axes: Axes, i: int) -> bool:
     """It must be a monotone function of a coordinate, or of its remainder, so that no step hides
     between two samples.

@@ -28,7 +28,7 @@ from ..problem.lowering.rows import rows_of
 from ..problem.lowering.scope import flat_residual
 from ..problem.problem import Problem
 from .cutting import placed
-from .pixels import Image, Pixels
+from .pixels import Image, Pixels, searches
 from .surfaces import LevelSet, roots
 
 KNOTS: Kinds = dict.fromkeys(LOOKUPS, lambda _, *indices: jnp.cos(np.pi * jnp.hstack(indices)))
@@ -126,8 +126,14 @@ def switches_in(
     """
     targets = [*outputs, *(node for node, _ in graph.differentiated)]
     moving = axes_of(graph.nodes, targets, unknowns)
-    nodes = (i for i in ancestors(graph.nodes, targets, followed.__contains__) if i in moving)
-    found = list(dict.fromkeys(own for i in nodes for own in switch_at(graph, i, kinds)))
+    nodes = [i for i in ancestors(graph.nodes, targets, followed.__contains__) if i in moving]
+    found = [own for i in nodes for own in switch_at(graph, i, kinds)]
+    for i, (sought, edges) in searches(graph.nodes, moving).items() if kinds is JUMPS else ():
+        # digitize searches its edges in both directions
+        is_turned = getattr(graph.nodes[edges].source, "name", "") == "rev"
+        pair = sought, graph.nodes[edges].inputs[0] if is_turned else edges
+        found += graph.first(*graph.apply(jnp.subtract, *pair)) * (i in nodes)
+    found = list(dict.fromkeys(found))
     return found * (sum(math.prod(graph.nodes[i].shape) for i in found) <= MOST_SWITCHES)
 
 
