@@ -15,6 +15,7 @@ from .tree import Tree
 # How many times wider than a part a box that touches it may be. Boxes follow a flat face anyway,
 # and only points find a patch that a predicate marks out.
 GRADING, FLAT_GRADING, PATCH_GRADING = 8, 32, 2
+SAME = 100  # steps between a corner and a face that it lies on, at most
 FACING = -0.5  # the cosine between the normals on the two sides of a gap, at most
 NEGLIGIBLE = 1e-5  # of the domain: a box that may hold both sides of a gap
 
@@ -31,6 +32,24 @@ class Mark(NamedTuple):
 
 def planes(domain: Domain) -> Iterator[Mark]:
     """Flat faces, and planes through the centres of balls and through re-entrant corners."""
+    yield from (exact := list(_face_planes(domain)))
+    if not domain.is_box and len(domain.space) == 2:
+        step, in_space = domain.body.faces[-1].step, np.isin(range(len(domain.axes)), domain.space)
+        for corner in domain.body.corners:
+            # It is found to a few steps. A plane so near to a face would leave a box of no width,
+            # whose stiffness swamps the digits of all the others.
+            corner = corner.copy()
+            for axis in domain.space:
+                places = np.array([np.inf, *(own.lower[axis] for own in exact if own.axis == axis)])
+                nearest = places[np.abs(places - corner[axis]).argmin()]
+                if abs(nearest - corner[axis]) < SAME * step[axis]:
+                    corner[axis] = nearest
+            lower = np.where(in_space, corner - 4 * step, domain.lower)
+            upper = np.where(in_space, corner + 4 * step, domain.upper)
+            yield from (plane(lower, upper, axis, corner[axis]) for axis in domain.space)
+
+
+def _face_planes(domain: Domain) -> Iterator[Mark]:
     for face in () if domain.is_box else domain.body.faces:
         shape, box = face.primitive, (face.lower, face.upper)
         if isinstance(shape, Slab):
@@ -45,12 +64,6 @@ def planes(domain: Domain) -> Iterator[Mark]:
                 yield plane(
                     *_around(box, shape, corners[facet]), shape.axes[k], corners[facet, 0, k]
                 )
-    if not domain.is_box and len(domain.space) == 2:
-        for corner in domain.body.corners:
-            in_space = np.isin(np.arange(len(corner)), domain.space)
-            lower = np.where(in_space, corner - 4 * face.step, domain.lower)
-            upper = np.where(in_space, corner + 4 * face.step, domain.upper)
-            yield from (plane(lower, upper, axis, corner[axis]) for axis in domain.space)
 
 
 def plane(lower: np.ndarray, upper: np.ndarray, axis: int, place: float) -> Mark:
