@@ -52,7 +52,10 @@ def _computed(case: Case, file: pathlib.Path | None, extras: dict) -> Reference:
     points = case.points()
     asked, count = dict(points), len(points["x"])
     if file:  # its points are solved for too, after ours
-        x, y, *theirs = np.loadtxt(file, comments="%", encoding="utf-8").T
+        rows = np.loadtxt(file, comments="%", encoding="utf-8")
+        for corner in case.singular:
+            rows = rows[abs(rows[:, :2] - corner).max(axis=1) > 1e-9]
+        x, y, *theirs = rows.T
         asked = {"x": np.r_[points["x"], x], "y": np.r_[points["y"], y]}
     if case.times is not None:
         asked["t"], times = case.times, case.times[:: case.every]

@@ -26,6 +26,7 @@ class Case:
     count: int = 20_000  # of points
     inside: Callable[..., ndarray] | None = None  # if the domain is not all of the box
     file: str | None = None  # PINNacle's solution
+    singular: tuple = ()  # points of the file that are left out, since the pressure is infinite
     every: int = 1  # one in so many times is scored
 
     def points(self) -> dict[str, ndarray]:
@@ -135,15 +136,17 @@ CASES = {
         (12, 24),
         count=5000,
         file="lid_driven_a4.dat",
+        singular=((0, 1), (1, 1)),
     ),
     "ns2d_cg": Case(
         flows.ns2d_cg,
         {"x": (0, 4), "y": (0, 2)},
         "Taylor–Hood, {} cells across the inlet",
-        (6, 12),
+        (10, 16),
         count=5000,
         inside=lambda x, y: (x > 2) | (y < 1),
-        file="ns_0_obstacle.dat",
+        file="ns_0_obstacle.dat",  # which suppresses backflow at the outlet, unlike the statement
+        singular=((2, 1),),
     ),
     "ns2d_lt": Case(
         flows.ns2d_lt,
@@ -158,7 +161,7 @@ CASES = {
         functools.partial(waves.wave2d_cg, inputs.phases()),
         CENTRED_SQUARE,
         "an element of degree {} on each pixel, Chebyshev",
-        (3, 4),
+        (4, 5),
         np.linspace(0, 5, 251),
         2000,
     ),
