@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -141,8 +142,8 @@ def _expansion(weights: np.ndarray, periodic: Sequence[int]) -> Expansion:
     size = weights.ndim - 3
     zeros, walls = np.zeros(size), np.vstack([-np.eye(size), np.eye(size)])
     arrays = np.zeros(()), np.arange(2.0), zeros, zeros + 1, walls, zeros, weights
-    parts = *jax.device_put((*arrays, np.zeros(weights.shape[-1]))), None, (*periodic,)
-    return Expansion(*parts)
+    parts: list[Any] = jax.device_put([*arrays, np.zeros(weights.shape[-1])])
+    return Expansion(*[*parts, None, (*periodic,)])
 
 
 def _table(z: np.ndarray, count: int, times: int, repeats: bool) -> np.ndarray:

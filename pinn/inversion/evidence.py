@@ -23,6 +23,7 @@ SLACK = 0.1  # of what the data can tell: the residual that costs as much as a u
 FIRM = 0.1  # of the slack: the least deviation of a weight, so that no prior bends an equation
 LEAST_NOISE, LEAST_SLACK = 1e-9, 1e-11  # of the scales
 SETTLED, MOST_TRIALS = 0.05, 25  # a gain in the log evidence that is not worth a trial
+STRAIN = 10.0  # in the squared misfit, if the states' weights must be as large as their priors say
 NUDGE = 1e-5
 WALK, LEAST_WALK, KEPT = 300, 60, 20  # steps among the priors, and how many of those count
 WALK_WORK = 5e10  # the steps times the cube of the weights
@@ -83,17 +84,21 @@ class Evidence:
         numbers = np.eye(basis.size - basis.series[-1].span.stop) / VAGUE
         held = self.linear.held / (self.slack * self.looseness)
         prior = merged(scipy.linalg.block_diag(*whiteners, numbers, 0.0), held)
-        prior[-1] = 0
+        # A prior that the equations contradict can still fit the data with its mean, and would
+        # then leave no band. So it pays for how far they strain it.
+        price = STRAIN / sum(len(basis.series[i].degrees) for i in basis.plan.matched)
+        strain, prior[-1] = price * prior[-1, -1] ** 2, 0
         columns, noises = basis.plan.columns, noises_of(basis.plan, traits)
         root = merged(prior, *map(np.divide, self.linear.data, noises))
         counts, odd = np.array([len(own.values) for own in columns]), traits - means
         cost = np.log(np.abs(root.diagonal()[:-1] / prior.diagonal()[:-1])).sum()
-        cost += counts @ np.log(noises) + (root[-1, -1] ** 2 + odd @ firmness @ odd) / 2
+        cost += counts @ np.log(noises) + (root[-1, -1] ** 2 + strain + odd @ firmness @ odd) / 2
         slope = firmness @ odd
         if not has_slope:
             return Posterior(root, cost, slope)
         # By Fisher's identity: the mean slope of the log prior, after the data less before them.
-        gap = moments(root) - moments(prior)
+        before = moments(prior)
+        gap = moments(root) - before + price * np.outer(before[-1], before[-1])
         for (series, at), own in zip(places(basis), whiteners, strict=True):
             pull = scipy.linalg.blas.dtrmm(1.0, own, gap[series.span, series.span])
             for i, nudge in zip(np.r_[at], NUDGE * np.eye(len(traits[at])), strict=True):

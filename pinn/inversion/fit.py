@@ -29,6 +29,14 @@ class Point(NamedTuple):
     doubt: np.ndarray
 
 
+class Size(NamedTuple):
+    """Of a field or an unknown, as root mean squares."""
+
+    change: float
+    spread: float
+    value: float
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Gauge:
     """Measures changes of the weights by what they do to each field and unknown number."""
@@ -39,7 +47,7 @@ class Gauge:
     def _sample(self) -> tuple[list[np.ndarray], dict[int, np.ndarray]]:
         setup = self.basis.plan.setup
         points, levels = sample(setup.problem.domain, setup.structure.free_parts)
-        some = np.linspace(0, len(points) - 1, POINTS).astype(int) if levels else slice(POINTS)
+        some = np.linspace(0, len(points) - 1, POINTS).astype(int)
         tables = [own.table(points[some]) for own in self.basis.series]
         return tables, {output: own[some] for output, own in levels.items()}
 
@@ -48,8 +56,8 @@ class Gauge:
         pairs = zip(self._sample[0], self.basis.series, strict=True)
         return np.stack([vectors[:, own.span] @ table.T for table, own in pairs], axis=-1)
 
-    def sizes(self, vector: np.ndarray, changes: np.ndarray) -> dict[str, tuple[float, float]]:
-        """The root sum of squares of the changes, and the spread that it is measured against."""
+    def sizes(self, vector: np.ndarray, changes: np.ndarray) -> dict[str, Size]:
+        """The changes add in quadrature."""
         plan, found = self.basis.plan, {}
         problem, free = plan.setup.problem, plan.setup.structure.free_parts
         z = self.series(np.vstack([vector, changes]))
@@ -58,20 +66,20 @@ class Gauge:
             z[0][:, own.ravel()] = units(z[0][:, own.ravel()])
         z = modulo(z, free, self._sample[1])
         for name, own in problem.columns.items():
-            error = np.linalg.norm(z[1:, :, own.ravel()]) / POINTS**0.5
-            found[name] = float(error), float(np.linalg.norm(z[0][:, own.ravel()].std(axis=0)))
+            values = z[0][:, own.ravel()]
+            parts = z[1:, :, own.ravel()], values - values.mean(axis=0), values
+            found[name] = Size(*(float(np.linalg.norm(part)) / POINTS**0.5 for part in parts))
         for name, position in self.basis.positions(vector).items():
             units = plan.numbers[name].units
             moves = changes[:, self.basis.numbers[name]] * rates(units, position).ravel()
-            found[name] = float(np.linalg.norm(moves)), float(np.linalg.norm(units(position)))
+            value = float(np.linalg.norm(units(position)))
+            found[name] = Size(float(np.linalg.norm(moves)), value, value)
         return found
 
     def share(self, vector: np.ndarray, change: np.ndarray, band: np.ndarray) -> float:
         """The most that a change is of a band."""
-        pairs = zip(
-            *(self.sizes(vector, own).values() for own in (change[None], band)), strict=True
-        )
-        return max(a / (b + 1e-300) for (a, _), (b, _) in pairs)
+        moves, bands = self.sizes(vector, change[None]), self.sizes(vector, band)
+        return max(own.change / (bands[name].change + 1e-300) for name, own in moves.items())
 
     def stride(self, change: np.ndarray) -> float:
         """The share of a change over which the fields' bounds leave them nearly linear."""

@@ -54,11 +54,12 @@ class Round:
     def of(cls, fit: Fit, changes: np.ndarray, is_settled: bool) -> "Round":
         errors, bands = (fit.gauge.sizes(fit.point.vector, own) for own in (changes, fit.band))
         spreads = {}
-        for name, (band, spread) in bands.items():
+        for name, (band, spread, value) in bands.items():
             # What the band does not tell from a constant is measured against its size.
-            is_flat = spread < math.hypot(band, errors[name][0])
-            spreads[name] = max(spread, CONSTANT_SPREAD * fit.basis.plan.scale_of(name) * is_flat)
-        numerical, widths = ({n: own[0] for n, own in each.items()} for each in (errors, bands))
+            is_flat = spread < math.hypot(band, errors[name].change)
+            size = min(fit.basis.plan.scale_of(name), value)
+            spreads[name] = max(spread, CONSTANT_SPREAD * size * is_flat, 1e-300)
+        numerical, widths = ({n: s.change for n, s in own.items()} for own in (errors, bands))
         return cls(fit, changes, numerical, widths, spreads, is_settled)
 
     @property
