@@ -45,9 +45,10 @@ def check_coefficients(structure: Structure) -> None:
             f"{term}: it takes a derivative along {label} of an expression that jumps at "
             f"{domain.describe(point)}. The derivative misses the jump, so a wrong answer "
             "would have no residual. Only a flux may jump, in a problem that local networks "
-            "solve. Otherwise give each material a Field(name, where=...), and join them with "
-            "Interface. Or use the flux form: add a field q for what is differentiated, as in "
-            f"q - k * d(u, {label}) and d(q, {label})."
+            "solve, so put all that jumps inside the one derivative of the flux, as in "
+            f"d(k * d(u, {label}) - b, {label}). Otherwise give each material a "
+            "Field(name, where=...), and join them with Interface. Or use the flux form: add a "
+            f"field q for what is differentiated, as in q - k * d(u, {label}) and d(q, {label})."
         )
 
 
