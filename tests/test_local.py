@@ -336,6 +336,23 @@ def test_a_missing_condition_is_not_made_up():
         solve(problem, network=LOCAL)
 
 
+def driven_string(length, k):
+    ends = Dirichlet(u=lambda x: x / length)
+    return Problem(Box(x=(0, length)), "u", lambda u, x: d(u, x, x) + k**2 * u, ends)
+
+
+@pytest.mark.parametrize("length", [1.0, 700.0])
+def test_no_answer_is_made_up_at_a_resonance(length):
+    """Rounding may leave the matrix exactly singular, so the reason varies."""
+    with pytest.raises(pinn.ProblemError, match="no solution, or many|have no slope"):
+        solve(driven_string(length, np.pi / length), network=LOCAL)
+
+
+def test_a_string_very_near_its_resonance():
+    k = np.pi * (1 - 1e-8)
+    assert_honest(driven_string(1.0, k), lambda x: np.sin(k * x) / np.sin(k), 1e-4)
+
+
 def test_the_axis_of_a_sphere():
     def pellet(u, r):
         return d(u, r, r) + 2 * d(u, r) / r - 25 * u

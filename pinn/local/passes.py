@@ -14,7 +14,7 @@ from .assembly import Assembler
 from .basis import tabulate
 from .conservation import Account
 from .estimate import Estimate, estimate
-from .linearisation import Jacobian, State, misfits_at
+from .linearisation import Jacobian, State, misfits_at, size_of
 from .mesh import RICHER, Mesh
 from .newton import settle
 from .plan import Plan
@@ -26,6 +26,7 @@ from .tree import Tree
 
 DISAGREEMENT = 5.0  # the ratio within which the two spaces respond alike to a load
 MOST_GAIN = 1e13  # of that response, over what it would be if cells were held by their neighbours
+NUDGE = 0.01  # of the fields: a change that is nearly linear, and far above rounding
 LEVEL = 0.01  # of an error: a variation that leaves it level
 
 
@@ -93,7 +94,7 @@ def run_pass(
         if (found := estimate(richer, state, at, record)).worst <= tol:
             accounts = accounts_of(Assembler(plan, mesh, mesh.fine_rule(1), watch), state)
         is_steady = plan.problem.domain.time is None and not plan.obstacles
-        is_doubtful = is_steady and _is_resonant(mesh, coarse.jacobian, richer.jacobian)
+        is_doubtful = is_steady and _is_resonant(assemble, state, coarse.jacobian, richer.jacobian)
         is_stable = (
             not plan.has_branches or is_doubtful or not is_unstable(plan, mesh, coarse.jacobian)
         )
@@ -179,15 +180,36 @@ def _drifts(plan: Plan, found: Estimate) -> bool:
 
 
 @np.errstate(all="ignore")
-def _is_resonant(mesh: Mesh, coarse: Jacobian, richer: Jacobian) -> bool:
+def _is_resonant(assemble: Assembler, state: State, coarse: Jacobian, richer: Jacobian) -> bool:
     """Whether the Jacobian seems singular, which a symmetric problem need not show by its error.
 
     An arbitrary load then has a far larger response in one space, or one that only rounding bounds.
     """
-    load = np.zeros(coarse.live.shape)
+    mesh, load = assemble.mesh, np.zeros(coarse.live.shape)
     load[:, 0] = mesh.volumes[:, None] * np.random.default_rng(0).uniform(0, 1, load[:, 0].shape)
-    low, high = (mesh.norms(each.solve(load)) for each in (coarse, richer))
+    low, high = mesh.norms(coarse.solve(load)), mesh.norms(response := richer.solve(load))
     direct = np.zeros(load.shape)
     direct[richer.live] = load[richer.live] * richer.factors.scales[: richer.live.sum()]
     is_sound = (high < DISAGREEMENT * low) & (low < DISAGREEMENT * high)
-    return not np.all(is_sound & (high < MOST_GAIN * np.linalg.norm(mesh.norms(direct))))
+    is_sound &= high < MOST_GAIN * np.linalg.norm(mesh.norms(direct))
+    return not is_sound.all() or _is_lost_in_rounding(assemble, state, richer, response)
+
+
+def _is_lost_in_rounding(
+    assemble: Assembler, state: State, jacobian: Jacobian, mode: np.ndarray
+) -> bool:
+    """Whether the factors fail to give a mode back from its rows. The estimate then misses it too.
+
+    That is tried only if rounding of the matrix could matter, by Skeel's condition number.
+    """
+    live, rows = jacobian.live, np.zeros(mode.shape)
+    rows[live] = mode[live] / jacobian.factors.scales[: live.sum()]
+
+    def size(weights: np.ndarray) -> float:
+        return size_of(assemble, state, State(weights, 0 * state.positions))
+
+    if not size(jacobian.solve(rows)) > MOST_GAIN * size(mode):
+        return False
+    mode = NUDGE * mode / size(mode)
+    rows = assemble(state.weights + mode, state.positions).residual - assemble(*state).residual
+    return not size(jacobian.solve(rows) - mode) < NUDGE / 2
