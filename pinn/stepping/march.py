@@ -235,8 +235,8 @@ class Marcher:
 
     @property
     def _is_dear(self) -> bool:
-        """Whether a step costs far more than the calls that it takes."""
-        return self.march.dimension > 1
+        """Whether a step costs so much that doing it again is worse than a larger error."""
+        return self.march.dimension > 1 and (self.march.is_crowded or not self.plan.form.is_linear)
 
     @property
     def _tree(self) -> Tree:
