@@ -143,7 +143,8 @@ def _expansion(weights: np.ndarray, periodic: Sequence[int]) -> Expansion:
     zeros, walls = np.zeros(size), np.vstack([-np.eye(size), np.eye(size)])
     arrays = np.zeros(()), np.arange(2.0), zeros, zeros + 1, walls, zeros, weights
     parts: list[Any] = jax.device_put([*arrays, np.zeros(weights.shape[-1])])
-    return Expansion(*[*parts, None, (*periodic,)])
+    parts += [None, (*periodic,)]
+    return Expansion(*parts)
 
 
 def _table(z: np.ndarray, count: int, times: int, repeats: bool) -> np.ndarray:

@@ -38,6 +38,12 @@ def beliefs(plan: Plan) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(means), np.linalg.inv(scipy.linalg.block_diag(*covariances))
 
 
+def first_doubt(plan: Plan) -> np.ndarray:
+    """The inverse Hessian from which a search for the traits begins."""
+    firmness = beliefs(plan)[1]
+    return np.linalg.inv(firmness + 3 * np.eye(len(firmness)))
+
+
 def places(basis: Basis) -> list[tuple[Series, slice]]:
     """Each series, and where its traits are."""
     sizes = (2 + len(own.blueprint.axes) for own in basis.plan.outputs)
@@ -129,6 +135,15 @@ class Evidence:
             else:
                 share /= 3
         return traits, doubt, best
+
+    def retried(self, traits: np.ndarray) -> tuple[np.ndarray, np.ndarray, Posterior]:
+        """Tuned with the unknown fields' traits begun afresh. The evidence has several peaks, and a
+        coarse basis may have led to a poor one."""
+        plan, traits = self.basis.plan, traits.copy()
+        for series, at in places(self.basis):
+            if not series.output.is_state:
+                traits[at] = beliefs(plan)[0][at]
+        return self.tuned(traits, first_doubt(plan))
 
     def averaged(
         self, traits: np.ndarray, doubt: np.ndarray, random: np.random.Generator

@@ -19,6 +19,7 @@ POINTS = 2048
 LOOSENESS = 1e9, 1e3, 1e2, 1e1  # of the equations in the first steps, which thus begin at the data
 STILL = 0.15  # of the band: a step that ends the iteration
 MOST_STEPS, TUNED_STEPS = 8, 3
+MOST_RETRIED = 1200  # weights, with which a second search for the priors is still cheap
 
 
 class Point(NamedTuple):
@@ -145,7 +146,10 @@ def fitted(
     for steps in range(MOST_STEPS + 1):
         evidence = advanced()
         if steps < TUNED_STEPS:
-            traits, doubt, best = evidence.tuned(traits, doubt)
+            found = [evidence.tuned(traits, doubt)]
+            if not (steps or is_first) and basis.size <= MOST_RETRIED:
+                found.append(evidence.retried(found[0][0]))
+            traits, doubt, best = min(found, key=lambda own: own[2].cost)
         else:
             best = evidence.posterior(traits, False)
         step = best.mean - vector

@@ -13,7 +13,7 @@ from ..local.limits import Unsuited
 from ..results.decisions import Row
 from ..spaces.model import Model, Units
 from .basis import Basis
-from .evidence import beliefs, places
+from .evidence import beliefs, first_doubt, places
 from .fit import Fit, Point, fitted
 from .plan import Plan
 from .prior import described
@@ -79,9 +79,9 @@ def begin(plan: Plan, start: Model | None) -> Progress:
     basis = Basis(plan, tuple(5 if own else count for own in is_brief))
     if not _fits(basis):
         raise Unsuited("it has too many fields or data for dense matrices")
-    (traits, firmness), reason = beliefs(plan), "series with priors that the data choose, for "
+    reason = "series with priors that the data choose, for "
     reason += ", ".join(own.label for own in plan.outputs if not own.is_state)
-    point = Point(_guessed(basis, start), traits, np.linalg.inv(firmness + 3 * np.eye(len(traits))))
+    point = Point(_guessed(basis, start), beliefs(plan)[0], first_doubt(plan))
     return Progress(basis.counts, None, point, math.inf, {}, 0, (Row(0, "start", reason),))
 
 
