@@ -15,7 +15,6 @@ from ..problem.lowering import Group, Layout
 from ..problem.problem import Problem
 
 POINTS = 512
-QUICK_COMPILE = {"xla_backend_optimization_level": 0}  # for programs that run only briefly
 
 
 class Response(NamedTuple):

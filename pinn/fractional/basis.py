@@ -13,8 +13,9 @@ from numpy.polynomial import legendre
 from ..core import clock
 from ..core.radau import units
 from ..geometry.convex import Convex
+from ..geometry.rules import gauss
 from ..notation.expression import LAPLACIAN, Order
-from ..notation.kernels import gauss, half_sphere, riesz_rule
+from ..notation.kernels import half_sphere, riesz_rule
 from ..spaces.expansion import waves
 from .plan import Plan
 

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from ..core.radau import Radau, lagrange
-from ..notation.kernels import gauss, power_weights
+from ..geometry.rules import gauss
+from ..notation.kernels import power_weights
 from .plan import Plan
 
 FIRST, AFTER_SWITCH = 1e-12, 1e-8  # the shortest cells at first, over the time that follows

@@ -1,6 +1,7 @@
 """Quadrature over a set that is known by its chords, one axis within another."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -35,6 +36,7 @@ def between(rows: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return rows[kept], places[kept], places[kept + 1]
 
 
+@functools.cache
 def gauss(order: int) -> tuple[np.ndarray, np.ndarray]:
     """Nodes and weights on [0, 1]."""
     nodes, weights = np.polynomial.legendre.leggauss(order)

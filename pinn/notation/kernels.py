@@ -5,7 +5,6 @@ interpolates the difference over its leading power, and integrates that exactly.
 Gauss–Legendre in log r, crowded towards the end, where g itself may go as a power.
 """
 
-import functools
 import math
 from typing import Any
 
@@ -14,15 +13,9 @@ import numpy as np
 
 from ..core.radau import units
 from ..geometry.convex import Convex
+from ..geometry.rules import gauss
 
 NEAR = 6  # nodes
-
-
-@functools.cache
-def gauss(count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Nodes and weights on [0, 1]."""
-    nodes, weights = np.polynomial.legendre.leggauss(count)
-    return (nodes + 1) / 2, weights / 2
 
 
 def power_weights(count: int, power: Any) -> Any:

@@ -5,11 +5,12 @@ import math
 
 import numpy as np
 
+from ..local.estimate import UNRESOLVED
 from ..spaces.model import Model
 from ..system.setup import Setup
 from ..system.state import State
 from . import marching, remodelling
-from .history import UNRESOLVED, Action, Decision
+from .history import Action, Decision
 from .progress import March, Progress, Task
 from .rescaling import measured_scales, rescaled
 from .starts import fitted_to_guesses, tuned

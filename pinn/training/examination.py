@@ -8,12 +8,13 @@ import numpy as np
 
 from ..estimate import ErrorEquation, estimate_error
 from ..estimate.noise_floor import NEGLIGIBLE
+from ..local.estimate import UNRESOLVED
 from ..results.advice import unbalanced_term
 from ..system.setup import CONDITIONS
 from ..system.state import State
 from . import marching
 from .controller import is_estimate_due
-from .history import UNRESOLVED, Observation
+from .history import Observation
 from .optimizers import GaussNewton
 from .progress import Candidate, Progress, Task
 from .remodelling import can_enrich, can_lighten, with_more_rows

@@ -5,8 +5,6 @@ import enum
 import math
 from typing import Literal, NamedTuple
 
-UNRESOLVED = 0.1  # an error at which the fields have not even the right shape
-
 
 class Action(enum.StrEnum):
     CONTINUE = "continue"

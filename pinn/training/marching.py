@@ -23,6 +23,7 @@ from ..core import clock
 from ..core.precision import cast
 from ..core.trainable import pack
 from ..estimate import ErrorEquation, ErrorMap, Estimate, WindowedMap, estimate_error
+from ..local.estimate import UNRESOLVED
 from ..problem.laws import arrays_of
 from ..results.verdict import Answer
 from ..spaces.model import Model
@@ -31,7 +32,7 @@ from ..system.evaluator import Validation
 from ..system.sampling import blocks_of
 from ..system.setup import Setup
 from ..system.state import State
-from .history import UNRESOLVED, Observation
+from .history import Observation
 from .progress import Candidate, March, Progress, Task, Window
 from .splitting import EARLIER, Earlier, window_problem
 

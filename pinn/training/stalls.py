@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from .history import NEW_PROBLEM, UNRESOLVED, Action, Decision, History
+from ..local.estimate import UNRESOLVED
+from .history import NEW_PROBLEM, Action, Decision, History
 
 STALL, EARLY_STALL = 1.3, 2.5  # gains over half a phase, below which it stalls
 LOST_ROUNDS = 4  # to wait for a shape, where the time can be cut

@@ -12,10 +12,10 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.errors import ProblemError
 from ...core.precision import precision
+from ...core.quick_compile import UNOPTIMISED
 from ...notation.expression import Expression
 from ...problem.lowering import Group, Layout
 from ...problem.lowering.scope import flat_residual
-from ..probe import QUICK_COMPILE
 from ..search import Features
 from ..structure import Structure
 from .dependence import reads
@@ -110,7 +110,7 @@ def _jumps(
     return list(points[group.domain.contains(points - step) & group.domain.contains(points + step)])
 
 
-@functools.partial(jax.jit, compiler_options=QUICK_COMPILE)
+@functools.partial(jax.jit, compiler_options=UNOPTIMISED)
 def _values(
     layout: Layout, operand: Expression, points: Array, parameters: Mapping[str, Any], jets: Array
 ) -> jax.Array:

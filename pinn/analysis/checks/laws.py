@@ -10,11 +10,11 @@ import numpy as np
 
 from ...core.errors import ProblemError
 from ...core.precision import precision
+from ...core.quick_compile import UNOPTIMISED
 from ...notation.expression import Expression, Parameter
 from ...problem.laws import free_arrays, turned
 from ...problem.lowering import Group, Layout
 from ...problem.lowering.scope import flat_residual
-from ..probe import QUICK_COMPILE
 from ..structure import Structure
 from .jumps import STEPS, find_jumps, magnitudes, nodes_can_jump
 
@@ -60,7 +60,7 @@ def _jumps(structure: Structure, group: Group, operand: Expression, name: str) -
     return bool(find_jumps(measure, starts, ends, np.where(size > 0, JUMP * size, np.inf)))
 
 
-@functools.partial(jax.jit, compiler_options=QUICK_COMPILE)
+@functools.partial(jax.jit, compiler_options=UNOPTIMISED)
 @functools.partial(jax.vmap, in_axes=(None, None, None, None, None, 0, 0))
 def _values(
     layout: Layout,

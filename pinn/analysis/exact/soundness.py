@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from ...core.errors import ProblemError
+from ...core.quick_compile import UNOPTIMISED
 from ...geometry import Domain
 from ...notation.formula import MARGINS, Formula
 from ...notation.jets import general_jet
-from ..probe import QUICK_COMPILE
 
 CHUNK = 8192  # points, so that one compiled program serves every set of them
 STARTS, ROUNDS = 8, 40  # of the search for a zero of each margin
@@ -88,25 +88,25 @@ def _singular(formula: Formula, domain: Domain, points: np.ndarray) -> np.ndarra
     return None
 
 
-@functools.partial(jax.jit, compiler_options=QUICK_COMPILE)
+@functools.partial(jax.jit, compiler_options=UNOPTIMISED)
 @functools.partial(jax.vmap, in_axes=(None, 0, 0))
 def _along(formula: Formula, point: jax.Array, step: jax.Array) -> tuple[jax.Array, jax.Array]:
     return jax.jvp(lambda x: formula(x)[0], (point,), (step,))
 
 
-@functools.partial(jax.jit, compiler_options=QUICK_COMPILE)
+@functools.partial(jax.jit, compiler_options=UNOPTIMISED)
 @functools.partial(jax.vmap, in_axes=(None, 0))
 def _margins(formula: Formula, point: jax.Array) -> jax.Array:
     return formula.margins(point)
 
 
-@functools.partial(jax.jit, compiler_options=QUICK_COMPILE)
+@functools.partial(jax.jit, compiler_options=UNOPTIMISED)
 @functools.partial(jax.vmap, in_axes=(None, 0, 0))
 def _margin(formula: Formula, point: jax.Array, which: jax.Array) -> tuple[jax.Array, jax.Array]:
     return jax.value_and_grad(lambda x: formula.margins(x)[which])(point)
 
 
-@functools.partial(jax.jit, static_argnums=2, compiler_options=QUICK_COMPILE)
+@functools.partial(jax.jit, static_argnums=2, compiler_options=UNOPTIMISED)
 @functools.partial(jax.vmap, in_axes=(None, 0, None))
 def _across(formula: Formula, point: jax.Array, axis: int) -> jax.Array:
     orders = [(axis,) * count for count in range(4)]

@@ -8,9 +8,9 @@ import jax
 import numpy as np
 
 from ...analysis.checks import check_sites
-from ...analysis.probe import QUICK_COMPILE
 from ...core.errors import ProblemError
 from ...core.precision import cast, precision
+from ...core.quick_compile import UNOPTIMISED
 from ...core.trainable import Skeleton
 from ...notation.jaxprs import refinement
 from ...problem.lowering import lower
@@ -69,7 +69,7 @@ def _quadrature_error(setup: Setup, model: Model) -> tuple[str, float]:
     return worst
 
 
-@functools.partial(jax.jit, static_argnums=0, compiler_options=QUICK_COMPILE)
+@functools.partial(jax.jit, static_argnums=0, compiler_options=UNOPTIMISED)
 def _gaps(
     g: int, coarse: Objective, fine: Objective, skeleton: Skeleton, arrays: Any, *sample: Any
 ) -> jax.Array:

@@ -8,9 +8,9 @@ import numpy as np
 
 from ...analysis.checks.dependence import nodes_by_term, reads
 from ...analysis.checks.jumps import KINKS, Jump, can_jump, find_jumps, lines, magnitudes
-from ...analysis.probe import QUICK_COMPILE
 from ...core.errors import ProblemError
 from ...core.precision import precision
+from ...core.quick_compile import UNOPTIMISED
 from ...core.trainable import Skeleton
 from ...notation.expression import LAPLACIAN
 from ...notation.jaxprs import trace
@@ -105,7 +105,7 @@ def _needed(setup: Setup, fields: list[str]) -> tuple[np.ndarray, dict[int, str]
     return needed, terms
 
 
-@functools.partial(jax.jit, static_argnums=0, compiler_options=QUICK_COMPILE)
+@functools.partial(jax.jit, static_argnums=0, compiler_options=UNOPTIMISED)
 @functools.partial(jax.vmap, in_axes=(None, None, None, 0, 0))
 def _derivatives(
     count: int, arrays: list[jax.Array], skeleton: Skeleton, point: jax.Array, direction: jax.Array
