@@ -69,9 +69,7 @@ def modes(
         log = watchers.log
 
         def report(last: Pass, now: Progress) -> None:
-            log.note(now.steps, {next(iter(problem.terms)): last.found.loss}, now.errors[-1])
-            if watchers.bar:
-                watchers.bar.show(log.elapsed, now.steps, last.found.loss, now.errors[-1])
+            watchers.note(now.steps, {next(iter(problem.terms)): last.found.loss}, now.errors[-1])
 
         try:
             request = Request(stated := Eigenproblem.of(problem), int(count), near)

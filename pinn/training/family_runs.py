@@ -44,9 +44,7 @@ def solve_family(
     def report(learner: Learner) -> bool:
         assert learner.best
         loss, error = float((learner.best.of_branch**2).sum()), float(learner.best.errors.max())
-        log.note(learner.steps, {"members": loss}, error)
-        if watchers.bar:
-            watchers.bar.show(log.elapsed, learner.steps, loss, error)
+        watchers.note(learner.steps, {"members": loss}, error)
         return watchers.stops(functools.partial(_result, problem, learner, log, "running"))
 
     try:

@@ -45,7 +45,7 @@ class FractionalRun(JoinedRun):
 
         def report(best: outcome.Round, before: loop.Progress, after: loop.Progress) -> bool:
             history = log.history
-            self._note(after.steps, outcome.losses(best), after.errors[-1])
+            self.watchers.note(after.steps, outcome.losses(best), after.errors[-1])
             draft = functools.partial(
                 outcome.result, best, after.steps, after.decisions, log, tol, None
             )

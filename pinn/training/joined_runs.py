@@ -54,11 +54,6 @@ class JoinedRun:
         """Of the problem and its goals."""
         return local_fingerprint(MARCHED, self.setup, None, **settings(None, 0, self.targets))
 
-    def _note(self, steps: int, losses: dict[str, float], error: float) -> None:
-        self.watchers.log.note(steps, losses, error)
-        if bar := self.watchers.bar:
-            bar.show(self.watchers.log.elapsed, steps, sum(losses.values()), error)
-
     def _resumed(self, kind: str, forms: list[Form]) -> Any:
         """The progress that the checkpoint holds, if any. The log goes on from its history."""
         if not (file := self.watchers.checkpoint):

@@ -80,7 +80,9 @@ class LocalRun(JoinedRun):
         progress = progress or marching.begin(plan, tol)
 
         def report(marcher: Marcher, best: Estimate | None) -> bool:
-            self._note(progress.steps, marched.losses(marcher), best.worst if best else math.nan)
+            self.watchers.note(
+                progress.steps, marched.losses(marcher), best.worst if best else math.nan
+            )
 
             def draft() -> Result:
                 found = best or Estimate.of(marcher)
@@ -110,7 +112,7 @@ class LocalRun(JoinedRun):
             if not log.rows and last.steps:
                 log.note(0, outcome.losses(plan, last.first, last.misfits))
             history, error = log.history, last.estimate.worst
-            self._note(after.steps, outcome.losses(plan, last.squares, last.misfits), error)
+            self.watchers.note(after.steps, outcome.losses(plan, last.squares, last.misfits), error)
             draft = functools.partial(outcome.result, plan, last, after, log, "running", RUNNING)
             if file:
                 is_urgent = error <= tol or after.steps >= self.budget[0]

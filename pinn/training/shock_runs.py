@@ -68,7 +68,7 @@ class ShockRun(JoinedRun):
             progress = loop.begin(plan)
 
         def report(progress: Progress) -> bool:
-            self._note(progress.steps, outcome.losses(plan, progress), progress.error)
+            self.watchers.note(progress.steps, outcome.losses(plan, progress), progress.error)
             draft = functools.partial(outcome.result, plan, progress, log, tol, None)
             if file:
                 file.save(lambda: (draft(), encoded(FORMS, progress, log.history)), log, False)

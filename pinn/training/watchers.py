@@ -15,3 +15,8 @@ class Watchers:
     bar: ProgressBar | None
     checkpoint: Checkpoint | None
     stops: Callable[[Callable[[], Result]], bool]  # shows the callbacks the present solution
+
+    def note(self, steps: int, losses: dict[str, float], error: float) -> None:
+        self.log.note(steps, losses, error)
+        if self.bar:
+            self.bar.show(self.log.elapsed, steps, sum(losses.values()), error)
