@@ -11,7 +11,7 @@ from ..core.errors import ProblemError
 from ..core.precision import cast, precision
 from ..problem.fields import Eigenvalue
 from ..problem.lowering import System
-from ..problem.problem import Problem
+from ..problem.problem import Problem, require_problem
 from ..spaces.assembly import Blueprint, assemble, blueprints, blueprints_of, pinned
 from ..spaces.changes import reframed
 from ..spaces.model import Model
@@ -86,22 +86,20 @@ class Setup:
 
 
 def set_up(problem: Problem, network: object, dtype: str) -> Setup:
-    _require_problem(problem)
+    _require_solvable(problem)
     problem = optimality_system(problem)
     return Setup.of(problem, blueprints(problem, network), dtype)
 
 
 def set_up_for(problem: Problem, model: Model, dtype: str) -> Setup:
     """For a model that exists already."""
-    _require_problem(problem)
+    _require_solvable(problem)
     problem = optimality_system(problem)
     return Setup.of(problem, blueprints_of(problem, model), dtype)
 
 
-def _require_problem(problem: object) -> None:
-    if not isinstance(problem, Problem):
-        raise ProblemError(f"The first argument must be a pinn.Problem, not {problem!r}.")
-    for name, own in problem.parameters.items():
+def _require_solvable(problem: Problem) -> None:
+    for name, own in require_problem(problem).parameters.items():
         if isinstance(own, Eigenvalue):
             raise ProblemError(f"{name!r} is an Eigenvalue. Call pinn.modes(problem, count).")
     problem.statement.require_fixed_shape()

@@ -60,7 +60,7 @@ def window_problem(
         kind = terms.Initial if start < end else terms.Final
         conditions.append(kind(name=given[0], **values))  # one column in the history
         parameters[EARLIER] = earlier
-    return Problem(domain, problem.fields, problem.equations, conditions, parameters)
+    return problem.replace(domain=domain, conditions=conditions, parameters=parameters)
 
 
 def _handed_over(problem: Problem, name: str, count: int, /, **names: Any) -> jax.Array:

@@ -81,10 +81,7 @@ def imitation(problem: Problem, model: Model, dtype: str, random: np.random.Gene
 
         return dataclasses.replace(field, guess=guess)
 
-    stated = problem.equations, problem.conditions, problem.parameters
-    setup = set_up(
-        Problem(problem.domain, list(map(guessed, problem.fields)), *stated), None, dtype
-    )
+    setup = set_up(problem.replace(fields=list(map(guessed, problem.fields))), None, dtype)
     return fitted_to_guesses(setup, setup.model(random), random)
 
 

@@ -30,7 +30,7 @@ FLATTEST = 1e-6  # of a cost's usual curvature: the least that divides a slope
 
 def optimality_system(problem: Problem) -> Problem:
     """What is solved for a problem with a `Minimize` or an `Energy`. Any other stays as it is."""
-    if not isinstance(problem, Problem) or not _has(problem, terms.Minimize | terms.Energy):
+    if not _has(problem, terms.Minimize | terms.Energy):
         return problem
     is_energy = _has(problem, terms.Energy)
     try:
@@ -44,7 +44,7 @@ def optimality_system(problem: Problem) -> Problem:
 
 def with_exact_penalties(problem: Problem) -> Problem:
     """The optimality system, if penalties alone choose a control and it can be derived."""
-    if not isinstance(problem, Problem) or not _has(problem, terms.Penalty):
+    if not _has(problem, terms.Penalty):
         return problem
     if any(field.bounds for field in problem.fields):  # beside a Penalty, they are never touched
         return problem
