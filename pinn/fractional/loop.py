@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.clock import Clock
-from ..local.endings import EARLY, OUT_OF_STEPS, Stop, converged, stop_for
+from ..local.endings import EARLY, OUT_OF_STEPS, STOPPED, Stop, converged, stop_for
 from ..local.limits import Exhausted, Unsettled, Unsuited
-from ..local.loop import STOPPED
 from ..results.decisions import Row
 from ..results.goals import Target
 from ..results.result import Result

@@ -15,9 +15,9 @@ import numpy as np
 from ..core import clock
 from ..core.threads import one_thread
 from ..estimate.noise_floor import NEGLIGIBLE
-from ..local.endings import EARLY, OUT_OF_STEPS, Stop, stop_for
+from ..local.endings import EARLY, OUT_OF_STEPS, STOPPED, Stop, stop_for
 from ..local.limits import Exhausted, Unsuited
-from ..local.loop import AIM, SECOND_AIM, STOPPED
+from ..local.loop import AIM, SECOND_AIM
 from ..local.newton import LONGEST
 from ..results.decisions import Row
 from ..spaces.model import Model

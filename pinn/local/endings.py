@@ -2,17 +2,19 @@
 
 from ..results.verdict import REASONS
 from .limits import Exhausted
-from .loop import ENDINGS
 
 Stop = tuple[str, str]  # the status, and the reason as a clause
 
 EARLY = TimeoutError, KeyboardInterrupt, Exhausted  # what ends a solve with its last answer
-OUT_OF_TIME, OUT_OF_STEPS = ENDINGS[TimeoutError], ("max_steps", "the steps ran out")
+OUT_OF_TIME, OUT_OF_STEPS = ("max_time", "the time ran out"), ("max_steps", "the steps ran out")
+STOPPED = "stopped", "a callback asked for it"
 ADVICE = {"max_time": "Raise max_time.", "max_steps": "Allow more steps."}
 
 
-def stop_for(error: BaseException) -> Stop:
-    return ENDINGS.get(type(error), ("stalled", str(error)))
+def stop_for(error: BaseException, place: str = "") -> Stop:
+    if isinstance(error, KeyboardInterrupt):
+        return "interrupted", "it was interrupted"
+    return OUT_OF_TIME if isinstance(error, TimeoutError) else ("stalled", f"{error}{place}")
 
 
 def converged(error: float, tol: float) -> Stop:

@@ -16,6 +16,7 @@ from ..spaces.local import Mosaic, mosaics
 from ..spaces.model import Model
 from .beginning import first_tree
 from .continuation import continued, from_rest
+from .endings import EARLY, OUT_OF_STEPS, STOPPED, Stop, converged, stop_for
 from .estimate import UNRESOLVED, Estimate
 from .limits import MOST_LEAVES, Exhausted, Unsettled, Unsuited
 from .mesh import Mesh
@@ -41,11 +42,6 @@ MOST_DOUBTS = MOST_CONTINUATIONS = 3
 MOST_TO_HALVE = {1: 512, 2: 256, 3: 16}  # boxes, by the dimension, when Newton's method fails
 NO_STEADY_FLOW = "a steady flow was found for only"
 RELAXED = "the flow is unstable, so it is followed from rest in a pseudo-time"
-STOPPED = "stopped", "a callback asked for it"
-ENDINGS: dict[type, tuple[str, str]] = {
-    TimeoutError: ("max_time", "the time ran out"),
-    KeyboardInterrupt: ("interrupted", "it was interrupted"),
-}
 
 
 class Progress(NamedTuple):
@@ -160,26 +156,24 @@ def adapt(
             if reached < 1:
                 raise Exhausted(f"{NO_STEADY_FLOW} {100 * reached:.2g}% of what drives it")
             progress = next_tree(progress, last.estimate, tol, plan.has_waves, last.is_doubtful)
-    except (TimeoutError, KeyboardInterrupt, Exhausted) as error:
+    except EARLY as error:
         if last is None:
             raise
-        stop = ENDINGS.get(type(error), ("stalled", str(error)))
+        stop = stop_for(error)
     if last.meets(tol):
         plan.fit.check(last.misfits, tol)
     return Ending(last, progress.decided("stop", stop[1]), stop[0], closing)
 
 
-def decide(
-    progress: Progress, is_trusted: bool, tol: float, most_steps: float
-) -> tuple[str, str] | None:
+def decide(progress: Progress, is_trusted: bool, tol: float, most_steps: float) -> Stop | None:
     """The status and the reason, if the solve ends. An estimate `is_trusted` once confirmed."""
     errors, sizes = progress.errors, progress.sizes
     if progress.doubts >= MOST_DOUBTS or errors[-1] == math.inf:
         raise Unsuited("its equations and conditions seem to have no solution, or many")
     if is_trusted and errors[-1] <= aim(errors[:-1], tol):
-        return "converged", f"the estimated error, {errors[-1]:.1e}, meets {tol:g}"
+        return converged(errors[-1], tol)
     if progress.steps >= most_steps:
-        return "max_steps", "the steps ran out"
+        return OUT_OF_STEPS
     smaller = [i for i, size in enumerate(sizes[:-PATIENCE]) if GROWTH * size < sizes[-1]]
     since = errors[smaller[-1] :] if smaller else (math.inf,)
     # A small mesh may only now have come upon a narrow feature, and costs little to refine.

@@ -8,9 +8,8 @@ from collections.abc import Callable
 import numpy as np
 
 from ..core.threads import all_threads, one_thread
-from ..local.endings import EARLY, OUT_OF_STEPS, OUT_OF_TIME, Stop, converged, stop_for
+from ..local.endings import EARLY, OUT_OF_STEPS, OUT_OF_TIME, STOPPED, Stop, converged, stop_for
 from ..local.limits import Exhausted, Unsettled
-from ..local.loop import STOPPED
 from ..results.decisions import Row
 from .dependence import has_thresholds, is_affine
 from .ensemble import BATCH

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.threads import one_thread
-from ..local.endings import EARLY, OUT_OF_STEPS, Stop, stop_for
+from ..local.endings import EARLY, OUT_OF_STEPS, STOPPED, Stop, stop_for
 from ..local.limits import Unsuited
-from ..local.loop import STOPPED
 from ..stepping.loop import EXPECTED
 from . import control, estimate
 from .answer import Answer, Progress, goals_of
@@ -87,9 +86,8 @@ def solve(plan: Plan, progress: Progress, tol: float, watch: Watch, may_leave: b
     except EARLY as error:
         if not (march or progress.answer):
             raise
-        status, reason = stop_for(error)
-        place = f" at {plan.when(march.time)}" if march and status == "stalled" else ""
-        return _cut(plan, progress, march, (status, reason + place))
+        place = f" at {plan.when(march.time)}" if march else ""
+        return _cut(plan, progress, march, stop_for(error, place))
 
 
 def _cut(plan: Plan, progress: Progress, march: March | None, stop: Stop) -> Stop:

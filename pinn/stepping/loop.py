@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.threads import one_thread
+from ..local.endings import EARLY, OUT_OF_STEPS, STOPPED, stop_for
 from ..local.estimate import UNRESOLVED
 from ..local.limits import Exhausted
-from ..local.loop import ENDINGS, STOPPED
 from ..results.decisions import Row
 from .estimate import Estimate
 from .march import Marcher
@@ -100,9 +100,9 @@ def solve(
                     break
                 _tighten(progress, found, best, tol)
             marcher = Marcher(plan, progress.march, watch)
-    except (TimeoutError, KeyboardInterrupt, Exhausted) as error:
+    except EARLY as error:
         place = plan.when(marcher.march.fronts[-1].time)
-        stop = ENDINGS.get(type(error), ("stalled", f"{error} at {place}"))
+        stop = stop_for(error, f" at {place}")
         # No other method would see a switch on the fields that has stopped the steps.
         is_final = (
             marcher.has_blown_up or marcher.has_parted or plan.has_switches and progress.steps
@@ -126,7 +126,7 @@ def _marched(
     share = float(np.ptp(marcher.reached)) / marcher.plan.span
     while not marcher.is_done:
         if progress.steps >= most_steps:
-            return "max_steps", "the steps ran out"
+            return OUT_OF_STEPS
         if marcher.weights > MOST_WEIGHTS:
             return "stalled", f"its history would need more than {MOST_WEIGHTS:,} weights"
         reached = float(np.ptp(marcher.reached)) / marcher.plan.span

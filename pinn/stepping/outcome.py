@@ -8,6 +8,7 @@ import numpy as np
 from ..analysis.checks.outlets import crowded_side
 from ..local import outcome
 from ..local.confirmation import with_goals
+from ..local.endings import ADVICE
 from ..local.estimate import ROUNDING
 from ..local.loop import NEAR_ROUNDING
 from ..results.advice import UNBOUNDED, on_leak
@@ -19,8 +20,6 @@ from .estimate import Estimate
 from .loop import Ending, Progress
 from .march import Marcher
 from .network import network_of
-
-ADVICE = {"max_time": "Raise max_time.", "max_steps": "Allow more steps."}
 
 
 def losses(marcher: Marcher) -> dict[str, float]:

@@ -4,8 +4,8 @@ import contextlib
 import functools
 
 from ..core.errors import ProblemError
+from ..local.endings import STOPPED
 from ..local.limits import Exhausted, Unsuited
-from ..local.loop import STOPPED
 from ..local.tree import Tree
 from ..results.decisions import Row
 from ..results.result import Result
