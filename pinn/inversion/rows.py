@@ -16,9 +16,9 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
 
-from ..analysis.probe import QUICK_COMPILE
 from ..core import clock
 from ..core.arrays import Array
+from ..core.quick_compile import UNOPTIMISED
 from ..geometry.regions import low_discrepancy
 from ..notation.expression import Expression, Order
 from ..notation.jets import general_jet
@@ -193,7 +193,7 @@ def _rule(count: int, repeats: bool) -> tuple[np.ndarray, np.ndarray]:
     return np.polynomial.legendre.leggauss(size)
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2), compiler_options=QUICK_COMPILE)
+@functools.partial(jax.jit, static_argnums=(1, 2), compiler_options=UNOPTIMISED)
 def _respond(
     layout: Layout,
     orders: tuple[Order, ...],

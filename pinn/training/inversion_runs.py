@@ -43,7 +43,7 @@ class InversionRun(JoinedRun):
 
         def report(last: loop.Round, before: loop.Progress, after: loop.Progress) -> bool:
             history = log.history
-            self._note(after.steps, last.fit.losses, max(last.figures.values()))
+            self.watchers.note(after.steps, last.fit.losses, max(last.figures.values()))
             draft = functools.partial(outcome.result, last, after, log, tol, {}, "running")
             if file:
                 file.save(lambda: (draft(), encoded(FORMS, before, history)), log, True)
