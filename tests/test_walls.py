@@ -58,6 +58,15 @@ ACCEPTED = {
     "a coefficient that vanishes": Problem(
         SQUARE, ["u"], [lambda u, x: div((1 - x) * grad(u)) + 1], [SIDES]
     ),
+    "one that vanishes but for rounding": Problem(
+        SQUARE, ["u"], [lambda u, x: jnp.cos(jnp.pi * x / 2) * laplacian(u) - u], [SIDES]
+    ),
+    "a guarded axis": Problem(
+        SQUARE,
+        ["u"],
+        [lambda u, x: laplacian(u) + jnp.where(x > 0, d(u, x) / (x + (x == 0)), d(u, x, x))],
+        [Dirichlet(["x_max", "y_min", "y_max"], u=lambda y: y)],
+    ),
     "a fast outflow": Problem(SQUARE, ["u"], [lambda u, x: 1e3 * d(u, x) - laplacian(u)], [SIDES]),
     "a wave along x": Problem(SQUARE, ["u"], [lambda u, x, y: d(u, x, x) - d(u, y, y)], [SIDES]),
     "a march along x": Problem(SQUARE, ["u"], [lambda u, x, y: d(u, x) - d(u, y, y)], [SIDES]),

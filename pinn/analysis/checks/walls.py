@@ -11,6 +11,7 @@ from .sides import holds_at, opposite_points
 
 DIRECTIONS = 16  # in which the equations are tried for ellipticity
 NAMED = 48  # bare points, whose parts are looked up
+INSET = 1e-6  # of the domain: how far inside a wall its coefficients are looked at again
 SWEPT = 30.0  # a Péclet number from which an outflow's condition shapes only a thin layer
 
 
@@ -57,14 +58,25 @@ def _is_local(structure: Structure) -> bool:
 
 
 def _needs_condition(structure: Structure, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
-    """By point of a wall. A coefficient that vanishes or is infinite there acts as a condition."""
+    """By point of a wall. A coefficient that vanishes or is infinite there acts as a condition.
+
+    Rounding may hide the one on the wall itself, and a guard the other, but not just inside it.
+    """
+    domain = structure.problem.domain
+    inside = points - INSET * normals * (domain.upper - domain.lower)
+    on, near = (_diffusions(structure, own, normals) for own in (points, inside))
+    return np.asarray(((on > near / 2) & (near > 0)).all(axis=1))
+
+
+def _diffusions(structure: Structure, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    """[point, row], along the normals. Zero unless they are elliptic, and outweigh the drift."""
     domain, scales = structure.problem.domain, structure.scales
     orders, widths = structure.system.groups[0].expression.orders, domain.upper - domain.lower
     probe = probe_at(structure.probe, {0: (points, normals)})
     jet = probe.jet(0, scales.offset, scales.scale)
     slopes = probe.response(0, jet, structure.varied_parameters(0.3)).by_jet[:, :, 0]
     if slopes.shape[1] != slopes.shape[3] or max(map(degree_of, orders)) != 2:
-        return np.zeros(len(points), bool)
+        return np.zeros((len(points), 1))
 
     def symbol(directions: np.ndarray, degree: int) -> np.ndarray:
         """[point, row, output], of the derivatives of that degree in space."""
@@ -87,4 +99,5 @@ def _needs_condition(structure: Structure, points: np.ndarray, normals: np.ndarr
     drift, spread = (np.abs(symbol(normals, degree)) @ scales.scale for degree in (1, 2))
     across = (np.abs(normals) @ widths)[:, None]
     is_firm = (drift * across < SWEPT * spread).all(axis=1)
-    return np.asarray(is_elliptic & is_firm & np.isfinite(slopes).all(axis=(1, 2, 3)))
+    is_firm &= is_elliptic & np.isfinite(slopes).all(axis=(1, 2, 3))
+    return np.where(is_firm[:, None], spread, 0)
