@@ -218,3 +218,25 @@ def test_a_penalty_or_an_equation_for_each_field_leaves_no_field_to_a_prior():
     problems = heated(spot(XS)), penalised, wake_pressure.problem
     found = [has_unknown_fields(set_up(own, None, "float64").structure) for own in problems]
     assert found == [True, False, False]
+
+
+def test_many_periods_are_not_taken_for_noise():
+    times = np.linspace(0, 100, 400)
+    data = pinn.Data(t=times, u=noisy(np.sin(0.6 * times), 0.02))
+    solution = solve(
+        pinn.Problem(pinn.Time(t=(0, 100)), ["u", "q"], lambda u, q, t: d(u, t) + u - q, [data])
+    )
+    assert solution.converged
+    assert_covered(solution, "q", np.sin(0.6 * times) + 0.6 * np.cos(0.6 * times), 0.02, t=times)
+
+
+@pytest.mark.filterwarnings("ignore::pinn.ConvergenceWarning")
+def test_an_unknown_source_does_not_cancel_a_known_one():
+    def equation(u, q, x):
+        return d(u, x, x) + q + 0.05 * (20 * np.pi) ** 2 * jnp.sin(20 * np.pi * x)
+
+    xs = np.random.default_rng(2).random(12)
+    values = noisy(np.sin(np.pi * xs) + 0.05 * np.sin(20 * np.pi * xs), 0.01)
+    conditions = [pinn.Dirichlet(u=0.0), pinn.Data(x=xs, u=values, noise=0.01)]
+    solution = solve(pinn.Problem(pinn.Box(x=(0, 1)), ["u", "q"], equation, conditions))
+    assert np.sqrt(np.mean((solution(x=XS)["q"] - np.pi**2 * np.sin(np.pi * XS)) ** 2)) < 3

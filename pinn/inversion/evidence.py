@@ -145,6 +145,14 @@ class Evidence:
                 traits[at] = beliefs(plan)[0][at]
         return self.tuned(traits, first_doubt(plan))
 
+    def finest(self) -> tuple[np.ndarray, np.ndarray, Posterior]:
+        """Tuned from the shortest lengths that the series hold. From longer ones, no slope leads
+        to detail that has been taken for noise."""
+        traits = beliefs(self.basis.plan)[0]
+        for series, at in places(self.basis):
+            traits[at][2:] = np.log([2 / series.counts[a] for a in series.output.blueprint.axes])
+        return self.tuned(traits, first_doubt(self.basis.plan))
+
     def averaged(
         self, traits: np.ndarray, doubt: np.ndarray, random: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:

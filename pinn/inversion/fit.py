@@ -149,6 +149,8 @@ def fitted(
             found = [evidence.tuned(traits, doubt)]
             if not (steps or is_first) and basis.size <= MOST_RETRIED:
                 found.append(evidence.retried(found[0][0]))
+                if any(np.isnan(column.stated) for column in basis.plan.columns):
+                    found.append(evidence.finest())
             traits, doubt, best = min(found, key=lambda own: own[2].cost)
         else:
             best = evidence.posterior(traits, False)

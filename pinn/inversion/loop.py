@@ -9,8 +9,10 @@ import numpy as np
 
 from ..core.clock import Clock
 from ..estimate.errors import CONSTANT_SPREAD
+from ..estimate.noise_floor import spread_of
 from ..local.limits import Unsuited
 from ..results.decisions import Row
+from ..results.inference import is_systematic
 from ..spaces.model import Model, Units
 from .basis import Basis
 from .evidence import beliefs, first_doubt, places
@@ -21,6 +23,8 @@ from .rows import Rows
 
 FIRST_COUNTS = {1: 16, 2: 10, 3: 8, 4: 5}  # along an axis, by the number of axes
 GROWTHS, MOST_COUNT, MOST_WEIGHTS = (1.3, 1.15), 256, 3000
+UNHELD, MOST_FIRST = 0.2, 500  # of the known terms, what the first series may miss; and its weights
+EXACT = 1e-6  # of the scale: a misfit that may be the series' own error
 MOST_ENTRIES = 2**27  # of the rows of one group
 FELT = 0.15  # of the largest: what the last degrees along an axis must hold for it to grow
 GAIN, WIDER = 3.0, 1.2  # a rise of the log evidence, or of a band, that shows a basis was too small
@@ -79,6 +83,11 @@ def begin(plan: Plan, start: Model | None) -> Progress:
     basis = Basis(plan, tuple(5 if own else count for own in is_brief))
     if not _fits(basis):
         raise Unsuited("it has too many fields or data for dense matrices")
+    # Or else an unknown field would learn to cancel the known terms that the series cannot hold.
+    while basis.size < MOST_FIRST and _unheld(basis) > UNHELD:
+        if not _fits(finer := Basis(plan, tuple(math.ceil(GROWTHS[0] * n) for n in basis.counts))):
+            break
+        basis = finer
     reason = "series with priors that the data choose, for "
     reason += ", ".join(own.label for own in plan.outputs if not own.is_state)
     point = Point(_guessed(basis, start), beliefs(plan)[0], first_doubt(plan))
@@ -124,7 +133,7 @@ def _round(plan: Plan, before: Progress, most_steps: float, seed: int) -> tuple[
     fit, steps = fitted(basis, point, left, before.last is None, random)
     vector, traits, _ = fit.point
     changes = np.array([vector - first, fit.rest])
-    found = Round.of(fit, changes, before.cost - fit.cost < GAIN)
+    found = Round.of(fit, changes, before.cost - fit.cost < GAIN and not _leaves_signal(fit))
     if any(found.bands[name] > WIDER * own for name, own in before.bands.items()):
         found = dataclasses.replace(found, is_settled=False)
     steps += before.steps
@@ -133,6 +142,16 @@ def _round(plan: Plan, before: Progress, most_steps: float, seed: int) -> tuple[
     decisions = *before.decisions, Row(steps, "choose prior", f"with {degrees} degrees, {priors}")
     return found, Progress(
         _grown(fit), basis.counts, fit.point, fit.cost, found.bands, steps, decisions
+    )
+
+
+def _leaves_signal(fit: Fit) -> bool:
+    """Whether detail that is too fine for the series has passed for noise that was not stated."""
+    plan = fit.basis.plan
+    return any(
+        is_systematic(plan.setup.problem.domain, c.points, own, own.std() / spread_of(c.values))
+        for c, own in zip(plan.columns, fit.misfits, strict=True)
+        if np.isnan(c.stated) and own.std() > EXACT * c.size
     )
 
 
@@ -150,6 +169,17 @@ def _grown(fit: Fit) -> tuple[int, ...]:
         if _fits(Basis(fit.basis.plan, counts)):
             break
     return counts
+
+
+def _unheld(basis: Basis) -> float:
+    """The largest share of an equation's residual, for constant fields, that its series misses."""
+    plan, group = basis.plan, basis.plan.setup.system.groups[0]
+    points, tags = group.region.spread(4 * MOST_FIRST, plan.dimension)
+    rows = Rows(basis).respond(group, points, tags, np.zeros(basis.size))[0]
+    rows = np.where(np.isfinite(rows), rows, 0)
+    table = basis.series[plan.matched[0]].table(points)
+    left = np.linalg.norm(rows - table @ np.linalg.lstsq(table, rows)[0], axis=0)
+    return float(np.max(left / (np.linalg.norm(rows, axis=0) + 1e-300)))
 
 
 def _fits(basis: Basis) -> bool:
