@@ -115,6 +115,14 @@ def test_an_operation_with_no_rule_is_compiled_unless_nothing_needs_it():
     compare(lambda x: (jnp.sort(x), 2 * x)[1], (), X)
 
 
+def test_a_root_on_its_branch_cut_is_that_of_jax():
+    compare(lambda z: jnp.sqrt(-z), (), X + 0j, is_compiled=True)
+
+
+def test_indices_may_be_unsigned():
+    compare(lambda s, i: s["table"][i[0], i[1]], (SHARED,), np.abs(INDEX).astype(np.uint64))
+
+
 def test_the_precision_is_that_of_jax():
     for dtype, rtol in (("float32", 1e-4), ("float64", 1e-12)):
         with precision(dtype):

@@ -30,6 +30,8 @@ ELEMENTWISE: dict[str, Rule] = {
     "logistic": lambda x: 1 / (1 + np.exp(-x)),
     "clamp": lambda low, x, high: np.minimum(np.maximum(x, low), high),
 }
+# On a branch cut NumPy's side follows the sign of a zero, and XLA's not, as in √−(4 + 0i).
+_BRANCHED = "sqrt rsqrt pow log log1p asin acos atan atan2 asinh acosh atanh"
 REDUCTIONS: dict[str, np.ufunc] = {
     **{"reduce_sum": np.add, "reduce_prod": np.multiply},
     **{"reduce_max": np.maximum, "reduce_min": np.minimum},
@@ -43,6 +45,8 @@ def rule_of(step: Step, k: int) -> Rule | None:
         return None
     name, params, (_, shape, dtype) = step.operation.name, step.operation.params, step.outputs[k]
     shapes = [own.shape for own in step.inputs]
+    if dtype.kind == "c" and name in _BRANCHED.split():
+        return None
     if name in ELEMENTWISE and params.get("out_dtype") is None:
         return ELEMENTWISE[name]
     if name in REDUCTIONS and 0 not in shapes[0]:
@@ -180,7 +184,7 @@ def _gather(shape: Shape, numbers: lax.GatherDimensionNumbers, sizes: Shape) -> 
         index = [grid[follows[axis]] if axis in follows else grid[-1] for axis in range(len(sizes))]
         for k, axis in enumerate(numbers.start_index_map):
             start = np.expand_dims(starts[..., k, :], numbers.offset_dims)
-            index[axis] = index[axis] + start.clip(0, x.shape[axis] - sizes[axis])
+            index[axis] = index[axis] + start.clip(0, x.shape[axis] - sizes[axis]).astype(int)
         if starts.shape[-1] == 1:
             found = x[tuple(own[..., 0] for own in index)]
         else:
