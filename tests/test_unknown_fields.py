@@ -240,3 +240,19 @@ def test_an_unknown_source_does_not_cancel_a_known_one():
     conditions = [pinn.Dirichlet(u=0.0), pinn.Data(x=xs, u=values, noise=0.01)]
     solution = solve(pinn.Problem(pinn.Box(x=(0, 1)), ["u", "q"], equation, conditions))
     assert np.sqrt(np.mean((solution(x=XS)["q"] - np.pi**2 * np.sin(np.pi * XS)) ** 2)) < 3
+
+
+@pytest.mark.parametrize(("length", "peclet"), [(1.0, 333), (40.0, 1000)])
+def test_a_source_does_not_bend_to_remove_a_boundary_layer(length, peclet):
+    z = np.linspace(0.02, 0.93, 38)
+    values = z**2 - np.exp(peclet * (z - 1)) + np.random.default_rng(0).normal(0, 0.01, len(z))
+    problem = pinn.Problem(
+        pinn.Box(x=(0, length)),
+        ["u", "q"],
+        [lambda u, q, x: length * pinn.d(u, x) - length**2 / peclet * pinn.d(u, x, x) - q],
+        [pinn.Dirichlet(u=0.0), pinn.Data(x=length * z, u=values, noise=0.01)],
+    )
+    solution, z = pinn.solve(problem, progress=False), np.linspace(0, 1, 101)
+    missed = np.abs(solution(x=length * z)["q"] - 2 * (z - 1 / peclet))
+    assert solution.converged and missed.max() < 0.3
+    assert (missed < 3 * solution.error(x=length * z)["q"]).all()

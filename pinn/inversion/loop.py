@@ -19,11 +19,11 @@ from .evidence import beliefs, first_doubt, places
 from .fit import Fit, Point, fitted
 from .plan import Plan
 from .prior import described
+from .resolution import is_too_coarse
 from .rows import Rows
 
 FIRST_COUNTS = {1: 16, 2: 10, 3: 8, 4: 5}  # along an axis, by the number of axes
 GROWTHS, MOST_COUNT, MOST_WEIGHTS = (1.3, 1.15), 256, 3000
-UNHELD, MOST_FIRST = 0.2, 500  # of the known terms, what the first series may miss; and its weights
 EXACT = 1e-6  # of the scale: a misfit that may be the series' own error
 MOST_ENTRIES = 2**27  # of the rows of one group
 FELT = 0.15  # of the largest: what the last degrees along an axis must hold for it to grow
@@ -83,14 +83,13 @@ def begin(plan: Plan, start: Model | None) -> Progress:
     basis = Basis(plan, tuple(5 if own else count for own in is_brief))
     if not _fits(basis):
         raise Unsuited("it has too many fields or data for dense matrices")
-    # Or else an unknown field would learn to cancel the known terms that the series cannot hold.
-    while basis.size < MOST_FIRST and _unheld(basis) > UNHELD:
-        if not _fits(finer := Basis(plan, tuple(math.ceil(GROWTHS[0] * n) for n in basis.counts))):
-            break
-        basis = finer
+    while is_too_coarse(basis, vector := _guessed(basis, start)):
+        basis = Basis(plan, tuple(math.ceil(GROWTHS[0] * n) for n in basis.counts))
+        if not _fits(basis):
+            raise Unsuited("its equations make a layer or a wave that is too fine for them")
     reason = "series with priors that the data choose, for "
     reason += ", ".join(own.label for own in plan.outputs if not own.is_state)
-    point = Point(_guessed(basis, start), beliefs(plan)[0], first_doubt(plan))
+    point = Point(vector, beliefs(plan)[0], first_doubt(plan))
     return Progress(basis.counts, None, point, math.inf, {}, 0, (Row(0, "start", reason),))
 
 
@@ -169,17 +168,6 @@ def _grown(fit: Fit) -> tuple[int, ...]:
         if _fits(Basis(fit.basis.plan, counts)):
             break
     return counts
-
-
-def _unheld(basis: Basis) -> float:
-    """The largest share of an equation's residual, for constant fields, that its series misses."""
-    plan, group = basis.plan, basis.plan.setup.system.groups[0]
-    points, tags = group.region.spread(4 * MOST_FIRST, plan.dimension)
-    rows = Rows(basis).respond(group, points, tags, np.zeros(basis.size))[0]
-    rows = np.where(np.isfinite(rows), rows, 0)
-    table = basis.series[plan.matched[0]].table(points)
-    left = np.linalg.norm(rows - table @ np.linalg.lstsq(table, rows)[0], axis=0)
-    return float(np.max(left / (np.linalg.norm(rows, axis=0) + 1e-300)))
 
 
 def _fits(basis: Basis) -> bool:
