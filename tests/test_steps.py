@@ -88,7 +88,7 @@ def test_both_linear_solvers_invert_the_whole_matrix_of_a_step(lines):
     )
     direct = (from_modes @ pencil.solve(1 / (size * values), to_modes @ rows.T)).real.T
     np.testing.assert_allclose(direct, known, atol=1e-5)
-    iterated = pencil.iterated(rule, size, rows, np.full(rows.shape, 1e-8), 0.0)
+    iterated = pencil.iterated(rule, size, rows, np.full(rows.shape, 1e-8), lambda _: 1.0)
     np.testing.assert_allclose(iterated, known, atol=1e-5)
 
 

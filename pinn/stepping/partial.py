@@ -20,6 +20,8 @@ SLOW = 0.3  # a correction over the last, from which the Jacobian is taken again
 # The relative error of a linear solve, if the Jacobian is not exact. A pressure magnifies it.
 ROUGH, ROUGH_IN_FLOW = 0.2, 0.05
 NEGLIGIBLE = 0.1  # of the error that is wanted: that of any linear solve
+LAST = 10 / NEGLIGIBLE  # times that: a correction that may be the last
+SEED = 1e-5  # of all that a step changes: the most error that such a correction leaves
 TOO_STIFF = 100.0  # times the true slopes: a Jacobian whose small corrections mean nothing
 
 
@@ -54,7 +56,8 @@ class Partial(Stepper):
             if not self._pencils or renewals > 0 and self._is_too_stiff(task, stiffness):
                 self._renew(times, weights)
                 least, past, rate, renewals = math.inf, [], 1.0, renewals - 1
-            step = self._step(task, residual, rough * (count > 2 or not self.plan.form.is_linear))
+            tol = rough * (count > 2 or not self.plan.form.is_linear)
+            step = self._step(task, residual, tol, changes)
             sizes = np.sqrt(((step * shares) ** 2).sum(axis=(0, 1, 2)))
             norm = float(np.linalg.norm(sizes / task.noise))
             rate = norm / least if past else rate
@@ -83,7 +86,7 @@ class Partial(Stepper):
         rows = self._lines[RICHER].residual(time, first).rows
         times, gaps = task.span.times(self.plan, rule.nodes), np.diff(rule.nodes, append=1)
         between = self._lines[RICHER].passed_over(times, found.weights, gaps / rule.weights)
-        return np.nan_to_num(self._step(task, rows * rule.gap[:, None] + between, ROUGH))
+        return np.nan_to_num(self._step(task, rows * rule.gap[:, None] + between, ROUGH, np.inf))
 
     def growth(self, task: Task, found: Stages) -> float:
         times, way = task.span.times(self.plan, task.rule.nodes[[0, -1]]), np.sign(task.span.size)
@@ -124,7 +127,10 @@ class Partial(Stepper):
         slopes, self._stiffness = lines.slopes(times[middle], there)
         self._pencils = {k: Pencil(self.mesh, slopes, k, self.watch) for k in self._lines}
 
-    def _step(self, task: Task, residual: np.ndarray, tol: float) -> np.ndarray:
+    def _step(
+        self, task: Task, residual: np.ndarray, tol: float, before: np.ndarray | float
+    ) -> np.ndarray:
+        """`tol` is its relative error, and it adds to the changes `before` it."""
         rule, size = task.rule, task.span.size
         live, step = self._lines[task.extra].live, np.zeros_like(residual)
         pencil, rows = self._pencils[task.extra], residual.swapaxes(2, 3)[live]
@@ -138,7 +144,14 @@ class Partial(Stepper):
             )
             units = np.broadcast_to(wanted / np.sqrt(self.mesh.shares)[:, None], live.shape)[live]
             units = NEGLIGIBLE * units[:, None] / np.sqrt(rule.weights)
-            found = pencil.iterated(rule, size, rows, units, tol)
+            whole = np.linalg.norm(np.broadcast_to(before, step.shape).swapaxes(2, 3)[live] / units)
+
+            def allowed(own: float) -> float:
+                """However little changes in a step, it may be the seed of an instability."""
+                error = max(tol * own, 1.0)
+                return error if own > LAST else min(error, SEED * float(whole + own))
+
+            found = pencil.iterated(rule, size, rows, units, allowed)
         step.swapaxes(2, 3)[live] = -found
         return self.mesh.centred(step, self.plan.floating) if self.plan.floating.any() else step
 

@@ -25,6 +25,7 @@ PRICE = 10  # by stage: the solves with real factors that cost as much as those 
 SLOW_SHARE = 0.5  # of a mode's response that is its inertia, at which GMRES is exact at once
 
 Solve = Callable[[np.ndarray], np.ndarray]  # of [shift, unknown]
+Allowed = Callable[[float], float]  # the error of a solution, from its size
 
 
 @dataclasses.dataclass(eq=False)
@@ -65,9 +66,9 @@ class Pencil:
 
     @np.errstate(all="ignore")
     def iterated(
-        self, rule: Radau, size: float, rows: np.ndarray, units: np.ndarray, tol: float
+        self, rule: Radau, size: float, rows: np.ndarray, units: np.ndarray, allowed: Allowed
     ) -> np.ndarray:
-        """[weight, stage], by GMRES, to a relative `tol`, or until the error is one of the `units`.
+        """[weight, stage], by GMRES. Errors and sizes are measured in the `units`.
 
         The factors for one real shift precondition all the stages, and serve other steps too.
         """
@@ -89,7 +90,7 @@ class Pencil:
             loads = sum(self._polynomial.times(k, x @ own) for k, own in enumerate(gaps, 1))
             return np.asarray((x + factors.solve(np.asarray(loads))) @ balance / units)
 
-        return _gmres(times, factors.solve(rows) @ balance / units, tol) * units
+        return _gmres(times, factors.solve(rows) @ balance / units, allowed) * units
 
     def _together(self, shifts: np.ndarray) -> Solve:
         """All the shifts in one sparse matrix, since on a line calls cost more than arithmetic."""
@@ -145,9 +146,11 @@ class Pencil:
         return own + entries(self._fronts, self._polynomial.sizes)
 
 
-def _gmres(times: Callable[[np.ndarray], np.ndarray], b: np.ndarray, tol: float) -> np.ndarray:
+def _gmres(
+    times: Callable[[np.ndarray], np.ndarray], b: np.ndarray, allowed: Allowed
+) -> np.ndarray:
     """For a map near the identity, so that the last residual is worth adding (Saad, 2011)."""
-    if not 1 < (size := float(np.linalg.norm(b))) < np.inf:
+    if not allowed(size := float(np.linalg.norm(b))) < size < np.inf:
         return b
     basis, matrix = [b / size], np.zeros((MOST_ITERATIONS + 1, MOST_ITERATIONS))
     for count in range(1, MOST_ITERATIONS + 1):
@@ -160,7 +163,7 @@ def _gmres(times: Callable[[np.ndarray], np.ndarray], b: np.ndarray, tol: float)
             return b * np.nan
         basis.append(new / (known[-1, -1] + 1e-300))
         shares = np.linalg.lstsq(known, first := np.eye(count + 1)[0])[0]
-        if np.linalg.norm(left := first - known @ shares) <= max(tol, 1 / size):
+        if np.linalg.norm(left := first - known @ shares) <= allowed(size) / size:
             break
     left[:-1] += shares
     return np.asarray(sum(map(np.multiply, size * left, basis)))
