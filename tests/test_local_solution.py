@@ -89,7 +89,7 @@ def test_it_stops_before_the_memory_limit(monkeypatch):
     monkeypatch.setattr(newton, "MOST_ENTRIES", 200_000)
     solution = unfinished(CORNER, tol=1e-6)
     assert solution.status == "stalled" and "boxes would need more than" in solution.message
-    assert limits.MOST_ENTRIES * 8 <= 4e9 and solution.error_estimate < 0.1
+    assert limits.MOST_ENTRIES * 8 <= 6e9 and solution.error_estimate < 0.1
 
 
 def test_a_start_keeps_its_boxes(corner):

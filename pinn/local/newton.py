@@ -99,7 +99,6 @@ def fronts_of(mesh: Mesh, matrix: Matrix) -> list[Front]:
     return fronts
 
 
-def require_room(mesh: Mesh, count: int) -> None:
-    if count > MOST_ENTRIES:
-        size = MOST_ENTRIES * 8e-9
-        raise Exhausted(f"{len(mesh.cells):,} boxes would need more than {size:g} GB")
+def require_room(mesh: Mesh, count: int, most: int | None = None) -> None:
+    if count > (most := most or MOST_ENTRIES):
+        raise Exhausted(f"{len(mesh.cells):,} boxes would need more than {most * 8e-9:g} GB")

@@ -11,7 +11,7 @@ from .mesh import RICHER
 from .tree import Tree
 
 MOST_DEGREE = {1: 18, 2: 14, 3: 6}  # by the dimension
-WAVY_DEGREE = {1: 12, 2: 10, 3: 4}  # to which a cell grows while its waves are not resolved
+WAVY_DEGREE = {1: 12, 2: 10, 3: 6}  # to which a cell grows while its waves are not resolved
 MOST_CUT_DEGREE = 10  # past which the features of a cut cell are too nearly alike
 LEFT = 0.02, 0.3  # the least and the most of the error that is left to unmarked cells
 LEADING = 0.4  # of the error along a cell's worst axis: that along another, for it to be split too

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.krylov import BLOCKS, dominant
-from ..local.limits import MOST_ENTRIES, Exhausted
+from ..local.limits import MOST_BESIDE, Exhausted
 from .eigenproblem import Eigenproblem
 from .pencil import Map, Pencil
 from .terms import holomorphic
@@ -87,8 +87,8 @@ def nearest(
     problem, live = pencil.assemble.plan.structure.problem, pencil.assemble.mesh.live(extra)
     units, outputs, degree = pencil.units(extra), np.nonzero(live)[2], len(pencil.parts)
     size = block_size(needed) if needed > 1 else 1
-    if 4 * BLOCKS * size * degree * len(units) > MOST_ENTRIES:
-        raise Exhausted(f"{needed} modes would need more than {MOST_ENTRIES * 8e-9:g} GB")
+    if 4 * BLOCKS * size * degree * len(units) > MOST_BESIDE:
+        raise Exhausted(f"{needed} modes would need more than {MOST_BESIDE * 8e-9:g} GB")
     inverses = pencil.inverse(shift, extra)
 
     def apply(columns: np.ndarray) -> np.ndarray:

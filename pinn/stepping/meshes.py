@@ -7,7 +7,7 @@ import numpy as np
 
 from ..local import outline
 from ..local.beginning import feature_marks, first_tree
-from ..local.limits import Exhausted
+from ..local.limits import MOST_BESIDE, Exhausted
 from ..local.mesh import RICHER, Mesh
 from ..local.newton import require_room
 from ..local.refinement import LEADING, SMALLEST
@@ -45,7 +45,7 @@ class Mesher:
             raise Exhausted(f"it would need more than {most:,} boxes at one time")
         mesh = Mesh(Cells.of(self.plan.materials, tree))
         if mesh.cells.dimension == 2:
-            require_room(mesh, HELD * mesh.sizes @ mesh.sizes)
+            require_room(mesh, HELD * mesh.sizes @ mesh.sizes, MOST_BESIDE)
         return mesh
 
     def graded(self, tree: Tree, times: tuple[float, float]) -> Tree:

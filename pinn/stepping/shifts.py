@@ -14,7 +14,7 @@ from ..core.banded import lu_of, sparse_of
 from ..core.condensed import Condensed, Polynomial
 from ..core.frontal import Front, dissection, entries
 from ..core.radau import Radau
-from ..local.limits import MOST_ENTRIES
+from ..local.limits import MOST_BESIDE
 from ..local.matrix import Matrix
 from ..local.mesh import Mesh
 from ..local.newton import require_room
@@ -62,7 +62,7 @@ class Pencil:
         if (dimension := self.mesh.cells.dimension) != 2:
             return dimension == 1
         is_worth = is_wave or self._spent > PRICE * stages
-        return is_worth and stages * self._entries <= MOST_ENTRIES / 2
+        return is_worth and stages * self._entries <= MOST_BESIDE / 2
 
     @np.errstate(all="ignore")
     def iterated(
@@ -117,7 +117,7 @@ class Pencil:
         return lambda b: np.hstack(list(map(Condensed.solve, factors, b[:, :, None]))).T
 
     def _factors(self, shift: complex) -> Condensed:
-        require_room(self.mesh, 3 * self._entries)
+        require_room(self.mesh, 3 * self._entries, MOST_BESIDE)
         return self._polynomial.at(shift, self._fronts, self.watch)
 
     def _sparse(self, level: int) -> Any:
