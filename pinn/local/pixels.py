@@ -103,9 +103,7 @@ class Image:
 class Pixels:
     """Of one group's terms."""
 
-    nodes: Collection[
-        int
-    ]  # of its graph: those that are constant on each pixel, or only serve such
+    nodes: Collection[int]  # of its graph: constant on each pixel, or only serving such
     images: list[Image]
 
     @classmethod
