@@ -10,11 +10,8 @@ import numpy as np
 
 from ..core.precision import precision
 from ..notation.expression import (
-    Coordinate,
     Expression,
-    Parameter,
     Read,
-    Tag,
     ancestors,
     real_vector,
 )
@@ -23,6 +20,7 @@ from ..notation.interpreter import at_points
 from ..notation.intervals import enclose
 from ..notation.jaxprs import Operation
 from ..notation.store import SIDES
+from ..notation.switches import axes_of
 from .search import SHARE, Features, Inside, Search
 
 MOST_ENTRIES = 512  # of an array, each of which is watched
@@ -85,16 +83,7 @@ def is_opaque(expression: Expression) -> bool:
 
 def _axes(expression: Expression, smooth: Collection[str] = ()) -> dict[int, frozenset[int]]:
     """For each node that is a function of the point alone, the axes that it varies along."""
-    found, barred = dict[int, frozenset[int]](), set[int]()
-    for i, (source, inputs, *_) in enumerate(expression.nodes):
-        is_smooth = isinstance(source, Parameter) and source.name in smooth
-        if isinstance(source, Read | Tag) or is_smooth or barred.intersection(inputs):
-            barred.add(i)
-        elif isinstance(source, Coordinate):
-            found[i] = frozenset([source.axis])
-        elif own := [found[j] for j in inputs if j in found]:
-            found[i] = frozenset().union(*own)
-    return found
+    return axes_of(expression.nodes, range(len(expression.nodes)), smooth)
 
 
 def _watched(

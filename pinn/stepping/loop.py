@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.threads import one_thread
-from ..local.endings import EARLY, OUT_OF_STEPS, STOPPED, stop_for
+from ..local.endings import EARLY, OUT_OF_STEPS, STOPPED, converged, stop_for
 from ..local.estimate import UNRESOLVED
 from ..local.limits import Exhausted
 from ..results.decisions import Row
@@ -200,7 +200,7 @@ def decide(progress: Progress, found: Estimate, tol: float) -> tuple[str, str] |
     """The status and the reason, if the solve ends."""
     errors = [*progress.errors, found.error]
     if found.meets(tol if min(progress.errors, default=math.inf) <= tol else ENOUGH * tol):
-        return "converged", f"the estimated error, {found.error:.1e}, meets {tol:g}"
+        return converged(found.error, tol)
     if progress.is_loosened and found.marcher.weights > FULL * MOST_WEIGHTS:
         return "stalled", f"a finer history would need more than {MOST_WEIGHTS:,} weights"
     if _is_tightest(progress.march):
